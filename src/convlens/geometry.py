@@ -1,0 +1,89 @@
+"""Sizes, padding and borders: the one description of a convolution that every method follows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+BORDERS = ("constant", "edge", "symmetric", "reflect", "wrap")
+PADDINGS = ("valid", "same", "full")
+
+AxisPadding: TypeAlias = str | tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A kernel of `taps` cells sliding along `size` pixels, padded by `before` and `after` cells."""
+
+    size: int
+    taps: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @classmethod
+    def padded(cls, size: int, taps: int, stride: int, dilation: int, padding: AxisPadding) -> Axis:
+        """The axis under one of `PADDINGS`, or under an exact (before, after)."""
+        span = (taps - 1) * dilation + 1
+        if isinstance(padding, tuple):
+            before, after = padding
+        elif padding == "same":
+            total = max(0, (-(-size // stride) - 1) * stride + span - size)
+            before, after = total // 2, total - total // 2
+        else:
+            before = after = {"valid": 0, "full": span - 1}[padding]
+        return cls(size, taps, stride, dilation, before, after)
+
+    @property
+    def span(self) -> int:
+        """Cells from the first tap to the last."""
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def out(self) -> int:
+        """Number of outputs; under 1 when the kernel does not fit."""
+        return (self.before + self.size + self.after - self.span) // self.stride + 1
+
+    def reach(self, outputs: int) -> int:
+        """Cells that a run of `outputs` neighbouring outputs covers."""
+        return (outputs - 1) * self.stride + self.span
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A batch of images, each with `groups` sets of `channels` channels that meet `filters` filters."""
+
+    batch: int
+    rows: Axis
+    columns: Axis
+    groups: int = 1
+    channels: int = 1
+    filters: int = 1
+    border: str = "constant"
+
+    @property
+    def terms(self) -> int:
+        """Products in one output."""
+        return self.rows.taps * self.columns.taps * self.channels
+
+    @property
+    def outputs(self) -> int:
+        return self.batch * self.rows.out * self.columns.out * self.groups * self.filters
+
+
+def source_pixels(cells: NDArray[np.int64], size: int, border: str) -> NDArray[np.int64]:
+    """The pixel that `numpy.pad` shows at each of `cells`, or -1 where it shows the constant."""
+    if border == "constant":
+        return np.where((cells >= 0) & (cells < size), cells, -1)
+    if border == "edge" or size == 1:
+        return np.clip(cells, 0, size - 1)
+    if border == "wrap":
+        return cells % size
+    repeats_edge = int(border == "symmetric")
+    period = 2 * (size - 1 + repeats_edge)
+    phase = cells % period
+    return np.where(phase < size, phase, period - repeats_edge - phase)
