@@ -1,0 +1,26 @@
+"""A user's mistake as one line on standard error."""
+
+import sys
+
+import typer
+
+MISTAKES = (ValueError, TypeError, OSError, MemoryError, typer.TyperException)
+
+
+def report(error: BaseException) -> None:
+    print(f"convlens: {printable(_describe(error))}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """`text` with line ends and terminal controls, which a file name may hold, spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, typer.TyperException):
+        return error.format_message()
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return str(error) or "out of memory"
+    return str(error)
