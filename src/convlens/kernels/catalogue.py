@@ -1,0 +1,131 @@
+"""The one table of named kernels, and the `name:parameter=value` form that asks for them."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.kernels import designs
+from convlens.kernels.cells import read_number
+from convlens.kernels.named import NamedKernel
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A function that makes a kernel, what the kernel is for, and the names of a bank's members."""
+
+    make: Callable[..., NDArray[np.float64]]
+    summary: str
+    members: tuple[str, ...] | Callable[..., tuple[str, ...]] = ()
+
+    @property
+    def name(self) -> str:
+        return self.make.__name__
+
+    @property
+    def defaults(self) -> dict[str, float | None]:
+        """Each parameter's default; None where it follows from the others."""
+        return {name: p.default for name, p in inspect.signature(self.make).parameters.items()}
+
+    @property
+    def parameters(self) -> str:
+        """The parameters and their defaults, for display."""
+        return ", ".join(f"{n}={'auto' if v is None else f'{v:g}'}" for n, v in self.defaults.items())
+
+    def build(self, **values: float | None) -> NamedKernel:
+        """The kernel for `values`, with defaults for the parameters left out."""
+        weights = self.make(**values)
+        if callable(self.members):
+            return NamedKernel(self.name, weights, self.members(**self.defaults | values))
+        settings = ",".join(f"{name}={value:g}" for name, value in values.items() if value is not None)
+        return NamedKernel(f"{self.name}:{settings}" if settings else self.name, weights, self.members)
+
+
+def _gabor_members(
+    frequency: float, orientations: int, scales: int, angle: float, **_: float
+) -> tuple[str, ...]:
+    waves = designs.gabor_waves(frequency, orientations, scales, angle)
+    return tuple(f"f={cycles:.3g} {degrees:.4g}°" for cycles, degrees in waves)
+
+
+_ENTRIES = (
+    Entry(designs.identity, "Changes nothing"),
+    Entry(designs.box, "Blurs by the plain mean"),
+    Entry(designs.gaussian, "Blurs smoothly, alike in every direction"),
+    Entry(designs.motion, "Blurs along a line, as a moving camera does"),
+    Entry(designs.disk, "Blurs as a lens out of focus does"),
+    Entry(designs.sharpen, "Strengthens the finest detail"),
+    Entry(designs.unsharp, "Unsharp mask: strengthens detail finer than sigma"),
+    Entry(designs.emboss, "Turns edges into a relief"),
+    Entry(designs.edges, "Finds vertical and horizontal edges", ("vertical", "horizontal")),
+    Entry(designs.sobel, "Gradient, smoothed along the edge", ("x", "y")),
+    Entry(designs.prewitt, "Gradient, averaged along the edge", ("x", "y")),
+    Entry(designs.scharr, "Gradient, with the truest direction", ("x", "y")),
+    Entry(designs.roberts, "Gradient along the two diagonals", ("down-right", "down-left")),
+    Entry(designs.kirsch, "Edges facing eight ways", ("N", "NE", "E", "SE", "S", "SW", "W", "NW")),
+    Entry(designs.laplacian, "Second derivative: finds lines and spots"),
+    Entry(designs.log, "Laplacian of Gaussian: finds blobs"),
+    Entry(designs.dog, "Difference of Gaussians: keeps one band of detail"),
+    Entry(designs.gabor, "Finds stripes by direction and spacing", _gabor_members),
+)
+CATALOGUE: Mapping[str, Entry] = MappingProxyType({entry.name: entry for entry in _ENTRIES})
+
+_REQUEST = re.compile(r"([a-z]+)\s*(?::(.*)|\((.*)\))?", re.DOTALL)
+_NEXT_SETTING = re.compile(r"[,;:\s](?=[a-z]+=)")
+
+
+def from_catalogue(text: str) -> NamedKernel | None:
+    """The kernel that `text` asks for, as in "gaussian:sigma=2", or None if it names no entry."""
+    request = _REQUEST.fullmatch(text.strip().lower())
+    if request is None or request[1] not in CATALOGUE:
+        return None
+    entry, settings = CATALOGUE[request[1]], (request[2] or request[3] or "").strip()
+    if settings and not entry.defaults:
+        return _pick_member(entry.build(), settings)
+    return entry.build(**_read_settings(entry, settings))
+
+
+def nearest_name(word: str) -> str | None:
+    """The catalogue name that `word` most likely stands for."""
+    word = word.lower()
+    spelled_out = {entry.summary.lower().partition(":")[0]: entry.name for entry in _ENTRIES}
+    meant = {name: name for name in CATALOGUE} | {k: v for k, v in spelled_out.items() if len(k) < 24}
+    meant |= {"blur": "gaussian", "mean": "box", "average": "box", "defocus": "disk"}
+    close = difflib.get_close_matches(word, meant, n=1, cutoff=0.55)
+    return meant[close[0]] if close else None
+
+
+def _pick_member(bank: NamedKernel, wanted: str) -> NamedKernel:
+    for member, label, weights in zip(bank.members, bank.labels, bank.bank, strict=False):
+        if member.lower() == wanted:
+            return NamedKernel(label, weights)
+    choices = ", ".join(f"{bank.name}:{member}" for member in bank.members)
+    hint = f"; for one of its kernels, write {choices}" if choices else ""
+    raise ValueError(f"{bank.name} takes no parameters, but got {wanted!r}{hint}")
+
+
+def _read_settings(entry: Entry, settings: str) -> dict[str, float | None]:
+    values: dict[str, float | None] = {}
+    for setting in _NEXT_SETTING.split("=".join(part.strip() for part in settings.split("="))):
+        if not (setting := setting.strip(",; ")):
+            continue
+        name, _, text = setting.rpartition("=")
+        name = name or next(iter(entry.defaults))
+        if name not in entry.defaults:
+            raise ValueError(f"{entry.name} has no parameter {name!r}; it takes {entry.parameters}")
+        if name in values:
+            raise ValueError(f"{entry.name}: {name} is given twice")
+        values[name] = read_number(text)
+        if values[name] is None and not (text == "auto" and entry.defaults[name] is None):
+            raise ValueError(
+                f"{entry.name}: {name} must be one number, with a point for decimals, not {text!r}; "
+                f"it takes {entry.parameters}"
+            )
+    return values

@@ -1,0 +1,16 @@
+"""How large a kernel may be, checked before anything is allocated."""
+
+import math
+
+MAX_WEIGHTS = 25_000_000  # 5000x5000, or 200 MB of float64
+MAX_TEXT_BYTES = 32_000_000  # holds 1024x1024 weights at the precision of numpy.savetxt
+
+
+def check_size(what: str, *shape: float) -> None:
+    """Refuse a kernel or bank of `shape` that holds more than `MAX_WEIGHTS`."""
+    if math.prod(shape) > MAX_WEIGHTS:
+        sides = "x".join(f"{side:.0f}" if side < 1e15 else "(over 1e15)" for side in shape)
+        raise ValueError(
+            f"{what} needs {sides} weights, over the limit of {MAX_WEIGHTS:,} (5000x5000); "
+            "use a smaller kernel, on a reduced image if need be"
+        )
