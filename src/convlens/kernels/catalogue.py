@@ -77,6 +77,17 @@ _ENTRIES = (
 )
 CATALOGUE: Mapping[str, Entry] = MappingProxyType({entry.name: entry for entry in _ENTRIES})
 
+# Only ever suggested, so that each kernel keeps one name.
+_OTHER_NAMES = {
+    "average": "box",
+    "blur": "gaussian",
+    "defocus": "disk",
+    "difference of gaussians": "dog",
+    "laplacian of gaussian": "log",
+    "mean": "box",
+    "sobel x": "sobel:x",
+    "sobel y": "sobel:y",
+}
 _REQUEST = re.compile(r"([a-z]+)\s*(?::(.*)|\((.*)\))?", re.DOTALL)
 _NEXT_SETTING = re.compile(r"[,;:\s](?=[a-z]+=)")
 
@@ -94,11 +105,8 @@ def from_catalogue(text: str) -> NamedKernel | None:
 
 def nearest_name(word: str) -> str | None:
     """The catalogue name that `word` most likely stands for."""
-    word = word.lower()
-    spelled_out = {entry.summary.lower().partition(":")[0]: entry.name for entry in _ENTRIES}
-    meant = {name: name for name in CATALOGUE} | {k: v for k, v in spelled_out.items() if len(k) < 24}
-    meant |= {"blur": "gaussian", "mean": "box", "average": "box", "defocus": "disk"}
-    close = difflib.get_close_matches(word, meant, n=1, cutoff=0.55)
+    meant = {name: name for name in CATALOGUE} | _OTHER_NAMES
+    close = difflib.get_close_matches(word.lower(), meant, n=1, cutoff=0.55)
     return meant[close[0]] if close else None
 
 

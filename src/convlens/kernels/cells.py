@@ -4,38 +4,47 @@ from __future__ import annotations
 
 import math
 import re
+import statistics
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-_UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-NUMBER = rf"[-+]?{_UNSIGNED}(?:/[-+]?{_UNSIGNED})?"
-_CELL = re.compile(rf"([-+]?{_UNSIGNED})(?:/([-+]?{_UNSIGNED})|(%)|f)?")
+DECIMAL = r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
+NUMBER = rf"{DECIMAL}(?:/{DECIMAL})?"
+DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?%?")
+_CELL = re.compile(rf"({DECIMAL})(?:/({DECIMAL})| ?(%)|f)?")
+_LONE_FRACTION = re.compile(r"(?<![\d.])(?<!\d[\u00a0\u2009])[¼-¾⅐-⅞](?!\d)")
 
 _PLAIN_SIGNS = str.maketrans(
-    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212\ufe63\uff0d", "-")
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212\ufe63", "-")
     | dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
     | dict.fromkeys("\u2044\u2215", "/")
     | dict.fromkeys("\u00d7\u00b7\u22c5\u2217", "*")
     | dict.fromkeys("\ufeff\u200b", "")
-    | {"\uff0c": ",", "\uff1b": ";", "½": "1/2", "¼": "1/4", "¾": "3/4", "⅛": "1/8", "⅑": "1/9"}
+    | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 )
 
 
 class Row(NamedTuple):
+    """Unread cells, and the line of text that they came from."""
+
     line: int
     cells: list[str]
 
 
 def plain_signs(text: str) -> str:
     """`text` with typographic minus signs, spaces and slashes in their keyboard forms."""
-    return text.translate(_PLAIN_SIGNS)
+    if text.isascii():
+        return text
+    # Only a lone ½ is spelled out: 1½ must not become 11/2.
+    return _LONE_FRACTION.sub(lambda m: unicodedata.normalize("NFKC", m[0]), text).translate(_PLAIN_SIGNS)
 
 
 def read_number(text: str) -> float | None:
     """The value of a decimal, a fraction or a percentage; None for anything else, and if not finite."""
-    parts = _CELL.fullmatch(text if text.isascii() else plain_signs(text))
+    parts = _CELL.fullmatch(plain_signs(text))
     if parts is None:
         return None
     divisor = 100.0 if parts[3] else float(parts[2] or 1)
@@ -43,22 +52,61 @@ def read_number(text: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def read_rows(rows: list[Row]) -> NDArray[np.float64]:
-    """The matrix in `rows`, or an error that names the first cell or row at fault."""
-    values = [[_read_cell(cell, row.line) for cell in row.cells] for row in rows]
-    for index, row in enumerate(rows):
-        if len(row.cells) != len(rows[0].cells):
-            raise ValueError(
-                f"line {row.line}: row {index + 1} has {len(row.cells)} weights, but row 1 has "
-                f"{len(rows[0].cells)}; every row needs the same number"
-            )
-    return np.array(values, dtype=np.float64)
-
-
-def _read_cell(cell: str, line: int) -> float:
+def read_cell(cell: str, line: int) -> float:
+    """The value of `cell`, or an error that names its line."""
     value = read_number(cell)
     if value is not None:
         return value
     if not cell:
-        raise ValueError(f"line {line}: a cell is empty; write 0 for no weight")
-    raise ValueError(f"line {line}: {cell[:40]!r} is not a finite number")
+        raise ValueError(f"line {line}: a cell is empty; write 0 for no weight, and leave out row labels")
+    if cell in ("...", "…"):
+        raise ValueError(f"line {line}: '...' stands for weights left out; save them all with numpy.save")
+    if "\ufffd" in cell:
+        raise ValueError(f"line {line}: {quoted(cell)} holds a sign in another encoding; save it as UTF-8")
+    raise ValueError(f"line {line}: {quoted(cell)} is not a finite number")
+
+
+def split_row(text: str, line: int) -> Row:
+    """The cells of a row in which commas or spaces part them. Two commas in a row leave an empty cell."""
+    parts = [part.split() for part in text.split(",")]
+    cells = [cell for part in parts for cell in part or [""]]
+    if len(parts) > 1 and _may_be_decimal_commas(text, parts):
+        read_rows([Row(line, [cell for cell in cells if cell])])  # a word is the plainer fault
+        raise ambiguous_commas(text, line)
+    return Row(line, cells)
+
+
+def ambiguous_commas(text: str, line: int) -> ValueError:
+    return ValueError(
+        f"line {line}: {quoted(text.strip())} is ambiguous, as a comma may part cells or mark decimals; "
+        "write decimals with a point (0.25), and put a space after each comma between cells"
+    )
+
+
+def quoted(text: str) -> str:
+    """`text` for a one-line message."""
+    return repr(text if len(text) <= 40 else text[:39] + "…")
+
+
+def read_rows(rows: list[Row]) -> NDArray[np.float64]:
+    """The matrix in `rows`, or an error that names the first cell or row at fault."""
+    values = [[read_cell(cell, row.line) for cell in row.cells] for row in rows]
+    width = statistics.mode(len(row.cells) for row in rows)
+    for index, row in enumerate(rows, 1):
+        if len(row.cells) != width:
+            usual = next(i for i, other in enumerate(rows, 1) if len(other.cells) == width)
+            raise ValueError(
+                f"line {row.line}: row {index} has length {len(row.cells)}, but row {usual} has length "
+                f"{width}; every row needs the same number of weights"
+            )
+    return np.array(values, dtype=np.float64)
+
+
+def _may_be_decimal_commas(text: str, parts: list[list[str]]) -> bool:
+    if not re.search(r"\d,\d", text):
+        return False
+    spaces_part_cells = any(len(part) > 1 for part in parts)
+    has_leading_zero = re.search(r"\d,0\d", text) is not None
+    words = [word.rstrip(",") for word in text.split()]
+    all_decimals = len(words) > 1 and all(DECIMAL_COMMA.fullmatch(word) for word in words)
+    return spaces_part_cells or has_leading_zero or all_decimals

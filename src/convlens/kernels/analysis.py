@@ -1,0 +1,119 @@
+"""What a kernel's weights say about it: the design rules in plain words, and the frequency response."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float64]
+
+_NOISE = 1e-6  # relative; wide enough for weights that were stored as float32
+_NEARLY = 0.01
+_RANK_CAP = 256  # an exact rank past this would take minutes at the largest size
+
+
+def design_rules(weights: Weights) -> dict[str, str]:
+    """A sentence each on the size, sum, symmetry, rank and 8-bit range of one kernel (kh, kw)."""
+    return {
+        "Size": _size_rule(*weights.shape),
+        "Sum": _sum_rule(weights),
+        "Symmetry": _symmetry_rule(weights),
+        "Rank": _rank_rule(weights),
+        "Range": _range_rule(weights),
+    }
+
+
+def is_zero_sum(weights: Weights) -> bool:
+    """Whether flat areas vanish, to within 1% of the weights' total size."""
+    return bool(abs(weights.sum()) <= _NEARLY * np.abs(weights).sum())
+
+
+def output_range(weights: Weights, brightest: float = 255) -> tuple[float, float]:
+    """The least and greatest output for pixels between 0 and `brightest`."""
+    return float(weights[weights < 0].sum()) * brightest, float(weights[weights > 0].sum()) * brightest
+
+
+def frequency_response(weights: Weights, limit: float = 0.5, samples: int = 257) -> Weights:
+    """The gain on waves from `-limit` to `limit` cycles a pixel, as (y, x) with flat areas at the centre."""
+    frequencies = np.linspace(-limit, limit, samples)
+    down, across = (np.exp(2j * np.pi * np.outer(frequencies, np.arange(n))) for n in weights.shape)
+    gain: Weights = np.abs((down.real @ weights + 1j * (down.imag @ weights)) @ across.T)
+    return gain
+
+
+def _size_rule(height: int, width: int) -> str:
+    size = f"{height}x{width}"
+    if height % 2 and width % 2:
+        return f"{size}, odd: it has a centre, so the output stays in place."
+    shift = " and ".join(way for way, side in (("up", height), ("left", width)) if side % 2 == 0)
+    return f"{size}, even: it has no centre, so a same-size output moves half a pixel {shift}."
+
+
+def _sum_rule(weights: Weights) -> str:
+    total = float(weights.sum())
+    if abs(total - 1) <= _NOISE:
+        return "1: brightness is kept."
+    if abs(total) <= _NOISE * np.abs(weights).sum():
+        return "0: flat areas vanish, and only changes remain."
+    if abs(total - 1) <= _NEARLY:
+        return f"{total:.7g}, nearly 1: brightness changes by {100 * (total - 1):+.2g}%."
+    if is_zero_sum(weights):
+        return f"{total:.2g}, nearly 0: flat areas all but vanish."
+    return f"{total:.6g}: flat areas are multiplied by that gain; divide by it to keep brightness."
+
+
+def _symmetry_rule(weights: Weights) -> str:
+    noise = _NOISE * np.abs(weights).max()
+
+    def equals(other: Weights) -> bool:
+        return other.shape == weights.shape and bool(np.abs(weights - other).max() <= noise)
+
+    height, width = weights.shape
+    mirrors = {"left to right": weights[:, ::-1]} if width > 1 else {}
+    if height > 1:
+        mirrors["top to bottom"] = weights[::-1]
+    kept = [way for way, mirrored in mirrors.items() if equals(mirrored)]
+    negated = " or ".join(way for way, mirrored in mirrors.items() if way not in kept and equals(-mirrored))
+    if diagonals := equals(weights.T) + equals(weights[::-1, ::-1].T):
+        kept.append("diagonally" if diagonals == 2 else "across a diagonal")
+    if kept:
+        ways = " or ".join([", ".join(kept[:-1]), kept[-1]]).removeprefix(" or ")
+        found = f"The same mirrored {ways}, negated {negated}" if negated else f"The same mirrored {ways}"
+    else:
+        found = f"Negated when mirrored {negated}" if negated else "No mirror line"
+    turned = weights[::-1, ::-1]
+    flip = "changes nothing" if equals(turned) else "negates it" if equals(-turned) else "changes it"
+    return f"{found}; a flip {flip}."
+
+
+def _rank_rule(weights: Weights) -> str:
+    if not weights.any():
+        return "0: every weight is 0."
+    height, width = weights.shape
+    weights = weights / np.abs(weights).max()
+    if min(height, width) > _RANK_CAP:
+        # Mixing the columns at random keeps any rank under the cap.
+        weights = weights @ np.random.default_rng(0).standard_normal((width, _RANK_CAP))
+    strengths = np.linalg.svd(weights, compute_uv=False)
+    rank = int((strengths > _NOISE * strengths[0]).sum())
+    if min(height, width) == 1:
+        return "1: it is a single 1-D pass."
+    if rank == _RANK_CAP < min(height, width):
+        return f"{rank} or more: not separable."
+    passes = rank * (height + width)
+    saving = f", {passes:,} multiplications a pixel in place of {height * width:,}" * (
+        passes < height * width
+    )
+    if rank == 1:
+        return f"1: separable into a column and a row{saving}."
+    beyond_first = float(np.linalg.norm(strengths[1:]) / np.linalg.norm(strengths))
+    if beyond_first <= _NEARLY:
+        return f"{rank}, but within {100 * beyond_first:.1g}% of a separable kernel."
+    return f"{rank}: a sum of {rank} separable kernels{saving}." if saving else f"{rank}: not separable."
+
+
+def _range_rule(weights: Weights) -> str:
+    low, high = (round(end, 1) if abs(end) > 1 else end for end in output_range(weights))
+    fits = low >= -0.5 and high < 255.5
+    outcome = "which fits in 8 bits" if fits else "which 8 bits cannot hold"
+    return f"{low:.7g} to {high:.7g} on 8-bit input, {outcome}."
