@@ -1,0 +1,54 @@
+"""From what a user wrote for NET to a network."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import webencodings  # type: ignore[import-untyped]
+
+from convlens.networks.classics import CLASSICS
+from convlens.networks.layers import Network
+from convlens.networks.notation import read_network, read_shape, suggestion
+
+MAX_FILE_BYTES = 100_000  # thousands of layers
+
+
+def network(text: str, input_size: str | None = None) -> Network:
+    """The network that a built-in name, a text file or a typed stack gives, tried in that order.
+
+    `input_size` ("N", "HxW" or "HxWxC") replaces the size of its input.
+    """
+    found = _find(text)
+    if input_size is None:
+        return found
+    return replace(found, input=read_shape(input_size, found.input.channels))
+
+
+def _find(text: str) -> Network:
+    name = re.sub(r"[-_\s]", "", text.lower())
+    for classic, notation in CLASSICS.items():
+        if name == classic.replace("-", ""):
+            return read_network(notation, classic)
+    if os.path.exists(text):
+        return _from_file(Path(text))
+    if re.fullmatch(r"[\w./\\-]+|.*\.[A-Za-z]+", text):
+        raise ValueError(
+            f"no network or file is named {text!r}; {suggestion(name, CLASSICS)}Built in are "
+            f"{', '.join(CLASSICS)}, or type layers like 'conv 6 5x5, maxpool 2, dense 10'"
+        )
+    return read_network(text, "typed network")
+
+
+def _from_file(path: Path) -> Network:
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    text = webencodings.decode(content, "utf-8", errors="replace")[0]
+    if len(content) > MAX_FILE_BYTES or "\0" in text:
+        raise ValueError(f"{path}: not a text file of layers, of at most {MAX_FILE_BYTES // 1000} kB")
+    try:
+        return read_network(text, path.name)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None

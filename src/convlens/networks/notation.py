@@ -1,0 +1,173 @@
+"""The short form in which a stack of layers is typed: "conv 6 5x5, relu, maxpool 2, dense 10"."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from convlens.geometry import PADDINGS, AxisPadding
+from convlens.networks.layers import Layer, Network, Shape
+
+DEFAULT_INPUT = Shape(32, 32, 1)
+
+_SLIDING = ("stride", "pad", "dilation")
+_OPTIONS = {
+    "conv": (*_SLIDING, "groups", "bias", "connections"),
+    "local": (*_SLIDING, "groups", "bias"),
+    "maxpool": _SLIDING,
+    "avgpool": _SLIDING,
+    "subsample": (*_SLIDING, "bias"),
+    "dense": ("bias",),
+    "distance": (),
+}
+_POOLS = ("maxpool", "avgpool", "subsample")
+_SIZELESS = ("relu", "tanh", "sigmoid", "softmax", "dropout", "flatten")
+_SPELLINGS = {"pool": "maxpool", "fc": "dense", "linear": "dense", "padding": "pad", "strides": "stride"}
+_YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
+
+_NEXT_STEP = re.compile(r"[;\n]|-?>|,(?!\s*\d+(?![\w:]))")  # a comma before a number stays, for pad=1,2
+
+
+def read_network(text: str, name: str) -> Network:
+    """The network that `text` spells."""
+    lines = "\n".join(line.partition("#")[0] for line in text.splitlines())
+    steps = [" ".join(step.split()) for step in _NEXT_STEP.split(lines) if step.strip()]
+    shape, layers = DEFAULT_INPUT, list[Layer]()
+    for position, step in enumerate(steps):
+        label, _, rest = step.rpartition(":")
+        kind, *words = _words(rest) or [""]
+        try:
+            if kind == "input":
+                if position:
+                    raise ValueError("the input comes first")
+                shape = read_shape(" ".join(words), DEFAULT_INPUT.channels)
+            elif kind in _SIZELESS:
+                if words:
+                    raise ValueError(f"{kind} takes nothing after it; part layers with commas")
+                if layers and kind != "flatten":  # dense flattens by itself
+                    layers[-1] = replace(layers[-1], then=(*layers[-1].then, kind))
+            else:
+                layers.append(_read_layer(label.strip() or str(len(layers) + 1), kind, words))
+        except ValueError as error:
+            raise ValueError(f"in {step[:60]!r}: {error}") from None
+    if not layers:
+        raise ValueError("no layers found; write them like 'conv 6 5x5, maxpool 2, dense 10'")
+    return Network(name, shape, tuple(layers))
+
+
+def read_shape(text: str, channels: int) -> Shape:
+    """The size in "N", "HxW" or "HxWxC", with `channels` where it gives none."""
+    size, has_channels, count = " ".join(_words(text)).partition(" channels=")
+    sides = _numbers("the input size", size, (1, 2) if has_channels else (1, 2, 3), "N, HxW or HxWxC")
+    if len(sides) < 3:
+        return Shape(sides[0], sides[-1], _one("channels", count) if has_channels else channels)
+    height, width, channels = sides
+    if height in (1, 3) and width == channels > 4:
+        raise ValueError(
+            f"the input size is height x width x channels: write {width}x{width}x{height}, "
+            f"or '{height}x{width} channels={channels}' if the height really is {height}"
+        )
+    return Shape(height, width, channels)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The start of a message that offers the nearest of `choices`; empty if none is near."""
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f"did you mean {close[0]!r}? " if close else ""
+
+
+def _words(text: str) -> list[str]:
+    text = " ".join(text.lower().replace("\u00d7", "x").split())
+    text = re.sub(r" ?= ?", "=", text)
+    text = re.sub(r"(?<=\d) ?([x,]) ?(?=\d)", r"\1", text)
+    text = re.sub(r"\b(strides?|pad|padding|dilation|groups|bias|channels) (?=\S)", r"\1=", text)
+    return [f"pad={word}" if word in PADDINGS else _SPELLINGS.get(word, word) for word in text.split()]
+
+
+def _read_layer(name: str, kind: str, words: list[str]) -> Layer:
+    if kind not in _OPTIONS:
+        hint = suggestion(kind, [*_OPTIONS, *_SIZELESS, "input"])
+        raise ValueError(f"{kind!r} is no kind of layer; {hint}The kinds are {', '.join(_OPTIONS)}")
+    options = _read_options(kind, [word for word in words if not word[0].isdigit()])
+    channels, window = _read_sizes(kind, [word for word in words if word[0].isdigit()])
+    bias = options.get("bias", "yes" if "bias" in _OPTIONS[kind] else "no")
+    if bias not in _YES_OR_NO:
+        raise ValueError(f"bias must be yes or no, not {bias!r}")
+    default_stride = window if window and kind in _POOLS else (1, 1)
+    return Layer(
+        name,
+        kind,
+        channels,
+        window,
+        stride=_pair("stride", options["stride"]) if "stride" in options else default_stride,
+        dilation=_pair("dilation", options.get("dilation", "1")),
+        padding=_read_padding(options.get("pad", "valid")),
+        groups=_one("groups", options.get("groups", "1")),
+        bias=_YES_OR_NO[bias],
+        connections=_read_connections(options["connections"]) if "connections" in options else (),
+    )
+
+
+def _read_options(kind: str, words: list[str]) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for word in words:
+        key, _, value = word.partition("=")
+        key = _SPELLINGS.get(key, key)
+        if key in _OPTIONS or key in _SIZELESS:
+            raise ValueError(f"put a comma before {key!r}")
+        if key not in _OPTIONS[kind]:
+            raise ValueError(f"{kind} takes {', '.join(_OPTIONS[kind]) or 'no options'}, not {key!r}")
+        if key in options:
+            raise ValueError(f"{key} is given twice")
+        options[key] = value
+    return options
+
+
+def _read_sizes(kind: str, words: list[str]) -> tuple[int | None, tuple[int, int] | None]:
+    """The layer's output channels and window."""
+    if kind in _POOLS:
+        if len(words) != 1:
+            raise ValueError(f"{kind} needs one window size, as in '{kind} 2x2'")
+        return None, _pair("the window", words[0])
+    windows, counts = [word for word in words if "x" in word], [word for word in words if "x" not in word]
+    if kind in ("dense", "distance"):
+        if windows or len(counts) != 1:
+            raise ValueError(f"{kind} needs its number of outputs, as in '{kind} 10'")
+        return _one("the number of outputs", counts[0]), None
+    if len(windows) != 1 or len(counts) > 1:
+        raise ValueError(f"{kind} needs its filters and their size, as in '{kind} 16 3x3'")
+    return _one("the number of filters", counts[0]) if counts else None, _pair("the window", windows[0])
+
+
+def _read_padding(text: str) -> tuple[AxisPadding, AxisPadding]:
+    if text in PADDINGS:
+        return text, text
+    cells = _numbers("pad", text, (1, 2, 4), f"{', '.join(PADDINGS)}, N, R,C or T,B,L,R", least=0)
+    top, bottom, left, right = (count for count in cells for _ in range(4 // len(cells)))
+    return (top, bottom), (left, right)
+
+
+def _read_connections(text: str) -> tuple[tuple[int, ...], ...]:
+    if not re.fullmatch(r"\d{1,9}(?:[+/]\d{1,9})*", text):
+        raise ValueError("connections lists each filter's input channels, as in 0+1/1+2")
+    return tuple(tuple(sorted(set(map(int, inputs.split("+"))))) for inputs in text.split("/"))
+
+
+def _one(what: str, text: str) -> int:
+    return _numbers(what, text, (1,), "N")[0]
+
+
+def _pair(what: str, text: str) -> tuple[int, int]:
+    numbers = _numbers(what, text, (1, 2), "N or RxC")
+    return numbers[0], numbers[-1]
+
+
+def _numbers(what: str, text: str, counts: tuple[int, ...], forms: str, least: int = 1) -> list[int]:
+    parts = re.split("[x,]", text)
+    if len(parts) not in counts or not all(re.fullmatch(r"\d{1,9}", p) and int(p) >= least for p in parts):
+        raise ValueError(
+            f"{what} must be {forms}, with whole numbers from {least} to 999999999, not {text[:40]!r}"
+        )
+    return [int(part) for part in parts]
