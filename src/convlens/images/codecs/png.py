@@ -1,0 +1,113 @@
+"""PNG. imagecodecs does the pixels, since Pillow drops 16-bit colour to 8 bits; Pillow does animations.
+
+imagecodecs has no access to the other chunks, so they are read and written here.
+"""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import imagecodecs
+import numpy as np
+
+from convlens.images.exif import with_exif
+from convlens.images.limits import RefusedError, check_size
+from convlens.images.picture import Pages, Picture, Resolution
+
+_SIGNATURE_END, _HEADER_END = 8, 33
+_COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
+_LARGEST_PROFILE = 64 << 20
+
+
+def read(file: BinaryIO) -> Pages:
+    data = file.read()
+    chunks = dict(_chunks(data))
+    width, height, bits = struct.unpack_from(">IIB", chunks[b"IHDR"])
+    check_size(height, width)
+    facts: dict[str, Any] = {
+        "profile": _profile(bytes(chunks.get(b"iCCP", b""))),
+        "png_colour_chunks": tuple((kind, bytes(chunks[kind])) for kind in _COLOUR_CHUNKS if kind in chunks),
+        "resolution": _resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
+    }
+    if b"fdAT" in chunks:
+        if bits > 8:
+            raise RefusedError("an animated PNG of 16 bits is not supported; save it as a TIFF stack")
+        return _animation(data, facts)
+
+    def decode(index: int) -> Picture:
+        picture = Picture.of_colours(imagecodecs.png_decode(data), **facts)
+        return with_exif(picture, bytes(chunks.get(b"eXIf", b"")))
+
+    return Pages(1, decode)
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    position = _SIGNATURE_END
+    while position + 12 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        if kind == b"IEND":
+            return
+        yield kind, memoryview(data)[position + 8 : position + 8 + length]
+        position += length + 12
+    raise EOFError("it stops before its end marker")
+
+
+def _profile(chunk: bytes) -> bytes | None:
+    method_and_stream = chunk.partition(b"\0")[2]
+    return zlib.decompressobj().decompress(method_and_stream[1:], _LARGEST_PROFILE) or None
+
+
+def _resolution(chunk: memoryview) -> Resolution | None:
+    x, y, in_metres = struct.unpack(">IIB", chunk)
+    if not (x and y):
+        return None
+    return Resolution(x / 100, y / 100, "cm") if in_metres else Resolution(x, y, None)
+
+
+def _animation(data: bytes, facts: dict[str, Any]) -> Pages:
+    from PIL.PngImagePlugin import PngImageFile
+
+    from convlens.images.codecs.pillow import frames_of
+
+    image = PngImageFile(io.BytesIO(data))
+    frames = frames_of(image, image.info.get("loop", 0), **facts)
+    previews = int(image.default_image)  # a still for viewers that cannot animate
+    return Pages(frames.total - previews, lambda index: frames.read(index + previews))
+
+
+def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
+    first = next(pages)
+    if total > 1:
+        from convlens.images.codecs.pillow import encoded, gathered
+
+        if first.pixels.dtype != np.uint8:
+            raise RefusedError(f"PNG cannot hold an animation of {first.pixels.dtype} pixels")
+        image, options = gathered(first, pages, total)
+        data = encoded(image, "PNG", loop=first.plays, **options)
+    else:
+        # On a photo this is four times as fast as libpng's defaults, for a file 3% larger.
+        up = imagecodecs.PNG.FILTER.UP
+        data = memoryview(imagecodecs.png_encode(np.ascontiguousarray(first.pixels), level=3, filter=up))
+    file.write(data[:_HEADER_END])
+    for kind, body in _describing_chunks(first):
+        file.write(struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body)))
+    file.write(data[_HEADER_END:])
+
+
+def _describing_chunks(picture: Picture) -> Iterator[tuple[bytes, bytes]]:
+    if picture.profile:
+        yield b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.profile)
+    yield from picture.png_colour_chunks
+    if picture.resolution is None:
+        return
+    x, y, _ = picture.resolution
+    if dpi := picture.resolution.dpi:
+        x, y = dpi[0] / 0.0254, dpi[1] / 0.0254
+    elif x == y:
+        return
+    elif x % 1 or y % 1:  # without a unit only the ratio counts
+        x, y = 1e6 * x / max(x, y), 1e6 * y / max(x, y)
+    if 1 <= min(x, y) <= max(x, y) < 2**31:
+        yield b"pHYs", struct.pack(">IIB", round(x), round(y), dpi is not None)

@@ -1,0 +1,178 @@
+"""TIFF, through tifffile: which pages count, and the tags that travel with them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+from typing import Any, BinaryIO
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from convlens.images import exif
+from convlens.images.codecs.tiff_colours import interpreted
+from convlens.images.geotiff import TAG_TYPES, GeoTags
+from convlens.images.limits import RefusedError, check_size
+from convlens.images.picture import Pages, Picture, Pixels, Resolution
+
+_NODATA = 42113
+_SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
+_CENTIMETRES = {"m": 100, "cm": 1, "mm": 0.1, "µm": 1e-4, "um": 1e-4, "nm": 1e-7, "Å": 1e-8, "pm": 1e-10}
+_CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that grows when compressed
+
+
+def read(file: BinaryIO) -> Pages:
+    tiff = tifffile.TiffFile(file)
+    pages = _full_size_pages(tiff)
+    # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
+    if len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated:
+        return _planes_behind(tiff, pages[0])
+    planes = [(number, depth) for number, page in enumerate(pages) for depth in range(page.imagedepth)]
+
+    @lru_cache(maxsize=1)
+    def volume(number: int) -> Pixels:
+        _check(pages[number], tiff.filehandle.size)
+        return np.asarray(pages[number].asarray(squeeze=False))
+
+    def plane(index: int) -> Picture:
+        number, depth = planes[index]
+        return _picture(tiff, pages[number], volume(number)[:, depth])
+
+    return Pages(len(planes), plane)
+
+
+def _full_size_pages(tiff: tifffile.TiffFile) -> list[Any]:
+    if tiff.flags & _SLIDE_SCANNERS:  # their pyramid levels and labels are not marked as such
+        return [page.aspage() for page in tiff.series[0].pages if page is not None]
+    every = [tiff.pages[index].aspage() for index in range(len(tiff.pages))]
+    if not every:
+        raise EOFError("it has no page")
+    full_size = [page for page in every if not (page.is_reduced or page.is_mask)]
+    if not full_size and every[0].subifds:
+        raise RefusedError("its pages are only previews, as in a camera's raw file; export it as TIFF or PNG")
+    return full_size or every[:1]
+
+
+def _planes_behind(tiff: tifffile.TiffFile, page: Any) -> Pages:
+    _check(page, tiff.filehandle.size)
+
+    def plane(index: int) -> Picture:
+        tiff.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
+        samples = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
+        return _picture(tiff, page, samples.reshape(page.shaped)[:, 0])
+
+    return Pages(tiff.series[0].size // page.size, plane)
+
+
+def _check(page: Any, file_size: int) -> None:
+    check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
+    check_size(page.tilelength, page.tilewidth, page.samplesperpixel, "a tile")
+    if page.dtype is None or page.dtype.kind not in "buif":
+        kind = "complex" if page.dtype is not None else f"{page.bitspersample}-bit"
+        raise RefusedError(f"its {kind} samples are not supported")
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise RefusedError(f"its compression ({page.compression!r}) is not supported")
+    # Some decompressors fill in for data that is missing.
+    ends = (start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=False))
+    if page.compression != tifffile.COMPRESSION.NONE and max(ends, default=0) > file_size:
+        raise EOFError("its pixels run past the end of the file")
+
+
+def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels) -> Picture:
+    """`samples` is (separate planes, H, W, interleaved samples), and one of the outer two is 1."""
+    planes = np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
+    picture = interpreted(Picture(planes, nodata=_nodata(page), profile=page.iccprofile), page)
+    codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
+    tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
+    geo = {code: _tag_values(tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+    picture = replace(
+        picture,
+        resolution=(_ome_resolution(tiff) if tiff.is_ome else None) or tagged,
+        imagej=page.imagej_description,
+        geo=GeoTags(geo) if geo else None,
+    )
+    # A map position refers to the rows and columns as they are stored.
+    return picture if geo else exif.upright(picture, page.tags.valueof(exif.ORIENTATION))
+
+
+def _tag_values(tiff: tifffile.TiffFile, tag: Any) -> Any:
+    if TAG_TYPES[tag.code] != "s":
+        return tuple(np.ravel(tag.value).tolist())
+    # Byte for byte, since the keys point into this text.
+    tiff.filehandle.seek(tag.valueoffset)
+    return tiff.filehandle.read(tag.count)
+
+
+def _nodata(page: Any) -> float | None:
+    text = str(page.tags.valueof(_NODATA, "")).replace(",", ".")
+    for number in (int, float):  # a float cannot hold every 64-bit integer
+        with suppress(ValueError):
+            return number(text)
+    return None
+
+
+@lru_cache(maxsize=1)
+def _ome_pixel_sizes(xml: str) -> set[tuple[float, float]]:
+    """The (width, height) of a pixel in centimetres, for each image that states them."""
+    sizes = set()
+    with suppress(ElementTree.ParseError, KeyError, ValueError):
+        for image in ElementTree.fromstring(xml).iterfind(".//{*}Pixels"):
+            x, y = (
+                float(image.attrib[name]) * _CENTIMETRES[image.get(f"{name}Unit", "µm")]
+                for name in ("PhysicalSizeX", "PhysicalSizeY")
+            )
+            sizes.add((x, y))
+    return sizes
+
+
+def _ome_resolution(tiff: tifffile.TiffFile) -> Resolution | None:
+    sizes = list(_ome_pixel_sizes(tiff.ome_metadata or ""))
+    if len(sizes) != 1 or not min(sizes[0]) > 0:
+        return None
+    return Resolution(1 / sizes[0][0], 1 / sizes[0][1], "cm")
+
+
+def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
+    first = next(pages)
+    with tifffile.TiffWriter(file, bigtiff=total * first.pixels.nbytes > _CLASSIC_TIFF_BYTES) as tiff:
+        for page in chain([first], pages):
+            # tifffile's own description brings (H, W, 1) back with its last axis.
+            keeps_axis = total == 1 and page.pixels.shape[2:] == (1,)
+            tiff.write(
+                page.pixels if keeps_axis or page.planes.shape[2] > 1 else page.planes[..., 0],
+                compression="zlib",
+                compressionargs={"level": 1},
+                iccprofile=page.profile,
+                description=page.imagej and re.sub(r"(?m)^(min|max)=.*\n?", "", page.imagej),
+                metadata={} if keeps_axis else None,
+                software="convlens",
+                extratags=_map_tags(page),
+                **_channel_options(page),
+                **_resolution_options(page.resolution),
+            )
+
+
+def _channel_options(picture: Picture) -> dict[str, Any]:
+    photometric = "rgb" if picture.rgb else "miniswhite" if picture.white_is_zero else "minisblack"
+    if picture.planes.shape[2] == 1:
+        return {"photometric": photometric}
+    extras = ["unspecified"] * (picture.bands - (3 if picture.rgb else 1)) + ["unassalpha"] * picture.alpha
+    return {"photometric": photometric, "planarconfig": "contig", "extrasamples": extras}
+
+
+def _resolution_options(resolution: Resolution | None) -> dict[str, Any]:
+    if resolution is None:
+        return {}
+    unit = {"inch": "INCH", "cm": "CENTIMETER", None: "NONE"}[resolution.unit]
+    return {"resolution": (resolution.x, resolution.y), "resolutionunit": unit}
+
+
+def _map_tags(picture: Picture) -> list[Any]:
+    geo = picture.geo.values if picture.geo else {}
+    tags = [(code, TAG_TYPES[code], len(value), value, False) for code, value in geo.items()]
+    if picture.nodata is not None:
+        tags.append((_NODATA, "s", 0, str(picture.nodata).removesuffix(".0"), False))
+    return tags

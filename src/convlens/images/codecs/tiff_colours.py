@@ -1,0 +1,98 @@
+"""A TIFF page's samples as grey or RGB, with any further bands and then alpha."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
+
+from convlens.images.limits import RefusedError
+from convlens.images.picture import Picture, Pixels, full_scale, rounded, stretched
+
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MASK, PHOTOMETRIC.CFA)
+_COLOUR_SAMPLES: dict[int, int] = {
+    **dict.fromkeys((*_GREY, PHOTOMETRIC.PALETTE), 1),
+    PHOTOMETRIC.RGB: 3,
+    PHOTOMETRIC.YCBCR: 3,
+    PHOTOMETRIC.SEPARATED: 4,
+}
+
+
+def interpreted(raw: Picture, page: Any) -> Picture:
+    """`raw` holds the samples of `page` as they are stored, (H, W, S)."""
+    model = page.photometric if "PhotometricInterpretation" in page.tags else PHOTOMETRIC.MINISBLACK
+    count = _COLOUR_SAMPLES.get(model)
+    if count is None or raw.pixels.shape[2] < count:
+        name = getattr(model, "name", model)
+        raise RefusedError(f"its colour model ({name}) is not supported; save it as RGB or grey")
+    samples = raw.pixels.astype(np.uint8) if raw.pixels.dtype == bool else raw.pixels
+    bits, nodata = int(np.max(page.bitspersample)), raw.nodata
+    if isinstance(page.bitspersample, int) and bits < 8 and model != PHOTOMETRIC.PALETTE:
+        samples = stretched(samples, 2**bits - 1, np.uint8)
+        nodata = nodata and round(nodata * 255 / (2**bits - 1), 0)
+    colours, extras = samples[..., :count], samples[..., count:]
+
+    kinds = list(page.extrasamples)[: extras.shape[2]]
+    if not kinds and model == PHOTOMETRIC.RGB and extras.shape[2] == 1:
+        kinds = [EXTRASAMPLE.UNASSALPHA]  # older writers leave the tag out
+    alpha = next((index for index, kind in enumerate(kinds) if kind != EXTRASAMPLE.UNSPECIFIED), None)
+    if alpha is not None:
+        if kinds[alpha] == EXTRASAMPLE.ASSOCALPHA:
+            colours = _not_premultiplied(colours, extras[..., alpha : alpha + 1])
+        extras = extras[..., [*range(alpha), *range(alpha + 1, extras.shape[2]), alpha]]
+
+    inverted = model == PHOTOMETRIC.MINISWHITE
+    if inverted and samples.dtype.kind != "f":
+        white = -1 if samples.dtype.kind == "i" else 2 ** max(bits, 8) - 1
+        colours, nodata = white - colours, None if nodata is None else white - nodata
+    elif model == PHOTOMETRIC.PALETTE:
+        colours, extras, nodata = _expanded(colours[..., 0], extras, page.colormap, nodata)
+        alpha = 0 if extras.shape[2] else None
+    elif model == PHOTOMETRIC.SEPARATED:
+        colours, nodata = _rgb_of_inks(colours), None
+    elif model == PHOTOMETRIC.YCBCR and not _decoded_to_rgb(page):
+        colours = _rgb_of_luma_and_chroma(colours)
+
+    pixels = np.concatenate([colours, extras], axis=2) if extras.shape[2] else np.ascontiguousarray(colours)
+    return replace(
+        raw,
+        pixels=pixels[..., 0] if pixels.shape[2] == 1 else pixels,
+        rgb=model not in _GREY,
+        alpha=alpha is not None,
+        white_is_zero=inverted and samples.dtype.kind == "f",
+        nodata=nodata,
+        profile=None if model == PHOTOMETRIC.SEPARATED else raw.profile,
+    )
+
+
+def _expanded(
+    indices: Pixels, alpha: Pixels, colormap: Pixels, nodata: float | None
+) -> tuple[Pixels, Pixels, None]:
+    """8-bit RGB and alpha. An index means nothing once expanded, so the no-data index becomes transparent."""
+    # The map has 16 bits, but some writers put 8-bit values in it.
+    palette = (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8).T
+    if nodata is not None and not alpha.shape[2]:
+        alpha = (indices != nodata)[..., None] * np.uint8(255)
+    return palette[indices], alpha[..., -1:], None
+
+
+def _not_premultiplied(colours: Pixels, alpha: Pixels) -> Pixels:
+    opacity = alpha / full_scale(alpha.dtype)
+    return rounded(colours / np.where(opacity > 0, opacity, 1), colours.dtype)
+
+
+def _rgb_of_inks(inks: Pixels) -> Pixels:
+    white = full_scale(inks.dtype)
+    light = white - inks.astype(np.result_type(inks.dtype, np.float32))
+    return rounded(light[..., :3] * (light[..., 3:] / white), inks.dtype)
+
+
+def _decoded_to_rgb(page: Any) -> bool:
+    return page.compression in TIFF.IMAGE_COMPRESSIONS and page.planarconfig == PLANARCONFIG.CONTIG
+
+
+def _rgb_of_luma_and_chroma(samples: Pixels) -> Pixels:
+    """By the coefficients of Rec. 601 over the full range, which are TIFF's defaults."""
+    middle = (full_scale(samples.dtype) + 1) // 2
+    to_rgb = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
+    return rounded((samples - np.array([0, middle, middle], np.float32)) @ to_rgb, samples.dtype)

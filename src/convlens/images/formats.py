@@ -1,0 +1,98 @@
+"""The one table of file formats: how each is recognised, and what it can hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple, Protocol, cast
+
+from convlens.images.picture import Pages, Picture
+
+
+class Codec(Protocol):
+    """What each module of `convlens.images.codecs` defines."""
+
+    def read(self, file: BinaryIO) -> Pages: ...
+
+    def write(self, file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
+
+
+class Format(NamedTuple):
+    name: str
+    module: str
+    signature: bytes  # a pattern for the file's first bytes
+    suffixes: tuple[str, ...]
+    dtypes: tuple[str, ...] | None = ("uint8",)  # None is any
+    bands: tuple[int, ...] | None = (1, 3)  # channels other than alpha; None is any
+    alpha: bool = False
+    pages: Literal["one", "animation", "stack"] = "one"
+    longest_side: int = 2**31 - 1
+    profile: bool = False
+
+    @property
+    def codec(self) -> Codec:
+        """Imported on first use, and with it the library that does the work."""
+        return cast(Codec, import_module(f"convlens.images.codecs.{self.module}"))
+
+    def cannot_hold(self, picture: Picture, total: int) -> str | None:
+        """What this format would lose of `total` pages like `picture`, if anything."""
+        if self.dtypes is not None and picture.pixels.dtype.name not in self.dtypes:
+            return f"{picture.pixels.dtype.name} pixels"
+        if self.bands is not None and picture.bands not in self.bands:
+            return {1: "a grey picture", 3: "colour"}.get(picture.bands, f"{picture.bands} channels")
+        if picture.alpha and not self.alpha:
+            return "transparency"
+        is_animation = picture.duration is not None
+        if total > 1 and self.pages != "stack" and not (self.pages == "animation" and is_animation):
+            return f"{total} {'frames' if is_animation else 'pages'}"
+        if max(picture.pixels.shape[:2]) > self.longest_side:
+            return f"a side of over {self.longest_side} pixels"
+        return None
+
+    def has_no_place_for(self, picture: Picture) -> list[str]:
+        """The facts about `picture` that bear on what its pixels mean, and that this format leaves out."""
+        lacking = {
+            "colour profile": picture.profile and not self.profile,
+            "map position": picture.geo and self is not TIFF,
+            "no-data value": picture.nodata is not None and self is not TIFF,
+        }
+        return [fact for fact, lacks in lacking.items() if lacks]
+
+
+_8_OR_16 = ("uint8", "uint16")
+
+# fmt: off
+PNG = Format("PNG", "png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng"), _8_OR_16,
+             alpha=True, pages="animation", longest_side=1_000_000, profile=True)
+TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=None, bands=None,
+              alpha=True, pages="stack", profile=True)
+NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
+FORMATS = (
+    PNG,
+    Format("JPEG", "jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif"),
+           longest_side=65500, profile=True),
+    TIFF,
+    Format("WebP", "webp", rb"RIFF....WEBP", (".webp",),
+           alpha=True, pages="animation", longest_side=16383, profile=True),
+    Format("BMP", "bmp", rb"BM.{12}.\0\0\0", (".bmp",)),
+    Format("GIF", "gif", rb"GIF8[79]a", (".gif",), alpha=True, pages="animation", longest_side=65535),
+    Format("PGM", "netpbm", rb"P[1245][\s#]", (".pgm",), _8_OR_16, bands=(1,)),
+    Format("PPM", "netpbm", rb"P[36][\s#]", (".ppm", ".pnm"), _8_OR_16),
+    NPY,
+)
+# fmt: on
+SIGNATURE_BYTES = 18
+BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+
+
+def format_of_content(start: bytes) -> Format | None:
+    return next((format for format in FORMATS if re.match(format.signature, start, re.DOTALL)), None)
+
+
+def format_of_name(path: Path) -> Format:
+    if path.suffix.lower() not in BY_SUFFIX:
+        suffixes = ", ".join(format.suffixes[0] for format in FORMATS)
+        raise ValueError(f"{path}: the name must end in one of {suffixes}")
+    return BY_SUFFIX[path.suffix.lower()]

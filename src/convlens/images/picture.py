@@ -1,0 +1,103 @@
+"""A page of an image file: its pixels, and what the file says about them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from convlens.geometry import Axis
+    from convlens.images.geotiff import GeoTags
+
+Pixels: TypeAlias = NDArray[Any]
+
+
+class Resolution(NamedTuple):
+    """Pixels to the unit, across and down."""
+
+    x: float
+    y: float
+    unit: Literal["inch", "cm"] | None
+
+    @property
+    def dpi(self) -> tuple[float, float] | None:
+        if self.unit is None:
+            return None
+        units_to_the_inch = 2.54 if self.unit == "cm" else 1
+        return self.x * units_to_the_inch, self.y * units_to_the_inch
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Upright pixels, (H, W) or (H, W, C)."""
+
+    pixels: Pixels
+    rgb: bool = False  # the first three channels are red, green and blue
+    alpha: bool = False  # the last channel is opacity, and the colours are not multiplied by it
+    white_is_zero: bool = False  # floats only: integers are inverted when they are read
+    nodata: float | None = None
+    profile: bytes | None = None
+    png_colour_chunks: tuple[tuple[bytes, bytes], ...] = ()
+    resolution: Resolution | None = None
+    imagej: str | None = None  # ImageJ's description, which holds a stack's axes and its unit of length
+    geo: GeoTags | None = None
+    duration: float | None = None  # in milliseconds, for a frame of an animation
+    plays: int = 0  # how often the animation runs; 0 is for ever
+
+    @classmethod
+    def of_colours(cls, pixels: Pixels, **facts: Any) -> Picture:
+        """A picture whose 1 to 4 channels are grey, grey and alpha, RGB, or RGB and alpha."""
+        channels = np.atleast_3d(pixels).shape[2]
+        return cls(pixels, rgb=channels >= 3, alpha=channels in (2, 4), **facts)
+
+    @property
+    def planes(self) -> Pixels:
+        """The pixels as (H, W, C), also where C is 1."""
+        return np.atleast_3d(self.pixels)
+
+    @property
+    def bands(self) -> int:
+        """Number of channels other than alpha."""
+        return int(self.planes.shape[2]) - self.alpha
+
+    def on_grid(self, rows: Axis, columns: Axis) -> Picture:
+        """This picture with the resolution and map position of a convolution's outputs."""
+        resolution = self.resolution and Resolution(
+            self.resolution.x / columns.stride, self.resolution.y / rows.stride, self.resolution.unit
+        )
+        return replace(self, resolution=resolution, geo=self.geo and self.geo.on_grid(rows, columns))
+
+
+class Pages(NamedTuple):
+    """The pages of an open file, each decoded when it is asked for."""
+
+    total: int
+    read: Callable[[int], Picture]
+
+
+def full_scale(dtype: np.dtype[Any]) -> float:
+    """The value of white, and of full opacity."""
+    return 1 if dtype.kind == "f" else np.iinfo(dtype).max
+
+
+def stretched(pixels: Pixels, white: int, dtype: type[np.unsignedinteger[Any]]) -> Pixels:
+    """Levels from 0 to `white` spread over the whole range of `dtype`."""
+    levels = np.rint(np.linspace(0, np.iinfo(dtype).max, white + 1)).astype(dtype)
+    return levels[pixels]
+
+
+def rounded(values: Pixels, dtype: np.dtype[Any]) -> Pixels:
+    """Floats, which are overwritten, as `dtype`: an integer type rounds half to even and clamps."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(dtype, copy=False)
+    if dtype.itemsize > 2:
+        values = values.astype(np.float64, copy=False)
+    limits = np.iinfo(dtype)
+    # The largest 64-bit integer is no float: it would round up, and wrap round.
+    top = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
+    return np.rint(values.clip(limits.min, top, out=values), out=values).astype(dtype)

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from convlens.images import imread
+from convlens.images.reading import read_picture
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"byteorder": ">"},
+        {"bigtiff": True},
+        {"tile": (16, 16)},
+        {"compression": "lzw", "predictor": True},
+    ],
+)
+@pytest.mark.parametrize("planar", [False, True])
+def test_any_layout(layout, planar, noise):
+    pixels = noise(20, 30, 3, dtype="uint16")
+    stored = np.moveaxis(pixels, 2, 0) if planar else pixels
+    tifffile.imwrite("a.tif", stored, photometric="rgb", planarconfig=1 + planar, **layout)
+    assert_array_equal(imread("a.tif"), pixels, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("stored", "bits", "expected"),
+    [
+        (np.array([[False, True]]), 1, [255, 0]),
+        (np.array([[0, 5, 15]], np.uint8), 4, [255, 170, 0]),
+        (np.array([[0, 1]], np.uint16), 16, [65535, 65534]),
+        (np.array([[0, 1]], np.uint16), 12, [4095, 4094]),
+        (np.array([[-128, 127]], np.int8), 8, [127, -128]),
+        (np.array([[0, 2.5]], np.float32), 32, [0, 2.5]),
+    ],
+)
+def test_white_is_zero_is_inverted_for_integers(stored, bits, expected):
+    if bits in (4, 12):
+        digits = "".join(f"{value:0{bits // 4}x}" for value in stored[0])
+        packed = bytes.fromhex(digits + "0" * (len(digits) % 2)).ljust(stored.nbytes, b"\0")
+        stored = np.frombuffer(packed, stored.dtype).reshape(stored.shape)
+    tifffile.imwrite("a.tif", stored, photometric="miniswhite")
+    if bits in (4, 12):
+        with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+            tiff.pages[0].tags["BitsPerSample"].overwrite(bits)
+    assert imread("a.tif").tolist() == [expected]
+
+
+def test_premultiplied_alpha_is_undone():
+    stored = np.array([[[51, 0, 10, 51], [0, 0, 0, 0]]], np.uint8)
+    tifffile.imwrite("a.tif", stored, photometric="rgb", extrasamples=["assocalpha"])
+    assert imread("a.tif").tolist() == [[[255, 0, 50, 51], [0, 0, 0, 0]]]
+
+
+def test_a_fourth_band_is_not_alpha():
+    stored = np.array([[[0, 0, 0, 0]]], np.uint8)
+    tifffile.imwrite("a.tif", stored, photometric="rgb", extrasamples=["unspecified"])
+    assert imread("a.tif").shape == (1, 1, 4)
+    assert imread("a.tif", gray=True).tolist() == [[0]]
+
+
+@pytest.mark.parametrize("compression", ["raw", "jpeg"])
+def test_luma_and_chroma_come_as_rgb(compression):
+    Image.new("RGB", (16, 16), (200, 60, 30)).convert("YCbCr").save("a.tif", compression=compression)
+    assert_allclose(imread("a.tif"), np.full((16, 16, 3), (200, 60, 30)), atol=3)
+
+
+def test_what_is_not_supported_is_named():
+    Image.new("LAB", (2, 2)).save("lab.tif")
+    tifffile.imwrite("complex.tif", np.ones((2, 2), np.complex64))
+    with pytest.raises(ValueError, match=r"colour model \(CIELAB\)"):
+        imread("lab.tif")
+    with pytest.raises(ValueError, match="complex samples"):
+        imread("complex.tif")
+
+
+def test_previews_pyramid_levels_and_masks_are_no_pages(noise):
+    pixels = noise(32, 32)
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(pixels[::8, ::8], subfiletype=1)
+        tiff.write(pixels, subifds=1)
+        tiff.write(pixels[::2, ::2], subfiletype=1)
+        tiff.write(pixels[::4, ::4], subfiletype=1)
+        tiff.write(pixels > 9, subfiletype=4, photometric="mask")
+    assert_array_equal(imread("a.tif"), pixels)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {},
+        {"ome": True},
+        {"imagej": True},
+        {"imagej": True, "truncate": True, "byteorder": ">"},
+        {"volumetric": True},
+    ],
+    ids=str,
+)
+def test_every_kind_of_stack(kind, noise):
+    stack = noise(5, 16, 16, dtype="uint16")
+    tifffile.imwrite("a.tif", stack, **kind)
+    with pytest.raises(ValueError, match="holds 5 pages"):
+        imread("a.tif")
+    assert_array_equal([imread("a.tif", page=page) for page in range(5)], stack, strict=True)
+
+
+def test_a_microscopes_pixel_size_is_the_resolution(noise):
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 250, "PhysicalSizeYUnit": "nm"}
+    tifffile.imwrite("a.ome.tif", noise(4, 4), metadata=sizes)
+    assert read_picture("a.ome.tif").resolution == pytest.approx((20_000, 40_000, "cm"))
