@@ -1,0 +1,78 @@
+"""What the figures share: their colours, and axes and text placed in inches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
+from numpy.typing import ArrayLike, NDArray
+
+from convlens.figures.layout import Box
+
+DPI = 130
+INK, FAINT, FRAME = "#1d232b", "#66707c", "#c5cbd3"
+
+
+def real_array(name: str, given: ArrayLike, ranks: tuple[int, ...]) -> NDArray[Any]:
+    array = np.ma.filled(given.astype(float), np.nan) if np.ma.isMaskedArray(given) else np.asarray(given)
+    if array.dtype.kind not in "buif":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim not in ranks or array.size == 0:
+        raise ValueError(f"{name} must have 2 or 3 axes and not be empty, but its shape is {array.shape}")
+    return array
+
+
+def short_number(value: float, digits: int) -> str:
+    """`value` to that many significant digits, with a true minus, and no exponent for everyday sizes."""
+    return f"{float(f'{value:.{digits}g}') + 0:g}".replace("-", "\N{MINUS SIGN}")
+
+
+def pixels_along(box: Box) -> int:
+    """Up to twice the panel's own pixels, which leaves Matplotlib something to smooth."""
+    return round(2 * DPI * max(box.width, box.height))
+
+
+def add_axes(figure: Figure, box: Box) -> Axes:
+    width, height = figure.get_size_inches()
+    bottom = height - box.top - box.height
+    return figure.add_axes((box.left / width, bottom / height, box.width / width, box.height / height))
+
+
+def add_framed_axes(figure: Figure, box: Box) -> Axes:
+    axes = add_axes(figure, box)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(edgecolor=FRAME, linewidth=0.6)
+    return axes
+
+
+def add_heading(figure: Figure, box: Box, width: float, title: str, facts: str) -> None:
+    add_text(figure, box.left, box.top - 0.27, title, 11, INK, width, "bold")
+    add_text(figure, box.left, box.top - 0.09, facts, 8.5, FAINT, width + 0.3)
+
+
+def add_text(
+    figure: Figure,
+    left: float,
+    baseline: float,
+    text: str,
+    points: float,
+    colour: str,
+    width: float = np.inf,
+    weight: str = "normal",
+) -> None:
+    """Plain text, made to fit `width`: first by a smaller size, then by leaving out its middle."""
+    size = figure.get_size_inches()
+    artist = figure.text(
+        left / size[0], 1 - baseline / size[1], text, size=points, color=colour, weight=weight
+    )
+    artist.set(parse_math=False, usetex=False)
+    needed = text_to_path.get_text_width_height_descent(text, artist.get_fontproperties(), False)[0] / 72
+    if needed > width:
+        shrink = max(width / needed, 0.75)
+        artist.set_fontsize(points * shrink)
+        if width < 0.99 * needed * shrink:
+            half = max(1, int(len(text) * width / (needed * shrink)) // 2 - 1)
+            artist.set_text(f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}")

@@ -1,0 +1,187 @@
+"""The figure of an image and its feature maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike, NDArray
+
+from convlens.figures.drawing import (
+    DPI,
+    FAINT,
+    FRAME,
+    INK,
+    add_axes,
+    add_framed_axes,
+    add_heading,
+    add_text,
+    pixels_along,
+    real_array,
+    short_number,
+)
+from convlens.figures.layout import KERNEL, SIDE_GAP, Box, lay_out
+from convlens.figures.shading import SIGNED, Scale, finite_range, reduced, scale_for
+
+MAX_MAPS = 128
+_LONGEST_PRINTED_SIDE = 12
+
+
+def plot_maps(
+    image: ArrayLike,
+    maps: ArrayLike | Sequence[ArrayLike],
+    kernels: ArrayLike | Sequence[ArrayLike] | None = None,
+    *,
+    labels: Sequence[str] | None = None,
+    title: str = "input",
+) -> Figure:
+    """Draw an image, and each of its maps with a colour bar and its kernel. No display is needed.
+
+    A map with both signs is red above zero and blue below it; any other is grey. Missing values are green.
+
+    Parameters
+    ----------
+    image : array, (H, W) or (H, W, C)
+    maps : array (H', W', F) or (H', W'), or a list of 2-D arrays of any sizes
+        Up to 128 maps.
+    kernels : array (F, kh, kw), (F, kh, kw, C) or (kh, kw), or a list of 2-D arrays, optional
+        The weights that made the maps. Those over several channels are shown summed.
+    labels : list of str, optional
+        A title for each map.
+    title : str
+        The title of the image.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Write it with `savefig`.
+    """
+    picture = real_array("image", image, (2, 3))
+    planes = _planes("maps", maps, axis=-1)
+    check_count(len(planes))
+    weights = None if kernels is None else _planes("kernels", kernels, axis=0)
+    labels = [f"map {index}" for index in range(len(planes))] if labels is None else labels
+    for name, given in (("kernels", weights), ("labels", labels)):
+        if given is not None and len(given) != len(planes):
+            raise ValueError(f"there are {len(planes)} maps but {len(given)} {name}; give one for each map")
+
+    layout = lay_out(picture.shape[0], picture.shape[1], len(planes))
+    figure = Figure((layout.width, layout.height), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
+    _draw_image(figure, layout.image, picture, title)
+    for index, (box, plane) in enumerate(zip(layout.maps, planes, strict=True)):
+        _draw_map(figure, box, plane, None if weights is None else weights[index], str(labels[index]))
+    return figure
+
+
+def check_count(count: int) -> None:
+    if not 1 <= count <= MAX_MAPS:
+        raise ValueError(f"a figure shows 1 to {MAX_MAPS} maps, not {count}; draw some, or save the numbers")
+
+
+def _planes(name: str, given: Any, axis: int) -> list[NDArray[Any]]:
+    """The 2-D arrays in a list, or along `axis` of an array."""
+    if isinstance(given, list | tuple) and all(np.ndim(item) == 2 for item in given):
+        return [real_array(name, item, (2,)) for item in given]
+    array = real_array(name, given, (1, 2, 3, 4) if name == "kernels" else (2, 3))
+    if array.ndim == 4:
+        array = array.sum(axis=-1)
+    return list(np.moveaxis(array, axis, 0)) if array.ndim == 3 else [np.atleast_2d(array)]
+
+
+def _draw_image(figure: Figure, room: Box, image: NDArray[Any], title: str) -> None:
+    box = room.holding(*image.shape[:2])
+    axes = add_framed_axes(figure, box)
+    facts = " \N{MULTIPLICATION SIGN} ".join(map(str, image.shape))
+    if image.ndim == 3 and image.shape[2] in (3, 4):
+        colours = reduced(image, pixels_along(box), keep_peaks=False)
+        white: float = np.iinfo(image.dtype).max if image.dtype.name in ("uint8", "uint16") else 1
+        if finite := finite_range(colours):
+            white = max(white, finite[1])
+        axes.imshow(np.nan_to_num(colours / white).clip(0, 1), aspect="auto", origin="upper")
+    else:
+        if image.ndim == 3 and image.shape[2] > 1:
+            facts += ", channel 0"
+        plane = np.atleast_3d(image)[..., 0]
+        shown = reduced(plane, pixels_along(box), keep_peaks=False)
+        _shade(axes, box, shown, scale_for(shown, *finite_range(shown) or (0, 1), may_centre=False))
+        facts += _missing_note(plane)
+    add_heading(figure, box, max(room.width, 1.6), title, facts)
+
+
+def _draw_map(
+    figure: Figure, room: Box, plane: NDArray[Any], weights: NDArray[Any] | None, label: str
+) -> None:
+    box = room.holding(*plane.shape)
+    finite = finite_range(plane)
+    low, high = finite or (0, 1)
+    shown = reduced(plane, pixels_along(box), keep_peaks=low < 0 < high)
+    scale = scale_for(shown, low, high)
+    drawn = _shade(add_framed_axes(figure, box), box, shown, scale)
+    facts = "{} \N{MULTIPLICATION SIGN} {}".format(*plane.shape)
+    if finite:
+        facts += f", from {short_number(low, 3)} to {short_number(high, 3)}"
+    add_heading(figure, box, room.width + KERNEL, label, facts + _missing_note(plane))
+
+    left, top = box.left + box.width + SIDE_GAP, box.top
+    if weights is not None:
+        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights)
+    bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
+    bar = figure.colorbar(
+        drawn, add_axes(figure, bar_box), extend=scale.past, extendfrac=0.08 / bar_box.height
+    )
+    ticks = MaxNLocator(
+        6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high
+    )
+    values = [tick for tick in ticks.tick_values(scale.low, scale.high) if scale.low <= tick <= scale.high]
+    bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
+    bar.ax.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
+    bar.ax.spines[:].set_edgecolor(FRAME)
+
+
+def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
+    """Draw the weights, as numbers if they are few, and return where the free space under them begins."""
+    rows, columns = weights.shape
+    cell = min(room.width / 3, room.width / max(rows, columns))
+    box = room._replace(width=max(columns * cell, 0.06), height=max(rows * cell, 0.06))
+    shown = reduced(weights, pixels_along(box), keep_peaks=True)
+    # The darkest ends of the scale are left out, so that the kernel does not outshout its map.
+    reach = 1.5 * (max(map(abs, finite_range(shown) or (0,))) or 1)
+    axes = add_framed_axes(figure, box)
+    _shade(axes, box, shown, Scale(SIGNED, -reach, reach, "neither")).set_interpolation("nearest")
+    if axes.texts:
+        return box.top + box.height + 0.18
+    add_text(
+        figure, box.left, box.top + box.height + 0.14, f"{rows} \N{MULTIPLICATION SIGN} {columns}", 8, FAINT
+    )
+    return box.top + box.height + 0.28
+
+
+def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale) -> AxesImage:
+    """Draw `values` as colours, and as numbers too where they are few enough to read."""
+    drawn = axes.imshow(values, scale.colours, vmin=scale.low, vmax=scale.high, aspect="auto", origin="upper")
+    if max(values.shape) > _LONGEST_PRINTED_SIDE:
+        return drawn
+    texts = {place: _cell_text(float(value)) for place, value in np.ndenumerate(values)}
+    cell_points = 72 * min(box.width / values.shape[1], box.height / values.shape[0])
+    points = min(9, cell_points / (0.62 * max(map(len, texts.values())) + 0.3))
+    if points >= 5:
+        is_dark = drawn.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.55
+        for (row, column), text in texts.items():
+            colour = "white" if is_dark[row, column] else INK
+            axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
+    return drawn
+
+
+def _cell_text(value: float) -> str:
+    text = short_number(value, 2 if abs(value) < 10 else 5 if value.is_integer() else 3)
+    return text.replace("0.", ".", 1) if 0 < abs(value) < 0.995 else text
+
+
+def _missing_note(plane: NDArray[Any]) -> str:
+    return "" if np.isfinite(plane).all() else ", green: no data"
