@@ -10,11 +10,11 @@ from convlens.kernels.analysis import design_rules, frequency_response, output_r
     ("text", "topic", "start"),
     [
         ("box", "Size", "3x3, odd: it has a centre"),
-        ("1 1", "Size", "1x2, even: it has no centre, so a same-size output moves half a pixel left."),
+        ("1 1", "Size", "1x2, even: it has no centre, so each window lies half a pixel right."),
         (
             "box:2",
             "Size",
-            "2x2, even: it has no centre, so a same-size output moves half a pixel up and left",
+            "2x2, even: it has no centre, so each window lies half a pixel down and right",
         ),
         ("gaussian", "Sum", "1: brightness is kept"),
         ("sharpen:1e7", "Sum", "1: brightness is kept"),
@@ -44,7 +44,7 @@ from convlens.kernels.analysis import design_rules, frequency_response, output_r
         ("0.075 0.124 0.075; 0.124 0.204 0.124", "Rank", "2, but within 0.1% of a separable kernel"),
         ("0 0; 0 0", "Rank", "0:"),
         ("box", "Range", "0 to 255 on 8-bit input, which fits"),
-        ("sobel:x", "Range", "-1020 to 1020 on 8-bit input, which 8 bits cannot hold"),
+        ("sobel:x", "Range", "-1020 to 1020 on 8-bit input, which uint8 cannot hold"),
         ("box:2", "Range", "0 to 255 "),
         ("100 300", "Range", "0 to 102000 "),
     ],

@@ -28,6 +28,11 @@ def is_zero_sum(weights: Weights) -> bool:
     return bool(abs(weights.sum()) <= _NEARLY * np.abs(weights).sum())
 
 
+def keeps_brightness(weights: Weights) -> bool:
+    """Whether flat areas stay as they are, to within 1%."""
+    return bool(abs(weights.sum() - 1) <= _NEARLY)
+
+
 def output_range(weights: Weights, brightest: float = 255) -> tuple[float, float]:
     """The least and greatest output for pixels between 0 and `brightest`."""
     return float(weights[weights < 0].sum()) * brightest, float(weights[weights > 0].sum()) * brightest
@@ -44,9 +49,9 @@ def frequency_response(weights: Weights, limit: float = 0.5, samples: int = 257)
 def _size_rule(height: int, width: int) -> str:
     size = f"{height}x{width}"
     if height % 2 and width % 2:
-        return f"{size}, odd: it has a centre, so the output stays in place."
-    shift = " and ".join(way for way, side in (("up", height), ("left", width)) if side % 2 == 0)
-    return f"{size}, even: it has no centre, so a same-size output moves half a pixel {shift}."
+        return f"{size}, odd: it has a centre, so each window is centred on its output pixel."
+    shift = " and ".join(way for way, side in (("down", height), ("right", width)) if side % 2 == 0)
+    return f"{size}, even: it has no centre, so each window lies half a pixel {shift}."
 
 
 def _sum_rule(weights: Weights) -> str:
@@ -55,7 +60,7 @@ def _sum_rule(weights: Weights) -> str:
         return "1: brightness is kept."
     if abs(total) <= _NOISE * np.abs(weights).sum():
         return "0: flat areas vanish, and only changes remain."
-    if abs(total - 1) <= _NEARLY:
+    if keeps_brightness(weights):
         return f"{total:.7g}, nearly 1: brightness changes by {100 * (total - 1):+.2g}%."
     if is_zero_sum(weights):
         return f"{total:.2g}, nearly 0: flat areas all but vanish."
@@ -115,5 +120,5 @@ def _rank_rule(weights: Weights) -> str:
 def _range_rule(weights: Weights) -> str:
     low, high = (round(end, 1) if abs(end) > 1 else end for end in output_range(weights))
     fits = low >= -0.5 and high < 255.5
-    outcome = "which fits in 8 bits" if fits else "which 8 bits cannot hold"
+    outcome = "which fits in uint8" if fits else "which uint8 cannot hold"
     return f"{low:.7g} to {high:.7g} on 8-bit input, {outcome}."

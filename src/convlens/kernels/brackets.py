@@ -8,7 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.kernels.cells import DECIMAL, NUMBER, Row, quoted, read_cell, read_rows, split_row
+from convlens.kernels.cells import (
+    DECIMAL,
+    NUMBER,
+    Row,
+    quoted,
+    read_cell,
+    read_rows,
+    refuse_decimal_column,
+    split_row,
+)
 
 _CLOSER = {"[": "]", "(": ")", "{": "}"}
 _CONSTRUCTOR = r"(?:\w+\.)?(?:array|asarray|matrix|tensor|constant|float32|float64)"
@@ -105,6 +114,8 @@ def _read_groups(text: str, position: int, line: int) -> tuple[_Group, int]:
 def _flat(group: _Group, *, is_python: bool) -> NDArray[np.float64]:
     """One pair of brackets: MATLAB's rows, or a 1-D array that may run over several lines."""
     rows = _rows(group)
+    if ";" in group.text:
+        refuse_decimal_column([(group.line, row) for row in group.text.split(";") if row.strip()])
     if ";" in group.text or len(rows) == 1:
         return read_rows(rows)
     joined = _one_row(rows)

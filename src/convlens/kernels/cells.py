@@ -59,6 +59,8 @@ def read_cell(cell: str, line: int) -> float:
         return value
     if not cell:
         raise ValueError(f"line {line}: a cell is empty; write 0 for no weight, and leave out row labels")
+    if cell.startswith("/") or cell.endswith("/"):
+        raise ValueError(f"line {line}: a lone '/' is ambiguous; write 1/16 for one weight, [1 2]/16 for all")
     if cell in ("...", "…"):
         raise ValueError(f"line {line}: '...' stands for weights left out; save them all with numpy.save")
     if "\ufffd" in cell:
@@ -72,11 +74,20 @@ def split_row(text: str, line: int) -> Row:
     cells = [cell for part in parts for cell in part or [""]]
     if len(parts) > 1 and _may_be_decimal_commas(text, parts):
         read_rows([Row(line, [cell for cell in cells if cell])])  # a word is the plainer fault
-        raise ambiguous_commas(text, line)
+        raise _ambiguous_commas(text, line)
     return Row(line, cells)
 
 
-def ambiguous_commas(text: str, line: int) -> ValueError:
+def refuse_decimal_column(rows: list[tuple[int, str]]) -> None:
+    """Stop at numbered `rows` like "0,25" and "0,5": far likelier decimals than a column of zeros."""
+    texts = [text.strip() for _, text in rows]
+    if all(re.fullmatch(r"-?0,\d+|-?\d+", text) for text in texts):
+        for (line, _), text in zip(rows, texts, strict=True):
+            if re.search(r",\d\d", text):
+                raise _ambiguous_commas(text, line)
+
+
+def _ambiguous_commas(text: str, line: int) -> ValueError:
     return ValueError(
         f"line {line}: {quoted(text.strip())} is ambiguous, as a comma may part cells or mark decimals; "
         "write decimals with a point (0.25), and put a space after each comma between cells"

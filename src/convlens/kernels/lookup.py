@@ -73,6 +73,8 @@ def _likeliest_error(text: str, as_matrix: ValueError) -> Exception:
         return FileNotFoundError(f"{text}: no such kernel file")
     if not is_matrix and (name := _LIKE_A_NAME.fullmatch(text)):
         nearest = nearest_name(name[1])
+        if nearest == name[1].lower():
+            return ValueError(f"{quoted(text)}: a kernel's parameters follow a colon, as in gaussian:sigma=2")
         hint = f"did you mean {nearest!r}? " if nearest else ""
         return ValueError(
             f"no kernel or file is named {quoted(name[1])}; {hint}`convlens kernels` lists the names"

@@ -12,15 +12,14 @@ from numpy.typing import NDArray
 from convlens.kernels.cells import (
     DECIMAL_COMMA,
     Row,
-    ambiguous_commas,
     quoted,
     read_number,
     read_rows,
+    refuse_decimal_column,
     split_row,
 )
 
 _TAB_BETWEEN_CELLS = re.compile(r"[^\s,;] *\t\s*[^\s,;]")
-_SPACED_SLASH = re.compile(r"(?<=[\d.]) ?/ (?=[\d.])|(?<=[\d.]) /(?=[\d.])")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
@@ -37,10 +36,10 @@ def read_table(lines: list[str], first: int, *, is_csv: bool) -> NDArray[np.floa
         split, foreign_mark = _split_quoted, ","
     else:
         split = _split_typed
-    numbered = list(enumerate(_joined_fractions(body, first + 1).split("\n"), first + 1))
+    numbered = list(enumerate(lines[first:], first + 1))
     rows = _without_margins([row for number, line in numbered for row in split(line, number)])
     if split is _split_typed:
-        _refuse_spreadsheet_typed(numbered, rows)
+        _refuse_spreadsheet_typed(numbered)
     else:
         _refuse_thousands(rows, foreign_mark)
         rows = [_with_decimal_points(row) for row in rows]
@@ -77,18 +76,6 @@ def _fields(line: str, number: int, delimiter: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def _joined_fractions(body: str, first_line: int) -> str:
-    if "/" not in body:
-        return body
-    slashes = list(_SPACED_SLASH.finditer(body))
-    if len(slashes) == 1 and body.count("/") == 1:
-        line = first_line + body.count("\n", 0, slashes[0].start())
-        raise ValueError(
-            f"line {line}: a lone '/' may divide one weight or all; write 1/16 for one, [1 2 1]/16 for all"
-        )
-    return _SPACED_SLASH.sub("/", body)
-
-
 def _without_margins(rows: list[Row]) -> list[Row]:
     """Drop blank rows, and the blank cells to the left and right of the matrix."""
     rows = [row for row in rows if any(row.cells)]
@@ -100,7 +87,7 @@ def _without_margins(rows: list[Row]) -> list[Row]:
     return trimmed
 
 
-def _refuse_spreadsheet_typed(numbered: list[tuple[int, str]], rows: list[Row]) -> None:
+def _refuse_spreadsheet_typed(numbered: list[tuple[int, str]]) -> None:
     """Stop where a decimal-comma spreadsheet's text would pass for a typed matrix of another shape."""
     lines = [
         (number, [piece.strip() for piece in line.split(";") if piece.strip()])
@@ -115,11 +102,7 @@ def _refuse_spreadsheet_typed(numbered: list[tuple[int, str]], rows: list[Row]) 
             f"line {lines[0][0]}: ambiguous, as these semicolons may part cells or rows; "
             "put spaces between the cells, or save them in a file named .csv"
         )
-    decimals = [row for row in rows if len(row.cells) == 2]
-    if any(len(row.cells[1]) > 1 for row in decimals) and all(
-        row.cells[0] in ("0", "-0") for row in decimals
-    ):
-        raise ambiguous_commas(",".join(decimals[0].cells), decimals[0].line)
+    refuse_decimal_column([(number, piece) for number, line_pieces in lines for piece in line_pieces])
 
 
 def _refuse_thousands(rows: list[Row], foreign_mark: str) -> None:

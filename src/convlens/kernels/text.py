@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.kernels.brackets import opens_brackets, read_brackets
-from convlens.kernels.cells import NUMBER, plain_signs, read_cell, read_number, read_rows, split_row
+from convlens.kernels.cells import NUMBER, plain_signs, quoted, read_cell, read_number, read_rows, split_row
 from convlens.kernels.table import read_table
 
 _COMMENT = re.compile(r"(?<!\S)(?:#(?: .*|$)|(?://|%) ?[A-Za-z].*|```.*)", re.MULTILINE)
 _FACTOR_LINE = re.compile(rf"\s*({NUMBER})\s*[*x][\s,;]*")  # MATLAB prints "1.0e-03 *" above small weights
+_FACTOR_IN_WORDS = re.compile(
+    rf"\s*(?:scale|factor|divisor|divided? by)[\s:=,;]+{NUMBER}[\s,;]*", re.IGNORECASE
+)
 _WORD = re.compile(r"#?\w[\w./+!-]*")
 _NO_VALUE = re.compile(r"nan|inf|infinity|#(?:n/a|[a-z/0]+!|name)|[\d.]++(?:/0|e\+?\d+)", re.IGNORECASE)
 _OPENING_LINES = 8  # "K =", a factor and the first brackets may each have a line of their own
@@ -38,6 +41,11 @@ def _read_below_titles(lines: list[str], is_csv: bool) -> NDArray[np.float64]:
         if found := _FACTOR_LINE.fullmatch(line):
             factor *= read_cell(found[1], index + 1)
             lines[index] = ""
+        elif _FACTOR_IN_WORDS.fullmatch(line):
+            raise ValueError(
+                f"line {index + 1}: {quoted(line.strip())} may be a title or a factor; "
+                "write it as '1/16 *' to apply it, or after '# ' to skip it"
+            )
         elif _is_mostly_numbers(line):
             return factor * read_table(lines, index, is_csv=is_csv)
     for index, line in enumerate(lines):

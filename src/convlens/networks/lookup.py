@@ -36,8 +36,8 @@ def _find(text: str) -> Network:
         return _from_file(Path(text))
     if re.fullmatch(r"[\w./\\-]+|.*\.[A-Za-z]+", text):
         raise ValueError(
-            f"no network or file is named {text!r}; {suggestion(name, CLASSICS)}Built in are "
-            f"{', '.join(CLASSICS)}, or type layers like 'conv 6 5x5, maxpool 2, dense 10'"
+            f"no network or file is named {text!r} (give {', '.join(CLASSICS)}, or layers like "
+            f"'conv 6 5x5, maxpool 2, dense 10'){suggestion(name, CLASSICS)}"
         )
     return read_network(text, "typed network")
 

@@ -73,9 +73,9 @@ def read_shape(text: str, channels: int) -> Shape:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The start of a message that offers the nearest of `choices`; empty if none is near."""
+    """The end of a message, which offers the nearest of `choices`; empty if none is near."""
     close = difflib.get_close_matches(word, list(choices), n=1)
-    return f"did you mean {close[0]!r}? " if close else ""
+    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def _words(text: str) -> list[str]:
@@ -89,7 +89,7 @@ def _words(text: str) -> list[str]:
 def _read_layer(name: str, kind: str, words: list[str]) -> Layer:
     if kind not in _OPTIONS:
         hint = suggestion(kind, [*_OPTIONS, *_SIZELESS, "input"])
-        raise ValueError(f"{kind!r} is no kind of layer; {hint}The kinds are {', '.join(_OPTIONS)}")
+        raise ValueError(f"{kind!r} is no kind of layer ({', '.join(_OPTIONS)}){hint}")
     options = _read_options(kind, [word for word in words if not word[0].isdigit()])
     channels, window = _read_sizes(kind, [word for word in words if word[0].isdigit()])
     bias = options.get("bias", "yes" if "bias" in _OPTIONS[kind] else "no")
