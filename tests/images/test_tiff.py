@@ -38,14 +38,7 @@ def test_any_layout(layout, planar, noise):
     ],
 )
 def test_white_is_zero_is_inverted_for_integers(stored, bits, expected):
-    if bits in (4, 12):
-        digits = "".join(f"{value:0{bits // 4}x}" for value in stored[0])
-        packed = bytes.fromhex(digits + "0" * (len(digits) % 2)).ljust(stored.nbytes, b"\0")
-        stored = np.frombuffer(packed, stored.dtype).reshape(stored.shape)
-    tifffile.imwrite("a.tif", stored, photometric="miniswhite")
-    if bits in (4, 12):
-        with tifffile.TiffFile("a.tif", mode="r+") as tiff:
-            tiff.pages[0].tags["BitsPerSample"].overwrite(bits)
+    tifffile.imwrite("a.tif", stored, photometric="miniswhite", bitspersample=bits)
     assert imread("a.tif").tolist() == [expected]
 
 
@@ -66,6 +59,15 @@ def test_a_fourth_band_is_not_alpha():
 def test_luma_and_chroma_come_as_rgb(compression):
     Image.new("RGB", (16, 16), (200, 60, 30)).convert("YCbCr").save("a.tif", compression=compression)
     assert_allclose(imread("a.tif"), np.full((16, 16, 3), (200, 60, 30)), atol=3)
+
+
+def test_separate_planes_of_jpeg():
+    planes = np.full((16, 16, 3), (200, 60, 30), np.uint8).transpose(2, 0, 1)
+    tifffile.imwrite("a.tif", planes, photometric="minisblack", planarconfig="separate", compression="jpeg")
+    with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["PhotometricInterpretation"].overwrite(2)
+        tiff.pages[0].tags["ExtraSamples"].overwrite(())
+    assert_allclose(imread("a.tif"), planes.transpose(1, 2, 0), atol=1)
 
 
 def test_what_is_not_supported_is_named():

@@ -40,6 +40,8 @@ class Format(NamedTuple):
         """What this format would lose of `total` pages like `picture`, if anything."""
         if self.dtypes is not None and picture.pixels.dtype.name not in self.dtypes:
             return f"{picture.pixels.dtype.name} pixels"
+        if picture.bits and self.dtypes is not None:
+            return f"{picture.bits}-bit pixels"
         if self.bands is not None and picture.bands not in self.bands:
             return {1: "a grey picture", 3: "colour"}.get(picture.bands, f"{picture.bands} channels")
         if picture.alpha and not self.alpha:

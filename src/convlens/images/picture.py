@@ -38,6 +38,7 @@ class Picture:
     pixels: Pixels
     rgb: bool = False  # the first three channels are red, green and blue
     alpha: bool = False  # the last channel is opacity, and the colours are not multiplied by it
+    bits: int | None = None  # a depth that leaves part of its unsigned type unused, such as 12
     white_is_zero: bool = False  # floats only: integers are inverted when they are read
     nodata: float | None = None
     profile: bytes | None = None

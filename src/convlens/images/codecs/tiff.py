@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -35,7 +36,7 @@ def read(file: BinaryIO) -> Pages:
     @lru_cache(maxsize=1)
     def volume(number: int) -> Pixels:
         _check(pages[number], tiff.filehandle.size)
-        return np.asarray(pages[number].asarray(squeeze=False))
+        return _samples(pages[number])
 
     def plane(index: int) -> Picture:
         number, depth = planes[index]
@@ -79,6 +80,14 @@ def _check(page: Any, file_size: int) -> None:
     ends = (start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=False))
     if page.compression != tifffile.COMPRESSION.NONE and max(ends, default=0) > file_size:
         raise EOFError("its pixels run past the end of the file")
+
+
+def _samples(page: Any) -> Pixels:
+    if page.compression == tifffile.COMPRESSION.JPEG and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE:
+        # Each plane is a grey JPEG, which tifffile would otherwise ask libjpeg to read as colour.
+        page = copy(page)
+        page.photometric = tifffile.PHOTOMETRIC.MINISBLACK
+    return np.asarray(page.asarray(squeeze=False))
 
 
 def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels) -> Picture:
@@ -143,16 +152,21 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
             keeps_axis = total == 1 and page.pixels.shape[2:] == (1,)
             tiff.write(
                 page.pixels if keeps_axis or page.planes.shape[2] > 1 else page.planes[..., 0],
-                compression="zlib",
-                compressionargs={"level": 1},
                 iccprofile=page.profile,
                 description=page.imagej and re.sub(r"(?m)^(min|max)=.*\n?", "", page.imagej),
                 metadata={} if keeps_axis else None,
                 software="convlens",
                 extratags=_map_tags(page),
+                **_storage_options(page),
                 **_channel_options(page),
                 **_resolution_options(page.resolution),
             )
+
+
+def _storage_options(picture: Picture) -> dict[str, Any]:
+    if picture.bits:  # tifffile packs or compresses, but not both
+        return {"bitspersample": picture.bits}
+    return {"compression": "zlib", "compressionargs": {"level": 1}}
 
 
 def _channel_options(picture: Picture) -> dict[str, Any]:

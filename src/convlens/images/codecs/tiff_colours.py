@@ -27,9 +27,13 @@ def interpreted(raw: Picture, page: Any) -> Picture:
         raise RefusedError(f"its colour model ({name}) is not supported; save it as RGB or grey")
     samples = raw.pixels.astype(np.uint8) if raw.pixels.dtype == bool else raw.pixels
     bits, nodata = int(np.max(page.bitspersample)), raw.nodata
-    if isinstance(page.bitspersample, int) and bits < 8 and model != PHOTOMETRIC.PALETTE:
-        samples = stretched(samples, 2**bits - 1, np.uint8)
-        nodata = nodata and round(nodata * 255 / (2**bits - 1), 0)
+    # Grey and RGB of 9 bits or more keep their numbers. Alpha and inks are shares of the full range.
+    keeps_depth = bits > 8 and samples.shape[2] == count and model in (*_GREY, PHOTOMETRIC.RGB)
+    is_packed = isinstance(page.bitspersample, int) and bits < 8 * samples.itemsize
+    if is_packed and not keeps_depth and bits < 16 and model != PHOTOMETRIC.PALETTE:
+        samples = stretched(samples, 2**bits - 1, samples.dtype.type)
+        nodata = nodata and round(nodata * full_scale(samples.dtype) / (2**bits - 1), 0)
+        bits = 8 * samples.itemsize
     colours, extras = samples[..., :count], samples[..., count:]
 
     kinds = list(page.extrasamples)[: extras.shape[2]]
@@ -43,7 +47,7 @@ def interpreted(raw: Picture, page: Any) -> Picture:
 
     inverted = model == PHOTOMETRIC.MINISWHITE
     if inverted and samples.dtype.kind != "f":
-        white = -1 if samples.dtype.kind == "i" else 2 ** max(bits, 8) - 1
+        white = -1 if samples.dtype.kind == "i" else 2**bits - 1
         colours, nodata = white - colours, None if nodata is None else white - nodata
     elif model == PHOTOMETRIC.PALETTE:
         colours, extras, nodata = _expanded(colours[..., 0], extras, page.colormap, nodata)
@@ -59,6 +63,7 @@ def interpreted(raw: Picture, page: Any) -> Picture:
         pixels=pixels[..., 0] if pixels.shape[2] == 1 else pixels,
         rgb=model not in _GREY,
         alpha=alpha is not None,
+        bits=bits if is_packed and keeps_depth and samples.dtype == np.uint16 else None,
         white_is_zero=inverted and samples.dtype.kind == "f",
         nodata=nodata,
         profile=None if model == PHOTOMETRIC.SEPARATED else raw.profile,
