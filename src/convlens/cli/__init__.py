@@ -1,17 +1,30 @@
 """The `convlens` command. Commands import what they need when they run, so that help is quick."""
 
+import io
+import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from convlens import __version__
+from convlens.cli.demo import demo
 from convlens.cli.errors import MISTAKES, report
+from convlens.cli.filter import filter_pictures
+from convlens.cli.kernels import kernels
+from convlens.cli.maps import maps
+from convlens.cli.net import net
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
+app.command()(demo)
+app.command()(maps)
+app.command("filter")(filter_pictures)
+app.command(context_settings={"ignore_unknown_options": True})(kernels)  # a matrix may begin with a minus
+app.command()(net)
 
 
 @app.callback(invoke_without_command=True)
@@ -27,11 +40,24 @@ def convlens(
         print(context.get_help())
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command line and return its exit status."""
+def _run(arguments: Sequence[str] | None) -> int:
     try:
-        status = app(sys.argv[1:] if arguments is None else arguments, "convlens", standalone_mode=False)
+        with warnings.catch_warnings():
+            # Such as a glyph that a figure's font lacks: Python would print it with a line of source code.
+            warnings.simplefilter("ignore", UserWarning)
+            status = app(arguments, "convlens", standalone_mode=False)
     except MISTAKES as error:
         report(error)
         return error.exit_code if isinstance(error, typer.TyperException) else 1
     return int(status or 0)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status. Without `arguments` it is the process's own."""
+    if arguments is not None:
+        return _run(arguments)
+    # As an exception, a request to stop gives the unfinished output time to remove itself.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return _run(None)

@@ -1,6 +1,9 @@
 """A user's mistake as one line on standard error."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import typer
 
@@ -8,7 +11,20 @@ MISTAKES = (ValueError, TypeError, OSError, MemoryError, typer.TyperException)
 
 
 def report(error: BaseException) -> None:
-    print(f"convlens: {printable(_describe(error))}", file=sys.stderr)
+    remark(_describe(error))
+
+
+def remark(text: str) -> None:
+    print(f"convlens: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Put the file's name before an error in the work on its pixels."""
+    try:
+        yield
+    except (ValueError, TypeError, MemoryError) as error:
+        raise ValueError(f"{path}: {_describe(error)}") from error
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,150 @@
+"""`convlens filter`: pictures in, filtered pictures out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from convlens.cli import options, paths
+from convlens.cli.errors import MISTAKES, about, remark, report
+
+if TYPE_CHECKING:
+    from convlens.filtering import Filter
+    from convlens.images.picture import Picture
+
+_DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float16", "float32", "float64")
+
+
+def filter_pictures(
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE...", help="The pictures to filter.", readable=False)
+    ],
+    kernels: Annotated[list[str], typer.Option("-k", "--kernel", metavar="KERNEL", help=options.KERNEL_HELP)],
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="OUT", help="A picture, a .npy of floats, or a folder.")
+    ],
+    padding: options.Padding = "same",
+    stride: options.Stride = "1",
+    dilation: options.Dilation = "1",
+    border: Annotated[
+        str | None,
+        typer.Option("--border", metavar="NAME", help=f"{options.BORDER_HELP}  [default: reflect]"),
+    ] = None,
+    fill: options.Fill = None,
+    flip: options.Flip = False,
+    nodata: options.Nodata = None,
+    nan: Annotated[
+        str, typer.Option("--nan", metavar="RULE", help="Missing pixels: propagate or interpolate.")
+    ] = "propagate",
+    dtype: Annotated[
+        str | None,
+        typer.Option("--dtype", metavar="TYPE", help="The output's type, such as float32. Units are kept."),
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="EXT", help="For a folder: png, tif, ... for every file."),
+    ] = None,
+    quality: Annotated[
+        int | None,
+        typer.Option(
+            "--quality", metavar="N", min=1, max=100, help="JPEG (else 95) or WebP (else lossless)."
+        ),
+    ] = None,
+) -> None:
+    """Filter pictures, keeping their size, colours and bit depth.
+
+    \b
+      convlens filter photo.jpg -k gaussian:sigma=2 -o soft.jpg
+      convlens filter scans/*.tif -k sharpen -o sharp/
+
+    A kernel that sums to zero shows 0 as mid-grey, and a gradient pair such as sobel gives its magnitude.
+    """
+    import numpy as np
+
+    from convlens.filtering import Filter
+    from convlens.kernels import named_kernel
+
+    if len(kernels) > 1:
+        raise ValueError("filter takes one -k; `convlens maps` shows several kernels side by side")
+    apply = Filter(
+        named_kernel(kernels[0]),
+        options.sliding(padding, stride, dilation, border, fill, flip),
+        None if dtype is None else np.dtype(options.one_of("--dtype", dtype, _DTYPES)),
+        options.one_of("--nan", nan, ("propagate", "interpolate")),
+        nodata,
+    )
+    targets = _targets(images, output, format)
+    paths.refuse_overwriting([*images, *kernels], targets.values())
+    if len(images) > 1 or paths.names_a_folder(output):
+        _make_folder(Path(output))
+    if len(targets) == 1:
+        _filter_file(apply, *targets.popitem(), quality)
+    else:
+        _filter_files(apply, targets, quality)
+
+
+def _targets(images: list[Path], output: str, format: str | None) -> dict[Path, Path]:
+    from convlens.images.formats import BY_SUFFIX, format_of_name
+
+    suffix = None
+    if format is not None:
+        suffix = "." + options.one_of("--format", format.lstrip("."), tuple(name[1:] for name in BY_SUFFIX))
+    if not output:
+        raise ValueError("-o is empty; name a file or a folder")
+    if paths.names_a_folder(output) or (len(images) > 1 and Path(output).suffix.lower() not in BY_SUFFIX):
+        return paths.outputs_in(Path(output), images, suffix)
+    if len(images) > 1:
+        raise ValueError(f"{output}: one file cannot take {len(images)} pictures; give -o a folder")
+    if format_of_name(Path(output)) is not BY_SUFFIX[suffix or Path(output).suffix.lower()]:
+        raise ValueError(f"{output}: the name contradicts --format {format}; leave --format out")
+    return {images[0]: Path(output)}
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise ValueError(f"{folder}: is a file, where -o needs a folder") from None
+
+
+def _filter_files(apply: Filter, targets: dict[Path, Path], quality: int | None) -> None:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True, soft_wrap=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    failures = 0
+    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
+        for source, target in progress.track(targets.items(), description="Filtering"):
+            try:
+                _filter_file(apply, source, target, quality)
+            except MISTAKES as error:
+                report(error)
+                failures += 1
+    print(f"{len(targets) - failures} of {len(targets)} files filtered")
+    if failures:
+        raise typer.Exit(1)
+
+
+def _filter_file(apply: Filter, source: Path, target: Path, quality: int | None) -> None:
+    from convlens.images.formats import NPY, format_of_name
+    from convlens.images.reading import open_pages
+    from convlens.images.writing import write_pages
+
+    format = format_of_name(target)
+    left_out: set[str] = set()
+
+    def filtered(picture: Picture) -> Picture:
+        with about(source):
+            result = apply(picture, numbers=format is NPY)
+        left_out.update(format.has_no_place_for(result))
+        return result
+
+    with open_pages(source) as pages:
+        results: Iterator[Picture] = (filtered(pages.read(index)) for index in range(pages.total))
+        write_pages(target, results, pages.total, quality)
+    if left_out and format is not NPY:
+        remark(f"{target}: {format.name} has no place for the {' or '.join(sorted(left_out))}; .tif has")

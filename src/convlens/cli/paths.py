@@ -1,0 +1,48 @@
+"""Which file each result goes to. No output may be an input, or another output."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+
+def refuse_overwriting(inputs: Iterable[str | Path], outputs: Iterable[Path]) -> None:
+    """Compares files and not names, so links and letter case hide nothing. An input may be any KERNEL."""
+    sources = {_identity(os.path.expanduser(path)): path for path in inputs}
+    sources.pop(None, None)
+    for output in outputs:
+        if source := sources.get(_identity(output)):
+            raise ValueError(f"{output}: would overwrite the input {source}; choose another output with -o")
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def names_a_folder(output: str) -> bool:
+    return output.endswith(("/", os.sep)) or os.path.isdir(output) or not Path(output).suffix
+
+
+def outputs_in(folder: Path, inputs: Sequence[Path], suffix: str | None) -> dict[Path, Path]:
+    """For each input, a file of the same name in `folder`, with `suffix` if one is given."""
+    from convlens.images.formats import BY_SUFFIX
+
+    outputs: dict[Path, Path] = {}
+    claims: dict[str, Path] = {}
+    for source in dict.fromkeys(inputs):
+        if source.suffix.lower() in BY_SUFFIX:
+            output = folder / (source.stem + (suffix or source.suffix))
+        else:  # a name that says no format gets the one that holds anything
+            output = folder / (source.name + (suffix or ".tif"))
+        # Many disks ignore letter case, and how an accent is encoded.
+        rival = claims.setdefault(unicodedata.normalize("NFC", os.path.realpath(output)).casefold(), source)
+        if rival != source:
+            raise ValueError(f"{rival} and {source} would both be written to {output}; filter them apart")
+        outputs[source] = output
+    return outputs

@@ -1,0 +1,146 @@
+"""Picture in, picture out: what `convlens filter` does around `filter2d` for alpha, no-data and sign."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from convlens.geometry import Axis
+from convlens.images.nodata import fits, stored, with_nans
+from convlens.images.picture import Picture, Pixels, full_scale, rounded
+from convlens.kernels import NamedKernel
+from convlens.kernels.analysis import is_zero_sum, output_range
+from convlens.ops import filter2d
+from convlens.sliding import Sliding
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A kernel or gradient pair, and how to apply it.
+
+    Without a `dtype` or a `nodata`, each picture's own is used.
+    """
+
+    kernel: NamedKernel
+    sliding: Sliding = field(default_factory=Sliding)
+    dtype: np.dtype[Any] | None = None
+    nan: str = "propagate"
+    nodata: float | None = None
+
+    def __post_init__(self) -> None:
+        name, bank = self.kernel.name, self.kernel.bank
+        if len(bank) > 1 and not self.kernel.is_gradient_pair:
+            raise ValueError(
+                f"{name} is a bank of {len(bank)} kernels, and a picture holds the result of one; "
+                "`convlens maps` shows them all"
+            )
+        if self.nan == "interpolate" and not self._averages:
+            raise ValueError(f"--nan interpolate needs a kernel with no negative weight, and {name} is none")
+
+    def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:
+        """The filtered picture; with `numbers`, in floats that are not rounded, offset or scaled."""
+        planes = picture.planes
+        rows, columns = self.sliding.grid(planes.shape, self.kernel.bank.shape[1:], planes.shape[2])
+        dtype = self.dtype or (np.result_type(planes.dtype, np.float32) if numbers else planes.dtype)
+        nodata = picture.nodata if self.nodata is None else self.nodata
+        shows_sign = dtype.kind == "u" and not numbers and is_zero_sum(self.kernel.bank[0])
+        weighs = picture.alpha and self._averages and not self._is_opaque(planes[..., -1])
+        bits = None if self.dtype or numbers else picture.bits
+
+        may_be_missing = nodata is not None or planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
+        if weighs or shows_sign or may_be_missing or bits or len(self.kernel.bank) > 1:
+            result = np.empty((rows.out, columns.out, planes.shape[2]), dtype)
+            opacity = self._opacity(planes[..., -1], dtype) if weighs else None
+            for band in range(picture.bands):
+                values = self._band(with_nans(planes[..., band], nodata), opacity, dtype)
+                if shows_sign:
+                    self._make_viewable(values, bits or 8 * dtype.itemsize)
+                if bits:
+                    values.clip(0, 2**bits - 1, out=values)
+                result[..., band] = stored(values, dtype, nodata)
+        else:
+            opacity = None
+            result = self._slide(planes, self.kernel.bank[0], dtype)
+
+        if picture.alpha:
+            white = full_scale(planes.dtype)
+            share = opacity.after if opacity else self._centres(planes[..., -1], rows, columns) / white
+            result[..., -1] = rounded(np.nan_to_num(share) * (white if numbers else full_scale(dtype)), dtype)
+        return replace(
+            picture.on_grid(rows, columns),
+            pixels=result if picture.pixels.ndim == 3 else result[..., 0],
+            bits=bits,
+            nodata=nodata if nodata is not None and fits(nodata, dtype) else None,
+        )
+
+    @property
+    def _averages(self) -> bool:
+        return bool(self.kernel.weights.min() >= 0 and self.kernel.weights.any())
+
+    def _slide(self, image: Pixels, weights: Pixels, dtype: np.dtype[Any], **changes: Any) -> Pixels:
+        options = self.sliding.arguments | changes
+        result: Pixels = filter2d(image, weights, dtype=dtype, nan=self.nan, **options)  # type: ignore
+        return result
+
+    def _band(self, band: Pixels, opacity: _Opacity | None, dtype: np.dtype[Any]) -> Pixels:
+        """One channel, filtered, in floats."""
+        floats = np.result_type(band.dtype, dtype, np.float32)
+        first, *others = self.kernel.bank
+        values = self._slide(band, first, floats)
+        if others:
+            return np.hypot(values, self._slide(band, others[0], floats), out=values)
+        if opacity is None:
+            return values
+        cover = opacity.after
+        if band.dtype.kind == "f" and self.nan == "interpolate":
+            # A missing pixel is left out of the weights too.
+            known = np.where(np.isnan(band), np.nan, opacity.before)
+            cover = self._slide(known, first / first.sum(), floats, fill=opacity.outside)
+        seen = self._slide(band * opacity.before, first, floats, fill=self.sliding.fill * opacity.outside)
+        # Where nothing is visible, the plain result stays.
+        return np.divide(seen, cover, out=values, where=cover > 0)
+
+    def _make_viewable(self, values: Pixels, bits: int) -> None:
+        """Move and scale a zero-sum kernel's result into the range of an unsigned type."""
+        bank = self.kernel.bank
+        if len(bank) > 1:
+            values /= math.hypot(*(np.abs(output_range(weights, 1)).max() for weights in bank))
+        else:
+            values /= float(np.abs(bank).sum()) or 1
+            values += 2 ** (bits - 1)
+
+    def _is_opaque(self, alpha: Pixels) -> bool:
+        return self.sliding.border != "constant" and bool(alpha.min() >= full_scale(alpha.dtype))
+
+    def _opacity(self, alpha: Pixels, dtype: np.dtype[Any]) -> _Opacity:
+        floats, white = np.result_type(alpha.dtype, dtype, np.float32), full_scale(alpha.dtype)
+        before = alpha / floats.type(white)
+        outside = float(np.clip(self.sliding.fill / white, 0, 1))
+        weights = self.kernel.bank[0]
+        # A kernel's gain brightens the colours. It does not make them more opaque.
+        return _Opacity(before, self._slide(before, weights / weights.sum(), floats, fill=outside), outside)
+
+    def _centres(self, plane: Pixels, rows: Axis, columns: Axis) -> Pixels:
+        """The pixel at the centre of each output's window."""
+        down, across = (_centre_pixels(axis, self.sliding.border) for axis in (rows, columns))
+        centres: Pixels = plane[down][:, across].astype(np.result_type(plane.dtype, np.float32))
+        centres[down < 0] = centres[:, across < 0] = np.clip(self.sliding.fill, 0, full_scale(plane.dtype))
+        return centres
+
+
+def _centre_pixels(axis: Axis, border: Any) -> Pixels:
+    """The index of the pixel at each window's centre, or -1 where that lies in a constant border."""
+    cells: Pixels = np.pad(np.arange(1, axis.size + 1), (axis.before, axis.after), border) - 1
+    return cells[(axis.span - 1) // 2 :: axis.stride][: axis.out]
+
+
+@dataclass(frozen=True)
+class _Opacity:
+    """Alpha from 0 to 1: of the input, of the output, and of a constant border."""
+
+    before: Pixels
+    after: Pixels
+    outside: float

@@ -1,0 +1,104 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from convlens import __version__
+from convlens.images import imwrite
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+
+
+def modules_after(*arguments):
+    script = "import sys; from convlens.cli import main; assert main() == 0; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
+    )
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_version_and_help(shell):
+    assert shell.ok("--version") == f"convlens {__version__}\n"
+    assert shell.ok("") == shell.ok("--help") == shell.ok("-h")
+    assert "--nodata" in shell.ok("filter --help")
+
+
+def test_runs_as_a_module():
+    done = subprocess.run([sys.executable, "-m", "convlens", "nonsense"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "convlens: No such command 'nonsense'.\n")
+
+
+def test_help_loads_nothing_heavy():
+    assert not modules_after("--help") & {"numpy", "matplotlib", "llvmlite", "PIL", "rich"}
+
+
+def test_filtering_one_jpeg_loads_only_what_it_needs(shell):
+    imwrite("a.jpg", np.zeros((8, 8, 3), np.uint8))
+    assert not modules_after("filter", "a.jpg", "-k", "box", "-o", "b.jpg") & {
+        "matplotlib",
+        "rich",
+        "tifffile",
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("maps", "Missing argument"),
+        ("filter a.png -o b.png", "Missing option"),
+        ("maps a.png --strid 2", "--stride"),
+        ("maps a.png --page one", "--page"),
+        ("maps a.png --stride 0", "--stride must be"),
+        ("maps a.png --dilation 1,2,3", "--dilation must be"),
+        ("maps a.png --padding -1", "--padding must be"),
+        ("maps a.png --padding 1,2,3", "--padding must be"),
+        ("maps a.png --border mirror", "--border must be constant, edge, symmetric, reflect or wrap"),
+        ("maps a.png --border wrap --fill 1", "--fill has no effect"),
+        ("maps a.png -k gaussian:sigma=1e9", "over the limit"),
+        ("maps '[red]$a$\n.png'", r"[red]$a$\n.png: No such file"),
+        ("maps .", ".: Is a directory" if os.name == "posix" else "."),
+    ],
+)
+def test_a_mistake_is_one_line(shell, line, message):
+    assert message in shell.refused(line)
+    assert not os.listdir()
+
+
+@posix_only
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".webp", ".bmp", ".gif", ".pgm", ".npy"])
+def test_a_disk_that_fills_up_at_the_last_byte(shell, suffix):
+    import resource
+
+    imwrite("a.png", np.random.default_rng(0).integers(0, 256, (90, 90), np.uint8))
+    line, output = f"filter a.png -k sharpen -o b{suffix}", Path(f"b{suffix}")
+    shell.ok(line)
+    size = output.stat().st_size
+    output.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size - 1, limits[1]))
+    try:
+        message = shell.refused(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert message == f"convlens: {output}: cannot be written: File too large"
+    assert output.read_text() == "old"
+    assert len(os.listdir()) == 2
+
+
+@posix_only
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_leaves_nothing_behind(shell, stop):
+    imwrite("a.png", np.zeros((8, 8), np.uint8))
+    script = (
+        "import signal, sys, convlens.cli, convlens.filtering\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"convlens.filtering.filter2d = lambda *_, **__: signal.raise_signal({int(stop)})\n"
+        "sys.exit(convlens.cli.main())"
+    )
+    arguments = ["filter", "a.png", "-k", "box", "-o", "b.png"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, os.listdir()) == (128 + stop, "", ["a.png"])
