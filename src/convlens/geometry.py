@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -32,7 +33,7 @@ class Axis:
         if isinstance(padding, tuple):
             before, after = padding
         elif padding == "same":
-            total = max(0, (-(-size // stride) - 1) * stride + span - size)
+            total = max(0, (ceil_div(size, stride) - 1) * stride + span - size)
             before, after = total // 2, total - total // 2
         else:
             before = after = {"valid": 0, "full": span - 1}[padding]
@@ -51,6 +52,24 @@ class Axis:
     def reach(self, outputs: int) -> int:
         """Cells that a run of `outputs` neighbouring outputs covers."""
         return (outputs - 1) * self.stride + self.span
+
+    @property
+    def interior(self) -> range:
+        """The outputs whose window holds no padding."""
+        return range(
+            ceil_div(self.before, self.stride), (self.before + self.size - self.span) // self.stride + 1
+        )
+
+    @property
+    def phases(self) -> list[range]:
+        """The taps, grouped by the cells they visit: each group is a stride-1 kernel on every stride-th cell."""
+        period = self.stride // math.gcd(self.stride, self.dilation)
+        return [range(first, self.taps, period) for first in range(min(period, self.taps))]
+
+    @property
+    def spacing(self) -> int:
+        """The dilation of each such stride-1 kernel."""
+        return self.dilation // math.gcd(self.stride, self.dilation)
 
 
 @dataclass(frozen=True)
@@ -71,8 +90,20 @@ class Geometry:
         return self.rows.taps * self.columns.taps * self.channels
 
     @property
+    def padded(self) -> bool:
+        return any(axis.before or axis.after for axis in (self.rows, self.columns))
+
+    @property
     def outputs(self) -> int:
         return self.batch * self.rows.out * self.columns.out * self.groups * self.filters
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def round_up(count: int, size: int) -> int:
+    return ceil_div(count, size) * size
 
 
 def source_pixels(cells: NDArray[np.int64], size: int, border: str) -> NDArray[np.int64]:

@@ -1,0 +1,197 @@
+"""Cuts the result into blocks, one a task, and a block into its interior and its edges."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.cpu import jit, transfer
+from convlens.cpu.ir import Function, Module, Operand, Value
+from convlens.geometry import Axis, ceil_div, round_up
+from convlens.problem import Problem
+
+# A task is short enough for Ctrl-C, and for threads to finish together; small calls still get a few each.
+LONGEST_TASK = 1_500_000
+SHORTEST_TASK = 20_000
+FEWEST_TASKS = 24
+
+
+class Extent(NamedTuple):
+    """A size along each axis of the result."""
+
+    images: int
+    rows: int
+    columns: int
+    groups: int
+    filters: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> Extent:
+        geometry = problem.geometry
+        return cls(geometry.batch, geometry.rows.out, geometry.columns.out, geometry.groups, geometry.filters)
+
+    def blocks(self, block: Extent) -> int:
+        return math.prod(map(ceil_div, self, block))
+
+
+class Span(NamedTuple):
+    start: Value
+    size: Value
+
+
+class Block(NamedTuple):
+    images: Span
+    rows: Span
+    columns: Span
+    groups: Span
+    filters: Span
+
+
+def balanced(total: int, most: int, unit: int = 1) -> int:
+    """The size, in whole units, of the fewest equal blocks of about `most` that cover `total`."""
+    return round_up(ceil_div(total, ceil_div(total, max(most, unit))), unit)
+
+
+def shrunk(
+    total: Extent, wanted: Extent, least: Extent, order: list[str], too_large: Callable[[Extent], bool]
+) -> Extent:
+    """`wanted`, balanced, and halved along the axes in `order`, in turn, while it is `too_large`."""
+    block = Extent(*map(balanced, total, wanted, least))
+    for axis in map(Extent._fields.index, order):
+        while block[axis] > least[axis] and too_large(block):
+            half = balanced(total[axis], block[axis] // 2, least[axis])
+            block = Extent(*block[:axis], half, *block[axis + 1 :])
+    return block
+
+
+def too_long(total: Extent, block: Extent, cycles: float) -> bool:
+    return cycles / total.blocks(block) > min(LONGEST_TASK, max(SHORTEST_TASK, cycles / FEWEST_TASKS))
+
+
+def settings(problem: Problem, total: Extent, block: Extent) -> jit.Settings:
+    named = {}
+    for axis, size, part in zip(Extent._fields, total, block, strict=True):
+        named |= {f"all_{axis}": size, f"block_{axis}": part, f"blocks_{axis}": ceil_div(size, part)}
+    for side, layout in (("source", problem.source), ("target", problem.target)):
+        named |= {f"{side}_{axis}": getattr(layout, axis) for axis in ("image", "row", "column", "channel")}
+    for name, along in (("row", problem.geometry.rows), ("column", problem.geometry.columns)):
+        named |= {f"{name}_stride": along.stride, f"{name}_before": along.before}
+    return named | {"channels": problem.geometry.channels, "filters": problem.geometry.filters}
+
+
+def cuts(problem: Problem, least: Extent, in_place: bool) -> jit.Settings:
+    """Where the interior starts and stops. No part is thinner than `least`, unless the result is."""
+
+    def along(axis: Axis, thinnest: int) -> list[int]:
+        inner = axis.interior
+        start = inner.start and max(inner.start, thinnest)
+        stop = axis.out if inner.stop >= axis.out else min(inner.stop, axis.out - thinnest)
+        return [0, start, stop, axis.out] if stop - start >= thinnest else []
+
+    rows, columns = problem.geometry.rows, problem.geometry.columns
+    down, across = along(rows, least.rows), along(columns, least.columns)
+    if not (in_place and down and across):
+        down, across = [0, *[rows.out] * 3], [0, *[columns.out] * 3]
+    return {
+        "row_cuts": np.array(down, np.int64),
+        "column_cuts": np.array(across, np.int64),
+        "least_rows": least.rows,
+        "least_columns": least.columns,
+    }
+
+
+def all_interior(cuts: jit.Settings) -> bool:
+    tables = (np.asarray(cuts["row_cuts"]), np.asarray(cuts["column_cuts"]))
+    return all(table[1] == 0 and table[2] == table[3] for table in tables)
+
+
+def placed(sizes: dict[str, int], after: int) -> tuple[dict[str, int], int]:
+    """An offset in the scratch memory for each buffer, on a cache line, and the bytes that all take."""
+    offsets = {}
+    for name, size in sizes.items():
+        offsets[name] = round_up(after, 64)
+        after = offsets[name] + size
+    return offsets, after
+
+
+def task(module: Module, name: str = "task") -> Function:
+    """A function of `(source, target, weights, scratch, first, last)`, as the pool calls it."""
+    return module.function(name, 6)
+
+
+def each_block(fn: Function) -> Iterator[Block]:
+    for index in fn.range(*fn.arguments[4:]):
+        spans: list[Span] = []
+        for axis in reversed(Extent._fields):
+            blocks, size = fn.job[f"blocks_{axis}"], fn.job[f"block_{axis}"]
+            start = index % blocks * size
+            spans.insert(0, Span(start, size.min(fn.job[f"all_{axis}"] - start)))
+            index //= blocks
+        yield Block(*spans)
+
+
+def each_region(fn: Function, block: Block) -> Iterator[tuple[Block, Value]]:
+    """The block's parts on each side of the `cuts`, and whether the part can be read in place."""
+    for rows, middle_row in _each_part(fn, block.rows, fn.job.row_cuts, fn.job.least_rows):
+        for columns, middle in _each_part(fn, block.columns, fn.job.column_cuts, fn.job.least_columns):
+            yield block._replace(rows=rows, columns=columns), middle_row & middle
+
+
+def _each_part(fn: Function, span: Span, table: Value, least: Value) -> Iterator[tuple[Span, Value]]:
+    for part in fn.range(0, 3):
+        low, high = (table + 8 * part).load(), (table + 8 * part + 8).load()
+        start, stop = span.start.max(low), (span.start + span.size).min(high)
+        with fn.when(start < stop):
+            # A thin part grows into its neighbour, which writes the very same bits there.
+            start = start.min(stop - least).max(low)
+            yield Span(start, stop.max(start + least).min(high) - start), part.equals(1)
+
+
+def widened(filters: Span, least: Operand) -> Span:
+    """The last filters with some before them, if they are too few for a tile."""
+    stop = filters.start + filters.size
+    start = filters.start.min(stop - least).max(0)
+    return Span(start, stop - start)
+
+
+def source_of(fn: Function, block: Block) -> Value:
+    """The address of the first channel of the block's group, in its first image."""
+    job = fn.job
+    return (
+        fn.arguments[0]
+        + block.images.start * job.source_image
+        + block.groups.start * job.channels * job.source_channel
+    )
+
+
+def window_of(fn: Function, block: Block) -> Value:
+    """The address of an interior block's first pixel."""
+    job = fn.job
+    row = block.rows.start * job.row_stride - job.row_before
+    column = block.columns.start * job.column_stride - job.column_before
+    return source_of(fn, block) + row * job.source_row + column * job.source_column
+
+
+def target_of(fn: Function, block: Block) -> Value:
+    job = fn.job
+    channel = block.groups.start * job.filters + block.filters.start
+    pixel = block.rows.start * job.target_row + block.columns.start * job.target_column
+    return fn.arguments[1] + block.images.start * job.target_image + pixel + channel * job.target_channel
+
+
+def store(fn: Function, block: Block, results: Value, channels: Value) -> None:
+    """Hand a block of buffered results, `job.results_image` bytes an image, to the job's storer."""
+    for image in fn.range(0, block.images.size):
+        target = target_of(fn, block) + image * fn.job.target_image
+        held = results + image * fn.job.results_image
+        fn.result.value |= transfer.call(
+            fn.job.store, target, held, block.rows.size, block.columns.size, channels
+        )
+
+
+def pitch(size: int) -> int:
+    """At least `size` bytes, in an odd number of cache lines, so that rows spread over the cache's sets."""
+    return (ceil_div(size, 64) | 1) * 64

@@ -1,0 +1,160 @@
+"""Emits the copy of a box of values between a user's array, of any type and strides, and a thread's buffer.
+
+A box is rows of runs. A run is contiguous in the buffer: a row's pixels, or a pixel's channels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from convlens.cpu import convert, shuffles
+from convlens.cpu.ir import INT, Function, Module, Type, Value
+from convlens.problem import DType
+
+# Past this many values from one to the next, a run is not worth picking out of whole vectors.
+WIDEST_PICK = 8
+
+
+class Copy(NamedTuple):
+    """What a copy is specialised to. A box that its fast `path` does not fit goes value by value."""
+
+    dtype: DType
+    vector: Type
+    storing: bool
+    path: str
+    size: int = 0
+    reads: str = "pixels"
+
+    @classmethod
+    def suiting(
+        cls, dtype: DType, vector: Type, storing: bool, runs: int, length: int, run_step: int, value_step: int
+    ) -> Copy:
+        """The copy for a usual box, given the array's bytes from one run, and one value, to the next."""
+        item = dtype.itemsize
+        step, crooked = divmod(value_step, item)
+        if value_step == item:
+            return cls(dtype, vector, storing, "dense")
+        if not crooked and 1 < step <= WIDEST_PICK:
+            if not storing:
+                return cls(dtype, vector, storing, "pick", step)
+            if run_step == item and runs == step:
+                return cls(dtype, vector, storing, "weave", step)
+        side = min(runs, length, vector.lanes)
+        if run_step == item and side >= min(4, vector.lanes):
+            return cls(dtype, vector, storing, "transpose", 1 << (side.bit_length() - 1))
+        if value_step == -item:
+            return cls(dtype, vector, storing, "mirror")
+        return cls(dtype, vector, storing, "spread" if storing else "single")
+
+
+def emit(module: Module, spec: Copy) -> Function:
+    """`copy(array, buffer, rows, runs, length, row_step, run_step, value_step)`, with the array's steps.
+
+    It returns nonzero if it had to store NaN in an integer.
+    """
+    fn = module.function("copy", 8)
+    array, buffer, rows, runs, length, row_step, run_step, value_step = fn.arguments
+    buffer_row, buffer_run = fn.job.buffer_row, fn.job.buffer_run
+    item, cell, lanes = spec.dtype.itemsize, spec.vector.scalar.size, spec.vector.lanes
+    joined = run_step.equals(length * value_step) & buffer_run.equals(length * cell)
+    runs, length = joined.select(1, runs), joined.select(runs * length, length)
+
+    def each_row() -> Iterator[tuple[Value, Value]]:
+        for row in fn.range(0, rows):
+            yield array + row * row_step, buffer + row * buffer_row
+
+    def each_run() -> Iterator[tuple[Value, Value]]:
+        for stored, held in each_row():
+            for run in fn.range(0, runs):
+                yield stored + run * run_step, held + run * buffer_run
+
+    def read(stored: Value, width: int) -> Value:
+        return stored.load(convert.stored_type(spec.dtype, width))
+
+    def decode(bits: Value) -> Value:
+        return convert.interpret(convert.decode(bits, spec.dtype, spec.vector), spec.reads)
+
+    def encode(number: Value) -> Value:
+        if spec.dtype.kind != "f":
+            missing = number.differs(number)
+            fn.result.value |= missing.cast("bitcast", Type(False, max(1, number.type.lanes))).cast(
+                "zext", INT
+            )
+        return convert.encode(number, spec.dtype)
+
+    def move(stored: Value, held: Value, width: int, order: range | None = None) -> None:
+        values = held.load(spec.vector.times(width)) if spec.storing else decode(read(stored, width))
+        values = values.shuffle(order) if order else values
+        stored.store(encode(values)) if spec.storing else held.store(values)
+
+    def when(fits: Value) -> Iterator[None]:
+        with fn.when(fits):
+            yield
+            fn.finish()
+
+    if spec.path == "dense":
+        for width in sorted({lanes, min(4, lanes)}, reverse=True):
+            for _ in when(value_step.equals(item) & (length >= width)):
+                for stored, held in each_run():
+                    for at in fn.tiles(length, width):
+                        move(stored + at * item, held + at * cell, width)
+    elif spec.path == "mirror":
+        for _ in when(value_step.equals(-item) & (length >= lanes)):
+            for stored, held in each_run():
+                for at in fn.tiles(length, lanes):
+                    move(stored - (at + (lanes - 1)) * item, held + at * cell, lanes, range(lanes)[::-1])
+    elif spec.path == "pick":
+        for _ in when(value_step.equals(spec.size * item) & (length > lanes)):
+            last = length - 1  # on its own, because whole vectors would read past it
+            for stored, held in each_run():
+                for at in fn.tiles(last, lanes):
+                    wide = read(stored + at * (spec.size * item), spec.size * lanes)
+                    (held + at * cell).store(decode(wide.shuffle(range(0, spec.size * lanes, spec.size))))
+                move(stored + last * value_step, held + last * cell, 0)
+    elif spec.path == "weave":
+        fits = value_step.equals(spec.size * item) & run_step.equals(item) & runs.equals(spec.size)
+        for _ in when(fits & (length >= lanes)):
+            for stored, held in each_row():
+                for at in fn.tiles(length, lanes):
+                    planes = [
+                        (held + buffer_run * run + at * cell).load(spec.vector) for run in range(spec.size)
+                    ]
+                    (stored + at * (spec.size * item)).store(
+                        shuffles.weave([encode(each) for each in planes])
+                    )
+    elif spec.path == "transpose":
+        side = spec.size
+        for _ in when(run_step.equals(item) & (runs >= side) & (length >= side)):
+            for stored, held in each_row():
+                for run in fn.tiles(runs, side):
+                    for at in fn.tiles(length, side):
+                        across = _stepping(stored + run * item + at * value_step, value_step, side)
+                        along = _stepping(held + run * buffer_run + at * cell, buffer_run, side)
+                        if spec.storing:
+                            square = [each.load(spec.vector.times(side)) for each in along]
+                            for each, values in zip(across, shuffles.transpose(square), strict=True):
+                                each.store(encode(values))
+                        else:
+                            square = [decode(read(each, side)) for each in across]
+                            for each, values in zip(along, shuffles.transpose(square), strict=True):
+                                each.store(values)
+    elif spec.path == "spread":
+        width = min(8, lanes)
+        for _ in when(length >= width):
+            for stored, held in each_run():
+                for at in fn.tiles(length, width):
+                    bits = encode((held + at * cell).load(spec.vector.times(width)))
+                    for lane, each in enumerate(_stepping(stored + at * value_step, value_step, width)):
+                        each.store(bits.lane(lane))
+
+    for stored, held in each_run():
+        for at in fn.range(0, length):
+            move(stored + at * value_step, held + at * cell, 0)
+    return fn
+
+
+def _stepping(address: Value, step: Value, count: int) -> Iterator[Value]:
+    for _ in range(count):
+        yield address
+        address += step

@@ -1,0 +1,232 @@
+"""Emits the FFT method's task: one block of outputs, as two tiles side by side, for a set of filters.
+
+An FFT's rounding error follows the largest pixel of its tile. A tile whose windows differ too much in size
+is therefore done in levels: each leaves out the pixels above its ceiling, and supplies only the outputs
+whose window's largest pixel is near that ceiling. Windows with NaN or infinity, or only zeros, need none.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from convlens.cpu import blocks, butterflies, transfer
+from convlens.cpu.ir import Function, Module, Type, Value
+from convlens.cpu.magnitudes import Magnitudes
+from convlens.cpu.planes import Planes
+
+# Between these powers of two, a tile needs no scaling against overflow or underflow.
+MODERATE = 60
+
+
+class Spec(NamedTuple):
+    vector: Type
+    stages: tuple[butterflies.Stage, ...]
+
+
+class Piece(NamedTuple):
+    """A part of the kernel that is transformed on its own, as a row of the job's table."""
+
+    row: Value
+    rows: Value
+    column: Value
+    columns: Value
+    channel: Value
+    channels: Value
+
+
+def _each_vector(fn: Function, vector: Type, rows: Value, at: Value) -> Iterator[tuple[Value, int, Value]]:
+    """Down a column of vectors: the offset in a plane, which tile it is, and the offset among the keys."""
+    row, width = fn.job.row, fn.job.width * vector.scalar.size
+    for y in fn.range(0, rows):
+        for part in (0, 1):
+            yield y * row + at + width * part, part, y * width + at
+
+
+def _emit_clear(module: Module, vector: Type) -> Function:
+    """`(plane, rows, columns)` zeroes all but that corner of both tiles, and up to a vector inside it."""
+    fn = module.function("clear", 3)
+    plane, rows, columns = fn.arguments
+    cell, row = vector.scalar.size, fn.job.row
+    width, inner = fn.job.width * cell, columns // vector.lanes * vector.size
+    for y in fn.range(0, fn.job.height):
+        for at in fn.range((y < rows).select(inner, 0), width, vector.size):
+            for part in (0, 1):
+                (plane + y * row + at + width * part).store(fn.value(0, vector))
+    return fn
+
+
+def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function) -> None:
+    """The task that turns kernels, each (`job.piece_rows`, `job.piece_columns`), into spectra."""
+    fn = blocks.task(module, "spectra")
+    job, cell, (kernels, spectra, _, plane, first, last) = fn.job, vector.scalar.size, fn.arguments
+    for index in fn.range(first, last):
+        fn.call(clear, plane, 0, 0)
+        for y in fn.range(0, job.piece_rows):
+            weights = kernels + (index * job.piece_rows + y) * job.piece_columns * cell
+            line, step = plane + y * job.row_spacing * job.row, job.column_spacing * cell
+            for x in fn.range(0, job.piece_columns):
+                (line + x * step).store((weights + x * cell).load(vector.scalar))
+        for at in planes.each_column(fn, (job.piece_columns - 1) * job.column_spacing + 1):
+            planes.transform_column(fn, plane + at)
+        for rows, offset in planes.each_band(fn, plane):
+            planes.to_band(fn, rows, spectra + index * job.spectrum + offset)
+
+
+def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
+    """Filters the loaded planes. With a `ceiling` it adds one level to the results; without, it stores."""
+    fn = module.function("level", 10)
+    scratch, spectra, finish, channels, rows, columns, floor, ceiling, left, right = fn.arguments
+    job, cell = fn.job, vector.scalar.size
+    band, inputs, keys, results = (scratch + job[name] for name in ("band", "inputs", "keys", "results"))
+    levelled, (shrink, restore) = ceiling > 0, sizes.scales(ceiling)
+    # One channel and one filter need no stored spectrum: each band goes there and back while in cache.
+    fused = (channels * job.all_filters).equals(1)
+
+    for channel in fn.range(0, channels):
+        plane = scratch + channel * job.plane
+        for at in planes.each_column(fn, job.width):
+            with fn.when(levelled):
+                for offset, _, _ in _each_vector(fn, vector, job.height, at):
+                    pixels = plane + offset
+                    pixels.store(sizes.at_most(pixels, ceiling).select(pixels.load(vector), 0) * shrink)
+            planes.transform_column(fn, plane + at)
+        with fn.when(~fused):
+            for lines, offset in planes.each_band(fn, plane):
+                planes.to_band(fn, lines, inputs + channel * job.spectrum + offset)
+
+    for filter in fn.range(0, job.all_filters):
+        for lines, offset in planes.each_band(fn, scratch):
+            with fn.when(fused):
+                planes.to_band(fn, lines, band)
+            kernel = spectra + filter * job.piece_channels * job.spectrum + offset
+            planes.correlate(fn, band, fused.select(band, inputs + offset), kernel, add=False)
+            for step in fn.range(job.spectrum, channels * job.spectrum, job.spectrum):
+                planes.correlate(fn, band, inputs + offset + step, kernel + step, add=True)
+            planes.from_band(fn, band, lines)
+
+        scale, bias = ((finish + (2 * filter + n) * cell).broadcast(vector) for n in (0, 1))
+        for at in planes.each_column(fn, columns):
+            planes.transform_column(fn, scratch + at, backward=True)
+            with fn.when(~levelled):
+                for offset, _, _ in _each_vector(fn, vector, rows, at):
+                    (scratch + offset).store((scratch + offset).load(vector).times_plus(scale, bias))
+            with fn.when(levelled):
+                kept, factor = results + filter * job.plane, scale * restore
+                for offset, part, key in _each_vector(fn, vector, rows, at):
+                    supplied = sizes.between(keys + key, part, floor, ceiling)
+                    values = supplied.select((scratch + offset).load(vector) * factor, 0)
+                    (kept + offset).store((kept + offset).load(vector) + values)
+        with fn.when(~levelled):
+            _store(fn, planes, scratch, filter, rows, columns, (left, right))
+    return fn
+
+
+def _store(
+    fn: Function,
+    planes: Planes,
+    plane: Value,
+    filter: Value,
+    rows: Value,
+    columns: Value,
+    targets: tuple[Value, Value],
+) -> None:
+    for target, tile in zip(targets, (plane, plane + planes.imag(fn)), strict=True):
+        fn.result.value |= transfer.call(
+            fn.job.store, target + filter * fn.job.target_channel, tile, rows, columns, 1
+        )
+
+
+def emit(spec: Spec) -> Module:
+    module, vector, cell = Module(), spec.vector, spec.vector.scalar.size
+    planes, sizes, clear = (
+        Planes(module, vector, spec.stages),
+        Magnitudes(module, vector),
+        _emit_clear(module, vector),
+    )
+    _emit_spectra(module, vector, planes, clear)
+    level = _emit_level(module, vector, planes, sizes)
+
+    fn = blocks.task(module)
+    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
+    keys, results, finish, keys_row = (
+        scratch + job.keys,
+        scratch + job.results,
+        weights + job.finish,
+        job.width * cell,
+    )
+    for block in blocks.each_block(fn):
+        rows, columns = block.rows.size, (block.columns.size + 1) >> 1
+        second = block.columns.size - columns  # the tiles share a column if the block's width is odd
+        targets = (blocks.target_of(fn, block), blocks.target_of(fn, block) + second * job.target_column)
+        stored = fn.variable(0)
+        for number in fn.range(0, job.piece_count):
+            piece = Piece(*((job.pieces + 48 * number + 8 * n).load() for n in range(6)))
+            height = rows + (piece.rows - 1) * job.row_spacing
+            width = columns + (piece.columns - 1) * job.column_spacing
+            spectra = weights + number * job.all_filters * job.piece_channels * job.spectrum
+
+            def load() -> None:
+                for channel in fn.range(0, piece.channels):
+                    fn.call(clear, scratch + channel * job.plane, height, width)
+                image = blocks.source_of(fn, block) + piece.channel * job.source_channel
+                row = block.rows.start * job.row_stride + piece.row
+                for part in (0, 1):
+                    column = (block.columns.start + second * part) * job.column_stride + piece.column
+                    tile = scratch + planes.imag(fn) * part
+                    transfer.call(job.load, image, tile, row, height, column, width, piece.channels)
+
+            def measure(together: Value) -> tuple[Value, Value]:
+                """The top key, and how many rows of keys there are, each key the largest across its window."""
+                top = fn.call(sizes.measure, scratch, piece.channels, height, together, keys)
+                count = (height + together - 1) // together
+                fn.call(sizes.slide, keys, count * keys_row, piece.columns, job.column_spacing * cell)
+                return top, count
+
+            def filter(floor: Value | int, ceiling: Value | int) -> None:
+                operands = (scratch, spectra, finish, piece.channels, rows, columns, floor, ceiling, *targets)
+                fn.result.value |= fn.call(level, *operands)
+
+            load()
+            with fn.when(job.piece_count.equals(1)):
+                # Every window holds one whole band of half its height, so such bands bound it from below.
+                top, count = measure(job.row_spacing.equals(1).select((piece.rows + 1) >> 1, 1))
+                low = fn.call(sizes.lowest, keys, count, columns, sizes.infinite)
+                even = low >= (top - sizes.reach).max(sizes.key_of_power(-MODERATE))
+                with fn.when(top.equals(0) | (even & (top < sizes.key_of_power(MODERATE)))):
+                    filter(0, 0)
+                    stored.value = 1
+
+            with fn.when(stored.value.equals(0)):
+                measure(fn.value(1))
+                fn.call(sizes.slide, keys, height * keys_row, piece.rows, job.row_spacing * keys_row)
+                spoiled = (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave))
+                for each in fn.range(0, job.all_filters):
+                    kept, bias = (
+                        results + each * job.plane,
+                        (finish + (2 * each + 1) * cell).broadcast(vector),
+                    )
+                    fresh = number.equals(0)
+                    for at in planes.each_column(fn, columns):
+                        for offset, part, key in _each_vector(fn, vector, rows, at):
+                            start = fresh.select(bias, (kept + offset).load(vector))
+                            (kept + offset).store(
+                                sizes.between(keys + key, part, *spoiled).select(math.nan, start)
+                            )
+
+                ceiling = fn.variable(fn.call(sizes.highest, keys, rows, columns, sizes.infinite))
+                with fn.repeat_while(lambda: ceiling.value > 0):
+                    # Keys of subnormal numbers are not logarithms, so those get a level of their own.
+                    floor = (ceiling.value - sizes.reach).max(
+                        (ceiling.value > sizes.octave).select(sizes.octave, 1)
+                    )
+                    filter(floor, ceiling.value)
+                    ceiling.value = fn.call(sizes.highest, keys, rows, columns, floor)
+                    with fn.when(ceiling.value > 0):
+                        load()
+
+        with fn.when(stored.value.equals(0)):
+            for each in fn.range(0, job.all_filters):
+                _store(fn, planes, results + each * job.plane, each, rows, columns, targets)
+    return module

@@ -1,0 +1,195 @@
+"""The layer method: the direct sum for many channels or filters, with packed weights."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.cpu import blocks, jit, multiply, panels, pool, staging, summation, transfer
+from convlens.cpu.blocks import Extent
+from convlens.cpu.ir import Function, Module, Value
+from convlens.geometry import ceil_div, round_up
+from convlens.plan import Plan, tiles
+from convlens.problem import SCRATCH_BYTES, Array, Problem
+
+CACHED_BYTES = 512 << 10
+MOST_PIXELS = 512
+# Fewer pixels than this do not repay fetching the weights.
+FEWEST_PIXELS = 96
+# Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
+RESIDENT_WEIGHTS = 24 << 10
+
+
+def _list_pixels(fn: Function, table: Value, region: blocks.Block, steps: list[tuple[Value, Value]]) -> Value:
+    """Fill `table` for `multiply`, from the (window, result) steps of an image, a row and a column."""
+    entry = fn.variable(table)
+    for image in fn.range(0, region.images.size):
+        for row in fn.range(0, region.rows.size):
+            starts = [image * steps[0][side] + row * steps[1][side] for side in (0, 1)]
+            for column in fn.range(0, region.columns.size):
+                for side in (0, 1):
+                    (entry.value + 8 * side).store(starts[side] + column * steps[2][side])
+                entry.value += 16
+    return (entry.value - table) >> 4
+
+
+def emit(spec: multiply.Multiply) -> Module:
+    module = Module()
+    loop = multiply.emit(module, spec)
+    panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list)
+    width, cell = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
+    group_channels, group_filters = spec.packed or (0, 1)
+
+    fn = blocks.task(module)
+    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
+    table, results, totals = scratch + job.table, scratch + job.results, scratch + job.totals
+    for block in blocks.each_block(fn):
+        for region, inside in blocks.each_region(fn, block):
+            region = region._replace(filters=blocks.widened(block.filters, width))
+            with fn.when(~inside):
+                staging.load(fn, region, scratch)
+            buffered = job.store.differs(0)
+            reads = [inside.select(job.source_image, job.stage_image)] + [
+                inside.select(
+                    job[f"source_{axis}"] * job[f"{axis}_stride"], job[f"stage_{axis}"] * job[f"{axis}_pace"]
+                )
+                for axis in ("row", "column")
+            ]
+            writes = [
+                buffered.select(job[f"results_{n}"], job[f"target_{n}"]) for n in ("image", "row", "column")
+            ]
+            count = _list_pixels(fn, table, region, list(zip(reads, writes, strict=True)))
+            last = (table + 16 * count - 16).load(spec.vector.integers(64).times(2))
+            for spare in fn.range(count, count + spec.tile.rows):  # a part tile repeats its last pixel
+                (table + 16 * spare).store(last)
+
+            source = inside.select(blocks.window_of(fn, region), scratch)
+            target = buffered.select(results, blocks.target_of(fn, region))
+            offsets = inside.select(job.direct_offsets, job.staged_offsets)
+            first_panel = region.groups.start * job.panels + block.filters.start // width
+            bias = weights + job.bias + (region.groups.start * job.unit_filters + region.filters.start) * cell
+            for first in fn.range(0, count, job.burst):
+                panel = fn.variable(weights + first_panel * job.panel_bytes)
+                for filter in fn.tiles(region.filters.size.max(width), width):
+                    channels = source + filter // group_filters * (group_channels * cell)
+                    burst = (table + 16 * first, job.burst.min(count - first))
+                    own = (panel.value, bias + filter * cell)
+                    fn.call(loop, *burst, channels, target + filter * cell, offsets, *own, totals)
+                    panel.value += job.panel_bytes
+            with fn.when(buffered):
+                blocks.store(fn, region, results, region.filters.size)
+    return module
+
+
+class Layer:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
+        self._problem, self._width = problem, tile.vectors * problem.lanes
+        self._packed = tiles.packed_groups(problem)
+        total = Extent.of(problem)
+        self._channels, terms, block_terms = geometry.channels, geometry.terms, summation.BLOCK_TERMS
+        if self._packed:
+            total = total._replace(groups=1, filters=geometry.groups * geometry.filters)
+            self._channels *= geometry.groups
+            terms, block_terms = terms // geometry.channels, block_terms // geometry.channels
+        self.spec = multiply.Multiply.summing(
+            transfer.vector_type(problem), tile, ceil_div(terms, block_terms), problem.biased, self._packed
+        )
+        whole = total.filters >= self._width
+        self._reads_in_place = problem.pixels_readable(self._packed is not None) and (
+            whole or not self._packed
+        )
+        self._writes_in_place = whole and problem.pixels_writable
+        block = self._block(total, plan)
+        self._lay_out(block)
+
+        resident = geometry.terms * block.filters * cell <= RESIDENT_WEIGHTS or self._packed
+        # Reading the interior in place cuts a block into thin parts, which pays only if copying would show.
+        in_place = self._reads_in_place and (bool(resident) or not geometry.padded)
+        cuts = blocks.cuts(problem, Extent(1, 1, 1, 1, 1), in_place)
+        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, 1)
+        stored = min(total.filters, block.filters)
+        bound = jit.compiled(emit, self.spec, problem.machine).bind(
+            {
+                **blocks.settings(problem, total, block),
+                **cuts,
+                **self._stage.settings(problem, needed=not blocks.all_interior(cuts)),
+                **self._offsets(),
+                **packing.settings,
+                **self._places,
+                "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
+                "results_image": block.rows * self._results.row,
+                "results_row": self._results.row,
+                "results_column": self._results.column,
+                "terms": terms,
+                "block_terms": ceil_div(terms, ceil_div(terms, block_terms)),
+                "burst": 2 * tile.rows if resident and packing.count > 1 else 1 << 30,
+            }
+        )
+        self._pack = packing.packer(bound)
+        self._tasks = pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch)
+
+    def load(self, weights: Array, bias: Array | None) -> pool.Run:
+        return self._tasks.using(self._pack(weights, bias))
+
+    def _block(self, total: Extent, plan: Plan) -> Extent:
+        columns = min(total.columns, MOST_PIXELS)
+        rows = min(total.rows, MOST_PIXELS // columns)
+        wanted = Extent(MOST_PIXELS // (rows * columns), rows, columns, 1, total.filters)
+        least = Extent(1, 1, 1, 1, round_up(total.filters, self._width) if self._packed else self._width)
+
+        def too_large(block: Extent) -> bool:
+            self._lay_out(block)
+            pixels = block.images * block.rows * block.columns
+            slow = self._scratch > CACHED_BYTES or blocks.too_long(total, block, plan.cycles)
+            return self._scratch > SCRATCH_BYTES or (slow and pixels >= 2 * FEWEST_PIXELS)
+
+        block = blocks.shrunk(total, wanted, least, ["images", "rows", "columns", "filters"], too_large)
+        return blocks.shrunk(
+            total, block, least, ["filters"], lambda it: blocks.too_long(total, it, plan.cycles)
+        )
+
+    def _lay_out(self, block: Extent) -> None:
+        geometry, cell = self._problem.geometry, self._problem.compute.itemsize
+        rows = staging.Strips.along(geometry.rows, block.rows, geometry.rows.stride > geometry.rows.taps)
+        columns = staging.Strips.along(
+            geometry.columns, block.columns, geometry.columns.stride > geometry.columns.taps
+        )
+        pixel = (
+            max(self._channels, self._width * geometry.channels // geometry.filters if self._packed else 0)
+            * cell
+        )
+        pixel = blocks.pitch(pixel) if pixel % 1024 == 0 else pixel
+        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True)
+        self._stage = staging.Stage(rows, columns, buffer, self._channels)
+        result = (
+            blocks.pitch(block.filters * cell) if block.filters * cell % 1024 == 0 else block.filters * cell
+        )
+        self._results = transfer.Buffer(block.columns * result, result, cell, True)
+        pixels = block.images * block.rows * block.columns + self.spec.tile.rows
+        sizes = {
+            "table": 16 * pixels,
+            "totals": self.spec.totals_bytes * pixels,
+            "results": 0 if self._writes_in_place else result * pixels,
+        }
+        self._places, self._scratch = blocks.placed(sizes, after=block.images * self._stage.image_bytes)
+
+    def _offsets(self) -> jit.Settings:
+        geometry, source, stage = self._problem.geometry, self._problem.source, self._stage
+        channels = np.arange(1 if self._packed else geometry.channels)
+
+        def table(down: NDArray[np.int64], across: NDArray[np.int64], channel: int) -> NDArray[np.int64]:
+            return (down[:, None, None] + across[:, None] + channels * channel).astype(np.int64)
+
+        return {
+            "direct_offsets": table(
+                np.arange(geometry.rows.taps) * geometry.rows.dilation * source.row,
+                np.arange(geometry.columns.taps) * geometry.columns.dilation * source.column,
+                source.channel,
+            ),
+            "staged_offsets": table(
+                stage.rows.positions * stage.buffer.row,
+                stage.columns.positions * stage.buffer.column,
+                stage.buffer.channel,
+            ),
+        }

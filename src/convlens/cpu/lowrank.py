@@ -1,0 +1,85 @@
+"""The low-rank method: a pass down and a pass across for each term, fused through a buffer of a few rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convlens.cpu import jit, pool, sweep, transfer
+from convlens.cpu.ir import Function, Module, Value
+from convlens.cpu.rows import RowBlocks, emit_task
+from convlens.geometry import ceil_div
+from convlens.plan import Plan, factors, tiles
+from convlens.problem import Array, Problem
+
+
+def emit(specs: tuple[sweep.Sweep, sweep.Sweep]) -> Module:
+    module = Module()
+    down, across = sweep.emit(module, "down", specs[0]), sweep.emit(module, "across", specs[1])
+    height = specs[0].tile.rows
+
+    def convolve(fn: Function, first_filter: Value, operands: list[Value]) -> None:
+        source, row_step, offsets, weights, target, target_row, target_filter, rows, cells, filters = operands
+        job = fn.job
+        between, line = fn.arguments[3] + job.extra, job.line
+        for y in fn.tiles(rows, height):
+            for filter in fn.range(0, filters):
+                own = weights + (first_filter + filter) * job.filter_weights
+                pixels, results = source + y * row_step, target + y * target_row + filter * target_filter
+                wide = cells + job.halo
+                fn.call(
+                    down, pixels, row_step, offsets, own, between, line, line * height, height, wide, job.rank
+                )
+                own += job.down_weights
+                fn.call(
+                    across, between, line, job.across_offsets, own, results, target_row, 0, height, cells, 1
+                )
+
+    emit_task(module, convolve)
+    return module
+
+
+class LowRank:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        geometry, rank, cell = problem.geometry, plan.rank, problem.compute.itemsize
+        self._down, self._across = down, across = plan.tiles
+        self._compute = problem.compute
+        row_runs = tiles.row_runs(geometry.rows)
+        column_runs, apart = tiles.column_runs(problem)
+        rows = np.arange(geometry.rows.taps * geometry.channels).reshape(geometry.rows.taps, -1)
+        columns = np.arange(geometry.columns.taps * rank).reshape(-1, rank)
+        self._row_order = np.concatenate([rows[list(run)].T.ravel() for run in row_runs])
+        self._column_order = np.concatenate([columns[list(run)].T.ravel() for run in column_runs])
+        vector, block = transfer.vector_type(problem), factors.BLOCK_TERMS
+        self.spec = (
+            sweep.Sweep(vector, down, sweep.count_runs(row_runs, geometry.channels), 0, False, block),
+            sweep.Sweep(vector, across, sweep.count_runs(column_runs, rank), apart, problem.biased, block),
+        )
+
+        least = tiles.Tile(1, down.rows, max(down.vectors, across.vectors))
+        layout = RowBlocks(problem, plan, least, extra_rows=rank * down.rows)
+        staged = layout.stage.columns
+        firsts = staged.positions[[run.start for run in column_runs]] * layout.stage.buffer.column
+        down_weights = rows.size * down.filters * ceil_div(rank, down.filters) * cell
+        filter_weights = down_weights + (columns.size + problem.biased) * cell
+        bound = jit.compiled(emit, self.spec, problem.machine).bind(
+            {
+                **layout.settings(),
+                **layout.offsets(row_runs, 1),
+                "across_offsets": firsts[:, None] + np.arange(rank) * (layout.line * down.rows),
+                "line": layout.line,
+                "halo": (staged.length - layout.block.columns) * problem.interleaved,
+                "rank": rank,
+                "down_weights": down_weights,
+                "filter_weights": filter_weights,
+                "group_weights": 0 if problem.shared else filter_weights * geometry.filters,
+            }
+        )
+        self._tasks = pool.Tasks(
+            bound, "task", layout.total.blocks(layout.block), plan.cycles, layout.scratch
+        )
+
+    def load(self, split: factors.Factors, bias: Array | None) -> pool.Run:
+        down = split.down.take(self._row_order, axis=1)
+        across = split.across.reshape(len(down), -1, 1).take(self._column_order, axis=1)
+        packed = [sweep.pack(down, None, self._down), sweep.pack(across, bias, self._across)]
+        return self._tasks.using(np.concatenate(packed, axis=1, dtype=self._compute))

@@ -1,0 +1,135 @@
+"""What the direct and low-rank methods share: blocks of whole rows, read and written in place where possible."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.cpu import blocks, jit, staging, transfer
+from convlens.cpu.blocks import Extent
+from convlens.cpu.ir import Function, Module, Value
+from convlens.geometry import ceil_div
+from convlens.plan import Plan, tiles
+from convlens.problem import SCRATCH_BYTES, Problem
+
+# The rows that a tile reads, and a block's buffers, should stay in a core's second-level cache.
+CACHED_BYTES = 256 << 10
+WIDEST_BLOCK = 16 << 10
+MOST_FILTERS = 64
+
+
+class RowBlocks:
+    """The blocks and buffers of one problem. `extra_rows` more rows of the window's width are kept free."""
+
+    def __init__(self, problem: Problem, plan: Plan, least: tiles.Tile, extra_rows: int = 0) -> None:
+        geometry, self.problem = problem.geometry, problem
+        self._woven, self._cell = problem.interleaved, problem.compute.itemsize
+        self.total = Extent.of(problem)._replace(groups=geometry.groups // self._woven)
+        tile_width = ceil_div(least.vectors * problem.lanes, self._woven)
+        self._least = Extent(1, least.rows, tile_width, 1, least.filters)
+        self._extra_rows = extra_rows
+        roomy = self.total.rows >= least.rows and self.total.columns >= tile_width
+        self._reads_in_place = problem.rows_readable
+        self._writes_in_place = roomy and problem.rows_writable
+
+        pixel = self._woven * self._cell
+        window_rows = (geometry.rows.taps + least.rows) * geometry.channels
+        width = max(min(WIDEST_BLOCK, CACHED_BYTES // window_rows) // pixel, 2 * geometry.columns.taps)
+        wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, 1, MOST_FILTERS)
+
+        def too_large(block: Extent) -> bool:
+            self._lay_out(block)
+            spills = block.rows > 2 * geometry.rows.taps and self._busy_bytes > CACHED_BYTES
+            return spills or self.scratch > SCRATCH_BYTES or blocks.too_long(self.total, block, plan.cycles)
+
+        self._lay_out(
+            blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large)
+        )
+
+    def _lay_out(self, block: Extent) -> None:
+        geometry, woven, cell = self.problem.geometry, self._woven, self._cell
+        rows = staging.Strips.along(geometry.rows, block.rows, by_phase=True)
+        columns = staging.Strips.along(geometry.columns, block.columns, by_phase=True)
+        self.block, self.line = block, blocks.pitch(columns.length * woven * cell)
+        buffer = transfer.Buffer(
+            blocks.pitch(self.line * geometry.channels),
+            woven * cell,
+            cell if woven > 1 else self.line,
+            woven > 1,
+        )
+        self.stage = staging.Stage(rows, columns, buffer, woven * geometry.channels)
+        row = blocks.pitch(block.columns * woven * cell)
+        self._plane = blocks.pitch(block.rows * row)
+        self._results = transfer.Buffer(row, woven * cell, cell if woven > 1 else self._plane, woven > 1)
+        self._results_bytes = 0 if self._writes_in_place else block.filters * self._plane
+        self._busy_bytes = self._results_bytes + (0 if self._reads_in_place else self.stage.image_bytes)
+        self.scratch = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.line
+
+    def offsets(self, runs: list[range], columns: int) -> jit.Settings:
+        """The offset of each run of rows, channel and one of the first `columns` taps, in both sources."""
+        geometry, source, stage = self.problem.geometry, self.problem.source, self.stage
+        firsts, channels = np.array([run.start for run in runs]), np.arange(geometry.channels)
+
+        def table(down: NDArray[np.int64], channel: int, across: NDArray[np.int64]) -> NDArray[np.int64]:
+            return (down[:, None, None] + channels[:, None] * channel + across[:columns]).astype(np.int64)
+
+        return {
+            "direct_offsets": table(
+                firsts * geometry.rows.dilation * source.row,
+                source.channel,
+                np.arange(columns) * geometry.columns.dilation * source.column,
+            ),
+            "staged_offsets": table(
+                stage.rows.positions[firsts] * stage.buffer.row,
+                self.line,
+                stage.columns.positions * stage.buffer.column,
+            ),
+        }
+
+    def settings(self) -> jit.Settings:
+        problem = self.problem
+        in_place = self._reads_in_place and len(self.stage.columns.table) == 1
+        cuts = blocks.cuts(problem, self._least, in_place)
+        stored = self.problem.interleaved * min(self.total.filters, self.block.filters)
+        return {
+            **blocks.settings(problem, self.total, self.block),
+            **cuts,
+            **self.stage.settings(problem, needed=not blocks.all_interior(cuts)),
+            "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
+            "woven": self._woven,
+            "least_filters": self._least.filters,
+            "results": self.stage.image_bytes,
+            "results_row": self._results.row,
+            "results_filter": self._plane,
+            "results_image": 0,
+            "extra": self.stage.image_bytes + self._results_bytes,
+        }
+
+
+def emit_task(module: Module, convolve: Callable[[Function, Value, list[Value]], None]) -> None:
+    """`convolve(fn, first_filter, operands)` gets a sweep's operands, with the weights of the block's group."""
+    fn = blocks.task(module)
+    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
+    for block in blocks.each_block(fn):
+        for region, inside in blocks.each_region(fn, block):
+            region = region._replace(filters=blocks.widened(block.filters, job.least_filters))
+            with fn.when(~inside):
+                staging.load(fn, region, scratch)
+            buffered, results = job.store.differs(0), scratch + job.results
+            operands = [
+                inside.select(blocks.window_of(fn, region), scratch),
+                inside.select(job.source_row * job.row_stride, job.stage_row),
+                inside.select(job.direct_offsets, job.staged_offsets),
+                weights + region.groups.start * job.group_weights,
+                buffered.select(results, blocks.target_of(fn, region)),
+                buffered.select(job.results_row, job.target_row),
+                buffered.select(job.results_filter, job.target_channel),
+                region.rows.size.max(job.least_rows),
+                region.columns.size.max(job.least_columns) * job.woven,
+                region.filters.size,
+            ]
+            convolve(fn, block.filters.start, operands)
+            with fn.when(buffered):
+                blocks.store(fn, region, results, region.filters.size * job.woven)

@@ -1,0 +1,112 @@
+"""Emits the image loop: vectors run along the row, and a tile of filters x rows x vectors stays in registers.
+
+Taps come in runs whose inputs overlap from one output row (or vector) to the next, so each vector of
+pixels is loaded once for every tap, row and filter of the tile that needs it. A table gives each run's
+offset, which is all that the loop knows of channels, dilation and strides.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.cpu import summation
+from convlens.cpu.ir import Function, Module, Type, Value, Variable
+from convlens.plan.tiles import Tile
+from convlens.problem import Array
+
+
+class Sweep(NamedTuple):
+    vector: Type
+    tile: Tile
+    runs: tuple[tuple[int, int], ...]  # taps in a run, and how many such runs follow
+    vectors_apart: int  # from tap to tap along a run; 0 if the run goes down the rows
+    biased: bool
+    block_terms: int
+    prefetch: int = 0
+
+
+def count_runs(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
+    return tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
+
+
+def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
+    """(units, terms, filters) weights in reading order, as one row a unit: tile by tile, each with its bias."""
+    units, _, filters = terms.shape
+    if bias is not None:
+        terms = np.concatenate([terms, bias.reshape(units, 1, filters)], axis=1)
+    if filters == tile.filters:
+        return np.ascontiguousarray(terms).reshape(units, -1)
+    starts = np.arange(0, filters, tile.filters).clip(max=filters - tile.filters)
+    tiles = terms[:, :, starts[:, None] + np.arange(tile.filters)]
+    return np.ascontiguousarray(tiles.transpose(0, 2, 1, 3)).reshape(units, -1)
+
+
+def emit(module: Module, name: str, spec: Sweep) -> Function:
+    """`(source, row_step, offsets, weights, target, target_row, target_filter, rows, cells, filters)`.
+
+    None of the last three may be smaller than the tile.
+    """
+    fn = module.function(name, 10)
+    source, row_step, offsets, packed, target, target_row, target_filter, rows, cells, filters = fn.arguments
+    tile, vector = spec.tile, spec.vector
+    cell = vector.scalar.size
+    places = list(itertools.product(*map(range, tile)))
+    terms = sum(taps * count for taps, count in spec.runs)
+
+    def add_run(sums: list[Variable], pixels: Value, weights: Value, taps: int) -> None:
+        readers = defaultdict(list)
+        for index, (filter, row, column) in enumerate(places):
+            for tap in range(taps):
+                read = (row, column + tap * spec.vectors_apart) if spec.vectors_apart else (row + tap, column)
+                readers[read].append((index, tap * tile.filters + filter))
+        running = [each.value for each in sums]
+        loaded: dict[int, Value] = {}
+        for row, reads in itertools.groupby(sorted(readers), lambda read: read[0]):
+            pixels = pixels + row_step if row else pixels
+            for _, column in reads:
+                inputs = (pixels + column * vector.size).load(vector)
+                for index, weight in readers[row, column]:
+                    if weight not in loaded:
+                        loaded[weight] = (weights + weight * cell).broadcast(vector)
+                    running[index] = inputs.times_plus(loaded[weight], running[index])
+        for each, value in zip(sums, running, strict=True):
+            each.value = value
+
+    def sum_tile(pixels: Value, weights: Value) -> list[Value]:
+        sums = [fn.variable(0, vector) for _ in places]
+        blocks = sum(-(-count // max(1, spec.block_terms // taps)) for taps, count in spec.runs)
+        totals = summation.Totals(fn, vector, len(places), blocks) if terms > spec.block_terms else None
+        table = offsets
+        for taps, count in spec.runs:
+            block = max(1, spec.block_terms // taps) if totals else count
+            for first in fn.range(0, count, block):
+                for run in fn.range(first, (first + block).min(count)) if totals else fn.range(0, count):
+                    run_weights = weights + run * (taps * tile.filters * cell)
+                    add_run(sums, pixels + (table + 8 * run).load(), run_weights, taps)
+                if totals:
+                    totals.absorb(sums)
+            table, weights = table + 8 * count, weights + count * taps * tile.filters * cell
+        results = totals.values() if totals else [each.value for each in sums]
+        if spec.biased:
+            biases = [(weights + filter * cell).broadcast(vector) for filter in range(tile.filters)]
+            results = [result + biases[place[0]] for result, place in zip(results, places, strict=True)]
+        return results
+
+    for y in fn.tiles(rows, tile.rows):
+        weights = fn.variable(packed)
+        for first_filter in fn.tiles(filters, tile.filters):
+            for x in fn.tiles(cells, tile.vectors * vector.lanes):
+                results = iter(sum_tile(source + y * row_step + x * cell, weights.value))
+                corner = target + first_filter * target_filter + y * target_row + x * cell
+                for filter in range(tile.filters):
+                    line = corner = corner + target_filter if filter else corner
+                    for row in range(tile.rows):
+                        line = line + target_row if row else line
+                        for column in range(tile.vectors):
+                            (line + column * vector.size).store(next(results))
+            weights.value += (terms + spec.biased) * tile.filters * cell
+    return fn

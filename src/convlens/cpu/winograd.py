@@ -1,0 +1,183 @@
+"""Winograd's F(2x2, 3x3): 16 products for four outputs in place of 36, through the layer loop.
+
+Each output is formed from its own window's pixels alone, so NaN, outliers and zeros stay as local as
+in the direct sum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from convlens.cpu import blocks, jit, multiply, panels, pool, staging, transfer
+from convlens.cpu.blocks import Extent
+from convlens.cpu.ir import Function, Module, Value
+from convlens.geometry import ceil_div, round_up
+from convlens.plan import Plan
+from convlens.problem import SCRATCH_BYTES, Array, Problem
+
+# The transforms magnify rounding errors, so blocks are half as long as the direct sum's.
+BLOCK_TERMS = 64
+MOST_TILES = 64
+FEWEST_TILES = 24
+CACHED_BYTES = 768 << 10
+# Exact factors that keep sums of the largest finite pixels from overflowing.
+PIXEL_SCALE, WEIGHT_SCALE = 1 / 4, 1 / 16
+
+
+def _both_ways(
+    values: list[Value], side: int, transform: Callable[[list[Value]], list[Value]]
+) -> list[Value]:
+    rows = [transform(values[start : start + side]) for start in range(0, len(values), side)]
+    columns = [transform(list(column)) for column in zip(*rows, strict=True)]
+    return [value for row in zip(*columns, strict=True) for value in row]
+
+
+def _pixels(d: list[Value]) -> list[Value]:
+    return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
+
+
+def _weights(g: list[Value]) -> list[Value]:
+    ends = g[0] + g[2]
+    return [g[0], (ends + g[1]) * 0.5, (ends - g[1]) * 0.5, g[2]]
+
+
+def _outputs(m: list[Value]) -> list[Value]:
+    return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
+
+
+def _transform_weights(taps: list[Value]) -> list[Value]:
+    return _both_ways([tap * WEIGHT_SCALE for tap in taps], 3, _weights)
+
+
+def _each_tile(fn: Function, block: blocks.Block, buffer: Value, name: str) -> Iterator[tuple[Value, Value]]:
+    """The number of each 2x2 tile of outputs, and its corner in the buffer whose steps have that `name`."""
+    number = fn.variable(0)
+    for image in fn.range(0, block.images.size):
+        for y in fn.range(0, block.rows.size, 2):
+            line = buffer + image * fn.job[f"{name}_image"] + y * fn.job[f"{name}_row"]
+            for x in fn.range(0, block.columns.size, 2):
+                yield number.value, line + x * fn.job[f"{name}_column"]
+                number.value += 1
+
+
+def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
+    spec, biased = specs
+    module, vector = Module(), spec.vector
+    loop = multiply.emit(module, spec)
+    panels.emit_pack(module, vector, spec.tile.vectors, 9, _transform_weights)
+    width, cell = spec.tile.vectors * vector.lanes, vector.scalar.size
+
+    fn = blocks.task(module)
+    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
+    inputs, products, totals, results = (
+        scratch + job[n] for n in ("inputs", "products", "totals", "results")
+    )
+    for block in blocks.each_block(fn):
+        first_panel = block.groups.start * job.panels + block.filters.start // width
+        block = block._replace(filters=blocks.widened(block.filters, width))
+        staging.load(fn, block, scratch)
+        row, column, plane = job.stage_row, job.stage_column, job.inputs_plane
+        for number, corner in _each_tile(fn, block, scratch, "stage"):
+            for at in fn.range(0, job.channels * cell, vector.size):
+                window = [
+                    (corner + at + row * y + column * x).load(vector) for y in range(4) for x in range(4)
+                ]
+                line = inputs + number * column + at
+                for value in _both_ways([pixel * PIXEL_SCALE for pixel in window], 4, _pixels):
+                    line.store(value)
+                    line += plane
+
+        count = block.images.size * ((block.rows.size + 1) >> 1) * ((block.columns.size + 1) >> 1)
+        panel = fn.variable(weights + first_panel * job.panel_bytes)
+        for filter in fn.tiles(block.filters.size.max(width), width):
+            for n in fn.range(0, 16):
+                planes = (inputs + n * plane, products + n * job.products_plane)
+                own = panel.value + n * job.channels * (width * cell)
+                fn.call(loop, job.table, count, *planes, job.offsets, own, 0, totals)
+            panel.value += job.panel_bytes
+            bias = (
+                weights
+                + job.bias
+                + (block.groups.start * job.unit_filters + block.filters.start + filter) * cell
+            )
+            row, column, plane_step = job.results_row, job.results_column, job.products_plane
+            for number, corner in _each_tile(fn, block, results + filter * cell, "results"):
+                for at in fn.range(0, width * cell, vector.size):
+                    line = products + number * (width * cell) + at
+                    sums = _both_ways([(line + plane_step * n).load(vector) for n in range(16)], 4, _outputs)
+                    offset = (bias + at).load(vector) if biased else 0
+                    for n, value in enumerate(sums):
+                        unscaled = value.times_plus(1 / (PIXEL_SCALE * WEIGHT_SCALE), offset)
+                        (corner + at + row * (n // 2) + column * (n % 2)).store(unscaled)
+        blocks.store(fn, block, results, block.filters.size)
+    return module
+
+
+class Winograd:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
+        self._problem, self._width = problem, tile.vectors * problem.lanes
+        sums = ceil_div(geometry.channels, BLOCK_TERMS)
+        self._loop = multiply.Multiply.summing(transfer.vector_type(problem), tile, sums, False)
+        self.spec = (self._loop, problem.biased)
+        total = Extent.of(problem)
+        block = self._block(total, plan)
+        self._lay_out(block)
+        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.channels, 16)
+        steps = np.array([self._stage.buffer.column, self._width * cell], np.int64)
+        bound = jit.compiled(emit, self.spec, problem.machine).bind(
+            {
+                **blocks.settings(problem, total, block),
+                **self._stage.settings(problem),
+                **packing.settings,
+                **self._places,
+                "store": transfer.storer(problem, self._results, min(total.filters, block.filters)),
+                "results_image": block.rows * self._results.row,
+                "results_row": self._results.row,
+                "results_column": self._results.column,
+                "table": np.arange(self._tiles)[:, None] * steps,
+                "offsets": np.arange(geometry.channels, dtype=np.int64) * cell,
+                "terms": geometry.channels,
+                "block_terms": ceil_div(geometry.channels, sums),
+            }
+        )
+        self._pack = packing.packer(bound)
+        self._tasks = pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch)
+
+    def load(self, weights: Array, bias: Array | None) -> pool.Run:
+        return self._tasks.using(self._pack(weights, bias))
+
+    def _block(self, total: Extent, plan: Plan) -> Extent:
+        across = min(ceil_div(total.columns, 2), MOST_TILES // 2)
+        down = min(ceil_div(total.rows, 2), MOST_TILES // across)
+        wanted = Extent(MOST_TILES // (down * across), 2 * down, 2 * across, 1, total.filters)
+        least = Extent(1, 2, 2, 1, self._width)
+
+        def too_large(block: Extent) -> bool:
+            self._lay_out(block)
+            roomy = block.images * block.rows * block.columns >= 8 * FEWEST_TILES
+            return self._scratch > (CACHED_BYTES if roomy else SCRATCH_BYTES)
+
+        block = blocks.shrunk(total, wanted, least, ["images", "rows", "columns", "filters"], too_large)
+        return blocks.shrunk(total, block, least, ["filters"], lambda it: total.blocks(it) < 8)
+
+    def _lay_out(self, block: Extent) -> None:
+        geometry, cell = self._problem.geometry, self._problem.compute.itemsize
+        rows = staging.Strips.along(geometry.rows, block.rows, False)
+        columns = staging.Strips.along(geometry.columns, block.columns, False)
+        pixel, result = blocks.pitch(geometry.channels * cell), blocks.pitch(block.filters * cell)
+        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True)
+        self._stage = staging.Stage(rows, columns, buffer, geometry.channels)
+        self._results = transfer.Buffer(block.columns * result, result, cell, True)
+        self._tiles = round_up(block.images * block.rows * block.columns // 4, self._loop.tile.rows)
+        inputs, products = blocks.pitch(self._tiles * pixel), blocks.pitch(self._tiles * self._width * cell)
+        sizes = {
+            "inputs": 16 * inputs,
+            "products": 16 * products,
+            "totals": self._tiles * self._loop.totals_bytes,
+            "results": block.images * block.rows * self._results.row,
+        }
+        self._places, self._scratch = blocks.placed(sizes, after=block.images * self._stage.image_bytes)
+        self._places |= {"inputs_plane": inputs, "products_plane": products}

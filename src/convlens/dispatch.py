@@ -1,0 +1,45 @@
+"""Runs a problem on the engine that its plan names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from convlens.cpu import jit, pool
+from convlens.cpu.direct import Direct
+from convlens.cpu.fft import FFT
+from convlens.cpu.layer import Layer
+from convlens.cpu.lowrank import LowRank
+from convlens.cpu.pool import Run
+from convlens.cpu.winograd import Winograd
+from convlens.plan import Planner
+from convlens.problem import Array, Machine, Problem
+
+__all__ = ["Dispatcher", "Run", "address", "host", "set_threads"]
+
+ENGINES = {"direct": Direct, "lowrank": LowRank, "fft": FFT, "layer": Layer, "winograd": Winograd}
+# An engine's tables grow with the window, so those of giant kernels are not kept.
+MOST_TERMS_KEPT = 1 << 16
+
+address = jit.address
+set_threads = pool.set_threads
+
+
+def host() -> Machine:
+    return jit.machines()[0]
+
+
+class Dispatcher:
+    def __init__(self, problem: Problem, method: str) -> None:
+        self.problem, self.planner = problem, Planner(problem, method)
+        self._engines: dict[tuple[str, int], Any] = {}
+
+    def load(self, weights: Array, bias: Array | None = None) -> Run:
+        """Plan for these weights and pack them. The result keeps no reference to the arguments."""
+        plan, split = self.planner.choose(weights)
+        engine = self._engines.get((plan.method, plan.rank))
+        if engine is None:
+            engine = ENGINES[plan.method](self.problem, plan)
+            if self.problem.geometry.terms <= MOST_TERMS_KEPT:
+                self._engines[plan.method, plan.rank] = engine
+        run: Run = engine.load(weights if split is None else split, bias)
+        return run

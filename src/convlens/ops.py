@@ -1,0 +1,216 @@
+"""The public calls: check the arguments, plan, and hand over."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from convlens import arguments, call, dispatch, shapes
+from convlens.explanation import Explanation
+from convlens.problem import Array
+
+Steps: TypeAlias = int | Sequence[int]
+Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
+
+
+def conv(
+    image: ArrayLike,
+    bank: ArrayLike,
+    *,
+    padding: Padding = "valid",
+    border: str = "constant",
+    strides: Steps = 1,
+    dilations: Steps = 1,
+    fill: float = 0,
+    flip: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    method: str = "auto",
+    channel_axis: int = -1,
+) -> Array:
+    """Slide a bank of kernels over an image, as a CNN does, and give one map a filter.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, C) array
+    bank : (kh, kw) or (F, kh, kw) array; for an image with channels, (F, kh, kw, C)
+        Weights are used as they are: not flipped, and not normalised. Channels are summed.
+    padding : "valid", "same", "full", int, (rows, columns) or ((top, bottom), (left, right))
+    border : "constant", "edge", "symmetric", "reflect" or "wrap"
+        What the padding holds, as in `numpy.pad`.
+    strides, dilations : int or (rows, columns)
+    fill : float
+        The constant border's value.
+    flip : bool
+        Turn the kernels by 180 degrees first, which gives mathematical convolution.
+    dtype : type, optional
+        By default `numpy.result_type(image.dtype, float32)`. Integers round half to even, and clamp.
+    out : array, optional
+        Receives the result. It may overlap `image`.
+    method : "auto", "direct", "lowrank", "fft", "layer" or "winograd"
+        All keep the same accuracy; "auto" takes the cheapest, and `explain` says which.
+    channel_axis : int
+        Where a 3-D image has its channels. The result has its maps there too.
+
+    Returns
+    -------
+    (H', W', F) array
+
+    Examples
+    --------
+    >>> conv([[1, 2, 4], [1, 2, 4]], [[-1, 0, 1]])[..., 0]
+    array([[3.],
+           [3.]])
+    """
+    options = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, "propagate")
+    return _run(shapes.conv, image, bank, None, out, options)
+
+
+def filter2d(
+    image: ArrayLike,
+    kernel: ArrayLike,
+    *,
+    padding: Padding = "same",
+    border: str = "reflect",
+    nan: str = "propagate",
+    strides: Steps = 1,
+    dilations: Steps = 1,
+    fill: float = 0,
+    flip: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    method: str = "auto",
+    channel_axis: int = -1,
+) -> Array:
+    """Filter each channel of an image with one kernel.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, C) array
+    kernel : (kh, kw) array; a 1-D kernel is one row
+    nan : "propagate" or "interpolate"
+        "interpolate" leaves NaN pixels out and rescales the other weights, which must not be negative.
+
+    The other parameters are those of `conv`.
+
+    Returns
+    -------
+    (H', W') or (H', W', C) array
+
+    Examples
+    --------
+    >>> filter2d(np.uint8([[0, 3, 0]]), [0.25, 0.5, 0.25], border="constant")
+    array([[0.75, 1.5 , 0.75]], dtype=float32)
+    """
+    options = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
+    return _run(shapes.filter2d, image, kernel, None, out, options)
+
+
+def conv2d(
+    input: ArrayLike,
+    filters: ArrayLike,
+    strides: Steps = 1,
+    padding: Padding = "valid",
+    data_format: str = "NHWC",
+    dilations: Steps = 1,
+    *,
+    bias: ArrayLike | None = None,
+    border: str = "constant",
+    fill: float = 0,
+    flip: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    method: str = "auto",
+) -> Array:
+    """A CNN layer on a batch: what `tf.nn.conv2d` gives for the same arguments.
+
+    Parameters
+    ----------
+    input : (N, H, W, C) array, or (N, C, H, W) with `data_format="NCHW"`
+    filters : (kh, kw, C / groups, F) array
+        The number of groups follows from the shapes.
+    strides, padding, dilations
+        As in `conv`, or TensorFlow's four-element lists.
+    bias : (F,) array, optional
+
+    The other parameters are those of `conv`.
+
+    Returns
+    -------
+    (N, H', W', F) or (N, F, H', W') array, in C order
+
+    Examples
+    --------
+    >>> conv2d(np.ones((8, 28, 28, 1)), np.ones((5, 5, 1, 6)), [1, 2, 2, 1], "SAME").shape
+    (8, 14, 14, 6)
+    """
+    options = (data_format, padding, border, strides, dilations, fill, flip, dtype, method, "propagate")
+    return _run(shapes.conv2d, input, filters, bias, out, options)
+
+
+_ARRANGEMENTS: dict[Callable[..., Array], shapes.Arrange] = {
+    conv: shapes.conv,
+    filter2d: shapes.filter2d,
+    conv2d: shapes.conv2d,
+}
+
+
+def explain(*args: Any, **options: Any) -> Explanation:
+    """The plan for a call, without running it: output shape, padding, method, why, and cost.
+
+    `explain(image, bank, ...)` is the plan of `conv`. For another call, name it first, as in
+    `explain(filter2d, image, kernel, ...)`.
+
+    Examples
+    --------
+    >>> plan = explain(filter2d, np.zeros((1080, 1920), np.float32), np.ones((15, 15)))
+    >>> plan.method, plan.padding
+    ('lowrank', ((7, 7), (7, 7)))
+    """
+    function, args = (args[0], args[1:]) if args and callable(args[0]) else (conv, args)
+    if function not in _ARRANGEMENTS:
+        raise TypeError(f"explain takes conv, filter2d or conv2d, not {function!r}")
+    bound = inspect.signature(function).bind(*args, **options)
+    bound.apply_defaults()
+    given = {"nan": "propagate", "bias": None} | bound.arguments
+    given["axes"] = given.get("channel_axis", given.get("data_format"))
+    arrange = _ARRANGEMENTS[function]
+    arrays = _arrays(arrange, bound.args[0], bound.args[1], given["bias"], given["out"])
+    return Explanation.of(
+        call.prepare(arrange, *arrays, tuple(given[name] for name in call.Options._fields)), arrays[1]
+    )
+
+
+def set_threads(count: int | None = None) -> None:
+    """Use at most `count` threads a call; by default, the cores that the process may use.
+
+    Results are the same bits at any count.
+    """
+    dispatch.set_threads(None if count is None else arguments.whole(count, "count", 1))
+
+
+def _arrays(
+    arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any
+) -> tuple[Array, Array, Array | None, Array | None]:
+    if type(image) is not np.ndarray:
+        image = arguments.as_array(image, shapes.NAMES[arrange][0])
+    if type(weights) is not np.ndarray:
+        weights = arguments.as_array(weights, shapes.NAMES[arrange][1])
+    if bias is not None and type(bias) is not np.ndarray:
+        bias = arguments.as_array(bias, "bias")
+    if out is not None:
+        arguments.check_out(out)
+    return image, weights, bias, out
+
+
+def _run(
+    arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any, options: tuple[Any, ...]
+) -> Array:
+    image, weights, bias, out = _arrays(arrange, image, weights, bias, out)
+    if out is not None and arguments.overlap(image, out):
+        image = image.copy(order="K")
+    return call.prepare(arrange, image, weights, bias, out, options).run(image, weights, bias, out)

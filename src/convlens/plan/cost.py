@@ -1,0 +1,180 @@
+"""The cost model: each method's cycles on one core, from the problem alone. No clock is ever read."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from convlens.geometry import ceil_div, round_up
+from convlens.plan import fourier, tiles
+from convlens.plan.tiles import Tile
+from convlens.problem import Layout, Problem
+
+MEMORY = 0.1  # a byte read or written
+COPY = 3.0  # a vector through a thread's buffer
+SHUFFLED = 8.0  # the same, when its lanes have to change places
+SINGLE = 1.2  # a value on its own
+RUN = 6.0  # starting a row, or a pixel, of such a copy
+TASK = 500.0
+PYTHON = 40_000.0  # a further step in Python
+
+FFT_STAGE = 2.6  # a vector of complex points through one radix
+FFT_TURN = 8.0  # and through the transposition, the product and the tile's ends
+FFT_LEVELS = 30.0  # and through the search and sums that a kernel in pieces needs
+FFT_CACHED = 256 << 10  # a larger plane leaves the second-level cache
+
+
+class Plan(NamedTuple):
+    method: str
+    cycles: float
+    tiles: tuple[Tile, ...] = ()
+    rank: int = 0
+    tiling: fourier.Tiling | None = None
+
+
+def _inputs(problem: Problem) -> int:
+    geometry = problem.geometry
+    rows, columns = (
+        min(axis.reach(axis.out), axis.out * axis.taps) for axis in (geometry.rows, geometry.columns)
+    )
+    return geometry.batch * geometry.groups * geometry.channels * rows * columns
+
+
+def _memory(problem: Problem) -> float:
+    sizes = problem.source.dtype.itemsize, problem.target.dtype.itemsize
+    return MEMORY * (_inputs(problem) * sizes[0] + problem.geometry.outputs * sizes[1])
+
+
+def _copy(problem: Problem, layout: Layout, step: int, length: int, other_step: int, others: int) -> float:
+    """A value's way between an array and a buffer, whose runs are `length` values `step` bytes apart."""
+    item = layout.dtype.itemsize
+    if step == item and length >= 4:
+        return COPY / min(problem.lanes, length) + RUN / length
+    if length >= 4 and (abs(step) <= 8 * item or (other_step == item and others >= 4)):
+        return SHUFFLED / min(problem.lanes, length) + RUN / length
+    return SINGLE + RUN / length
+
+
+def _row_copies(problem: Problem) -> float:
+    geometry, source, target, woven = problem.geometry, problem.source, problem.target, problem.interleaved
+    width, stride = geometry.columns.out * woven, geometry.columns.stride
+    cycles = 0.0
+    if not problem.rows_readable or (geometry.padded and width < 512):
+        step, length = (
+            (source.channel, woven if stride > 1 else width) if woven > 1 else (source.column * stride, width)
+        )
+        cycles += _inputs(problem) * _copy(problem, source, step, length, source.channel, geometry.channels)
+    if not problem.rows_writable:
+        step = target.channel if woven > 1 else target.column
+        cycles += geometry.outputs * _copy(problem, target, step, width, target.channel, geometry.filters)
+    return cycles + TASK * geometry.batch * geometry.groups / woven
+
+
+def _vectors(problem: Problem) -> float:
+    """Vectors of outputs, counting the part vector that ends a row."""
+    width = problem.geometry.columns.out * problem.interleaved
+    return problem.geometry.outputs / width * ceil_div(width, problem.lanes)
+
+
+def direct(problem: Problem) -> Plan:
+    geometry = problem.geometry
+    runs, repeats = tiles.row_runs(geometry.rows), geometry.columns.taps * geometry.channels
+    tile, cycles = tiles.sweep(problem, runs, repeats, geometry.filters)
+    return Plan("direct", _vectors(problem) * cycles + _row_copies(problem) + _memory(problem), (tile,))
+
+
+def lowrank(problem: Problem, rank: int) -> Plan:
+    geometry, columns = problem.geometry, problem.geometry.columns
+    down = tiles.sweep(problem, tiles.row_runs(geometry.rows), geometry.channels, rank)
+    runs, apart = tiles.column_runs(problem)
+    across = tiles.sweep(problem, runs, rank, 1, apart, down.tile.rows)
+    width = min(columns.out, 1024)
+    wider = min(columns.reach(width) / width, columns.taps)
+    cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider + across.cycles)
+    return Plan("lowrank", cycles + _row_copies(problem) + _memory(problem), (down.tile, across.tile), rank)
+
+
+def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, store: bool) -> float:
+    geometry, source, target = problem.geometry, problem.source, problem.target
+    dense = source.column == channels * source.channel  # then a row is one long run
+    run = channels * geometry.columns.size if dense else channels
+    loads = _inputs(problem) * _copy(
+        problem, source, source.channel, run, source.column, geometry.columns.size
+    )
+    stores = geometry.outputs * _copy(
+        problem, target, target.channel, filters, target.column, geometry.columns.out
+    )
+    return loads * load + stores * store
+
+
+def layer(problem: Problem) -> Plan:
+    geometry, packed = problem.geometry, tiles.packed_groups(problem)
+    together = geometry.groups if packed else 1
+    tile, cycles = tiles.multiply(problem, geometry.filters * together, packed)
+    pixels = geometry.batch * geometry.rows.out * geometry.columns.out
+    cycles *= geometry.outputs / problem.lanes * (geometry.terms + 4) * round_up(pixels, tile.rows) / pixels
+    load = geometry.padded or not problem.pixels_readable(packed is not None)
+    store = not problem.pixels_writable or geometry.filters * together < problem.lanes * tile.vectors
+    copies = _pixel_copies(problem, geometry.channels * together, geometry.filters * together, load, store)
+    weights = geometry.terms * geometry.groups * geometry.filters * problem.compute.itemsize
+    tables = (3 * pixels + TASK) * geometry.groups / together
+    return Plan("layer", cycles + copies + tables + _memory(problem) + 3 * MEMORY * weights, (tile,))
+
+
+def winograd(problem: Problem) -> Plan:
+    geometry, lanes = problem.geometry, problem.lanes
+    tile, cycles = tiles.multiply(problem, geometry.filters)
+    count = geometry.batch * ceil_div(geometry.rows.out, 2) * ceil_div(geometry.columns.out, 2)
+    count = round_up(count, tile.rows) * geometry.groups
+    products = 16 * cycles * geometry.filters / lanes * (1.1 * geometry.channels + 4)
+    transforms = 60 * ceil_div(geometry.channels, lanes) + 40 * ceil_div(geometry.filters, lanes)
+    copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, True)
+    weights = 16 * geometry.channels * geometry.groups * geometry.filters * problem.compute.itemsize
+    return Plan(
+        "winograd",
+        count * (products + transforms) + copies + _memory(problem) + 5 * MEMORY * weights,
+        (tile,),
+    )
+
+
+def fft_at_least(problem: Problem) -> float:
+    """Under this many cycles, the search for a tiling can be skipped."""
+    return (
+        PYTHON
+        + _memory(problem)
+        + problem.geometry.outputs / (2 * problem.lanes) * (4 * FFT_STAGE + FFT_TURN)
+    )
+
+
+def fft_tiled(problem: Problem, tiling: fourier.Tiling) -> Plan:
+    geometry, (rows, columns, _, _) = problem.geometry, tiling
+    points = rows.size * columns.size / problem.lanes
+    stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
+    plane = 2 * points * problem.machine.vector_bytes
+    transform = points * (stages * FFT_STAGE + FFT_TURN) * max(1, plane / FFT_CACHED) ** 0.25 + TASK
+    passes, kernel_pieces = ceil_div(geometry.filters, tiling.filters), rows.pieces * columns.pieces
+    pieces = kernel_pieces * ceil_div(geometry.channels, tiling.channels)
+    forward, spectra = (
+        kernel_pieces * geometry.channels * passes,
+        kernel_pieces * geometry.channels * geometry.filters,
+    )
+    block = (forward + pieces * geometry.filters) * transform + points * COPY * (spectra + 3 * forward)
+    block += points * FFT_LEVELS * pieces * geometry.filters if pieces > 1 else 0
+    blocks = geometry.batch * geometry.groups * rows.tiles * columns.tiles
+    units = 1 if problem.shared else geometry.groups
+    source, target = problem.source, problem.target
+    step = source.column * geometry.columns.stride
+    copies = (
+        _inputs(problem)
+        * passes
+        * _copy(problem, source, step, columns.size, source.channel, tiling.channels)
+    )
+    stores = _copy(problem, target, target.column, columns.outputs, 0, 0)
+    copies += geometry.outputs * (stores if target.column == target.dtype.itemsize else max(stores, SINGLE))
+    cycles = blocks * block + units * (spectra * transform + passes * PYTHON) + copies + _memory(problem)
+    return Plan("fft", cycles, tiling=tiling)
+
+
+def fft(problem: Problem) -> Plan:
+    return min(
+        (fft_tiled(problem, tiling) for tiling in fourier.tilings(problem)), key=lambda plan: plan.cycles
+    )

@@ -1,0 +1,127 @@
+"""Register tiles: the shape that does the most multiply-adds a load, within the machine's registers.
+
+Costs are in cycles of a core that starts two multiply-adds and two aligned loads a cycle.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+from convlens.geometry import Axis, ceil_div, round_up
+from convlens.problem import Machine, Problem
+
+LONGEST_RUN = 16
+LATENCY = 4
+
+
+class Tile(NamedTuple):
+    filters: int
+    rows: int
+    vectors: int
+
+
+class Choice(NamedTuple):
+    tile: Tile
+    cycles: float  # for one vector of outputs, with its share of a part tile
+
+
+def _cut(groups: list[range], longest: int) -> list[range]:
+    runs = []
+    for taps in groups:
+        length = ceil_div(len(taps), ceil_div(len(taps), longest))
+        runs += [taps[start : start + length] for start in range(0, len(taps), length)]
+    return sorted(runs, key=len, reverse=True)
+
+
+def row_runs(axis: Axis) -> list[range]:
+    """Runs of kernel rows in which the next tap reads what the next output row reads; longest first."""
+    return _cut(axis.phases, LONGEST_RUN if axis.spacing == 1 else 1)
+
+
+def column_runs(problem: Problem) -> tuple[list[range], int]:
+    """Runs of kernel columns that lie whole vectors apart, and that distance."""
+    axis, common = problem.geometry.columns, math.gcd(problem.lanes, problem.interleaved)
+    period, apart = problem.lanes // common, problem.interleaved // common
+    if axis.spacing > 1 or apart > 4:
+        return _cut(axis.phases, 1), 1
+    return _cut(
+        [taps[first::period] for taps in axis.phases for first in range(min(period, len(taps)))], 4
+    ), apart
+
+
+def sweep(
+    problem: Problem, runs: list[range], repeats: int, filters: int, apart: int = 0, rows: int = 0
+) -> Choice:
+    """The image loop's tile. With `rows`, it must divide that many."""
+    geometry = problem.geometry
+    lengths = tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
+    # Only small images shape the tile, so that all others share one compiled loop.
+    height, width = geometry.rows.out, ceil_div(geometry.columns.out * problem.interleaved, problem.lanes)
+    height, width = rows or (height if height < 32 else 0), width if width < 16 else 0
+    return _sweep(problem.machine, lengths, filters, apart, height, width, bool(rows))
+
+
+@functools.lru_cache(256)
+def _sweep(
+    machine: Machine,
+    runs: tuple[tuple[int, int], ...],
+    filters: int,
+    apart: int,
+    height: int,
+    width: int,
+    exact: bool,
+) -> Choice:
+    unaligned = 1 + machine.vector_bytes / 64  # the share of loads that straddle two cache lines counts twice
+    choices = []
+    for tile in map(
+        Tile._make, itertools.product(range(1, min(filters, 8) + 1), (1, 2, 3, 4), (1, 2, 3, 4, 6, 8))
+    ):
+        sums = math.prod(tile)
+        weights = tile.filters * min(runs[0][0], ceil_div(tile.vectors, apart) if apart else tile.rows)
+        if sums + weights + 1 > machine.registers or (exact and height % tile.rows):
+            continue
+        cycles = 8 + 1.5 * sums
+        for taps, count in runs:
+            if apart:
+                inputs = tile.rows * (tile.vectors + (taps - 1) * min(apart, tile.vectors))
+            else:
+                inputs = (tile.rows + taps - 1) * tile.vectors
+            arithmetic, loads = sums * taps / 2, (inputs * unaligned + tile.filters * taps) / 2
+            cycles += count * (max(arithmetic, loads, LATENCY * taps) + 0.2 * loads + 1)
+        for size, part in zip((filters, height, width), tile, strict=True):
+            cycles *= round_up(size, part) / size if size else 1
+        choices.append(Choice(tile, cycles / sums))
+    return min(choices, key=lambda choice: choice.cycles)
+
+
+def packed_groups(problem: Problem) -> tuple[int, int] | None:
+    """A group's channels and filters, if groups are so narrow that one vector should span several."""
+    geometry = problem.geometry
+    narrow = geometry.filters < problem.lanes and problem.lanes % geometry.filters == 0
+    if (
+        geometry.groups > 1
+        and narrow
+        and geometry.channels in (1, 2, 4, 8)
+        and geometry.channels <= 2 * geometry.filters
+    ):
+        return geometry.channels, geometry.filters
+    return None
+
+
+def multiply(problem: Problem, filters: int, packed: tuple[int, int] | None = None) -> Choice:
+    """The layer loop's tile, and the cycles for one term."""
+    vectors, choices = ceil_div(filters, problem.lanes), []
+    for width in range(1, min(vectors, 4) + 1):
+        # Each pixel needs an address register too, and x86 has few.
+        if packed:
+            height = min(8, (problem.machine.registers - 2) // (width + 1))
+            step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
+        else:
+            height = min(10, (problem.machine.registers - width - 1) // width)
+            step = max(height * width, height + width) / 2 + 0.1 * (height + width)
+        waste = round_up(vectors, width) * problem.lanes / filters
+        choices.append(Choice(Tile(1, height, width), (step + 0.3) / (height * width) * waste))
+    return min(choices, key=lambda choice: choice.cycles)

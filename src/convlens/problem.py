@@ -1,0 +1,99 @@
+"""What the planner and the engines are told: the geometry, the arrays' layouts and the machine."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.geometry import Geometry
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+# Each thread's working memory. With the FFT's spectra, it stays under the promised 16 MB a thread.
+SCRATCH_BYTES = 10 << 20
+
+
+class Machine(NamedTuple):
+    """A CPU's vector registers, and LLVM's names for it."""
+
+    vector_bytes: int
+    registers: int
+    triple: str
+    cpu: str
+    features: str
+
+
+class Layout(NamedTuple):
+    """An array's type, and the bytes from one image, row, column and channel to the next."""
+
+    dtype: DType
+    image: int
+    row: int
+    column: int
+    channel: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One call, apart from the values of its pixels and weights.
+
+    Weights are (kernel rows, kernel columns, channels, groups * filters) in the `compute` type. If they
+    are `shared`, one filter serves every group.
+    """
+
+    geometry: Geometry
+    source: Layout
+    target: Layout
+    compute: DType
+    machine: Machine
+    fill: float = 0.0
+    shared: bool = False
+    biased: bool = False
+    reads: str = "pixels"  # or "known", where NaN counts as 0, or "presence", where all else counts as 1
+
+    @property
+    def may_hold_nan(self) -> bool:
+        return self.source.dtype.kind == "f" or math.isnan(self.fill)
+
+    @property
+    def lanes(self) -> int:
+        return self.machine.vector_bytes // self.compute.itemsize
+
+    @property
+    def interleaved(self) -> int:
+        """How many channels ride along in a row as if they were more pixels; 1 if they are kept apart."""
+        groups, source = self.geometry.groups, self.source
+        dense = source.channel == source.dtype.itemsize and source.column == groups * source.channel
+        return groups if self.shared and dense else 1
+
+    def _has_rows(self, layout: Layout) -> bool:
+        cell, woven = self.compute.itemsize, self.interleaved
+        return (
+            layout.dtype == self.compute
+            and layout.column == woven * cell
+            and (woven == 1 or layout.channel == cell)
+        )
+
+    @property
+    def rows_readable(self) -> bool:
+        """Whether vectors along a row can be loaded straight from the source."""
+        return self.reads == "pixels" and self._has_rows(self.source) and self.geometry.columns.stride == 1
+
+    @property
+    def rows_writable(self) -> bool:
+        return self._has_rows(self.target)
+
+    def pixels_readable(self, as_vectors: bool) -> bool:
+        """Whether a pixel's channels can be read straight from the source. Many far apart would thrash the cache."""
+        few = self.geometry.channels <= 4 and not as_vectors
+        as_stored = self.reads == "pixels" and self.source.dtype == self.compute
+        return as_stored and (few or self.source.channel == self.compute.itemsize)
+
+    @property
+    def pixels_writable(self) -> bool:
+        return self.target.dtype == self.compute and self.target.channel == self.compute.itemsize

@@ -1,0 +1,169 @@
+"""Seeded random calls over every option, for the property suite and the guarded-memory test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from reference import assert_accurate, pads, reference
+
+import convlens as cl
+
+METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
+BORDERS = ["constant", "edge", "symmetric", "reflect", "wrap"]
+# Below, at and above whole vectors, register tiles and FFT tiles.
+HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 70]
+WIDTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 95, 97, 129, 200, 263]
+SOURCES = (
+    ["f4"] * 8 + ["f8"] * 3 + ["u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", "?", ">f4", ">u2"]
+)
+RESULTS = [None] * 14 + ["f4", "f8", "u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", ">f4", ">i2"]
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def rearranged(rng, array):
+    """The same values in another memory layout."""
+    kind = pick(rng, ["plain"] * 6 + ["permuted", "permuted", "reversed", "gaps", "unaligned"])
+    if kind == "permuted":
+        order = rng.permutation(array.ndim)
+        return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+    if kind == "reversed":
+        axis = rng.integers(array.ndim)
+        return np.flip(np.flip(array, axis).copy(), axis)
+    if kind == "gaps":
+        axis = rng.integers(array.ndim)
+        return array.repeat(2, axis)[(slice(None),) * axis + (slice(None, None, 2),)]
+    if kind == "unaligned":
+        moved = np.ndarray(array.shape, array.dtype, np.empty(array.nbytes + 1, np.uint8), 1)
+        moved[...] = array
+        return moved
+    return np.ascontiguousarray(array)
+
+
+def pixels(rng, shape, dtype, special):
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.9
+    if dtype.kind != "f":
+        limits = np.iinfo(dtype)
+        return rng.integers(max(limits.min, -40000), min(limits.max, 70000), shape, endpoint=True).astype(
+            dtype
+        )
+    x = rng.normal(0, 50, shape)
+    if special == "zeros":
+        x *= rng.random(shape) < 0.01
+    if special == "outliers" and dtype.itemsize > 2:
+        x *= np.where(rng.random(shape) < 0.005, 10.0 ** rng.integers(3, 30, shape), 1)
+    if special == "nan":
+        x[rng.random(shape) < 0.004] = pick(rng, [np.nan, np.inf, -np.inf])
+    return x.astype(dtype)
+
+
+def weights(rng, shape):
+    if rng.random() < 0.5:
+        return rng.normal(size=shape)
+    rows, columns, channels, filters = shape
+    rank = rng.integers(1, 4)
+    factors = rng.normal(size=(rows, channels, filters, rank)), rng.normal(size=(columns, filters, rank))
+    return np.einsum("ycfr,xfr->yxcf", *factors)
+
+
+@dataclass
+class RandomCall:
+    function: object
+    image: np.ndarray
+    weights: np.ndarray
+    options: dict
+    exact: np.ndarray
+    scale: np.ndarray
+    slack: int
+    seed: object
+
+    def run(self):
+        return self.function(self.image, self.weights, **self.options)
+
+    def check(self, result):
+        shown = {name: value for name, value in self.options.items() if name not in ("out", "bias")}
+        note = f"seed {self.seed}: {self.function.__name__}({self.image.dtype}{self.image.shape} "
+        note += f"strides {self.image.strides}, {self.weights.shape}, {shown})"
+        default = np.result_type(self.image.dtype, np.float32)
+        assert result.dtype == np.dtype(self.options.get("dtype") or default), note
+        wide = default == np.float64 or result.dtype.itemsize >= (8 if result.dtype.kind == "f" else 4)
+        fft = cl.explain(self.function, self.image, self.weights, **self.options).method == "fft"
+        compute = np.float64 if wide else np.float32
+        assert_accurate(result, self.exact, self.scale, compute, self.slack if fft else 1, note)
+
+
+def random_call(seed, method):
+    rng = np.random.default_rng(seed)
+    function = pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
+    batch, groups, channels, filters = 1, 1, 1, 1
+    if function is cl.conv:
+        channels, filters = pick(rng, [1, 1, 1, 3, 4]), pick(rng, [1, 2, 3, 5, 9, 17, 70])
+    elif function is cl.filter2d:
+        groups = pick(rng, [1, 1, 2, 3, 3, 4, 21])
+    else:
+        batch = pick(rng, [1, 2, 5])
+        plain = 1, pick(rng, [1, 3, 6, 16, 17, 70, 140]), pick(rng, [1, 2, 6, 15, 16, 17, 48, 65, 100])
+        narrow = pick(rng, [2, 5, 16, 33]), pick(rng, [1, 1, 2, 4]), pick(rng, [1, 1, 2, 4])
+        groups, channels, filters = pick(
+            rng, [plain, plain, narrow, (pick(rng, [2, 3]), 5, pick(rng, [3, 20]))]
+        )
+
+    taps = [pick(rng, [1, 2, 3, 3, 4, 5, 7, 12, 19] if channels < 16 else [1, 2, 3]) for _ in "yx"]
+    strides, dilations = (tuple(pick(rng, [1] * 7 + [2, 2, 3, rare]) for _ in "yx") for rare in (5, 11))
+    if method == "winograd":
+        taps, strides, dilations = [3, 3], (1, 1), (1, 1)
+    size = [pick(rng, HEIGHTS), pick(rng, WIDTHS)]
+    exactly = tuple(tuple(int(n) for n in rng.integers(0, pick(rng, [3, 12]), 2)) for _ in "yx")
+    padding = pick(rng, ["valid", "same", "same", "full", exactly])
+    if padding == "full" and max(dilations) > 3:
+        padding = "same"
+    while np.prod(size) * np.prod(taps) * batch * groups * channels * filters > 2e7 and max(size) > 3:
+        size[np.argmax(size)] //= 2
+    for n in (0, 1):
+        padded = sum(
+            pads(size[n], taps[n], strides[n], dilations[n], padding if padding != exactly else exactly[n])
+        )
+        size[n] += max(0, (taps[n] - 1) * dilations[n] + 1 - size[n] - padded)
+
+    source, result = np.dtype(pick(rng, SOURCES)), pick(rng, RESULTS)
+    floating = result is None or np.dtype(result).kind == "f"
+    special = pick(rng, [None, None, None, "zeros", "outliers", "nan" if floating else None])
+    x = pixels(rng, (batch, *size, groups * channels), source, special)
+    w = weights(rng, (*taps, channels, 1 if function is cl.filter2d else groups * filters)) / np.prod(taps)
+    w = w.astype(pick(rng, ["f4", "f8"]))
+    options = {"padding": padding, "strides": strides, "dilations": dilations, "border": pick(rng, BORDERS)}
+    options |= {"fill": pick(rng, [0, 0, 0.5, -7, np.nan if floating else 3]), "flip": rng.random() < 0.3}
+    if function is cl.conv2d and rng.random() < 0.5:
+        options["bias"] = rng.normal(size=groups * filters).astype(np.float32)
+    exact, scale = reference(x, w.repeat(groups, axis=3) if function is cl.filter2d else w, **options)
+    slack = int(
+        np.clip(
+            np.nanmax(scale, initial=0, where=np.isfinite(scale))
+            / max(1e-300, np.nanmin(scale, initial=np.inf)),
+            1,
+            1000,
+        )
+    )
+
+    outputs = np.stack([exact, scale])
+    if function is cl.conv2d:
+        if rng.random() < 0.4:
+            x, outputs, options["data_format"] = np.moveaxis(x, -1, 1), np.moveaxis(outputs, -1, 2), "NCHW"
+    elif x.shape[3] == 1 and rng.random() < 0.8:
+        x, outputs = x[0, ..., 0], outputs[:, 0] if function is cl.conv else outputs[:, 0, ..., 0]
+    else:
+        axis = options["channel_axis"] = pick(rng, [-1, -1, -1, 0, 1])
+        x, outputs = np.moveaxis(x[0], -1, axis), np.moveaxis(outputs[:, 0], -1, axis % 3 + 1)
+    if function is cl.conv:
+        w = np.moveaxis(w, -1, 0) if x.ndim == 3 else np.moveaxis(w[:, :, 0], -1, 0)
+    elif function is cl.filter2d:
+        w = w[:, :, 0, 0]
+
+    options |= {"dtype": result, "method": method}
+    if rng.random() < 0.3:
+        options["out"] = rearranged(
+            rng, np.zeros(outputs[0].shape, result or np.result_type(source, np.float32))
+        )
+    return RandomCall(function, rearranged(rng, x), rearranged(rng, w), options, *outputs, slack, seed)
