@@ -4,6 +4,7 @@
 """
 
 from convlens.kernels.catalogue import CATALOGUE
+from convlens.kernels.chain import compose
 from convlens.kernels.designs import (
     box,
     disk,
@@ -31,6 +32,7 @@ __all__ = [
     "CATALOGUE",
     "NamedKernel",
     "box",
+    "compose",
     "disk",
     "dog",
     "edges",
