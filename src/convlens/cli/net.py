@@ -1,0 +1,132 @@
+"""`convlens net`: the sizes and costs of a stack of layers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from convlens.cli.errors import printable
+
+if TYPE_CHECKING:
+    from convlens.networks import Network, SizedLayer
+
+_HEADINGS = ("layer", "operation", "output", "padding", "field", "parameters", "multiply-adds")
+
+
+def net(
+    text: Annotated[
+        str,
+        typer.Argument(
+            metavar="NET",
+            help="lenet5, alexnet, vgg16, deepface, typed layers, or a text file of them.",
+            show_default=False,
+        ),
+    ],
+    input_size: Annotated[
+        str | None,
+        typer.Option("--input", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or 32x32x1]"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+) -> None:
+    """Show each layer's output size, receptive field, parameters and cost.
+
+    \b
+    Type your own stack with commas between the layers:
+      convlens net "conv 16 3x3 pad=same, relu, maxpool 2, dense 10" --input 28x28x1
+
+    \b
+    Layers:  conv FILTERS HxW, local FILTERS HxW, maxpool SIZE, avgpool SIZE,
+             subsample SIZE, dense OUTPUTS, distance OUTPUTS
+    Options: stride=N pad=valid|same|full|N dilation=N groups=N bias=no
+    """
+    import json
+
+    from convlens.networks import measure, network
+
+    found = network(text, input_size)
+    layers = measure(found)
+    print(json.dumps(_report(found, layers)) if as_json else _table(found, layers))
+
+
+def _report(network: Network, layers: list[SizedLayer]) -> dict[str, object]:
+    return {
+        "name": network.name,
+        "input": network.input,
+        "layers": [_layer_report(sized) for sized in layers],
+        **_totals(layers),
+    }
+
+
+def _layer_report(sized: SizedLayer) -> dict[str, object]:
+    axes = sized.axes
+    return {
+        "name": sized.layer.name,
+        "kind": sized.layer.kind,
+        "window": sized.layer.window,
+        "stride": axes and sized.layer.stride,
+        "dilation": axes and sized.layer.dilation,
+        "groups": sized.layer.groups,
+        "padding": axes and [(axis.before, axis.after) for axis in axes],
+        "output": sized.output,
+        "receptive_field": sized.receptive_field,
+        **_totals([sized]),
+    }
+
+
+def _totals(layers: list[SizedLayer]) -> dict[str, int]:
+    counts = ("weights", "biases", "parameters", "multiply_adds")
+    return {count: sum(getattr(sized, count) for sized in layers) for count in counts}
+
+
+def _table(network: Network, layers: list[SizedLayer]) -> str:
+    total = _totals(layers)
+    rows = [
+        _HEADINGS,
+        ("input", "", str(network.input), "", "", "", ""),
+        *map(_row, layers),
+        ("total", "", "", "", "", f"{total['parameters']:,}", f"{total['multiply_adds']:,}"),
+    ]
+    # Plain lines, since a table fitted to a narrow terminal would cut digits off.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map("{:{}{}}".format, row, "<<>>>>>", widths)).rstrip() for row in rows]
+    lines.append(f"\nWeights: {total['weights']:,}. Biases: {total['biases']:,}.")
+    lines.append("Outputs are height x width x channels; the receptive field is in input pixels.")
+    return "\n".join(lines)
+
+
+def _row(sized: SizedLayer) -> tuple[str, ...]:
+    return (
+        printable(sized.layer.name),
+        _operation(sized),
+        str(sized.output),
+        _padding(sized),
+        "all" if sized.receptive_field is None else "{}x{}".format(*sized.receptive_field),
+        f"{sized.parameters:,}",
+        f"{sized.multiply_adds:,}",
+    )
+
+
+def _operation(sized: SizedLayer) -> str:
+    layer = sized.layer
+    words = [layer.kind]
+    if layer.window:
+        words.append("{}x{}".format(*layer.window))
+    for option, (rows, columns) in (("stride", layer.stride), ("dilation", layer.dilation)):
+        if (rows, columns) != (1, 1):
+            words.append(f"{option}={rows}" if rows == columns else f"{option}={rows}x{columns}")
+    if layer.groups > 1:
+        words.append(f"groups={layer.groups}")
+    if layer.connections:
+        words.append(f"({sum(map(len, layer.connections))} links)")
+    return " ".join(words)
+
+
+def _padding(sized: SizedLayer) -> str:
+    """The shortest of N, R,C and T,B,L,R."""
+    if sized.axes is None:
+        return ""
+    cells = [count for axis in sized.axes for count in (axis.before, axis.after)]
+    while len(cells) > 1 and cells[::2] == cells[1::2]:
+        cells = cells[::2]
+    return ",".join(map(str, cells))
