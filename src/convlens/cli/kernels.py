@@ -1,0 +1,123 @@
+"""`convlens kernels`: the catalogue, or one kernel's weights and design rules."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from convlens.cli import options, paths
+from convlens.cli.errors import printable
+
+if TYPE_CHECKING:
+    from convlens.kernels import NamedKernel
+    from convlens.kernels.analysis import Weights
+
+_FIGURES = (".png", ".svg", ".pdf")
+_MOST_DESCRIBED = 16
+_LARGEST_PRINTED = 11
+
+
+def kernels(
+    text: Annotated[
+        str | None, typer.Argument(metavar="KERNEL", help=options.KERNEL_HELP, show_default=False)
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            readable=False,
+            help="Also draw its frequency response, and a before and after (.png .svg .pdf).",
+        ),
+    ] = None,
+    image: Annotated[
+        Path | None,
+        typer.Option(
+            "--image", metavar="IMAGE", readable=False, help="Your picture for the before and after."
+        ),
+    ] = None,
+) -> None:
+    """List the catalogue, or describe one kernel.
+
+    \b
+      convlens kernels gaussian:sigma=2 -o gaussian.png
+      convlens kernels "-1 0 1; -2 0 2; -1 0 1"
+    """
+    from convlens.kernels import named_kernel
+
+    # The command lets unknown options through, so that a matrix may begin with a minus.
+    if text is not None and text.startswith("-") and text.lstrip("-")[:1].isalpha():
+        raise ValueError(f"no such option: {text}")
+    if image is not None and output is None:
+        raise ValueError("--image is for the figure; add -o kernel.png")
+    if text is None:
+        if output is not None:
+            raise ValueError("-o draws one kernel; name it, as in `convlens kernels sobel -o sobel.png`")
+        print(_catalogue())
+        return
+    kernel = named_kernel(text)
+    if output is not None:
+        paths.refuse_overwriting([text, image or text], [output])
+        _write_figure(kernel, output, image)
+    print(_description(kernel))
+    if output is not None:
+        print(f"\n{printable(str(output))}: weights, frequency response, before and after")
+
+
+def _catalogue() -> str:
+    from convlens.kernels import CATALOGUE
+
+    lines = []
+    for name, entry in CATALOGUE.items():
+        *count, height, width = entry.make().shape
+        size = f"{count[0]} of {height}x{width}" if count else f"{height}x{width}"
+        lines.append(f"{name:<11}{size:>10}  {entry.summary}")
+        if entry.defaults:
+            lines.append(f"{'':23}  {entry.parameters}")
+    return "\n".join([*lines, "", "Set parameters as in gaussian:sigma=2. Pick from a bank as in sobel:x."])
+
+
+def _description(kernel: NamedKernel) -> str:
+    from convlens.kernels.analysis import design_rules
+
+    parts = []
+    for label, weights in zip(kernel.labels[:_MOST_DESCRIBED], kernel.bank, strict=False):
+        rules = "\n".join(f"  {topic:<10}{sentence}" for topic, sentence in design_rules(weights).items())
+        parts += [printable(label), _grid(weights), rules]
+    if len(kernel.bank) > _MOST_DESCRIBED:
+        parts.append(f"These are the first {_MOST_DESCRIBED} of the bank's {len(kernel.bank)} kernels.")
+    if kernel.is_gradient_pair:
+        parts.append("The two are a gradient pair: `convlens filter` writes their magnitude.")
+    return "\n\n".join(parts)
+
+
+def _grid(weights: Weights) -> str:
+    from convlens.kernels.printing import weight_texts
+
+    # A cut side stays odd or even, so that what is shown is centred.
+    top, left = (max(0, side - 8) // 2 if side > _LARGEST_PRINTED else 0 for side in weights.shape)
+    shown = weights[top : len(weights) - top, left : weights.shape[1] - left]
+    texts = weight_texts(shown, digits=3)
+    width = max(map(len, texts.flat)) + 2
+    lines = ["".join(text.rjust(width) for text in row) for row in texts]
+    if top or left:
+        lines.append("  (the central {}x{} weights)".format(*shown.shape))
+    return "\n".join(lines)
+
+
+def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> None:
+    if output.suffix.lower() not in _FIGURES:
+        raise ValueError(f"{output}: the name must end in .png, .svg or .pdf")
+    from dataclasses import replace
+
+    from convlens.figures.kernel import plot_kernel
+    from convlens.images import imread
+    from convlens.outputs import replacing
+
+    picture = None if image is None else imread(image, gray=True)
+    figure = plot_kernel(replace(kernel, name=printable(kernel.name)), picture)
+    with replacing(output) as temporary:
+        figure.savefig(temporary)

@@ -1,0 +1,81 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from convlens.cli import main
+from convlens.kernels import CATALOGUE
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_list_is_the_catalogue(capsys):
+    assert main(["kernels"]) == 0
+    listing = capsys.readouterr().out
+    for name, entry in CATALOGUE.items():
+        assert any(line.startswith(name) and line.endswith(entry.summary) for line in listing.splitlines())
+        assert entry.parameters in listing
+
+
+def test_the_docs_show_the_same_catalogue_and_description(capsys):
+    page = (DOCS / "kernels.md").read_text("utf-8")
+    assert runpy.run_path(str(DOCS / "make_gallery.py"))["table"]() in page
+    main(["kernels", "sobel:x"])
+    assert capsys.readouterr().out in page
+
+
+def test_a_matrix_may_begin_with_a_minus(capsys):
+    assert main(["kernels", "-1 0 1; -2 0 2.5e0"]) == 0
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert lines[2:4] == [["-1.0", "0", "1.0"], ["-2.0", "0", "2.5"]]
+
+
+def test_large_kernels_and_banks_say_what_is_left_out(capsys):
+    np.save("bank.npy", np.ones((20, 30, 31)))
+    assert main(["kernels", "bank.npy"]) == 0
+    text = capsys.readouterr().out
+    assert text.count("(the central 8x9 weights)") == 16
+    assert "the first 16 of the bank's 20 kernels" in text
+
+
+def test_a_file_name_stays_text(capsys):
+    Path("[red]$x$\x1b.csv").write_text("1,2,1")
+    assert main(["kernels", "[red]$x$\x1b.csv"]) == 0
+    assert capsys.readouterr().out.startswith("[red]$x$\\x1b.csv\n")
+
+
+def test_the_figure():
+    assert main(["kernels", "-1 0 1", "-o", "k.PNG"]) == 0
+    with Image.open("k.PNG") as figure:
+        assert figure.format == "PNG"
+        assert np.asarray(figure).std() > 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sobol"], "did you mean 'sobel'?"),
+        (["gaussian:sigma=1e9"], "over the limit"),
+        (["gone.csv"], "gone.csv: no such kernel file"),
+        (["--colour"], "no such option: --colour"),
+        (["-o", "k.png"], "-o draws one kernel"),
+        (["box", "-o", "k.doc"], "must end in .png"),
+        (["box", "--image", "mine.png"], "add -o"),
+        (["box", "--image", "mine.png", "-o", "mine.png"], "would overwrite the input"),
+        (["box", "--image", "gone.png", "-o", "k.png"], "gone.png"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(capsys, arguments, message):
+    Path("mine.png").write_bytes(b"mine")
+    assert main(["kernels", *arguments]) != 0
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"mine.png": b"mine"}
