@@ -107,6 +107,7 @@ def test_whatever_numpy_prints_reads_back(show):
         ("nan nan nan\n1 2 3", "line 1: 'nan' is not"),
         ("#DIV/0!,#DIV/0!\n1,2", "line 1: '#DIV/0!' is not"),
         ("1 1e999", "'1e999' is not a finite number"),
+        ("1e308 1e308", "over the limit of 1e+200"),
         ("1/0 1", "'1/0' is not a finite number"),
         ("1½ 1", "'1½' is not"),
         ("[1 2] / 0", "divided by 0"),
@@ -162,7 +163,7 @@ def test_scrambled_text_gives_weights_or_one_line():
         except ValueError as error:
             weights, message = None, str(error)
         if weights is None:
-            assert re.fullmatch(r".*(line \d|no row|no kernel|too large).*", message), text
+            assert re.fullmatch(r".*(line \d|no row|no kernel|too large|over the limit).*", message), text
         else:
             assert weights.size, text
             assert np.isfinite(weights).all(), text

@@ -22,7 +22,7 @@ def read_file(path: Path) -> NDArray[np.float64]:
             if start == np.lib.format.MAGIC_PREFIX:
                 return _read_npy(path)
             content = start + file.read(MAX_TEXT_BYTES)
-        return read_text(_decode(content), is_csv=path.suffix.lower() == ".csv")
+        return as_weights(read_text(_decode(content), is_csv=path.suffix.lower() == ".csv"))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from convlens.kernels.limits import check_size
+from convlens.kernels.limits import MAX_MAGNITUDE, check_size
 
 
 def as_weights(values: ArrayLike) -> NDArray[np.float64]:
@@ -20,4 +20,8 @@ def as_weights(values: ArrayLike) -> NDArray[np.float64]:
     if not np.isfinite(weights).all():
         where = tuple(np.argwhere(~np.isfinite(weights))[0].tolist())
         raise ValueError(f"weights must be finite, but the one at {where} is {weights[where]}")
+    if (largest := max(weights.max(), -weights.min())) > MAX_MAGNITUDE:
+        raise ValueError(
+            f"a weight of size {largest:g} is over the limit of {MAX_MAGNITUDE:g}; scale them down"
+        )
     return weights
