@@ -48,7 +48,7 @@ class TestSign:
         assert filtered(STEP, "-1 0 1", numbers=True).tolist() == expected
 
     def test_a_gradient_pair_gives_its_magnitude(self):
-        grey = RGBA[..., 0]
+        grey = RANDOM.integers(0, 256, (300, 250), np.uint8)
         expected = np.hypot(*(ndimage.sobel(grey.astype(float), axis, mode="mirror") for axis in (0, 1)))
         assert_allclose(filtered(grey, "sobel", numbers=True), expected, rtol=1e-6)
         assert_allclose(filtered(grey, "sobel"), expected / np.hypot(4, 4), atol=0.501)

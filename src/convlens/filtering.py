@@ -16,6 +16,8 @@ from convlens.kernels.analysis import is_zero_sum, output_range
 from convlens.ops import filter2d
 from convlens.sliding import Sliding
 
+_BLOCK_PIXELS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -40,6 +42,7 @@ class Filter:
         if self.nan == "interpolate" and not self._averages:
             raise ValueError(f"--nan interpolate needs a kernel with no negative weight, and {name} is none")
 
+    @np.errstate(invalid="ignore", over="ignore")  # infinite pixels are allowed
     def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:
         """The filtered picture; with `numbers`, in floats that are not rounded, offset or scaled."""
         planes = picture.planes
@@ -61,6 +64,7 @@ class Filter:
                 if bits:
                     values.clip(0, 2**bits - 1, out=values)
                 result[..., band] = stored(values, dtype, nodata)
+                del values  # before the next band takes as much again
         else:
             opacity = None
             result = self._slide(planes, self.kernel.bank[0], dtype)
@@ -81,9 +85,7 @@ class Filter:
         return bool(self.kernel.weights.min() >= 0 and self.kernel.weights.any())
 
     def _slide(self, image: Pixels, weights: Pixels, dtype: np.dtype[Any], **changes: Any) -> Pixels:
-        options = self.sliding.arguments | changes
-        result: Pixels = filter2d(image, weights, dtype=dtype, nan=self.nan, **options)  # type: ignore
-        return result
+        return filter2d(image, weights, dtype=dtype, nan=self.nan, **self.sliding.arguments | changes)
 
     def _band(self, band: Pixels, opacity: _Opacity | None, dtype: np.dtype[Any]) -> Pixels:
         """One channel, filtered, in floats."""
@@ -91,7 +93,7 @@ class Filter:
         first, *others = self.kernel.bank
         values = self._slide(band, first, floats)
         if others:
-            return np.hypot(values, self._slide(band, others[0], floats), out=values)
+            return _magnitude(values, self._slide(band, others[0], floats))
         if opacity is None:
             return values
         cover = opacity.after
@@ -129,6 +131,16 @@ class Filter:
         centres: Pixels = plane[down][:, across].astype(np.result_type(plane.dtype, np.float32))
         centres[down < 0] = centres[:, across < 0] = np.clip(self.sliding.fill, 0, full_scale(plane.dtype))
         return centres
+
+
+def _magnitude(x: Pixels, y: Pixels) -> Pixels:
+    """Written over `x`. A complex `abs` is as safe from overflow as `numpy.hypot`, and is vectorised."""
+    step = max(1, _BLOCK_PIXELS // x.shape[1])
+    for top in range(0, len(x), step):
+        pair = x[top : top + step].astype(np.result_type(x.dtype, np.complex64))
+        pair.imag = y[top : top + step]
+        np.abs(pair, out=x[top : top + step])
+    return x
 
 
 def _centre_pixels(axis: Axis, border: Any) -> Pixels:

@@ -85,6 +85,13 @@ class TestWhatSurvives:
             dpi = result.info.get("dpi") or [float(result.getexif()[tag]) for tag in (282, 283)]
         assert_allclose(np.array(dpi, float), (150, 200), atol=0.03)
 
+    def test_a_large_profile_and_a_fine_resolution_in_a_jpeg(self, shell):
+        profile = PROFILE + bytes(range(256)) * 600
+        tifffile.imwrite("b.tif", COLOUR[..., 0], iccprofile=profile, resolution=(1e5, 1e5))
+        shell.ok("filter b.tif -k box -o c.jpg")
+        with Image.open("c.jpg") as result:
+            assert (result.mode, result.info["icc_profile"], result.info["dpi"]) == ("L", profile, (1e5, 1e5))
+
     def test_a_pngs_gamma(self, shell):
         chunks = PngImagePlugin.PngInfo()
         chunks.add(b"gAMA", (100_000).to_bytes(4))

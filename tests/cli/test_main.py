@@ -68,18 +68,12 @@ def test_a_mistake_is_one_line(shell, line, message):
     assert not os.listdir()
 
 
-@posix_only
-@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".webp", ".bmp", ".gif", ".pgm", ".npy"])
-def test_a_disk_that_fills_up_at_the_last_byte(shell, suffix):
+def assert_a_full_disk_is_reported(shell, line, output, room):
     import resource
 
-    imwrite("a.png", np.random.default_rng(0).integers(0, 256, (90, 90), np.uint8))
-    line, output = f"filter a.png -k sharpen -o b{suffix}", Path(f"b{suffix}")
-    shell.ok(line)
-    size = output.stat().st_size
     output.write_text("old")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size - 1, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
         message = shell.refused(line)
     finally:
@@ -87,6 +81,22 @@ def test_a_disk_that_fills_up_at_the_last_byte(shell, suffix):
     assert message == f"convlens: {output}: cannot be written: File too large"
     assert output.read_text() == "old"
     assert len(os.listdir()) == 2
+
+
+@posix_only
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".webp", ".bmp", ".gif", ".pgm", ".npy"])
+def test_a_disk_that_fills_up_at_the_last_byte(shell, suffix):
+    imwrite("a.png", np.random.default_rng(0).integers(0, 256, (90, 90), np.uint8))
+    line, output = f"filter a.png -k sharpen -o b{suffix}", Path(f"b{suffix}")
+    shell.ok(line)
+    assert_a_full_disk_is_reported(shell, line, output, output.stat().st_size - 1)
+
+
+@posix_only
+def test_a_disk_that_fills_up_within_a_figure(shell):
+    imwrite("a.png", np.zeros((8, 8), np.uint8))
+    shell.ok("maps a.png -o b.pdf")
+    assert_a_full_disk_is_reported(shell, "maps a.png -o b.pdf", Path("b.pdf"), 2000)
 
 
 @posix_only

@@ -1,6 +1,9 @@
 """The `convlens` command. Commands import what they need when they run, so that help is quick."""
 
+import atexit
+import gc
 import io
+import os
 import signal
 import sys
 import warnings
@@ -18,7 +21,10 @@ from convlens.cli.maps import maps
 from convlens.cli.net import net
 
 app = typer.Typer(
-    add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo)
 app.command()(maps)
@@ -60,4 +66,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports are most of a short run, and the collector would search their objects again and again.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if sys.argv[1:2] == ["filter"]:  # it multiplies no matrices, and BLAS's idle threads spin as they start
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return _run(None)

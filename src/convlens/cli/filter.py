@@ -20,7 +20,7 @@ _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float16", "fl
 
 def filter_pictures(
     images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE...", help="The pictures to filter.", readable=False)
+        list[Path], typer.Argument(metavar="IMAGE", help="The pictures to filter.", readable=False)
     ],
     kernels: Annotated[list[str], typer.Option("-k", "--kernel", metavar="KERNEL", help=options.KERNEL_HELP)],
     output: Annotated[
@@ -138,10 +138,9 @@ def _filter_file(apply: Filter, source: Path, target: Path, quality: int | None)
     left_out: set[str] = set()
 
     def filtered(picture: Picture) -> Picture:
+        left_out.update(format.has_no_place_for(picture))
         with about(source):
-            result = apply(picture, numbers=format is NPY)
-        left_out.update(format.has_no_place_for(result))
-        return result
+            return apply(picture, numbers=format is NPY)
 
     with open_pages(source) as pages:
         results: Iterator[Picture] = (filtered(pages.read(index)) for index in range(pages.total))

@@ -139,7 +139,7 @@ def _write_figure(
     output: Path, grey: Pixels, results: list[Pixels], kernels: list[NamedKernel], flip: bool, title: str
 ) -> None:
     from convlens.figures import plot_maps
-    from convlens.outputs import replacing
+    from convlens.figures.saving import save_figure
 
     turn = -1 if flip else 1
     figure = plot_maps(
@@ -149,5 +149,4 @@ def _write_figure(
         labels=[label + ", flipped" * flip for kernel in kernels for label in kernel.labels],
         title=title,
     )
-    with replacing(output) as temporary:
-        figure.savefig(temporary)
+    save_figure(figure, output)

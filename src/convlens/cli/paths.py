@@ -10,7 +10,7 @@ from pathlib import Path
 
 def refuse_overwriting(inputs: Iterable[str | Path], outputs: Iterable[Path]) -> None:
     """Compares files and not names, so links and letter case hide nothing. An input may be any KERNEL."""
-    sources = {_identity(os.path.expanduser(path)): path for path in inputs}
+    sources = {_identity(name): path for path in inputs for name in (path, os.path.expanduser(path))}
     sources.pop(None, None)
     for output in outputs:
         if source := sources.get(_identity(output)):

@@ -1,6 +1,7 @@
-"""JPEG. Pillow reads the headers and writes; imagecodecs decodes straight into an array, in half the time."""
+"""JPEG. Pillow reads the headers. imagecodecs does the pixels, as it needs no copy to or from an array."""
 
 import io
+import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -8,14 +9,16 @@ import imagecodecs
 import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile, jpeg_factory
 
-from convlens.images.codecs.pillow import encoded, to_pillow
 from convlens.images.exif import UNITS, exif_of_resolution, with_exif
-from convlens.images.limits import check_size
+from convlens.images.limits import RefusedError, check_size
 from convlens.images.picture import Pages, Picture, Resolution
 
 DEFAULT_QUALITY = 95
 _FULL_CHROMA_FROM_QUALITY = 90
 _END_OF_IMAGE = b"\xff\xd9"
+_JFIF, _EXIF, _PROFILE = 0xFFE0, 0xFFE1, 0xFFE2
+_JFIF_END = 20
+_PROFILE_PART = 65519  # the room in one segment
 
 
 def read(file: BinaryIO) -> Pages:
@@ -63,14 +66,29 @@ def _decode(data: bytes) -> Picture:
 def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
     picture = next(pages)
     quality = quality or DEFAULT_QUALITY
-    options: dict[str, Any] = {
-        "quality": quality,
-        "subsampling": "4:4:4" if quality >= _FULL_CHROMA_FROM_QUALITY else "4:2:0",
-        "icc_profile": picture.profile,
-    }
-    if dpi := picture.resolution and picture.resolution.dpi:
-        if max(dpi) <= 0xFFFF:
-            options["dpi"] = dpi
-        else:  # a microscope's resolution does not fit the JFIF header
-            options["exif"] = exif_of_resolution(dpi)
-    file.write(encoded(to_pillow(picture), "JPEG", **options))
+    subsampling = "444" if quality >= _FULL_CHROMA_FROM_QUALITY else "420"
+    pixels = np.ascontiguousarray(picture.pixels)
+    data = memoryview(imagecodecs.jpeg8_encode(pixels, quality, subsampling=subsampling, optimize=False))
+    file.write(data[:2])
+    for marker, body in _describing_segments(picture):
+        file.write(struct.pack(">HH", marker, len(body) + 2) + body)
+    file.write(data[_JFIF_END:])
+
+
+def _describing_segments(picture: Picture) -> Iterator[tuple[int, bytes]]:
+    """What takes the place of libjpeg's own JFIF segment."""
+    dpi = picture.resolution and picture.resolution.dpi
+    in_jfif = dpi is not None and 1 <= min(dpi) <= max(dpi) <= 0xFFFF  # a microscope's is too fine for it
+    density = (1, round(dpi[0]), round(dpi[1])) if dpi and in_jfif else (0, 1, 1)
+    yield _JFIF, b"JFIF\0\1\1" + struct.pack(">BHHxx", *density)
+    if dpi and not in_jfif:
+        yield _EXIF, exif_of_resolution(dpi)
+    profile = picture.profile or b""
+    starts = range(0, len(profile), _PROFILE_PART)
+    if len(starts) > 255:
+        raise RefusedError("JPEG cannot hold a colour profile of over 16 MB")
+    for number, start in enumerate(starts, 1):
+        yield (
+            _PROFILE,
+            b"ICC_PROFILE\0" + bytes([number, len(starts)]) + profile[start : start + _PROFILE_PART],
+        )

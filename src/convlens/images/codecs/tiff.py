@@ -1,12 +1,13 @@
 """TIFF, through tifffile: which pages count, and the tags that travel with them."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
@@ -31,7 +32,7 @@ def read(file: BinaryIO) -> Pages:
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
     if len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated:
         return _planes_behind(tiff, pages[0])
-    planes = [(number, depth) for number, page in enumerate(pages) for depth in range(page.imagedepth)]
+    starts = [0, *accumulate(page.imagedepth for page in pages)]  # a page may be a volume of planes
 
     @lru_cache(maxsize=1)
     def volume(number: int) -> Pixels:
@@ -39,10 +40,10 @@ def read(file: BinaryIO) -> Pages:
         return _samples(pages[number])
 
     def plane(index: int) -> Picture:
-        number, depth = planes[index]
-        return _picture(tiff, pages[number], volume(number)[:, depth])
+        number = bisect(starts, index) - 1
+        return _picture(tiff, pages[number], volume(number)[:, index - starts[number]])
 
-    return Pages(len(planes), plane)
+    return Pages(starts[-1], plane)
 
 
 def _full_size_pages(tiff: tifffile.TiffFile) -> list[Any]:

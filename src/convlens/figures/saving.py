@@ -1,0 +1,16 @@
+"""A figure as a file that appears whole or not at all."""
+
+import io
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from convlens.outputs import replacing
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as temporary:
+        # Drawn in memory: on a full disk, Matplotlib's PDF writer hides the cause behind an error of its own.
+        drawn = io.BytesIO()
+        figure.savefig(drawn, format=path.suffix[1:].lower())
+        temporary.write_bytes(drawn.getbuffer())
