@@ -94,6 +94,10 @@ class Geometry:
         return any(axis.before or axis.after for axis in (self.rows, self.columns))
 
     @property
+    def shows_fill(self) -> bool:
+        return self.padded and self.border == "constant"
+
+    @property
     def outputs(self) -> int:
         return self.batch * self.rows.out * self.columns.out * self.groups * self.filters
 

@@ -72,21 +72,26 @@ class Problem:
         return groups if self.shared and dense else 1
 
     def _has_rows(self, layout: Layout) -> bool:
-        cell, woven = self.compute.itemsize, self.interleaved
-        return (
-            layout.dtype == self.compute
-            and layout.column == woven * cell
-            and (woven == 1 or layout.channel == cell)
-        )
+        item, woven = layout.dtype.itemsize, self.interleaved
+        return layout.column == woven * item and (woven == 1 or layout.channel == item)
 
     @property
     def rows_readable(self) -> bool:
-        """Whether vectors along a row can be loaded straight from the source."""
+        """Whether vectors of pixels along a row can be loaded straight from the source."""
         return self.reads == "pixels" and self._has_rows(self.source) and self.geometry.columns.stride == 1
 
     @property
     def rows_writable(self) -> bool:
-        return self._has_rows(self.target)
+        return _is_plain(self.target.dtype, self.compute) and self._has_rows(self.target)
+
+    @property
+    def rows_convertible(self) -> bool:
+        """Whether a loop could read an integer source as it is stored, padding included."""
+        dtype = self.source.dtype
+        if dtype == self.compute or not (self.rows_readable and _is_plain(dtype, self.compute)):
+            return False
+        limits = np.iinfo(dtype)
+        return not self.geometry.shows_fill or (self.fill.is_integer() and limits.min <= self.fill <= limits.max)
 
     def pixels_readable(self, as_vectors: bool) -> bool:
         """Whether a pixel's channels can be read straight from the source. Many far apart would thrash the cache."""
@@ -97,3 +102,8 @@ class Problem:
     @property
     def pixels_writable(self) -> bool:
         return self.target.dtype == self.compute and self.target.channel == self.compute.itemsize
+
+
+def _is_plain(dtype: DType, compute: DType) -> bool:
+    """Whether the type is cheap enough to convert inside a loop's arithmetic."""
+    return dtype == compute or (dtype.kind in "iu" and dtype.itemsize <= 2 and dtype.isnative)

@@ -63,7 +63,7 @@ def shrunk(
     for axis in map(Extent._fields.index, order):
         while block[axis] > least[axis] and too_large(block):
             half = balanced(total[axis], block[axis] // 2, least[axis])
-            block = Extent(*block[:axis], half, *block[axis + 1 :])
+            block = block._replace(**{Extent._fields[axis]: half})
     return block
 
 
@@ -72,7 +72,7 @@ def too_long(total: Extent, block: Extent, cycles: float) -> bool:
 
 
 def settings(problem: Problem, total: Extent, block: Extent) -> jit.Settings:
-    named = {}
+    named: dict[str, int] = {}
     for axis, size, part in zip(Extent._fields, total, block, strict=True):
         named |= {f"all_{axis}": size, f"block_{axis}": part, f"blocks_{axis}": ceil_div(size, part)}
     for side, layout in (("source", problem.source), ("target", problem.target)):
@@ -117,9 +117,9 @@ def placed(sizes: dict[str, int], after: int) -> tuple[dict[str, int], int]:
     return offsets, after
 
 
-def task(module: Module, name: str = "task") -> Function:
+def task(module: Module, name: str = "task", hot: bool = False) -> Function:
     """A function of `(source, target, weights, scratch, first, last)`, as the pool calls it."""
-    return module.function(name, 6)
+    return module.function(name, 6, hot)
 
 
 def each_block(fn: Function) -> Iterator[Block]:

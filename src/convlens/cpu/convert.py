@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+
 import numpy as np
 
-from convlens.cpu.ir import Type, Value
+from convlens.cpu.ir import INT, Type, Value
 from convlens.problem import DType
 
 
@@ -32,6 +35,14 @@ def interpret(number: Value, reads: str) -> Value:
     if reads == "pixels":
         return number
     return number.equals(number).select(number if reads == "known" else number.fn.value(1, number.type), 0)
+
+
+def report_nan(numbers: list[Value], dtype: DType) -> None:
+    """Make the function's result nonzero if any of `numbers` is NaN and `dtype` cannot hold that."""
+    if dtype.kind != "f":
+        missing = functools.reduce(operator.or_, [number.differs(number) for number in numbers])
+        lanes = missing.cast("bitcast", Type(False, max(1, missing.type.lanes)))
+        missing.fn.result.value |= lanes.cast("zext", INT)
 
 
 def encode(number: Value, dtype: DType) -> Value:

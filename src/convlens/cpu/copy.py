@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from convlens.cpu import convert, shuffles
-from convlens.cpu.ir import INT, Function, Module, Type, Value
+from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.problem import DType
 
 # Past this many values from one to the next, a run is not worth picking out of whole vectors.
 WIDEST_PICK = 8
+# A box's rows are too short for the CPU to see a stream in them, so later ones are asked for early.
+ROWS_AHEAD = 3
 
 
 class Copy(NamedTuple):
@@ -73,14 +75,12 @@ def emit(module: Module, spec: Copy) -> Function:
         return stored.load(convert.stored_type(spec.dtype, width))
 
     def decode(bits: Value) -> Value:
+        if not spec.vector.floating:  # the buffer holds the pixels as they are stored
+            return bits
         return convert.interpret(convert.decode(bits, spec.dtype, spec.vector), spec.reads)
 
     def encode(number: Value) -> Value:
-        if spec.dtype.kind != "f":
-            missing = number.differs(number)
-            fn.result.value |= missing.cast("bitcast", Type(False, max(1, number.type.lanes))).cast(
-                "zext", INT
-            )
+        convert.report_nan([number], spec.dtype)
         return convert.encode(number, spec.dtype)
 
     def move(stored: Value, held: Value, width: int, order: range | None = None) -> None:
@@ -97,7 +97,9 @@ def emit(module: Module, spec: Copy) -> Function:
         for width in sorted({lanes, min(4, lanes)}, reverse=True):
             for _ in when(value_step.equals(item) & (length >= width)):
                 for stored, held in each_run():
+                    ahead = stored + row_step * ROWS_AHEAD
                     for at in fn.tiles(length, width):
+                        (ahead + at * item).prefetch()
                         move(stored + at * item, held + at * cell, width)
     elif spec.path == "mirror":
         for _ in when(value_step.equals(-item) & (length >= lanes)):

@@ -28,7 +28,7 @@ def _read(address: Value) -> Value:
 
 
 def _work(module: Module) -> Function:
-    fn = module.function("work", 3)
+    fn = module.function("work", 3, hot=False)
     board, seat, scratch = fn.arguments
     task, job, source, target, weights, threads = ((board + POSTING + 8 * n).load() for n in range(6))
     for turn in fn.range(0, threads):
@@ -47,7 +47,7 @@ def emit(_: None) -> Module:
     module = Module()
     work = _work(module)
 
-    fn = module.function("lead", 9)
+    fn = module.function("lead", 9, hot=False)
     task, job, source, target, weights, scratch, first, last, threads = fn.arguments
     board = fn.job.board
     with fn.when(_atomic("xchg", board + OWNED, 1).differs(0)):  # the workers are busy with another caller
@@ -68,7 +68,7 @@ def emit(_: None) -> Module:
     fn.result.value = _read(board + RESULT)
     _atomic("xchg", board + OWNED, 0)
 
-    fn = module.function("serve", 2)
+    fn = module.function("serve", 2, hot=False)
     seat, scratch = fn.arguments
     board, idle, served = fn.job.board, fn.variable(0), fn.variable(0)
     with fn.repeat_while(lambda: idle.value < PATIENCE):

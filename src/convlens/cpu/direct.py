@@ -18,7 +18,7 @@ def emit(spec: sweep.Sweep) -> Module:
 
     def convolve(fn: Function, first_filter: Value, operands: list[Value]) -> None:
         operands[3] += first_filter // spec.tile.filters * fn.job.tile_weights
-        fn.call(loop, *operands)
+        fn.result.value |= fn.call(loop, *operands)
 
     emit_task(module, convolve)
     return module
@@ -33,11 +33,8 @@ class Direct:
         terms = np.arange(geometry.terms).reshape(geometry.rows.taps, columns, geometry.channels)
         self._order = np.concatenate([terms[list(run)].T.ravel() for run in runs])
         counts = sweep.count_runs(runs, columns * geometry.channels)
-        self.spec = sweep.Sweep(
-            transfer.vector_type(problem), tile, counts, 0, problem.biased, summation.BLOCK_TERMS
-        )
-
-        layout = RowBlocks(problem, plan, tile)
+        layout, vector = RowBlocks(problem, plan, tile), transfer.vector_type(problem)
+        self.spec = sweep.Sweep(vector, tile, counts, 0, problem.biased, summation.BLOCK_TERMS, layout.reads, layout.writes)
         tile_weights = (geometry.terms + problem.biased) * tile.filters * problem.compute.itemsize
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {

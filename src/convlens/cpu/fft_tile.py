@@ -148,7 +148,7 @@ def emit(spec: Spec) -> Module:
     _emit_spectra(module, vector, planes, clear)
     level = _emit_level(module, vector, planes, sizes)
 
-    fn = blocks.task(module)
+    fn = blocks.task(module, hot=True)
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
     keys, results, finish, keys_row = (
         scratch + job.keys,

@@ -185,7 +185,7 @@ class Value:
     def prefetch(self) -> None:
         """A hint only: it reads nothing, and cannot fault."""
         self.fn.module.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.fn.write(f"call void @llvm.prefetch.p0({self.pointer}, i32 0, i32 2, i32 1)")
+        self.fn.write(f"call void @llvm.prefetch.p0({self.pointer}, i32 0, i32 3, i32 1)")
 
 
 class Variable:
@@ -221,8 +221,9 @@ class Job:
 class Function:
     """A function of a job and further 64-bit integers, which returns one such integer."""
 
-    def __init__(self, module: Module, name: str, arguments: int) -> None:
+    def __init__(self, module: Module, name: str, arguments: int, hot: bool) -> None:
         self.module, self.name = module, name
+        self._attributes = "nounwind" if hot else "nounwind optnone noinline"
         self.job = Job(Value(self, INT, "%job"))
         self.arguments = [Value(self, INT, f"%a{index}") for index in range(arguments)]
         self._slots: list[str] = []
@@ -286,9 +287,13 @@ class Function:
 
     def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         """`for i in fn.range(...)` writes its body once, as a run-time loop with a positive step."""
+        if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and 0 < stop - start <= step:
+            yield self.value(start)
+            return
         body, done = self._fresh(), self._fresh()
         counter = self.variable(start)
-        self._jump(counter.value < stop, body, done, then=body)
+        certain = isinstance(start, int) and isinstance(stop, int) and start < stop
+        self.write(f"br label %{body}\n{body}:") if certain else self._jump(counter.value < stop, body, done, body)
         index = counter.value
         yield index
         counter.value = following = index + step
@@ -323,7 +328,7 @@ class Function:
         arguments = ", ".join(map(str, [self.job.address, *self.arguments]))
         last = f"ret {self.result.value}"
         return "\n".join(
-            [f"define i64 @{self.name}({arguments}) nounwind {{", *self._slots, *self._lines, last, "}"]
+            [f"define i64 @{self.name}({arguments}) {self._attributes} {{", *self._slots, *self._lines, last, "}"]
         )
 
 
@@ -335,8 +340,9 @@ class Module:
         self.fields: dict[str, int] = {}
         self.declarations: set[str] = set()
 
-    def function(self, name: str, arguments: int) -> Function:
-        self.functions.append(Function(self, name, arguments))
+    def function(self, name: str, arguments: int, hot: bool = True) -> Function:
+        """A function that is not `hot` is left unoptimised, which halves its compile time."""
+        self.functions.append(Function(self, name, arguments, hot))
         return self.functions[-1]
 
     def text(self) -> str:

@@ -60,7 +60,7 @@ def machines() -> tuple[Machine, ...]:
 
 def _lower(module: Module, machine: Machine, context: Any) -> tuple[Any, Any]:
     target = llvm.Target.from_triple(machine.triple).create_target_machine(
-        cpu=machine.cpu, features=machine.features, opt=2, jit=True
+        cpu=machine.cpu, features=machine.features, opt=1, jit=True
     )
     parsed = llvm.parse_assembly(module.text(), context)
     parsed.triple = machine.triple

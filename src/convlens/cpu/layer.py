@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from convlens.cpu import blocks, jit, multiply, panels, pool, staging, summation, transfer
 from convlens.cpu.blocks import Extent
-from convlens.cpu.ir import Function, Module, Value
+from convlens.cpu.ir import INT, Function, Module
 from convlens.geometry import ceil_div, round_up
 from convlens.plan import Plan, tiles
 from convlens.problem import SCRATCH_BYTES, Array, Problem
@@ -20,22 +20,27 @@ FEWEST_PIXELS = 96
 RESIDENT_WEIGHTS = 24 << 10
 
 
-def _list_pixels(fn: Function, table: Value, region: blocks.Block, steps: list[tuple[Value, Value]]) -> Value:
-    """Fill `table` for `multiply`, from the (window, result) steps of an image, a row and a column."""
+def _emit_list(module: Module, spares: int) -> Function:
+    """Fills the table for `multiply`, from the steps of an image, a row and a column in source and target."""
+    fn = module.function("list", 10)
+    table, images, rows, columns, *steps = fn.arguments
     entry = fn.variable(table)
-    for image in fn.range(0, region.images.size):
-        for row in fn.range(0, region.rows.size):
-            starts = [image * steps[0][side] + row * steps[1][side] for side in (0, 1)]
-            for column in fn.range(0, region.columns.size):
-                for side in (0, 1):
-                    (entry.value + 8 * side).store(starts[side] + column * steps[2][side])
+    for image in fn.range(0, images):
+        for row in fn.range(0, rows):
+            for column in fn.range(0, columns):
+                for side, step in ((0, steps[:3]), (8, steps[3:])):
+                    (entry.value + side).store(image * step[0] + row * step[1] + column * step[2])
                 entry.value += 16
-    return (entry.value - table) >> 4
+    last = (entry.value - 16).load(INT.times(2))
+    for spare in range(spares):  # a part tile repeats its last pixel
+        (entry.value + 16 * spare).store(last)
+    fn.result.value = images * rows * columns
+    return fn
 
 
 def emit(spec: multiply.Multiply) -> Module:
     module = Module()
-    loop = multiply.emit(module, spec)
+    loop, list_pixels = multiply.emit(module, spec), _emit_list(module, spec.tile.rows - 1)
     panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list)
     width, cell = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
     group_channels, group_filters = spec.packed or (0, 1)
@@ -58,10 +63,7 @@ def emit(spec: multiply.Multiply) -> Module:
             writes = [
                 buffered.select(job[f"results_{n}"], job[f"target_{n}"]) for n in ("image", "row", "column")
             ]
-            count = _list_pixels(fn, table, region, list(zip(reads, writes, strict=True)))
-            last = (table + 16 * count - 16).load(spec.vector.integers(64).times(2))
-            for spare in fn.range(count, count + spec.tile.rows):  # a part tile repeats its last pixel
-                (table + 16 * spare).store(last)
+            count = fn.call(list_pixels, table, *(span.size for span in region[:3]), *reads, *writes)
 
             source = inside.select(blocks.window_of(fn, region), scratch)
             target = buffered.select(results, blocks.target_of(fn, region))

@@ -30,8 +30,7 @@ def emit(specs: tuple[sweep.Sweep, sweep.Sweep]) -> Module:
                     down, pixels, row_step, offsets, own, between, line, line * height, height, wide, job.rank
                 )
                 own += job.down_weights
-                fn.call(
-                    across, between, line, job.across_offsets, own, results, target_row, 0, height, cells, 1
+                fn.result.value |= fn.call(across, between, line, job.across_offsets, own, results, target_row, 0, height, cells, 1
                 )
 
     emit_task(module, convolve)
@@ -49,24 +48,25 @@ class LowRank:
         columns = np.arange(geometry.columns.taps * rank).reshape(-1, rank)
         self._row_order = np.concatenate([rows[list(run)].T.ravel() for run in row_runs])
         self._column_order = np.concatenate([columns[list(run)].T.ravel() for run in column_runs])
-        vector, block = transfer.vector_type(problem), factors.BLOCK_TERMS
-        self.spec = (
-            sweep.Sweep(vector, down, sweep.count_runs(row_runs, geometry.channels), 0, False, block),
-            sweep.Sweep(vector, across, sweep.count_runs(column_runs, rank), apart, problem.biased, block),
-        )
-
         least = tiles.Tile(1, down.rows, max(down.vectors, across.vectors))
         layout = RowBlocks(problem, plan, least, extra_rows=rank * down.rows)
+        vector, block, between = transfer.vector_type(problem), factors.BLOCK_TERMS, problem.compute
+        counts = sweep.count_runs(row_runs, geometry.channels), sweep.count_runs(column_runs, rank)
+        self.spec = (
+            sweep.Sweep(vector, down, counts[0], 0, False, block, layout.reads, between),
+            sweep.Sweep(vector, across, counts[1], apart, problem.biased, block, between, layout.writes),
+        )
+
         staged = layout.stage.columns
-        firsts = staged.positions[[run.start for run in column_runs]] * layout.stage.buffer.column
+        firsts = staged.positions[[run.start for run in column_runs]] * (problem.interleaved * cell)
         down_weights = rows.size * down.filters * ceil_div(rank, down.filters) * cell
         filter_weights = down_weights + (columns.size + problem.biased) * cell
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
                 **layout.settings(),
                 **layout.offsets(row_runs, 1),
-                "across_offsets": firsts[:, None] + np.arange(rank) * (layout.line * down.rows),
-                "line": layout.line,
+                "across_offsets": firsts[:, None] + np.arange(rank) * (layout.extra_line * down.rows),
+                "line": layout.extra_line,
                 "halo": (staged.length - layout.block.columns) * problem.interleaved,
                 "rank": rank,
                 "down_weights": down_weights,

@@ -19,7 +19,7 @@ ROWS_A_TASK = 32
 
 def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: Transform) -> None:
     """A task that reads `taps` planes of weights, and writes the planes that `transform` makes of them."""
-    fn = blocks.task(module, "pack")
+    fn = blocks.task(module, "pack", hot=True)
     job, (source, target, _, _, first, last) = fn.job, fn.arguments
     width, cell = vectors * vector.lanes, vector.scalar.size
     for task in fn.range(first, last):

@@ -31,10 +31,12 @@ class RowBlocks:
         self._least = Extent(1, least.rows, tile_width, 1, least.filters)
         self._extra_rows = extra_rows
         roomy = self.total.rows >= least.rows and self.total.columns >= tile_width
-        self._reads_in_place = problem.rows_readable
+        self.reads = problem.source.dtype if plan.converts else problem.compute
+        self._reads_in_place = problem.rows_readable and problem.source.dtype == self.reads
         self._writes_in_place = roomy and problem.rows_writable
+        self.writes = problem.target.dtype if self._writes_in_place else problem.compute
 
-        pixel = self._woven * self._cell
+        pixel = self._woven * self.reads.itemsize
         window_rows = (geometry.rows.taps + least.rows) * geometry.channels
         width = max(min(WIDEST_BLOCK, CACHED_BYTES // window_rows) // pixel, 2 * geometry.columns.taps)
         wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, 1, MOST_FILTERS)
@@ -52,20 +54,18 @@ class RowBlocks:
         geometry, woven, cell = self.problem.geometry, self._woven, self._cell
         rows = staging.Strips.along(geometry.rows, block.rows, by_phase=True)
         columns = staging.Strips.along(geometry.columns, block.columns, by_phase=True)
-        self.block, self.line = block, blocks.pitch(columns.length * woven * cell)
-        buffer = transfer.Buffer(
-            blocks.pitch(self.line * geometry.channels),
-            woven * cell,
-            cell if woven > 1 else self.line,
-            woven > 1,
-        )
+        item = self.reads.itemsize
+        self.block, self._line = block, blocks.pitch(columns.length * woven * item)
+        self.extra_line = blocks.pitch(columns.length * woven * cell)
+        steps = blocks.pitch(self._line * geometry.channels), woven * item, item if woven > 1 else self._line
+        buffer = transfer.Buffer(*steps, channels_last=woven > 1, as_stored=self.reads != self.problem.compute)
         self.stage = staging.Stage(rows, columns, buffer, woven * geometry.channels)
         row = blocks.pitch(block.columns * woven * cell)
         self._plane = blocks.pitch(block.rows * row)
         self._results = transfer.Buffer(row, woven * cell, cell if woven > 1 else self._plane, woven > 1)
         self._results_bytes = 0 if self._writes_in_place else block.filters * self._plane
         self._busy_bytes = self._results_bytes + (0 if self._reads_in_place else self.stage.image_bytes)
-        self.scratch = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.line
+        self.scratch = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.extra_line
 
     def offsets(self, runs: list[range], columns: int) -> jit.Settings:
         """The offset of each run of rows, channel and one of the first `columns` taps, in both sources."""
@@ -83,7 +83,7 @@ class RowBlocks:
             ),
             "staged_offsets": table(
                 stage.rows.positions[firsts] * stage.buffer.row,
-                self.line,
+                self._line,
                 stage.columns.positions * stage.buffer.column,
             ),
         }

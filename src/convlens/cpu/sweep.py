@@ -13,10 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlens.cpu import summation
+from convlens.cpu import convert, summation
 from convlens.cpu.ir import Function, Module, Type, Value, Variable
 from convlens.plan.tiles import Tile
-from convlens.problem import Array
+from convlens.problem import Array, DType
+
+
+# How far along the row new pixels are asked for, in bytes.
+AHEAD = 512
 
 
 class Sweep(NamedTuple):
@@ -26,7 +30,8 @@ class Sweep(NamedTuple):
     vectors_apart: int  # from tap to tap along a run; 0 if the run goes down the rows
     biased: bool
     block_terms: int
-    prefetch: int = 0
+    source: DType
+    target: DType
 
 
 def count_runs(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
@@ -54,6 +59,7 @@ def emit(module: Module, name: str, spec: Sweep) -> Function:
     source, row_step, offsets, packed, target, target_row, target_filter, rows, cells, filters = fn.arguments
     tile, vector = spec.tile, spec.vector
     cell = vector.scalar.size
+    read, written = (convert.stored_type(dtype, vector.lanes) for dtype in (spec.source, spec.target))
     places = list(itertools.product(*map(range, tile)))
     terms = sum(taps * count for taps, count in spec.runs)
 
@@ -61,14 +67,14 @@ def emit(module: Module, name: str, spec: Sweep) -> Function:
         readers = defaultdict(list)
         for index, (filter, row, column) in enumerate(places):
             for tap in range(taps):
-                read = (row, column + tap * spec.vectors_apart) if spec.vectors_apart else (row + tap, column)
-                readers[read].append((index, tap * tile.filters + filter))
+                met = (row, column + tap * spec.vectors_apart) if spec.vectors_apart else (row + tap, column)
+                readers[met].append((index, tap * tile.filters + filter))
         running = [each.value for each in sums]
         loaded: dict[int, Value] = {}
-        for row, reads in itertools.groupby(sorted(readers), lambda read: read[0]):
+        for row, reads in itertools.groupby(sorted(readers), lambda met: met[0]):
             pixels = pixels + row_step if row else pixels
             for _, column in reads:
-                inputs = (pixels + column * vector.size).load(vector)
+                inputs = convert.decode((pixels + column * read.size).load(read), spec.source, vector)
                 for index, weight in readers[row, column]:
                     if weight not in loaded:
                         loaded[weight] = (weights + weight * cell).broadcast(vector)
@@ -96,17 +102,31 @@ def emit(module: Module, name: str, spec: Sweep) -> Function:
             results = [result + biases[place[0]] for result, place in zip(results, places, strict=True)]
         return results
 
+    def prefetch(pixels: Value) -> None:
+        """The rows that the tile above did not read."""
+        last = (offsets + 8 * (sum(count for _, count in spec.runs) - 1)).load()
+        line = pixels + last + row_step * (spec.runs[-1][0] - 1) + AHEAD
+        for row in range(tile.rows):
+            line = line + row_step if row else line
+            for at in range(0, tile.vectors * read.size, 64):
+                (line + at).prefetch()
+
+    def store(results: list[Value], corner: Value) -> None:
+        convert.report_nan(results, spec.target)
+        for result, (filter, row, column) in zip(results, places, strict=True):
+            if row == column == 0:
+                line = corner = corner + target_filter if filter else corner
+            elif column == 0:
+                line += target_row
+            (line + column * written.size).store(convert.encode(result, spec.target))
+
     for y in fn.tiles(rows, tile.rows):
         weights = fn.variable(packed)
         for first_filter in fn.tiles(filters, tile.filters):
+            pixels, line = source + y * row_step, target + first_filter * target_filter + y * target_row
             for x in fn.tiles(cells, tile.vectors * vector.lanes):
-                results = iter(sum_tile(source + y * row_step + x * cell, weights.value))
-                corner = target + first_filter * target_filter + y * target_row + x * cell
-                for filter in range(tile.filters):
-                    line = corner = corner + target_filter if filter else corner
-                    for row in range(tile.rows):
-                        line = line + target_row if row else line
-                        for column in range(tile.vectors):
-                            (line + column * vector.size).store(next(results))
+                if not spec.vectors_apart:
+                    prefetch(pixels + x * read.scalar.size)
+                store(sum_tile(pixels + x * read.scalar.size, weights.value), line + x * written.scalar.size)
             weights.value += (terms + spec.biased) * tile.filters * cell
     return fn

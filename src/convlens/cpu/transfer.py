@@ -24,6 +24,7 @@ class Buffer(NamedTuple):
     column: int
     channel: int
     channels_last: bool
+    as_stored: bool = False  # it holds integer pixels unconverted
 
 
 class Spec(NamedTuple):
@@ -39,7 +40,8 @@ def loader(problem: Problem, buffer: Buffer, channels: int, steps: tuple[int, in
     """`(image, buffer, row, rows, column, columns, channels)` loads every `steps`-th cell of the padded image."""
     geometry = problem.geometry
     fill = np.zeros(1, np.int64)
-    fill.view(problem.compute)[0] = problem.fill
+    if geometry.shows_fill:
+        fill.view(problem.source.dtype if buffer.as_stored else problem.compute)[0] = problem.fill
     spec = _spec(problem, problem.source, buffer, False, geometry.columns.size, channels, steps[1])
     return jit.compiled(_emit_load, spec, problem.machine).bind(
         {
@@ -68,7 +70,8 @@ def _spec(
 ) -> Spec:
     along, across = (columns, array.column * step), (channels, array.channel)
     (runs, run_step), (length, value_step) = (along, across) if buffer.channels_last else (across, along)
-    suited = copy.Copy.suiting(array.dtype, vector_type(problem), storing, runs, length, run_step, value_step)
+    vector = convert.stored_type(array.dtype, problem.lanes) if buffer.as_stored else vector_type(problem)
+    suited = copy.Copy.suiting(array.dtype, vector, storing, runs, length, run_step, value_step)
     return Spec(suited if storing else suited._replace(reads=problem.reads), buffer.channels_last)
 
 
@@ -147,7 +150,7 @@ def _emit_fill(module: Module, spec: copy.Copy) -> Function:
 def _emit_load(spec: Spec) -> Module:
     module = Module()
     copy_box, fill_box = copy.emit(module, spec.copy), _emit_fill(module, spec.copy)
-    fn = module.function("entry", 7)
+    fn = module.function("entry", 7, hot=False)
     image, buffer, row, rows, column, columns, channels = fn.arguments
     job, y = fn.job, fn.variable(0)
     with fn.repeat_while(lambda: y.value < rows):
@@ -171,7 +174,7 @@ def _emit_load(spec: Spec) -> Module:
 def _emit_store(spec: Spec) -> Module:
     module = Module()
     copy_box = copy.emit(module, spec.copy)
-    fn = module.function("entry", 5)
+    fn = module.function("entry", 5, hot=False)
     target, buffer, rows, columns, channels = fn.arguments
     box, steps = _ordered(spec, columns, channels), _ordered(spec, fn.job.array_column, fn.job.array_channel)
     fn.result.value = fn.call(copy_box, target, buffer, rows, *box, fn.job.array_row, *steps)

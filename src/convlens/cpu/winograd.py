@@ -12,7 +12,7 @@ import numpy as np
 
 from convlens.cpu import blocks, jit, multiply, panels, pool, staging, transfer
 from convlens.cpu.blocks import Extent
-from convlens.cpu.ir import Function, Module, Value
+from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.geometry import ceil_div, round_up
 from convlens.plan import Plan
 from convlens.problem import SCRATCH_BYTES, Array, Problem
@@ -51,66 +51,76 @@ def _transform_weights(taps: list[Value]) -> list[Value]:
     return _both_ways([tap * WEIGHT_SCALE for tap in taps], 3, _weights)
 
 
-def _each_tile(fn: Function, block: blocks.Block, buffer: Value, name: str) -> Iterator[tuple[Value, Value]]:
-    """The number of each 2x2 tile of outputs, and its corner in the buffer whose steps have that `name`."""
+def _each_tile(fn: Function, buffer: Value, name: str) -> Iterator[tuple[Value, Value]]:
+    """The number of each 2x2 tile of a block, and its corner in the buffer whose steps have that `name`."""
+    images, rows, columns = fn.arguments[:3]
     number = fn.variable(0)
-    for image in fn.range(0, block.images.size):
-        for y in fn.range(0, block.rows.size, 2):
+    for image in fn.range(0, images):
+        for y in fn.range(0, rows, 2):
             line = buffer + image * fn.job[f"{name}_image"] + y * fn.job[f"{name}_row"]
-            for x in fn.range(0, block.columns.size, 2):
+            for x in fn.range(0, columns, 2):
                 yield number.value, line + x * fn.job[f"{name}_column"]
                 number.value += 1
+    fn.result.value = number.value
+
+
+def _emit_inputs(module: Module, vector: Type) -> Function:
+    """`(images, rows, columns, window, inputs)` fills 16 planes of inputs, and returns the number of tiles."""
+    fn = module.function("inputs", 5)
+    job, (window, inputs) = fn.job, fn.arguments[3:]
+    row, column, plane = job.stage_row, job.stage_column, job.inputs_plane
+    for number, corner in _each_tile(fn, window, "stage"):
+        for at in fn.range(0, job.channels * vector.scalar.size, vector.size):
+            pixels = [(corner + at + row * y + column * x).load(vector) for y in range(4) for x in range(4)]
+            line = inputs + number * column + at
+            for value in _both_ways([pixel * PIXEL_SCALE for pixel in pixels], 4, _pixels):
+                line.store(value)
+                line += plane
+    return fn
+
+
+def _emit_outputs(module: Module, vector: Type, vectors: int, biased: bool) -> Function:
+    """`(images, rows, columns, products, bias, results)`, for one panel of filters."""
+    fn = module.function("outputs", 6)
+    job, (products, bias, results) = fn.job, fn.arguments[3:]
+    row, column, plane = job.results_row, job.results_column, job.products_plane
+    for number, corner in _each_tile(fn, results, "results"):
+        for at in fn.range(0, vectors * vector.size, vector.size):
+            line = products + number * (vectors * vector.size) + at
+            sums = _both_ways([(line + plane * n).load(vector) for n in range(16)], 4, _outputs)
+            offset = (bias + at).load(vector) if biased else 0
+            for n, value in enumerate(sums):
+                unscaled = value.times_plus(1 / (PIXEL_SCALE * WEIGHT_SCALE), offset)
+                (corner + at + row * (n // 2) + column * (n % 2)).store(unscaled)
+    return fn
 
 
 def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
     spec, biased = specs
     module, vector = Module(), spec.vector
-    loop = multiply.emit(module, spec)
+    loop, to_inputs = multiply.emit(module, spec), _emit_inputs(module, vector)
+    to_outputs = _emit_outputs(module, vector, spec.tile.vectors, biased)
     panels.emit_pack(module, vector, spec.tile.vectors, 9, _transform_weights)
     width, cell = spec.tile.vectors * vector.lanes, vector.scalar.size
 
     fn = blocks.task(module)
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
-    inputs, products, totals, results = (
-        scratch + job[n] for n in ("inputs", "products", "totals", "results")
-    )
+    inputs, products, totals, results = (scratch + job[n] for n in ("inputs", "products", "totals", "results"))
     for block in blocks.each_block(fn):
         first_panel = block.groups.start * job.panels + block.filters.start // width
         block = block._replace(filters=blocks.widened(block.filters, width))
+        bias = weights + job.bias + (block.groups.start * job.unit_filters + block.filters.start) * cell
+        sizes = [span.size for span in block[:3]]
         staging.load(fn, block, scratch)
-        row, column, plane = job.stage_row, job.stage_column, job.inputs_plane
-        for number, corner in _each_tile(fn, block, scratch, "stage"):
-            for at in fn.range(0, job.channels * cell, vector.size):
-                window = [
-                    (corner + at + row * y + column * x).load(vector) for y in range(4) for x in range(4)
-                ]
-                line = inputs + number * column + at
-                for value in _both_ways([pixel * PIXEL_SCALE for pixel in window], 4, _pixels):
-                    line.store(value)
-                    line += plane
-
-        count = block.images.size * ((block.rows.size + 1) >> 1) * ((block.columns.size + 1) >> 1)
+        count = fn.call(to_inputs, *sizes, scratch, inputs)
         panel = fn.variable(weights + first_panel * job.panel_bytes)
         for filter in fn.tiles(block.filters.size.max(width), width):
             for n in fn.range(0, 16):
-                planes = (inputs + n * plane, products + n * job.products_plane)
+                planes = (inputs + n * job.inputs_plane, products + n * job.products_plane)
                 own = panel.value + n * job.channels * (width * cell)
                 fn.call(loop, job.table, count, *planes, job.offsets, own, 0, totals)
             panel.value += job.panel_bytes
-            bias = (
-                weights
-                + job.bias
-                + (block.groups.start * job.unit_filters + block.filters.start + filter) * cell
-            )
-            row, column, plane_step = job.results_row, job.results_column, job.products_plane
-            for number, corner in _each_tile(fn, block, results + filter * cell, "results"):
-                for at in fn.range(0, width * cell, vector.size):
-                    line = products + number * (width * cell) + at
-                    sums = _both_ways([(line + plane_step * n).load(vector) for n in range(16)], 4, _outputs)
-                    offset = (bias + at).load(vector) if biased else 0
-                    for n, value in enumerate(sums):
-                        unscaled = value.times_plus(1 / (PIXEL_SCALE * WEIGHT_SCALE), offset)
-                        (corner + at + row * (n // 2) + column * (n % 2)).store(unscaled)
+            fn.call(to_outputs, *sizes, products, bias + filter * cell, results + filter * cell)
         blocks.store(fn, block, results, block.filters.size)
     return module
 

@@ -14,6 +14,7 @@ COPY = 3.0  # a vector through a thread's buffer
 SHUFFLED = 8.0  # the same, when its lanes have to change places
 SINGLE = 1.2  # a value on its own
 RUN = 6.0  # starting a row, or a pixel, of such a copy
+MOST_CONVERSIONS = 12
 TASK = 500.0
 PYTHON = 40_000.0  # a further step in Python
 
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     method: str
     cycles: float
     tiles: tuple[Tile, ...] = ()
+    converts: bool = False  # the loop reads integer pixels as they are stored
     rank: int = 0
     tiling: fourier.Tiling | None = None
 
@@ -54,11 +56,12 @@ def _copy(problem: Problem, layout: Layout, step: int, length: int, other_step: 
     return SINGLE + RUN / length
 
 
-def _row_copies(problem: Problem) -> float:
+def _row_copies(problem: Problem, converts: bool) -> float:
     geometry, source, target, woven = problem.geometry, problem.source, problem.target, problem.interleaved
     width, stride = geometry.columns.out * woven, geometry.columns.stride
     cycles = 0.0
-    if not problem.rows_readable or (geometry.padded and width < 512):
+    in_place = problem.rows_readable and (converts or source.dtype == problem.compute)
+    if not in_place or (geometry.padded and width < 512):
         step, length = (
             (source.channel, woven if stride > 1 else width) if woven > 1 else (source.column * stride, width)
         )
@@ -75,11 +78,19 @@ def _vectors(problem: Problem) -> float:
     return problem.geometry.outputs / width * ceil_div(width, problem.lanes)
 
 
+def _converts(problem: Problem, runs: list[range], columns: int, filters: int, tile: Tile) -> bool:
+    """Whether a pixel is loaded seldom enough to convert it each time, and not once into a buffer."""
+    loads = sum(tile.rows + len(run) - 1 for run in runs) / tile.rows * columns * ceil_div(filters, tile.filters)
+    return problem.rows_convertible and loads <= MOST_CONVERSIONS
+
+
 def direct(problem: Problem) -> Plan:
     geometry = problem.geometry
     runs, repeats = tiles.row_runs(geometry.rows), geometry.columns.taps * geometry.channels
     tile, cycles = tiles.sweep(problem, runs, repeats, geometry.filters)
-    return Plan("direct", _vectors(problem) * cycles + _row_copies(problem) + _memory(problem), (tile,))
+    converts = _converts(problem, runs, geometry.columns.taps, geometry.filters, tile)
+    cycles = _vectors(problem) * cycles + _row_copies(problem, converts) + _memory(problem)
+    return Plan("direct", cycles, (tile,), converts)
 
 
 def lowrank(problem: Problem, rank: int) -> Plan:
@@ -90,7 +101,9 @@ def lowrank(problem: Problem, rank: int) -> Plan:
     width = min(columns.out, 1024)
     wider = min(columns.reach(width) / width, columns.taps)
     cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider + across.cycles)
-    return Plan("lowrank", cycles + _row_copies(problem) + _memory(problem), (down.tile, across.tile), rank)
+    converts = _converts(problem, tiles.row_runs(geometry.rows), 1, rank * geometry.filters, down.tile)
+    cycles += _row_copies(problem, converts) + _memory(problem)
+    return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank)
 
 
 def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, store: bool) -> float:

@@ -1,0 +1,92 @@
+"""Times the libraries on a case: each in a process of its own, in alternating rounds."""
+
+import multiprocessing
+import os
+import statistics
+import time
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from benchmarks import libraries
+
+TURN_SECONDS = 0.12
+# Lets the last library's threads stop spinning.
+PAUSE_SECONDS = 0.06
+# A way this many times slower than the fastest peer's is timed only once.
+HOPELESS = 3
+
+
+class Timing(NamedTuple):
+    library: str
+    way: str
+    seconds: float
+    first_call: float
+    right: bool
+
+
+def median_seconds(run, duration=TURN_SECONDS):
+    times = []
+    while sum(times) < duration:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def _serve(library, pipe):
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    adapter = libraries.PEERS[library][0] if library in libraries.PEERS else libraries.convlens
+    while (request := pipe.recv()) is not None:
+        if isinstance(request, int):
+            ways[request].run()  # noqa: F821
+            pipe.send(median_seconds(ways[request].run))  # noqa: F821
+            continue
+        x, w = request.data()
+        ways, timings = list(adapter(request, x, w)), []
+        for way in ways:
+            start = time.perf_counter()
+            result = way.run()
+            first = time.perf_counter() - start
+            right = request.worst_error(x, w, way.nhwc(result), way.border) <= 1
+            del result
+            timings.append(Timing(library, way.name, min(first, median_seconds(way.run)), first, right))
+        pipe.send(timings)
+
+
+class Worker:
+    def __init__(self, library):
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(library, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def ask(self, request):
+        time.sleep(PAUSE_SECONDS)
+        self._pipe.send(request)
+        return self._pipe.recv()
+
+    def close(self):
+        self._pipe.send(None)
+        self._process.join()
+
+
+def installed_peers():
+    return [name for name, (_, module) in libraries.PEERS.items() if find_spec(module)]
+
+
+def race(case, peers, rounds):
+    """The timings of convlens, whose process is new so that its first call compiles, and of every peer's ways."""
+    own = Worker("convlens")
+    entries = [(worker, n, timing) for worker in (own, *peers) for n, timing in enumerate(worker.ask(case))]
+    fastest = min((timing.seconds for _, _, timing in entries[1:] if timing.right), default=0)
+    racing = entries[:1] + [each for each in entries[1:] if each[2].right and each[2].seconds < HOPELESS * fastest]
+    times = {timing: [] for _, _, timing in racing}
+    for round in range(rounds):
+        for worker, n, timing in racing[:: -1 if round % 2 else 1]:
+            times[timing].append(worker.ask(n))
+    own.close()
+    timings = [each._replace(seconds=statistics.median(times.get(each, [each.seconds]))) for _, _, each in entries]
+    if not timings[0].right:
+        raise SystemExit(f"convlens gave a wrong result for {case.name}")
+    return timings[0], sorted(timings[1:], key=lambda timing: (not timing.right, timing.seconds))
