@@ -21,14 +21,21 @@ def _commands(spec, kernel):
     rows = [" ".join(f"{weight:.9f}" for weight in row) for row in kernel]
     Path("kernel.mat").write_text("\n".join([f"{kernel.shape[1]} {kernel.shape[0]}", *rows]))
     gaussian, saved = spec.startswith("gaussian"), "out.jpg[Q=95,subsample-mode=off]"
-    yield "convlens", [str(Path(sys.executable).with_name("convlens")), "filter", "in.jpg", "-k", spec, "-o", "out.jpg"]
+    yield (
+        "convlens",
+        [str(Path(sys.executable).with_name("convlens")), "filter", "in.jpg", "-k", spec, "-o", "out.jpg"],
+    )
     if magick := shutil.which("magick") or shutil.which("convert"):
         custom = ["-morphology", "Correlate", f"{kernel.shape[1]}x{kernel.shape[0]}: " + " ".join(rows)]
         step = ["-blur", f"{len(kernel) // 2}x2"] if gaussian else custom
         yield "ImageMagick", [magick, "in.jpg", *step, "-quality", "95", "-sampling-factor", "1x1", "out.jpg"]
     if shutil.which("vips"):
         whole = np.array_equal(kernel, kernel.round())
-        step = ["gaussblur", "in.jpg", saved, "2", "--min-ampl", "0.005"] if gaussian else ["conv", "in.jpg", saved, "kernel.mat"]
+        step = (
+            ["gaussblur", "in.jpg", saved, "2", "--min-ampl", "0.005"]
+            if gaussian
+            else ["conv", "in.jpg", saved, "kernel.mat"]
+        )
         yield "vips", ["vips", *step, "--precision", "integer" if whole or gaussian else "float"]
 
 
@@ -52,4 +59,7 @@ def run(rounds):
             for name in commands:
                 assert errors[name] < 1.5 * errors["convlens"] + 0.5, f"{name} gave another picture"
                 seconds, own = statistics.median(times[name]), statistics.median(times["convlens"])
-                print(f"| {spec} | {name} | {seconds:.2f} | {seconds / own:.2f} | {errors[name]:.2f} |", flush=True)
+                print(
+                    f"| {spec} | {name} | {seconds:.2f} | {seconds / own:.2f} | {errors[name]:.2f} |",
+                    flush=True,
+                )

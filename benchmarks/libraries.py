@@ -98,7 +98,7 @@ def libvips(case, x, w):
             mask = pyvips.Image.new_from_array((np.array(mask) * scale).tolist(), scale=scale)
             result = getattr(image, operation)(mask, precision=precision).cast(image.format)
             if case.call == "bank":
-                result = result.crop(*[case.taps // 2] * 2, *(n - case.taps + 1 for n in case.size[::-1]))
+                result = result.crop(*[case.taps // 2] * 2, *(n * case.stride for n in case.result_shape[2:0:-1]))
                 result = result.subsample(case.stride, case.stride) if case.stride > 1 else result
             results.append(result.numpy())
         return results
@@ -196,7 +196,12 @@ def scipy(case, x, w):
         return
     if case.gaussian:
         options = {"radius": case.taps // 2, "axes": (0, 1)}
-        yield Way("gaussian", lambda: ndimage.gaussian_filter(image, case.sigma, **options), _from_picture, "symmetric")
+        yield Way(
+            "gaussian",
+            lambda: ndimage.gaussian_filter(image, case.sigma, **options),
+            _from_picture,
+            "symmetric",
+        )
         return
     crop = functools.partial(_valid, case) if case.call == "bank" else np.asarray
 
@@ -205,7 +210,12 @@ def scipy(case, x, w):
             return [crop(convolve(image, each[::-1, ::-1], "same")) for each in bank]
 
     if case.taps <= 7:
-        yield Way("correlate", lambda: [crop(ndimage.correlate(image, each)) for each in bank], _from_maps, "symmetric")
+        yield Way(
+            "correlate",
+            lambda: [crop(ndimage.correlate(image, each)) for each in bank],
+            _from_maps,
+            "symmetric",
+        )
     if case.taps >= 7:
         for convolve in (signal.fftconvolve, signal.oaconvolve):
             yield Way(convolve.__name__, functools.partial(by_fft, convolve), _from_maps)

@@ -40,15 +40,21 @@ def run(rounds):
     print(f"import convlens, after NumPy: {bare * 1e3:.1f} ms; the engine, on first use: {engine * 1e3:.0f} ms")
     for taps, method in ((7, "direct"), (31, "lowrank"), (63, "fft")):
         result, grown = _numbers(MEMORY, str(taps), method)
-        print(f"ten times 4K, {taps}x{taps}, {method}: peak memory grows by {grown:.0f} MB for a result of {result:.0f} MB")
+        print(
+            f"ten times 4K, {taps}x{taps}, {method}: the peak grows by {grown:.0f} MB for a result of {result:.0f} MB"
+        )
 
     image, bank = np.ones((8, 8), np.float32), np.ones((2, 3, 3), np.float32)
-    for name, statement in (("the same", "cl.conv(image, bank)"), ("new", "bank[0, 0, 0] += 1; cl.conv(image, bank)")):
+    for name, statement in (
+        ("the same", "cl.conv(image, bank)"),
+        ("new", "bank[0, 0, 0] += 1; cl.conv(image, bank)"),
+    ):
         times = timeit.repeat(statement, number=1000, repeat=21, globals={"cl": cl, "image": image, "bank": bank})
         print(f"a whole call on 8x8 pixels with {name} weights: {statistics.median(times) * 1e3:.1f} microseconds")
 
     kernel = np.random.default_rng(0).random((7, 7))
     for size in (UHD, (6831, 12143)):
         image, out = np.ones(size, np.float32), np.ones(size, np.float32)
+        nanoseconds = 1e9 / image.size
         new, given = (median_seconds(lambda: cl.filter2d(image, kernel, out=to), 2) for to in (None, out))  # noqa: B023
-        print(f"{size[0]}x{size[1]}, 7x7: {new / image.size * 1e9:.2f} ns a pixel, {given / image.size * 1e9:.2f} with out=")
+        print(f"{size[0]}x{size[1]}, 7x7: {new * nanoseconds:.2f} ns a pixel, {given * nanoseconds:.2f} with out=")

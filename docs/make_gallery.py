@@ -30,9 +30,7 @@ def gallery() -> Figure:
         member = place % len(kernel.bank)  # varied, since the gradient pairs look alike
         weights = kernel.bank[member]
         result = filter2d(photo, weights)[face]
-        scale = (
-            (UNSIGNED, 0, 1) if keeps_brightness(weights) else scale_for(result, result.min(), result.max())
-        )
+        scale = (UNSIGNED, 0, 1) if keeps_brightness(weights) else scale_for(result, result.min(), result.max())
         axes = figure.add_subplot(down, ACROSS, place, xticks=[], yticks=[])
         axes.imshow(result, scale[0], vmin=scale[1], vmax=scale[2])
         axes.spines[:].set_color("#c5cbd3")

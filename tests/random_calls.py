@@ -12,9 +12,7 @@ BORDERS = ["constant", "edge", "symmetric", "reflect", "wrap"]
 # Below, at and above whole vectors, register tiles and FFT tiles.
 HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 70]
 WIDTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 95, 97, 129, 200, 263]
-SOURCES = (
-    ["f4"] * 8 + ["f8"] * 3 + ["u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", "?", ">f4", ">u2"]
-)
+SOURCES = ["f4"] * 8 + ["f8"] * 3 + ["u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", "?", ">f4", ">u2"]
 RESULTS = [None] * 14 + ["f4", "f8", "u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", ">f4", ">i2"]
 
 
@@ -46,9 +44,7 @@ def pixels(rng, shape, dtype, special):
         return rng.random(shape) < 0.9
     if dtype.kind != "f":
         limits = np.iinfo(dtype)
-        return rng.integers(max(limits.min, -40000), min(limits.max, 70000), shape, endpoint=True).astype(
-            dtype
-        )
+        return rng.integers(max(limits.min, -40000), min(limits.max, 70000), shape, endpoint=True).astype(dtype)
     x = rng.normal(0, 50, shape)
     if special == "zeros":
         x *= rng.random(shape) < 0.01
@@ -106,9 +102,7 @@ def random_call(seed, method):
         batch = pick(rng, [1, 2, 5])
         plain = 1, pick(rng, [1, 3, 6, 16, 17, 70, 140]), pick(rng, [1, 2, 6, 15, 16, 17, 48, 65, 100])
         narrow = pick(rng, [2, 5, 16, 33]), pick(rng, [1, 1, 2, 4]), pick(rng, [1, 1, 2, 4])
-        groups, channels, filters = pick(
-            rng, [plain, plain, narrow, (pick(rng, [2, 3]), 5, pick(rng, [3, 20]))]
-        )
+        groups, channels, filters = pick(rng, [plain, plain, narrow, (pick(rng, [2, 3]), 5, pick(rng, [3, 20]))])
 
     taps = [pick(rng, [1, 2, 3, 3, 4, 5, 7, 12, 19] if channels < 16 else [1, 2, 3]) for _ in "yx"]
     strides, dilations = (tuple(pick(rng, [1] * 7 + [2, 2, 3, rare]) for _ in "yx") for rare in (5, 11))
@@ -122,9 +116,7 @@ def random_call(seed, method):
     while np.prod(size) * np.prod(taps) * batch * groups * channels * filters > 2e7 and max(size) > 3:
         size[np.argmax(size)] //= 2
     for n in (0, 1):
-        padded = sum(
-            pads(size[n], taps[n], strides[n], dilations[n], padding if padding != exactly else exactly[n])
-        )
+        padded = sum(pads(size[n], taps[n], strides[n], dilations[n], padding if padding != exactly else exactly[n]))
         size[n] += max(0, (taps[n] - 1) * dilations[n] + 1 - size[n] - padded)
 
     source, result = np.dtype(pick(rng, SOURCES)), pick(rng, RESULTS)
@@ -138,14 +130,8 @@ def random_call(seed, method):
     if function is cl.conv2d and rng.random() < 0.5:
         options["bias"] = rng.normal(size=groups * filters).astype(np.float32)
     exact, scale = reference(x, w.repeat(groups, axis=3) if function is cl.filter2d else w, **options)
-    slack = int(
-        np.clip(
-            np.nanmax(scale, initial=0, where=np.isfinite(scale))
-            / max(1e-300, np.nanmin(scale, initial=np.inf)),
-            1,
-            1000,
-        )
-    )
+    # The rule lets an FFT take its tile's largest pixel for the window's, up to 1000 times the window's own.
+    slack = 1 if special is None and min(taps) > 2 else 1000
 
     outputs = np.stack([exact, scale])
     if function is cl.conv2d:
@@ -163,7 +149,5 @@ def random_call(seed, method):
 
     options |= {"dtype": result, "method": method}
     if rng.random() < 0.3:
-        options["out"] = rearranged(
-            rng, np.zeros(outputs[0].shape, result or np.result_type(source, np.float32))
-        )
+        options["out"] = rearranged(rng, np.zeros(outputs[0].shape, result or np.result_type(source, np.float32)))
     return RandomCall(function, rearranged(rng, x), rearranged(rng, w), options, *outputs, slack, seed)

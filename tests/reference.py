@@ -45,9 +45,7 @@ def assert_accurate(result, exact, scale, compute, slack=1, note=""):
     finite = np.isfinite(exact)
     if result.dtype.kind == "f":
         limits = np.finfo(result.dtype)
-        allowed = (
-            allowed + np.abs(exact) * float(limits.eps) + float(limits.smallest_subnormal) * (exact != 0)
-        )
+        allowed = allowed + np.abs(exact) * float(limits.eps) + float(limits.smallest_subnormal) * (exact != 0)
         assert not np.isfinite(result[~finite]).any(), note
         finite &= np.abs(exact) + allowed < float(limits.max)
     else:

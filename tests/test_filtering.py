@@ -32,9 +32,7 @@ def test_the_type_is_kept_and_integers_round_and_clamp(dtype):
 class TestSign:
     def test_zero_is_mid_grey_and_both_signs_survive(self):
         assert filtered(STEP, "-1 0 1").tolist() == [[128, 255, 255, 128, 0, 0, 128]]
-        assert filtered(np.array([[0, 40, 10]], np.uint16), "-1 1", padding="valid").tolist() == [
-            [32788, 32753]
-        ]
+        assert filtered(np.array([[0, 40, 10]], np.uint16), "-1 1", padding="valid").tolist() == [[32788, 32753]]
 
     def test_the_bound_of_a_zero_sum_is_one_percent(self):
         flat = np.full((1, 3), 100, np.uint8)
@@ -72,9 +70,7 @@ class TestAlpha:
 
     def test_colours_are_weighted_by_alpha(self):
         alpha = ndimage.uniform_filter(RGBA[..., 3:].astype(float), (3, 3, 1), mode="mirror")
-        colours = (
-            ndimage.uniform_filter(RGBA[..., :3] * (RGBA[..., 3:] * 1.0), (3, 3, 1), mode="mirror") / alpha
-        )
+        colours = ndimage.uniform_filter(RGBA[..., :3] * (RGBA[..., 3:] * 1.0), (3, 3, 1), mode="mirror") / alpha
         assert_allclose(filtered(RGBA, "box", numbers=True), np.dstack([colours, alpha]), rtol=1e-5)
 
     def test_a_gain_changes_the_colours_and_not_the_opacity(self):

@@ -18,28 +18,20 @@ LARGEST_STEP = 1 << 30
 
 def as_array(value: Any, name: str) -> Array:
     if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(
-            f"{name} is a masked array; pass {name}.filled(numpy.nan), or {name}.data to drop the mask"
-        )
+        raise TypeError(f"{name} is a masked array; pass {name}.filled(numpy.nan), or {name}.data to drop the mask")
     if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
-        raise TypeError(
-            f"{name} is a Dask array, which is not supported; if it fits in memory, pass {name}.compute()"
-        )
+        raise TypeError(f"{name} is a Dask array, which is not supported; if it fits in memory, pass {name}.compute()")
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{name} is on a GPU, which is not supported; copy it to the host first")
     if isinstance(value, str | bytes) or hasattr(value, "__fspath__"):
         reader = "imread" if name in ("image", "input") else "kernel"
         raise TypeError(f"{name} must be an array of numbers, not {value!r}; convlens.{reader} makes one")
     if isinstance(value, list | tuple) and any(isinstance(each, np.ma.MaskedArray) for each in value):
-        raise TypeError(
-            f"{name} holds masked arrays; pass each as .filled(numpy.nan), or as .data to drop the mask"
-        )
+        raise TypeError(f"{name} holds masked arrays; pass each as .filled(numpy.nan), or as .data to drop the mask")
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(
-            f"{name} is not a rectangular array; give every row the same length ({error})"
-        ) from None
+        raise ValueError(f"{name} is not a rectangular array; give every row the same length ({error})") from None
     check_type(array.dtype, name)
     return array
 
@@ -93,9 +85,7 @@ def fill(value: Any, compute: DType) -> float:
         with np.errstate(over="raise"):
             return float(compute.type(value))
     except (OverflowError, FloatingPointError):
-        raise ValueError(
-            f'fill={value} is too large for {compute}; use a smaller one, or dtype="float64"'
-        ) from None
+        raise ValueError(f'fill={value} is too large for {compute}; use a smaller one, or dtype="float64"') from None
 
 
 def whole(value: Any, name: str, least: int) -> int:
@@ -137,9 +127,7 @@ def padding(value: Any, spatial: slice | None = None) -> tuple[AxisPadding, Axis
 
 def _spatial(value: tuple[Any, ...], name: str, spatial: slice, neutral: object) -> tuple[Any, ...]:
     if value[: spatial.start] + value[spatial.stop :] != (neutral, neutral):
-        raise ValueError(
-            f"{name}={value!r} must be {neutral} on the batch and channel axes of this data_format"
-        )
+        raise ValueError(f"{name}={value!r} must be {neutral} on the batch and channel axes of this data_format")
     return value[spatial]
 
 
@@ -163,12 +151,8 @@ def finite(values: Array, name: str, compute: DType) -> Array:
     if not np.isfinite(cast).all():
         index = tuple(map(int, np.argwhere(~np.isfinite(cast))[0]))
         if np.isfinite(values[index]):
-            raise ValueError(
-                f'{name} holds {values[index]} at {index}, too large for {compute}; pass dtype="float64"'
-            )
-        raise ValueError(
-            f"{name} holds {values[index]} at {index}; every value must be finite, so replace it"
-        )
+            raise ValueError(f'{name} holds {values[index]} at {index}, too large for {compute}; pass dtype="float64"')
+        raise ValueError(f"{name} holds {values[index]} at {index}; every value must be finite, so replace it")
     return cast
 
 

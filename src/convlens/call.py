@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from convlens import arguments, dispatch, interpolate, shapes
-from convlens.geometry import BORDERS, Axis, Geometry
+from convlens.geometry import BORDERS, Axis, Geometry, round_up
 from convlens.plan import METHODS
 from convlens.problem import Array, DType, Layout, Problem
 
@@ -17,6 +17,9 @@ CACHED_CALLS = 64
 # Each call keeps its latest weights in packed form, found again by their bytes and never by identity.
 KEPT_BYTES = 136 << 10
 KEPT_WEIGHTS = 8
+# A result starts on a cache line, so that vector stores do not straddle two. One so large that malloc maps
+# it afresh each time lies in whole huge pages, because the small pages at its ends would cost a fault each.
+CACHE_LINE, HUGE_PAGE, FRESHLY_MAPPED = 64, 2 << 20, 32 << 20
 
 Form: TypeAlias = tuple[shapes.Shape, shapes.Shape, DType]  # an array's shape, strides and type
 
@@ -38,9 +41,7 @@ def _layout(form: Form, axes: str) -> Layout:
     """An axis of length 1 has no stride of its own, so it gets the one that lets the fastest loops run."""
     size, step, dtype = shapes.sizes(form[0], axes), shapes.sizes(form[1], axes, 0), form[2]
     channel = step["c"] if size["c"] > 1 else dtype.itemsize
-    return Layout(
-        dtype, step["n"], step["y"], step["x"] if size["x"] > 1 else dtype.itemsize * size["c"], channel
-    )
+    return Layout(dtype, step["n"], step["y"], step["x"] if size["x"] > 1 else dtype.itemsize * size["c"], channel)
 
 
 class Call:
@@ -66,9 +67,7 @@ class Call:
                 f"bias must hold one value for each of {geometry.groups * geometry.filters} filters, not {bias}"
             )
         self._flip = arguments.flag(options.flip, "flip")
-        self._interpolates = (
-            arguments.choice(options.nan, "nan", ("propagate", "interpolate")) == "interpolate"
-        )
+        self._interpolates = arguments.choice(options.nan, "nan", ("propagate", "interpolate")) == "interpolate"
         self._method = arguments.choice(options.method, "method", METHODS)
 
         source = _layout(image, arrangement.image_axes)
@@ -77,16 +76,14 @@ class Call:
         self.shape = tuple(size[axis] for axis in arrangement.result_axes)
         self._bytes = math.prod(self.shape) * self.dtype.itemsize
         self._strides = self._natural_strides(size, source)
+        self._alignment = HUGE_PAGE if self._bytes >= FRESHLY_MAPPED else CACHE_LINE
+        self._allocation = round_up(self._bytes, self._alignment) + self._alignment
         if self._bytes >= 1 << 62:
             raise self._too_large()
         if out and out[0] != self.shape:
-            raise ValueError(
-                f"out has shape {out[0]}, but the result has shape {self.shape}; make them agree"
-            )
+            raise ValueError(f"out has shape {out[0]}, but the result has shape {self.shape}; make them agree")
         if out and _overlaps_itself(out):
-            raise ValueError(
-                f"out's strides {out[1]} put several results in one place; pass an ordinary array"
-            )
+            raise ValueError(f"out's strides {out[1]} put several results in one place; pass an ordinary array")
         target = _layout(out or (self.shape, self._strides, self.dtype), arrangement.result_axes)
         fill = arguments.fill(options.fill, compute)
         self.problem = Problem(
@@ -121,13 +118,12 @@ class Call:
         return Geometry(size["n"], rows, columns, groups, taps["c"], filters, border)
 
     def _natural_strides(self, size: dict[str, int], source: Layout) -> shapes.Shape:
-        """C order for a batch and for interleaved colour; else each map lies in one piece."""
+        """C order for a batch and for interleaved colour. A bank's maps take turns row by row, so that
+        each thread fills its own stretch of memory while the freshly mapped pages are still in cache."""
         axes, item = self._arrangement.result_axes, source.dtype.itemsize
         interleaved = self._arrangement.shared and (source.channel, source.column) == (item, item * size["c"])
-        order = axes if "n" in axes else "yxc" if interleaved else "cyx"
-        return tuple(
-            self.dtype.itemsize * math.prod(size[n] for n in order[order.index(axis) + 1 :]) for axis in axes
-        )
+        order = axes if "n" in axes else "yxc" if interleaved else "cyx" if self._arrangement.shared else "ycx"
+        return tuple(self.dtype.itemsize * math.prod(size[n] for n in order[order.index(axis) + 1 :]) for axis in axes)
 
     def _too_large(self) -> ValueError:
         return ValueError(
@@ -144,9 +140,7 @@ class Call:
             _refuse_vanishing(weights, name, axes, compute)
         if axes != "yxcf":
             axes += "".join(axis for axis in "yxcf" if axis not in axes)
-            cast = cast.reshape(cast.shape + (1,) * (4 - cast.ndim)).transpose(
-                [axes.index(n) for n in "yxcf"]
-            )
+            cast = cast.reshape(cast.shape + (1,) * (4 - cast.ndim)).transpose([axes.index(n) for n in "yxcf"])
         if self._interpolates:
             interpolate.check(cast)
         return cast[::-1, ::-1] if self._flip else cast
@@ -157,9 +151,7 @@ class Call:
             filters = self.problem.geometry.groups * self.problem.geometry.filters
             bias = arguments.finite(bias if bias.ndim else bias.repeat(filters), "bias", self.problem.compute)
         if self._interpolates and self.problem.may_hold_nan:
-            return functools.partial(
-                interpolate.run, self.problem, self._method, self.canonical(weights).copy()
-            )
+            return functools.partial(interpolate.run, self.problem, self._method, self.canonical(weights).copy())
         return self.dispatcher.load(self.canonical(weights), bias)
 
     def _loaded(self, weights: Array, bias: Array | None) -> dispatch.Run:
@@ -180,11 +172,11 @@ class Call:
             target = dispatch.address(out)
         else:
             try:
-                memory = np.empty(self._bytes + 64, np.uint8)
+                memory = np.empty(self._allocation, np.uint8)
             except MemoryError:
                 raise self._too_large() from None
             start = dispatch.address(memory)
-            target = start + -start % 64  # so that no vector store straddles two cache lines
+            target = start + -start % self._alignment
             out = np.ndarray(self.shape, self.dtype, memory, target - start, self._strides)
         if self._loaded(weights, bias)(dispatch.address(image), target):
             raise ValueError(
@@ -198,16 +190,12 @@ def _refuse_vanishing(weights: Array, name: str, axes: str, compute: DType) -> N
     """A filter whose every weight underflows would quietly give zeros."""
     largest = np.abs(weights).max(axis=tuple(n for n, axis in enumerate(axes) if axis != "f"))
     if ((largest > 0) & (largest < np.finfo(compute).tiny)).any():
-        raise ValueError(
-            f'{name} has a filter whose weights are all too small for {compute}; pass dtype="float64"'
-        )
+        raise ValueError(f'{name} has a filter whose weights are all too small for {compute}; pass dtype="float64"')
 
 
 def _overlaps_itself(form: Form) -> bool:
     extent = form[2].itemsize
-    for step, size in sorted(
-        (abs(step), size) for size, step in zip(form[0], form[1], strict=True) if size > 1
-    ):
+    for step, size in sorted((abs(step), size) for size, step in zip(form[0], form[1], strict=True) if size > 1):
         if step < extent:
             return True
         extent += step * (size - 1)

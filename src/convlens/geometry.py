@@ -6,9 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
 BORDERS = ("constant", "edge", "symmetric", "reflect", "wrap")
 PADDINGS = ("valid", "same", "full")
 
@@ -56,9 +53,7 @@ class Axis:
     @property
     def interior(self) -> range:
         """The outputs whose window holds no padding."""
-        return range(
-            ceil_div(self.before, self.stride), (self.before + self.size - self.span) // self.stride + 1
-        )
+        return range(ceil_div(self.before, self.stride), (self.before + self.size - self.span) // self.stride + 1)
 
     @property
     def phases(self) -> list[range]:
@@ -91,7 +86,7 @@ class Geometry:
 
     @property
     def padded(self) -> bool:
-        return any(axis.before or axis.after for axis in (self.rows, self.columns))
+        return any(axis.before > 0 or axis.after > 0 for axis in (self.rows, self.columns))
 
     @property
     def shows_fill(self) -> bool:
@@ -108,17 +103,3 @@ def ceil_div(count: int, size: int) -> int:
 
 def round_up(count: int, size: int) -> int:
     return ceil_div(count, size) * size
-
-
-def source_pixels(cells: NDArray[np.int64], size: int, border: str) -> NDArray[np.int64]:
-    """The pixel that `numpy.pad` shows at each of `cells`, or -1 where it shows the constant."""
-    if border == "constant":
-        return np.where((cells >= 0) & (cells < size), cells, -1)
-    if border == "edge" or size == 1:
-        return np.clip(cells, 0, size - 1)
-    if border == "wrap":
-        return cells % size
-    repeats_edge = int(border == "symmetric")
-    period = 2 * (size - 1 + repeats_edge)
-    phase = cells % period
-    return np.where(phase < size, phase, period - repeats_edge - phase)

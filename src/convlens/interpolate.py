@@ -26,9 +26,7 @@ def check(weights: Array) -> None:
 def _part(axis: Axis, first: int, count: int) -> Axis:
     """The axis with only `count` outputs from `first` on; a negative pad skips pixels."""
     before = axis.before - first * axis.stride
-    return dataclasses.replace(
-        axis, before=before, after=axis.reach(min(count, axis.out - first)) - before - axis.size
-    )
+    return dataclasses.replace(axis, before=before, after=axis.reach(min(count, axis.out - first)) - before - axis.size)
 
 
 def _keeps_small_weights(method: str, split: factors.Factors | None, weights: Array) -> bool:
@@ -47,9 +45,7 @@ def run(problem: Problem, method: str, weights: Array, source: int, target: int)
     width = min(geometry.columns.out, pixels)
     height = min(geometry.rows.out, pixels // width)
     woven = problem.interleaved > 1
-    memory = np.empty(
-        (2, height, width, geometry.groups) if woven else (2, geometry.groups, height, width), compute
-    )
+    memory = np.empty((2, height, width, geometry.groups) if woven else (2, geometry.groups, height, width), compute)
     sums, known = memory if woven else memory.transpose(0, 2, 3, 1)
     layout, found = Layout(compute, 0, *sums.strides), 0
 

@@ -207,9 +207,7 @@ def _arrays(
     return image, weights, bias, out
 
 
-def _run(
-    arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any, options: tuple[Any, ...]
-) -> Array:
+def _run(arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any, options: tuple[Any, ...]) -> Array:
     image, weights, bias, out = _arrays(arrange, image, weights, bias, out)
     if out is not None and arguments.overlap(image, out):
         image = image.copy(order="K")

@@ -94,9 +94,9 @@ class Problem:
         return not self.geometry.shows_fill or (self.fill.is_integer() and limits.min <= self.fill <= limits.max)
 
     def pixels_readable(self, as_vectors: bool) -> bool:
-        """Whether a pixel's channels can be read straight from the source. Many far apart would thrash the cache."""
+        """Whether a layer can read the source in place. Many channels far apart would thrash the cache."""
         few = self.geometry.channels <= 4 and not as_vectors
-        as_stored = self.reads == "pixels" and self.source.dtype == self.compute
+        as_stored = self.reads == "pixels" and self.source.dtype == self.compute and not self.geometry.padded
         return as_stored and (few or self.source.channel == self.compute.itemsize)
 
     @property

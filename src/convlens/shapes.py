@@ -20,11 +20,7 @@ class Arrangement(NamedTuple):
     @property
     def spatial(self) -> slice | None:
         """Where TensorFlow's four-element lists hold the rows and columns."""
-        return (
-            slice(self.image_axes.index("y"), self.image_axes.index("x") + 1)
-            if "n" in self.image_axes
-            else None
-        )
+        return slice(self.image_axes.index("y"), self.image_axes.index("x") + 1) if "n" in self.image_axes else None
 
 
 def sizes(shape: Shape, axes: str, missing: int = 1) -> dict[str, int]:
@@ -48,9 +44,7 @@ def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:
     axes = _image_axes(image, channel_axis)
     if axes == "yx":
         if not 1 <= len(bank) <= 3:
-            raise ValueError(
-                f"for an (H, W) image, bank must be (kh, kw) or (F, kh, kw), not of shape {bank}"
-            )
+            raise ValueError(f"for an (H, W) image, bank must be (kh, kw) or (F, kh, kw), not of shape {bank}")
         return Arrangement(axes, "yxc", "fyx"[-len(bank) :])
     channels = image[axes.index("c")]
     if len(bank) != 4:
@@ -69,18 +63,14 @@ def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:
 def filter2d(image: Shape, kernel: Shape, channel_axis: Any) -> Arrangement:
     axes = _image_axes(image, channel_axis)
     if not 1 <= len(kernel) <= 2:
-        raise ValueError(
-            f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or pick one kernel"
-        )
+        raise ValueError(f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or pick one kernel")
     return Arrangement(axes, axes, "yx"[-len(kernel) :], shared=True)
 
 
 def conv2d(input: Shape, filters: Shape, data_format: Any) -> Arrangement:
     data_format = arguments.choice(data_format, "data_format", ("NHWC", "NCHW"))
     if len(input) != 4:
-        raise ValueError(
-            f"input must have 4 axes, {data_format}, not shape {input}; conv takes a single image"
-        )
+        raise ValueError(f"input must have 4 axes, {data_format}, not shape {input}; conv takes a single image")
     if len(filters) != 4:
         raise ValueError(f"filters must be (kh, kw, C / groups, F), not of shape {filters}")
     axes = "nyxc" if data_format == "NHWC" else "ncyx"
@@ -88,7 +78,8 @@ def conv2d(input: Shape, filters: Shape, data_format: Any) -> Arrangement:
     if channels % filters[2]:
         raise ValueError(
             f"input of shape {input} has {channels} channels as {data_format}, which is not a multiple of the "
-            f"{filters[2]} in filters of shape {filters}; check data_format, and that filters is (kh, kw, C / groups, F)"
+            f"{filters[2]} in filters of shape {filters}; check data_format, and that filters is "
+            "(kh, kw, C / groups, F)"
         )
     if filters[3] % (channels // filters[2]):
         raise ValueError(

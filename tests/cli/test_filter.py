@@ -31,9 +31,7 @@ class TestOneFile:
         pixels = RANDOM.integers(0, 65536, (9, 8, 3), np.uint16)
         cv2.imwrite(f"deep{suffix}", pixels)
         shell.ok(f"filter deep{suffix} -k box -o b{suffix}")
-        assert_array_equal(
-            cv2.imread(f"b{suffix}", cv2.IMREAD_UNCHANGED), cv2.blur(pixels, (3, 3)), strict=True
-        )
+        assert_array_equal(cv2.imread(f"b{suffix}", cv2.IMREAD_UNCHANGED), cv2.blur(pixels, (3, 3)), strict=True)
 
     def test_12_bits_survive(self, shell):
         tifffile.imwrite("b.tif", np.array([[0, 1000, 3000]], np.uint16), bitspersample=12)
@@ -143,10 +141,7 @@ class TestStacks:
         first.save("b.png", save_all=True, append_images=rest, duration=[50, 100, 200], loop=0)
         shell.ok(f"filter b.png -k '1 0 0' --border wrap -o {target}")
         with Image.open(target) as result:
-            seen = [
-                (np.array(frame.convert(mode)), frame.info["duration"])
-                for frame in ImageSequence.Iterator(result)
-            ]
+            seen = [(np.array(frame.convert(mode)), frame.info["duration"]) for frame in ImageSequence.Iterator(result)]
             assert result.info["loop"] == 0
         assert [duration for _, duration in seen] == [50, 100, 200]
         pixels = np.array([frame for frame, _ in seen])
@@ -218,9 +213,7 @@ class TestGeoTiff:
         self.write("b.tif", lambda u, v: (u, v), True, {50844: (0, 0, 12, 15, 0, 0, 0, 12, 15) + (1,) * 83})
         tags, columns, rows, positions = self.filtered(shell, "-k box --stride 2,3")
         model = tags[50844]
-        assert_allclose(
-            positions, [15 + 15 * (columns - model[3]) / model[8], 12 + 12 * (rows - model[2]) / model[7]]
-        )
+        assert_allclose(positions, [15 + 15 * (columns - model[3]) / model[8], 12 + 12 * (rows - model[2]) / model[7]])
 
 
 class TestManyFiles:

@@ -29,9 +29,7 @@ def test_demo_draws_the_sample_photo(shell):
 def test_the_numbers(shell, name, load):
     shell.ok(f"maps a.png -o {name}")
     assert load(name).dtype == np.float32
-    assert_allclose(
-        load(name), np.dstack([correlate2d(GREY, kernel, "valid") for kernel in EDGES]), atol=1e-5
-    )
+    assert_allclose(load(name), np.dstack([correlate2d(GREY, kernel, "valid") for kernel in EDGES]), atol=1e-5)
     shell.ok(f"maps a.png -k box -o {name}")
     assert load(name).shape == (10, 15, 1)
 

@@ -59,9 +59,7 @@ def test_the_table_gives_the_padding_used_and_keeps_names_as_text(capsys, pad, s
     assert (row[0], row[4]) == ("[red]", shown)
 
 
-@pytest.mark.parametrize(
-    "arguments", [["vgg19"], ["lenet5", "--input", "8"], ["lenet5", "--input", "big"], ["."]]
-)
+@pytest.mark.parametrize("arguments", [["vgg19"], ["lenet5", "--input", "8"], ["lenet5", "--input", "big"], ["."]])
 def test_a_mistake_is_one_line(capsys, arguments):
     assert main(["net", *arguments]) != 0
     out, err = capsys.readouterr()

@@ -59,9 +59,7 @@ def test_a_large_colour_picture_is_cut_to_its_centre_in_grey():
     assert_allclose(panels(plot_kernel("box", image))[2].get_array(), np.ones((320, 320)), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("text", "image"), [("0", IMAGE), ("1 1", np.full((1, 5), np.nan)), ("disk:6", [[3]])]
-)
+@pytest.mark.parametrize(("text", "image"), [("0", IMAGE), ("1 1", np.full((1, 5), np.nan)), ("disk:6", [[3]])])
 def test_odd_cases_draw_and_a_name_stays_text(text, image):
     figure = plot_kernel(NamedKernel(r"$\nope$.csv", kernel(text)), image)
     figure.savefig(io.BytesIO(), dpi=20)

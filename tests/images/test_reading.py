@@ -97,9 +97,7 @@ def test_a_png_with_megabytes_of_text(noise):
     pixels = noise(4, 4)
     imwrite("a.png", pixels)
     data = Path("a.png").read_bytes()
-    Path("a.png").write_bytes(
-        data[:33] + png_chunk(b"zTXt", b"x\0\0" + zlib.compress(b"x" * 3_000_000)) + data[33:]
-    )
+    Path("a.png").write_bytes(data[:33] + png_chunk(b"zTXt", b"x\0\0" + zlib.compress(b"x" * 3_000_000)) + data[33:])
     assert_array_equal(imread("a.png"), pixels)
 
 

@@ -60,9 +60,7 @@ def test_booleans_and_a_single_channel():
     assert np.array(Image.open("a.png")).tolist() == [[255, 0]]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "alpha", "extra"), [("uint8", None, 2), ("uint8", False, 0), ("float32", None, 0)]
-)
+@pytest.mark.parametrize(("dtype", "alpha", "extra"), [("uint8", None, 2), ("uint8", False, 0), ("float32", None, 0)])
 def test_alpha_is_declared_only_where_it_is_meant(dtype, alpha, extra, noise):
     imwrite("a.tif", noise(2, 2, 4, dtype=dtype), alpha=alpha)
     with tifffile.TiffFile("a.tif") as tiff:

@@ -53,9 +53,7 @@ def test_rules(text, topic, start):
     assert design_rules(kernel(text))[topic].startswith(start)
 
 
-@pytest.mark.parametrize(
-    ("side", "rank", "start"), [(9, 4, "4:"), (300, 200, "200:"), (300, 300, "256 or more")]
-)
+@pytest.mark.parametrize(("side", "rank", "start"), [(9, 4, "4:"), (300, 200, "200:"), (300, 300, "256 or more")])
 def test_rank_of_a_random_product(side, rank, start):
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(side, rank)) @ rng.normal(size=(rank, side))

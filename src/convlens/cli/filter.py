@@ -19,9 +19,7 @@ _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float16", "fl
 
 
 def filter_pictures(
-    images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE", help="The pictures to filter.", readable=False)
-    ],
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="The pictures to filter.", readable=False)],
     kernels: Annotated[list[str], typer.Option("-k", "--kernel", metavar="KERNEL", help=options.KERNEL_HELP)],
     output: Annotated[
         str, typer.Option("-o", "--output", metavar="OUT", help="A picture, a .npy of floats, or a folder.")
@@ -49,9 +47,7 @@ def filter_pictures(
     ] = None,
     quality: Annotated[
         int | None,
-        typer.Option(
-            "--quality", metavar="N", min=1, max=100, help="JPEG (else 95) or WebP (else lossless)."
-        ),
+        typer.Option("--quality", metavar="N", min=1, max=100, help="JPEG (else 95) or WebP (else lossless)."),
     ] = None,
 ) -> None:
     """Filter pictures, keeping their size, colours and bit depth.

@@ -20,9 +20,7 @@ _LARGEST_PRINTED = 11
 
 
 def kernels(
-    text: Annotated[
-        str | None, typer.Argument(metavar="KERNEL", help=options.KERNEL_HELP, show_default=False)
-    ] = None,
+    text: Annotated[str | None, typer.Argument(metavar="KERNEL", help=options.KERNEL_HELP, show_default=False)] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -35,9 +33,7 @@ def kernels(
     ] = None,
     image: Annotated[
         Path | None,
-        typer.Option(
-            "--image", metavar="IMAGE", readable=False, help="Your picture for the before and after."
-        ),
+        typer.Option("--image", metavar="IMAGE", readable=False, help="Your picture for the before and after."),
     ] = None,
 ) -> None:
     """List the catalogue, or describe one kernel.
@@ -114,10 +110,9 @@ def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> None
     from dataclasses import replace
 
     from convlens.figures.kernel import plot_kernel
+    from convlens.figures.saving import save_figure
     from convlens.images import imread
-    from convlens.outputs import replacing
 
     picture = None if image is None else imread(image, gray=True)
     figure = plot_kernel(replace(kernel, name=printable(kernel.name)), picture)
-    with replacing(output) as temporary:
-        figure.savefig(temporary)
+    save_figure(figure, output)

@@ -52,9 +52,7 @@ def maps(
     channel: Annotated[
         int | None, typer.Option("--channel", metavar="N", help="Use this channel, from 0, in place of grey.")
     ] = None,
-    page: Annotated[
-        int | None, typer.Option("--page", metavar="N", help="The page of a stack, from 0.")
-    ] = None,
+    page: Annotated[int | None, typer.Option("--page", metavar="N", help="The page of a stack, from 0.")] = None,
 ) -> None:
     """Turn a picture into one feature map for each kernel.
 
@@ -100,9 +98,7 @@ def _check_output(output: Path, kernels: list[NamedKernel], sliding: Sliding) ->
         raise ValueError(f"{output}: the name must end in .png, .svg or .pdf (a figure), or .npy or .tif")
     sizes = dict.fromkeys("{}x{}".format(*kernel.bank.shape[1:]) for kernel in kernels)
     if suffix in ARRAYS and len(sizes) > 1 and sliding.padding != "same":
-        raise ValueError(
-            f"{output}: kernels of {' and '.join(sizes)} share an array only with --padding same"
-        )
+        raise ValueError(f"{output}: kernels of {' and '.join(sizes)} share an array only with --padding same")
     if suffix in FIGURES:
         from convlens.figures.maps import check_count
 

@@ -16,9 +16,7 @@ Padding = Annotated[
     str, typer.Option("--padding", metavar="PAD", help="valid, same, full, or pixels as N, R,C or T,B,L,R.")
 ]
 Stride = Annotated[str, typer.Option("--stride", metavar="N|R,C", help="Pixels from one window to the next.")]
-Dilation = Annotated[
-    str, typer.Option("--dilation", metavar="N|R,C", help="Pixels from one tap to the next.")
-]
+Dilation = Annotated[str, typer.Option("--dilation", metavar="N|R,C", help="Pixels from one tap to the next.")]
 Fill = Annotated[
     float | None, typer.Option("--fill", metavar="X", help="A constant border of this value, in place of 0.")
 ]
@@ -31,9 +29,7 @@ Nodata = Annotated[
 _LARGEST_STEP = 1_000_000
 
 
-def sliding(
-    padding: str, stride: str, dilation: str, border: str | None, fill: float | None, flip: bool
-) -> Sliding:
+def sliding(padding: str, stride: str, dilation: str, border: str | None, fill: float | None, flip: bool) -> Sliding:
     """The options as typed. Without a `border`, it is constant if there is a `fill`, and else reflect."""
     from convlens.geometry import BORDERS
     from convlens.sliding import Sliding
@@ -41,9 +37,7 @@ def sliding(
     border = one_of("--border", border or ("reflect" if fill is None else "constant"), BORDERS)
     if fill is not None and border != "constant":
         raise ValueError(f"--fill has no effect with --border {border}; leave one of them out")
-    return Sliding(
-        _padding(padding), _pair("--stride", stride), _pair("--dilation", dilation), border, fill or 0, flip
-    )
+    return Sliding(_padding(padding), _pair("--stride", stride), _pair("--dilation", dilation), border, fill or 0, flip)
 
 
 def one_of(option: str, text: str, choices: tuple[str, ...]) -> str:
@@ -72,9 +66,7 @@ def _padding(text: str) -> str | tuple[tuple[int, int], tuple[int, int]]:
 def _pair(option: str, text: str) -> tuple[int, int]:
     numbers = _numbers(text, least=1)
     if len(numbers) not in (1, 2):
-        raise ValueError(
-            f"{option} must be N or R,C in whole numbers from 1 to {_LARGEST_STEP}, not {text!r}"
-        )
+        raise ValueError(f"{option} must be N or R,C in whole numbers from 1 to {_LARGEST_STEP}, not {text!r}")
     return numbers[0], numbers[-1]
 
 

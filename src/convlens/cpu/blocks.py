@@ -1,4 +1,4 @@
-"""Cuts the result into blocks, one a task, and a block into its interior and its edges."""
+"""Cuts the result into blocks, one a task."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from convlens.cpu import jit, transfer
 from convlens.cpu.ir import Function, Module, Operand, Value
-from convlens.geometry import Axis, ceil_div, round_up
+from convlens.geometry import ceil_div, round_up
 from convlens.problem import Problem
 
 # A task is short enough for Ctrl-C, and for threads to finish together; small calls still get a few each.
@@ -82,32 +80,6 @@ def settings(problem: Problem, total: Extent, block: Extent) -> jit.Settings:
     return named | {"channels": problem.geometry.channels, "filters": problem.geometry.filters}
 
 
-def cuts(problem: Problem, least: Extent, in_place: bool) -> jit.Settings:
-    """Where the interior starts and stops. No part is thinner than `least`, unless the result is."""
-
-    def along(axis: Axis, thinnest: int) -> list[int]:
-        inner = axis.interior
-        start = inner.start and max(inner.start, thinnest)
-        stop = axis.out if inner.stop >= axis.out else min(inner.stop, axis.out - thinnest)
-        return [0, start, stop, axis.out] if stop - start >= thinnest else []
-
-    rows, columns = problem.geometry.rows, problem.geometry.columns
-    down, across = along(rows, least.rows), along(columns, least.columns)
-    if not (in_place and down and across):
-        down, across = [0, *[rows.out] * 3], [0, *[columns.out] * 3]
-    return {
-        "row_cuts": np.array(down, np.int64),
-        "column_cuts": np.array(across, np.int64),
-        "least_rows": least.rows,
-        "least_columns": least.columns,
-    }
-
-
-def all_interior(cuts: jit.Settings) -> bool:
-    tables = (np.asarray(cuts["row_cuts"]), np.asarray(cuts["column_cuts"]))
-    return all(table[1] == 0 and table[2] == table[3] for table in tables)
-
-
 def placed(sizes: dict[str, int], after: int) -> tuple[dict[str, int], int]:
     """An offset in the scratch memory for each buffer, on a cache line, and the bytes that all take."""
     offsets = {}
@@ -133,23 +105,6 @@ def each_block(fn: Function) -> Iterator[Block]:
         yield Block(*spans)
 
 
-def each_region(fn: Function, block: Block) -> Iterator[tuple[Block, Value]]:
-    """The block's parts on each side of the `cuts`, and whether the part can be read in place."""
-    for rows, middle_row in _each_part(fn, block.rows, fn.job.row_cuts, fn.job.least_rows):
-        for columns, middle in _each_part(fn, block.columns, fn.job.column_cuts, fn.job.least_columns):
-            yield block._replace(rows=rows, columns=columns), middle_row & middle
-
-
-def _each_part(fn: Function, span: Span, table: Value, least: Value) -> Iterator[tuple[Span, Value]]:
-    for part in fn.range(0, 3):
-        low, high = (table + 8 * part).load(), (table + 8 * part + 8).load()
-        start, stop = span.start.max(low), (span.start + span.size).min(high)
-        with fn.when(start < stop):
-            # A thin part grows into its neighbour, which writes the very same bits there.
-            start = start.min(stop - least).max(low)
-            yield Span(start, stop.max(start + least).min(high) - start), part.equals(1)
-
-
 def widened(filters: Span, least: Operand) -> Span:
     """The last filters with some before them, if they are too few for a tile."""
     stop = filters.start + filters.size
@@ -161,9 +116,7 @@ def source_of(fn: Function, block: Block) -> Value:
     """The address of the first channel of the block's group, in its first image."""
     job = fn.job
     return (
-        fn.arguments[0]
-        + block.images.start * job.source_image
-        + block.groups.start * job.channels * job.source_channel
+        fn.arguments[0] + block.images.start * job.source_image + block.groups.start * job.channels * job.source_channel
     )
 
 
@@ -187,9 +140,7 @@ def store(fn: Function, block: Block, results: Value, channels: Value) -> None:
     for image in fn.range(0, block.images.size):
         target = target_of(fn, block) + image * fn.job.target_image
         held = results + image * fn.job.results_image
-        fn.result.value |= transfer.call(
-            fn.job.store, target, held, block.rows.size, block.columns.size, channels
-        )
+        fn.result.value |= transfer.call(fn.job.store, target, held, block.rows.size, block.columns.size, channels)
 
 
 def pitch(size: int) -> int:

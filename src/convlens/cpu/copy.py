@@ -15,7 +15,7 @@ from convlens.problem import DType
 # Past this many values from one to the next, a run is not worth picking out of whole vectors.
 WIDEST_PICK = 8
 # A box's rows are too short for the CPU to see a stream in them, so later ones are asked for early.
-ROWS_AHEAD = 3
+ROWS_AHEAD = 4
 
 
 class Copy(NamedTuple):
@@ -119,12 +119,8 @@ def emit(module: Module, spec: Copy) -> Function:
         for _ in when(fits & (length >= lanes)):
             for stored, held in each_row():
                 for at in fn.tiles(length, lanes):
-                    planes = [
-                        (held + buffer_run * run + at * cell).load(spec.vector) for run in range(spec.size)
-                    ]
-                    (stored + at * (spec.size * item)).store(
-                        shuffles.weave([encode(each) for each in planes])
-                    )
+                    planes = [(held + buffer_run * run + at * cell).load(spec.vector) for run in range(spec.size)]
+                    (stored + at * (spec.size * item)).store(shuffles.weave([encode(each) for each in planes]))
     elif spec.path == "transpose":
         side = spec.size
         for _ in when(run_step.equals(item) & (runs >= side) & (length >= side)):

@@ -18,9 +18,7 @@ PATIENCE = 400
 
 
 def _atomic(operation: str, address: Value, operand: Operand) -> Value:
-    return address.fn.emit(
-        INT, f"atomicrmw {operation} {address.pointer}, {address.fn.value(operand)} seq_cst"
-    )
+    return address.fn.emit(INT, f"atomicrmw {operation} {address.pointer}, {address.fn.value(operand)} seq_cst")
 
 
 def _read(address: Value) -> Value:
@@ -35,7 +33,7 @@ def _work(module: Module) -> Function:
         counter = board + RANGES + (seat + turn) % threads * LINE
         stop = (counter + 8).load()
         index = fn.variable(_atomic("add", counter, 1))
-        with fn.repeat_while(lambda: index.value < stop):  # noqa: B023
+        with fn.repeat_while(lambda: index.value < stop):
             found = fn.call(task, job, source, target, weights, scratch, index.value, index.value + 1)
             with fn.when(found.differs(0)):
                 _atomic("or", board + RESULT, found)

@@ -34,21 +34,19 @@ class Direct:
         self._order = np.concatenate([terms[list(run)].T.ravel() for run in runs])
         counts = sweep.count_runs(runs, columns * geometry.channels)
         layout, vector = RowBlocks(problem, plan, tile), transfer.vector_type(problem)
-        self.spec = sweep.Sweep(vector, tile, counts, 0, problem.biased, summation.BLOCK_TERMS, layout.reads, layout.writes)
+        self.spec = sweep.Sweep(
+            vector, tile, counts, 0, problem.biased, summation.BLOCK_TERMS, layout.reads, layout.writes
+        )
         tile_weights = (geometry.terms + problem.biased) * tile.filters * problem.compute.itemsize
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
                 **layout.settings(),
                 **layout.offsets(runs, columns),
                 "tile_weights": tile_weights,
-                "group_weights": 0
-                if problem.shared
-                else tile_weights * ceil_div(geometry.filters, tile.filters),
+                "group_weights": 0 if problem.shared else tile_weights * ceil_div(geometry.filters, tile.filters),
             }
         )
-        self._tasks = pool.Tasks(
-            bound, "task", layout.total.blocks(layout.block), plan.cycles, layout.scratch
-        )
+        self._tasks = pool.Tasks(bound, "task", layout.total.blocks(layout.block), plan.cycles, layout.scratch)
 
     def load(self, weights: Array, bias: Array | None) -> pool.Run:
         terms = weights.reshape(self._shape).take(self._order, axis=0).transpose(1, 0, 2)

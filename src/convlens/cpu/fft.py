@@ -12,6 +12,9 @@ from convlens.cpu.blocks import Extent
 from convlens.plan import Plan, fourier
 from convlens.problem import Array, Problem
 
+# Filters whose largest weight lies further from 1 than this power of two are scaled for the transform.
+MODERATE_WEIGHTS = 20
+
 
 class FFT:
     def __init__(self, problem: Problem, plan: Plan) -> None:
@@ -44,21 +47,14 @@ class FFT:
         self.spec = fft_tile.Spec(transfer.vector_type(problem), tuple(sorted(stages)))
         code = jit.compiled(fft_tile.emit, self.spec, problem.machine)
         buffer = transfer.Buffer(row, cell, plane, False)
+        units = (geometry.rows.dilation, geometry.columns.dilation, 1)
         table = [
-            [
-                down.start * geometry.rows.dilation,
-                len(down),
-                across.start * geometry.columns.dilation,
-                len(across),
-            ]
-            + [channels.start, len(channels)]
-            for down, across, channels in self._pieces
+            [value for part, unit in zip(piece, units, strict=True) for value in (part.start * unit, len(part))]
+            for piece in self._pieces
         ]
         settings: jit.Settings = {
             **places,
-            "load": transfer.loader(
-                problem, buffer, tiling.channels, (geometry.rows.stride, geometry.columns.stride)
-            ),
+            "load": transfer.loader(problem, buffer, tiling.channels, (geometry.rows.stride, geometry.columns.stride)),
             "store": transfer.storer(problem, buffer, 1),
             "height": height,
             "width": width,
@@ -83,9 +79,7 @@ class FFT:
             total = Extent.of(problem)._replace(groups=geometry.groups // self._units, filters=filters)
             block = Extent(1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
             count = len(table) * filters * tiling.channels
-            bound = code.bind(
-                {**settings, **blocks.settings(problem, total, block), "finish": count * self._spectrum}
-            )
+            bound = code.bind({**settings, **blocks.settings(problem, total, block), "finish": count * self._spectrum})
             cycles = plan.cycles * filters / (geometry.filters * self._units)
             self._passes[filters] = (
                 pool.Tasks(bound, "spectra", count, count * self._spectrum / 2, scratch),
@@ -96,7 +90,10 @@ class FFT:
     def load(self, weights: Array, bias: Array | None) -> pool.Run:
         tiling, compute = self._tiling, self._problem.compute
         weights = weights.transpose(3, 2, 0, 1)
-        scales = np.ldexp(1.0, np.frexp(np.abs(weights).max(axis=(1, 2, 3)))[1] - 1)
+        sizes = np.abs(weights, order="C").reshape(len(weights), -1)
+        largest = sizes.max(axis=1)
+        exponents = np.frexp(largest)[1] - 1
+        scales = np.ldexp(1.0, np.where(np.abs(exponents) > MODERATE_WEIGHTS, exponents, 0))
         factors = (1 / scales / (tiling.rows.size * tiling.columns.size))[:, None, None, None]
         shape = (len(self._pieces), len(weights), tiling.channels, tiling.rows.taps, tiling.columns.taps)
         kernels = np.zeros(shape, compute)
@@ -105,20 +102,22 @@ class FFT:
             kernel[:, : len(channels), : len(down), : len(across)] = part * factors
         finish = np.zeros((len(weights), 2), compute)
         finish[:, 0], finish[:, 1] = scales, 0 if bias is None else bias
-        return functools.partial(self._run, kernels, finish)
+        # No weight has a larger share of its filter's sum|w| than this.
+        share = (largest / sizes.sum(axis=1, dtype=np.float64).clip(np.finfo(compute).tiny)).max()
+        return functools.partial(self._run, kernels, finish, share)
 
-    def _run(self, kernels: Array, finish: Array, source: int, target: int) -> int:
+    def _run(self, kernels: Array, finish: Array, share: float, source: int, target: int) -> int:
         """Spectra are far larger than weights, so they are made for each pass and never kept."""
         problem, geometry, step = self._problem, self._problem.geometry, self._tiling.filters
-        memory = jit.aligned(self._passes[step][0].count * self._spectrum + step * finish[0].nbytes)
+        memory = jit.aligned(self._passes[step][0].count * self._spectrum + (step + 1) * finish[0].nbytes)
         spectra, found = jit.address(memory), 0
         for group, first in itertools.product(range(self._units), range(0, geometry.filters, step)):
             count, start = min(step, geometry.filters - first), group * geometry.filters + first
             transform, convolve = self._passes[count]
             own = np.ascontiguousarray(kernels[:, start : start + count])
             transform.run(0, jit.address(own), spectra)
-            ending = finish[start : start + count].view(np.uint8).ravel()
-            memory[transform.count * self._spectrum :][: ending.size] = ending
+            ending = memory[transform.count * self._spectrum :].view(problem.compute)
+            ending[: 2 * count], ending[2 * count] = finish[start : start + count].ravel(), share
             image = source + group * geometry.channels * problem.source.channel
             found |= convolve.run(spectra, image, target + start * problem.target.channel)
         return found

@@ -17,7 +17,7 @@ from convlens.cpu.magnitudes import Magnitudes
 from convlens.cpu.planes import Planes
 
 # Between these powers of two, a tile needs no scaling against overflow or underflow.
-MODERATE = 60
+MODERATE = 50
 
 
 class Spec(NamedTuple):
@@ -75,26 +75,33 @@ def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function)
 
 
 def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
-    """Filters the loaded planes. With a `ceiling` it adds one level to the results; without, it stores."""
-    fn = module.function("level", 10)
-    scratch, spectra, finish, channels, rows, columns, floor, ceiling, left, right = fn.arguments
+    """Filters the loaded planes, and stores; or, given a `ceiling`, adds a level and returns its floor."""
+    fn = module.function("level", 9)
+    scratch, spectra, finish, channels, rows, columns, ceiling, left, right = fn.arguments
     job, cell = fn.job, vector.scalar.size
     band, inputs, keys, results = (scratch + job[name] for name in ("band", "inputs", "keys", "results"))
     levelled, (shrink, restore) = ceiling > 0, sizes.scales(ceiling)
     # One channel and one filter need no stored spectrum: each band goes there and back while in cache.
     fused = (channels * job.all_filters).equals(1)
 
+    mass = fn.variable(0, vector)
     for channel in fn.range(0, channels):
         plane = scratch + channel * job.plane
         for at in planes.each_column(fn, job.width):
             with fn.when(levelled):
                 for offset, _, _ in _each_vector(fn, vector, job.height, at):
-                    pixels = plane + offset
-                    pixels.store(sizes.at_most(pixels, ceiling).select(pixels.load(vector), 0) * shrink)
+                    pixels = sizes.at_most(plane + offset, ceiling).select((plane + offset).load(vector), 0) * shrink
+                    (plane + offset).store(pixels)
+                    mass.value += pixels.intrinsic("fabs")
             planes.transform_column(fn, plane + at)
         with fn.when(~fused):
             for lines, offset in planes.each_band(fn, plane):
                 planes.to_band(fn, lines, inputs + channel * job.spectrum + offset)
+
+    # Rounding errors follow the largest output, which in a sparse tile is far below what the ceiling allows.
+    largest = mass.value.total() * (finish + 2 * cell * job.all_filters).load(vector.scalar) * restore.lane(0)
+    floor = sizes.floor(ceiling, largest)
+    fn.result.value = levelled.select(floor, 0)
 
     for filter in fn.range(0, job.all_filters):
         for lines, offset in planes.each_band(fn, scratch):
@@ -109,7 +116,7 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
         scale, bias = ((finish + (2 * filter + n) * cell).broadcast(vector) for n in (0, 1))
         for at in planes.each_column(fn, columns):
             planes.transform_column(fn, scratch + at, backward=True)
-            with fn.when(~levelled):
+            with fn.when(~levelled & (scale.lane(0).differs(1) | bias.lane(0).differs(0))):
                 for offset, _, _ in _each_vector(fn, vector, rows, at):
                     (scratch + offset).store((scratch + offset).load(vector).times_plus(scale, bias))
             with fn.when(levelled):
@@ -133,9 +140,7 @@ def _store(
     targets: tuple[Value, Value],
 ) -> None:
     for target, tile in zip(targets, (plane, plane + planes.imag(fn)), strict=True):
-        fn.result.value |= transfer.call(
-            fn.job.store, target + filter * fn.job.target_channel, tile, rows, columns, 1
-        )
+        fn.result.value |= transfer.call(fn.job.store, target + filter * fn.job.target_channel, tile, rows, columns, 1)
 
 
 def emit(spec: Spec) -> Module:
@@ -184,9 +189,8 @@ def emit(spec: Spec) -> Module:
                 fn.call(sizes.slide, keys, count * keys_row, piece.columns, job.column_spacing * cell)
                 return top, count
 
-            def filter(floor: Value | int, ceiling: Value | int) -> None:
-                operands = (scratch, spectra, finish, piece.channels, rows, columns, floor, ceiling, *targets)
-                fn.result.value |= fn.call(level, *operands)
+            def filter(ceiling: Value | int) -> Value:
+                return fn.call(level, scratch, spectra, finish, piece.channels, rows, columns, ceiling, *targets)
 
             load()
             with fn.when(job.piece_count.equals(1)):
@@ -195,7 +199,7 @@ def emit(spec: Spec) -> Module:
                 low = fn.call(sizes.lowest, keys, count, columns, sizes.infinite)
                 even = low >= (top - sizes.reach).max(sizes.key_of_power(-MODERATE))
                 with fn.when(top.equals(0) | (even & (top < sizes.key_of_power(MODERATE)))):
-                    filter(0, 0)
+                    fn.result.value |= filter(0)
                     stored.value = 1
 
             with fn.when(stored.value.equals(0)):
@@ -211,18 +215,11 @@ def emit(spec: Spec) -> Module:
                     for at in planes.each_column(fn, columns):
                         for offset, part, key in _each_vector(fn, vector, rows, at):
                             start = fresh.select(bias, (kept + offset).load(vector))
-                            (kept + offset).store(
-                                sizes.between(keys + key, part, *spoiled).select(math.nan, start)
-                            )
+                            (kept + offset).store(sizes.between(keys + key, part, *spoiled).select(math.nan, start))
 
                 ceiling = fn.variable(fn.call(sizes.highest, keys, rows, columns, sizes.infinite))
                 with fn.repeat_while(lambda: ceiling.value > 0):
-                    # Keys of subnormal numbers are not logarithms, so those get a level of their own.
-                    floor = (ceiling.value - sizes.reach).max(
-                        (ceiling.value > sizes.octave).select(sizes.octave, 1)
-                    )
-                    filter(floor, ceiling.value)
-                    ceiling.value = fn.call(sizes.highest, keys, rows, columns, floor)
+                    ceiling.value = fn.call(sizes.highest, keys, rows, columns, filter(ceiling.value))
                     with fn.when(ceiling.value > 0):
                         load()
 

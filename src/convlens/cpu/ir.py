@@ -67,9 +67,7 @@ class Value:
 
     def _compare(self, integer: str, floating: str, other: Operand) -> Value:
         operation = f"fcmp {floating}" if self.type.floating else f"icmp {integer}"
-        return self.fn.emit(
-            self.type.integers(1), f"{operation} {self}, {self.fn.value(other, self.type).name}"
-        )
+        return self.fn.emit(self.type.integers(1), f"{operation} {self}, {self.fn.value(other, self.type).name}")
 
     def __add__(self, other: Operand) -> Value:
         return self if isinstance(other, int) and other == 0 else self._binary("add", "fadd", other)
@@ -152,6 +150,11 @@ class Value:
 
     def reduce(self, operation: str) -> Value:
         return self.fn.declared(f"llvm.vector.reduce.{operation}.{self.type.suffix}", self.type.scalar, self)
+
+    def total(self) -> Value:
+        """The sum of a float vector's lanes, in order."""
+        zero = self.fn.value(0, self.type.scalar)
+        return self.fn.declared(f"llvm.vector.reduce.fadd.{self.type.suffix}", self.type.scalar, zero, self)
 
     def shuffle(self, lanes: Sequence[int], second: Value | None = None) -> Value:
         """The chosen lanes of this vector followed by `second`."""
@@ -328,7 +331,13 @@ class Function:
         arguments = ", ".join(map(str, [self.job.address, *self.arguments]))
         last = f"ret {self.result.value}"
         return "\n".join(
-            [f"define i64 @{self.name}({arguments}) {self._attributes} {{", *self._slots, *self._lines, last, "}"]
+            [
+                f"define i64 @{self.name}({arguments}) {self._attributes} {{",
+                *self._slots,
+                *self._lines,
+                last,
+                "}",
+            ]
         )
 
 

@@ -107,11 +107,7 @@ class Code:
         """Lay out the settings that the code reads; an array or bound code is given by its address."""
         values = [settings[name] for name in self.fields]
         numbers = [
-            value.job
-            if isinstance(value, Bound)
-            else address(value)
-            if isinstance(value, np.ndarray)
-            else value
+            value.job if isinstance(value, Bound) else address(value) if isinstance(value, np.ndarray) else value
             for value in values
         ]
         record = np.array([self.addresses.get("entry", 0), *numbers], np.int64)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from convlens.cpu import blocks, jit, multiply, panels, pool, staging, summation, transfer
 from convlens.cpu.blocks import Extent
@@ -22,8 +21,9 @@ RESIDENT_WEIGHTS = 24 << 10
 
 def _emit_list(module: Module, spares: int) -> Function:
     """Fills the table for `multiply`, from the steps of an image, a row and a column in source and target."""
-    fn = module.function("list", 10)
-    table, images, rows, columns, *steps = fn.arguments
+    fn = module.function("list", 4)
+    table, images, rows, columns = fn.arguments
+    steps = [(fn.job.steps + 8 * n).load() for n in range(6)]
     entry = fn.variable(table)
     for image in fn.range(0, images):
         for row in fn.range(0, rows):
@@ -41,45 +41,33 @@ def _emit_list(module: Module, spares: int) -> Function:
 def emit(spec: multiply.Multiply) -> Module:
     module = Module()
     loop, list_pixels = multiply.emit(module, spec), _emit_list(module, spec.tile.rows - 1)
-    panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list)
+    panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list, together=1 + spec.paired)
     width, cell = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
     group_channels, group_filters = spec.packed or (0, 1)
 
-    fn = blocks.task(module)
+    fn = blocks.task(module, hot=spec.packed is not None)  # narrow groups leave little else to do
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
     table, results, totals = scratch + job.table, scratch + job.results, scratch + job.totals
+    staged, buffered = job.load.differs(0), job.store.differs(0)
     for block in blocks.each_block(fn):
-        for region, inside in blocks.each_region(fn, block):
-            region = region._replace(filters=blocks.widened(block.filters, width))
-            with fn.when(~inside):
-                staging.load(fn, region, scratch)
-            buffered = job.store.differs(0)
-            reads = [inside.select(job.source_image, job.stage_image)] + [
-                inside.select(
-                    job[f"source_{axis}"] * job[f"{axis}_stride"], job[f"stage_{axis}"] * job[f"{axis}_pace"]
-                )
-                for axis in ("row", "column")
-            ]
-            writes = [
-                buffered.select(job[f"results_{n}"], job[f"target_{n}"]) for n in ("image", "row", "column")
-            ]
-            count = fn.call(list_pixels, table, *(span.size for span in region[:3]), *reads, *writes)
-
-            source = inside.select(blocks.window_of(fn, region), scratch)
-            target = buffered.select(results, blocks.target_of(fn, region))
-            offsets = inside.select(job.direct_offsets, job.staged_offsets)
-            first_panel = region.groups.start * job.panels + block.filters.start // width
-            bias = weights + job.bias + (region.groups.start * job.unit_filters + region.filters.start) * cell
-            for first in fn.range(0, count, job.burst):
-                panel = fn.variable(weights + first_panel * job.panel_bytes)
-                for filter in fn.tiles(region.filters.size.max(width), width):
-                    channels = source + filter // group_filters * (group_channels * cell)
-                    burst = (table + 16 * first, job.burst.min(count - first))
-                    own = (panel.value, bias + filter * cell)
-                    fn.call(loop, *burst, channels, target + filter * cell, offsets, *own, totals)
-                    panel.value += job.panel_bytes
-            with fn.when(buffered):
-                blocks.store(fn, region, results, region.filters.size)
+        first_panel = block.groups.start * job.panels + block.filters.start // width
+        block = block._replace(filters=blocks.widened(block.filters, width))
+        with fn.when(staged):
+            staging.load(fn, block, scratch)
+        count = fn.call(list_pixels, table, *(span.size for span in block[:3]))
+        source = staged.select(scratch, blocks.window_of(fn, block))
+        target = buffered.select(results, blocks.target_of(fn, block))
+        bias = weights + job.bias + (block.groups.start * job.unit_filters + block.filters.start) * cell
+        for first in fn.range(0, count, job.burst):
+            burst = (table + 16 * first, job.burst.min(count - first))
+            panel = fn.variable(weights + first_panel * job.panel_bytes)
+            for filter in fn.tiles(block.filters.size.max(width), width):
+                channels = source + filter // group_filters * (group_channels * cell)
+                own = (panel.value, bias + filter * cell)
+                fn.call(loop, *burst, channels, target + filter * cell, job.offsets, *own, totals)
+                panel.value += job.panel_bytes
+        with fn.when(buffered):
+            blocks.store(fn, block, results, block.filters.size)
     return module
 
 
@@ -94,35 +82,31 @@ class Layer:
             total = total._replace(groups=1, filters=geometry.groups * geometry.filters)
             self._channels *= geometry.groups
             terms, block_terms = terms // geometry.channels, block_terms // geometry.channels
-        self.spec = multiply.Multiply.summing(
-            transfer.vector_type(problem), tile, ceil_div(terms, block_terms), problem.biased, self._packed
+        self._paired = tiles.pairs_terms(problem)
+        if self._paired:  # joining the pair is one more rounding
+            terms, block_terms = terms // 2, block_terms - 1
+        sums = multiply.summing(ceil_div(terms, block_terms))
+        self.spec = multiply.Multiply(
+            transfer.vector_type(problem), tile, sums, problem.biased, self._packed, self._paired
         )
         whole = total.filters >= self._width
-        self._reads_in_place = problem.pixels_readable(self._packed is not None) and (
-            whole or not self._packed
-        )
+        self._reads_in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
         self._writes_in_place = whole and problem.pixels_writable
         block = self._block(total, plan)
         self._lay_out(block)
 
         resident = geometry.terms * block.filters * cell <= RESIDENT_WEIGHTS or self._packed
-        # Reading the interior in place cuts a block into thin parts, which pays only if copying would show.
-        in_place = self._reads_in_place and (bool(resident) or not geometry.padded)
-        cuts = blocks.cuts(problem, Extent(1, 1, 1, 1, 1), in_place)
         packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, 1)
         stored = min(total.filters, block.filters)
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
                 **blocks.settings(problem, total, block),
-                **cuts,
-                **self._stage.settings(problem, needed=not blocks.all_interior(cuts)),
-                **self._offsets(),
+                **self._stage.settings(problem, needed=not self._reads_in_place),
+                **self._steps(),
                 **packing.settings,
                 **self._places,
                 "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
-                "results_image": block.rows * self._results.row,
-                "results_row": self._results.row,
-                "results_column": self._results.column,
+                "results_image": self._results_image,
                 "terms": terms,
                 "block_terms": ceil_div(terms, ceil_div(terms, block_terms)),
                 "burst": 2 * tile.rows if resident and packing.count > 1 else 1 << 30,
@@ -147,51 +131,49 @@ class Layer:
             return self._scratch > SCRATCH_BYTES or (slow and pixels >= 2 * FEWEST_PIXELS)
 
         block = blocks.shrunk(total, wanted, least, ["images", "rows", "columns", "filters"], too_large)
-        return blocks.shrunk(
-            total, block, least, ["filters"], lambda it: blocks.too_long(total, it, plan.cycles)
-        )
+        return blocks.shrunk(total, block, least, ["filters"], lambda it: blocks.too_long(total, it, plan.cycles))
 
     def _lay_out(self, block: Extent) -> None:
         geometry, cell = self._problem.geometry, self._problem.compute.itemsize
         rows = staging.Strips.along(geometry.rows, block.rows, geometry.rows.stride > geometry.rows.taps)
-        columns = staging.Strips.along(
-            geometry.columns, block.columns, geometry.columns.stride > geometry.columns.taps
-        )
-        pixel = (
-            max(self._channels, self._width * geometry.channels // geometry.filters if self._packed else 0)
-            * cell
-        )
+        columns = staging.Strips.along(geometry.columns, block.columns, geometry.columns.stride > geometry.columns.taps)
+        pixel = max(self._channels, self._width * geometry.channels // geometry.filters if self._packed else 0) * cell
         pixel = blocks.pitch(pixel) if pixel % 1024 == 0 else pixel
         buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True)
         self._stage = staging.Stage(rows, columns, buffer, self._channels)
-        result = (
-            blocks.pitch(block.filters * cell) if block.filters * cell % 1024 == 0 else block.filters * cell
-        )
+        result = blocks.pitch(block.filters * cell) if block.filters * cell % 1024 == 0 else block.filters * cell
         self._results = transfer.Buffer(block.columns * result, result, cell, True)
+        self._results_image = block.rows * self._results.row
         pixels = block.images * block.rows * block.columns + self.spec.tile.rows
         sizes = {
             "table": 16 * pixels,
             "totals": self.spec.totals_bytes * pixels,
             "results": 0 if self._writes_in_place else result * pixels,
         }
-        self._places, self._scratch = blocks.placed(sizes, after=block.images * self._stage.image_bytes)
+        self._places, self._scratch = blocks.placed(
+            sizes, after=0 if self._reads_in_place else block.images * self._stage.image_bytes
+        )
 
-    def _offsets(self) -> jit.Settings:
+    def _steps(self) -> jit.Settings:
+        """The bytes from term to term in a window, and from one output's window and result to the next's."""
         geometry, source, stage = self._problem.geometry, self._problem.source, self._stage
-        channels = np.arange(1 if self._packed else geometry.channels)
-
-        def table(down: NDArray[np.int64], across: NDArray[np.int64], channel: int) -> NDArray[np.int64]:
-            return (down[:, None, None] + across[:, None] + channels * channel).astype(np.int64)
-
-        return {
-            "direct_offsets": table(
-                np.arange(geometry.rows.taps) * geometry.rows.dilation * source.row,
-                np.arange(geometry.columns.taps) * geometry.columns.dilation * source.column,
+        rows, columns = geometry.rows, geometry.columns
+        if self._reads_in_place:
+            down = np.arange(rows.taps) * rows.dilation * source.row
+            across = np.arange(columns.taps) * columns.dilation * source.column
+            *windows, channel = (
+                source.image,
+                source.row * rows.stride,
+                source.column * columns.stride,
                 source.channel,
-            ),
-            "staged_offsets": table(
-                stage.rows.positions * stage.buffer.row,
-                stage.columns.positions * stage.buffer.column,
-                stage.buffer.channel,
-            ),
+            )
+        else:
+            row, column, channel = stage.buffer[:3]
+            down, across = stage.rows.positions * row, stage.columns.positions * column
+            windows = [stage.image_bytes, row * stage.rows.pace, column * stage.columns.pace]
+        results = self._problem.target[1:4] if self._writes_in_place else (self._results_image, *self._results[:2])
+        channels = np.arange(0, 1 if self._packed else geometry.channels, 1 + self._paired)
+        return {
+            "offsets": (down[:, None, None] + across[:, None] + channels * channel).astype(np.int64),
+            "steps": np.array([*windows, *results], np.int64),
         }

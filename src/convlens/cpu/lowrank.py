@@ -26,11 +26,10 @@ def emit(specs: tuple[sweep.Sweep, sweep.Sweep]) -> Module:
                 own = weights + (first_filter + filter) * job.filter_weights
                 pixels, results = source + y * row_step, target + y * target_row + filter * target_filter
                 wide = cells + job.halo
-                fn.call(
-                    down, pixels, row_step, offsets, own, between, line, line * height, height, wide, job.rank
-                )
+                fn.call(down, pixels, row_step, offsets, own, between, line, line * height, height, wide, job.rank)
                 own += job.down_weights
-                fn.result.value |= fn.call(across, between, line, job.across_offsets, own, results, target_row, 0, height, cells, 1
+                fn.result.value |= fn.call(
+                    across, between, line, job.across_offsets, own, results, target_row, 0, height, cells, 1
                 )
 
     emit_task(module, convolve)
@@ -74,9 +73,7 @@ class LowRank:
                 "group_weights": 0 if problem.shared else filter_weights * geometry.filters,
             }
         )
-        self._tasks = pool.Tasks(
-            bound, "task", layout.total.blocks(layout.block), plan.cycles, layout.scratch
-        )
+        self._tasks = pool.Tasks(bound, "task", layout.total.blocks(layout.block), plan.cycles, layout.scratch)
 
     def load(self, split: factors.Factors, bias: Array | None) -> pool.Run:
         down = split.down.take(self._row_order, axis=1)

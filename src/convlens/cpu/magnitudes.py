@@ -33,6 +33,12 @@ class Magnitudes:
         down, up = (self._word(each << self._fraction).cast("bitcast", self._vector) for each in fields)
         return down, up
 
+    def floor(self, ceiling: Value, largest: Value) -> Value:
+        """The lowest key that a level serves, if it errs no more than a dense tile of `largest` pixels would."""
+        key = (largest.cast("bitcast", self._words.scalar) >> self._half).cast("zext", INT)
+        # Keys of subnormal numbers are not logarithms, so those get a level of their own.
+        return (ceiling.min(key) - self.reach).max((ceiling > self.octave).select(self.octave, 1))
+
     def _word(self, value: Value) -> Value:
         return value.cast("trunc", self._words.scalar).splat(self._words.lanes)
 

@@ -18,18 +18,16 @@ class Multiply(NamedTuple):
     blocks: str  # how many blocks a sum takes: "one", "few" or "many"
     biased: bool
     packed: tuple[int, int] | None = None  # channels and filters of a group, if a vector spans groups
-
-    @classmethod
-    def summing(
-        cls, vector: Type, tile: Tile, blocks: int, biased: bool, packed: tuple[int, int] | None = None
-    ) -> Multiply:
-        kind = "one" if blocks == 1 else "few" if blocks <= summation.PLAIN_BLOCKS else "many"
-        return cls(vector, tile, kind, biased, packed)
+    paired: bool = False  # each load brings two terms, for one vector of filters that is spread over two
 
     @property
     def totals_bytes(self) -> int:
         """What one pixel keeps from one block of terms to the next."""
         return self.tile.vectors * self.vector.size * {"one": 0, "few": 1, "many": 2}[self.blocks]
+
+
+def summing(blocks: int) -> str:
+    return "one" if blocks == 1 else "few" if blocks <= summation.PLAIN_BLOCKS else "many"
 
 
 def emit(module: Module, spec: Multiply) -> Function:
@@ -47,10 +45,11 @@ def emit(module: Module, spec: Multiply) -> Function:
 
     def add_term(running: dict[tuple[int, int], Value], inputs: list[Value], row: Value) -> None:
         if spec.packed is None:
-            panel = [(row + column * vector.size).load(vector) for column in range(width)]
+            panel = [(row + column * vector.size).load(vector) for column in range(width << spec.paired)]
+            unit = Type(True, 64, vector.lanes // 2) if spec.paired else vector
             for pixel, address in enumerate(inputs):
-                value = address.broadcast(vector)
-                for column in range(width):
+                value = address.broadcast(unit).cast("bitcast", vector)
+                for column in range(len(panel)):
                     running[pixel, column] = value.times_plus(panel[column], running[pixel, column])
             return
         read = vector.times(vector.lanes // filters * channels)
@@ -75,14 +74,23 @@ def emit(module: Module, spec: Multiply) -> Function:
         for start in fn.range(0, count, height):
             table = pixels + 16 * start
             windows = [(table + 16 * pixel).load() for pixel in range(height)]
-            sums = [fn.variable(0, vector) for _ in places]
+            partial = {
+                (pixel, column): fn.variable(0, vector)
+                for pixel in range(height)
+                for column in range(width << spec.paired)
+            }
             for term in fn.range(first, last):
                 offset = source + (offsets + 8 * term).load()
-                running = {place: each.value for place, each in zip(places, sums, strict=True)}
-                row = weights + term * (channels * width * vector.size)
+                running = {place: each.value for place, each in partial.items()}
+                row = weights + term * (channels * width * vector.size << spec.paired)
                 add_term(running, [window + offset for window in windows], row)
-                for place, each in zip(places, sums, strict=True):
+                for place, each in partial.items():
                     each.value = running[place]
+            sums = [partial[place] for place in places]
+            for pixel in range(height if spec.paired else 0):
+                low, high = partial[pixel, 0].value, partial[pixel, 1].value
+                even, odd = (low.shuffle(range(n, 2 * vector.lanes, 2), high) for n in (0, 1))
+                sums[pixel].value = even + odd
             if spec.blocks == "one":
                 store([each.value for each in sums], table)
                 continue

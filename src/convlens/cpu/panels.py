@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from convlens.cpu import blocks, jit, pool
+from convlens.cpu import blocks, jit, pool, shuffles
 from convlens.cpu.ir import Module, Type, Value
 from convlens.geometry import ceil_div
 from convlens.problem import Array, Problem
@@ -17,8 +17,11 @@ Transform: TypeAlias = Callable[[list[Value]], list[Value]]
 ROWS_A_TASK = 32
 
 
-def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: Transform) -> None:
-    """A task that reads `taps` planes of weights, and writes the planes that `transform` makes of them."""
+def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int = 1) -> None:
+    """A task that reads `taps` planes of weights, and writes the planes that `transform` makes of them.
+
+    Each filter's weights from `together` neighbouring rows are put side by side.
+    """
     fn = blocks.task(module, "pack", hot=True)
     job, (source, target, _, _, first, last) = fn.job, fn.arguments
     width, cell = vectors * vector.lanes, vector.scalar.size
@@ -27,22 +30,22 @@ def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: 
         for panel in fn.range(0, job.panels):
             filter = unit * job.unit_filters + (panel * width).min(job.unit_filters - width)
             packed = target + (unit * job.panels + panel) * job.panel_bytes
-            for row in fn.range(start, (start + ROWS_A_TASK).min(job.plane_rows)):
+            for row in fn.range(start, (start + ROWS_A_TASK).min(job.plane_rows), together):
                 for column in fn.range(0, width * cell, vector.size):
                     read = source + row * job.weights_row + filter * cell + column
+                    starts = [read + job.plane_rows * job.weights_row * tap for tap in range(taps)]
                     planes = [
-                        (read + job.plane_rows * job.weights_row * tap).load(vector) for tap in range(taps)
+                        shuffles.weave([(first_row + job.weights_row * n).load(vector) for n in range(together)])
+                        for first_row in starts
                     ]
                     for plane, values in enumerate(transform(planes)):
-                        (packed + (job.plane_rows * plane + row) * (width * cell) + column).store(values)
+                        (packed + (job.plane_rows * plane + row) * (width * cell) + column * together).store(values)
 
 
 class Panels:
     """Each of `units` has `filters` filters, whose last panel steps back to be whole; too few get zeros."""
 
-    def __init__(
-        self, problem: Problem, units: int, filters: int, width: int, rows: int, planes: int
-    ) -> None:
+    def __init__(self, problem: Problem, units: int, filters: int, width: int, rows: int, planes: int) -> None:
         self._problem, self._units, self._filters = problem, units, filters
         self._padded = max(filters, width)
         cell, self.count = problem.compute.itemsize, ceil_div(filters, width)

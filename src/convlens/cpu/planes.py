@@ -23,9 +23,7 @@ class Planes:
     def _emit_turn(self, module: Module) -> Function:
         """Transposes a row of squares; each side is (address, step in a square, between squares, to `imag`)."""
         fn = module.function("turn", 8)
-        source, source_step, source_next, source_imag, target, target_step, target_next, target_imag = (
-            fn.arguments
-        )
+        source, source_step, source_next, source_imag, target, target_step, target_next, target_imag = fn.arguments
         lanes = self._vector.lanes
         for square in fn.range(0, fn.job.width // lanes):
             for part in fn.range(0, 2):

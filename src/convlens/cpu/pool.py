@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -46,9 +47,7 @@ class _Pool:
         else:
             give_way = ctypes.CDLL(None).sched_yield
         code = jit.compiled(crew.emit, None, jit.machines()[0])
-        self.bound = code.bind(
-            {"board": board, "give_way": ctypes.cast(give_way, ctypes.c_void_p).value or 0}
-        )
+        self.bound = code.bind({"board": board, "give_way": ctypes.cast(give_way, ctypes.c_void_p).value or 0})
         self.lead = _native(code.addresses["lead"], 10)
         self._bells: list[queue.SimpleQueue[None]] = []
         self._hiring = threading.Lock()
@@ -58,7 +57,9 @@ class _Pool:
             with self._hiring:
                 for seat in range(len(self._bells) + 1, workers + 1):
                     self._bells.append(queue.SimpleQueue())
-                    threading.Thread(target=self._serve, args=(seat,), name="convlens", daemon=True).start()
+                    # Where no thread can start, as at exit, the caller does that thread's share too.
+                    with contextlib.suppress(RuntimeError):
+                        threading.Thread(target=self._serve, args=(seat,), name="convlens", daemon=True).start()
         for bell in self._bells[:workers]:
             if bell.empty():
                 bell.put(None)

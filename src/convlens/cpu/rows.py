@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.cpu import blocks, jit, staging, transfer
+from convlens.cpu import blocks, jit, regions, staging, transfer
 from convlens.cpu.blocks import Extent
 from convlens.cpu.ir import Function, Module, Value
 from convlens.geometry import ceil_div
@@ -46,9 +46,7 @@ class RowBlocks:
             spills = block.rows > 2 * geometry.rows.taps and self._busy_bytes > CACHED_BYTES
             return spills or self.scratch > SCRATCH_BYTES or blocks.too_long(self.total, block, plan.cycles)
 
-        self._lay_out(
-            blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large)
-        )
+        self._lay_out(blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large))
 
     def _lay_out(self, block: Extent) -> None:
         geometry, woven, cell = self.problem.geometry, self._woven, self._cell
@@ -91,12 +89,12 @@ class RowBlocks:
     def settings(self) -> jit.Settings:
         problem = self.problem
         in_place = self._reads_in_place and len(self.stage.columns.table) == 1
-        cuts = blocks.cuts(problem, self._least, in_place)
+        cuts = regions.cuts(problem, self._least, in_place)
         stored = self.problem.interleaved * min(self.total.filters, self.block.filters)
         return {
             **blocks.settings(problem, self.total, self.block),
             **cuts,
-            **self.stage.settings(problem, needed=not blocks.all_interior(cuts)),
+            **self.stage.settings(problem, needed=not regions.all_interior(cuts)),
             "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
             "woven": self._woven,
             "least_filters": self._least.filters,
@@ -113,7 +111,7 @@ def emit_task(module: Module, convolve: Callable[[Function, Value, list[Value]],
     fn = blocks.task(module)
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
     for block in blocks.each_block(fn):
-        for region, inside in blocks.each_region(fn, block):
+        for region, inside in regions.each_region(fn, block):
             region = region._replace(filters=blocks.widened(block.filters, job.least_filters))
             with fn.when(~inside):
                 staging.load(fn, region, scratch)

@@ -34,9 +34,7 @@ class Totals:
 
     def absorb(self, sums: list[Variable]) -> None:
         for n, (total, block) in enumerate(zip(self._totals, sums, strict=True)):
-            total.store(
-                add_block(total.load(self._vector), block.value, self._errors[n] if self._errors else None)
-            )
+            total.store(add_block(total.load(self._vector), block.value, self._errors[n] if self._errors else None))
             block.value = 0
 
     def values(self) -> list[Value]:

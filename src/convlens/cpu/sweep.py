@@ -18,7 +18,6 @@ from convlens.cpu.ir import Function, Module, Type, Value, Variable
 from convlens.plan.tiles import Tile
 from convlens.problem import Array, DType
 
-
 # How far along the row new pixels are asked for, in bytes.
 AHEAD = 512
 

@@ -26,9 +26,7 @@ CACHED_BYTES = 768 << 10
 PIXEL_SCALE, WEIGHT_SCALE = 1 / 4, 1 / 16
 
 
-def _both_ways(
-    values: list[Value], side: int, transform: Callable[[list[Value]], list[Value]]
-) -> list[Value]:
+def _both_ways(values: list[Value], side: int, transform: Callable[[list[Value]], list[Value]]) -> list[Value]:
     rows = [transform(values[start : start + side]) for start in range(0, len(values), side)]
     columns = [transform(list(column)) for column in zip(*rows, strict=True)]
     return [value for row in zip(*columns, strict=True) for value in row]
@@ -130,7 +128,7 @@ class Winograd:
         geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
         self._problem, self._width = problem, tile.vectors * problem.lanes
         sums = ceil_div(geometry.channels, BLOCK_TERMS)
-        self._loop = multiply.Multiply.summing(transfer.vector_type(problem), tile, sums, False)
+        self._loop = multiply.Multiply(transfer.vector_type(problem), tile, multiply.summing(sums), False)
         self.spec = (self._loop, problem.biased)
         total = Extent.of(problem)
         block = self._block(total, plan)

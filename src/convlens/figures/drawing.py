@@ -65,9 +65,7 @@ def add_text(
 ) -> None:
     """Plain text, made to fit `width`: first by a smaller size, then by leaving out its middle."""
     size = figure.get_size_inches()
-    artist = figure.text(
-        left / size[0], 1 - baseline / size[1], text, size=points, color=colour, weight=weight
-    )
+    artist = figure.text(left / size[0], 1 - baseline / size[1], text, size=points, color=colour, weight=weight)
     artist.set(parse_math=False, usetex=False)
     needed = text_to_path.get_text_width_height_descent(text, artist.get_fontproperties(), False)[0] / 72
     if needed > width:

@@ -108,9 +108,7 @@ def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, 
     axes = add_framed_axes(figure, box)
     # The ends of the scale are too dark to print on.
     end = 1.4 * reach
-    drawn = axes.imshow(
-        shown, SIGNED, vmin=-end, vmax=end, aspect="auto", origin="upper", interpolation="nearest"
-    )
+    drawn = axes.imshow(shown, SIGNED, vmin=-end, vmax=end, aspect="auto", origin="upper", interpolation="nearest")
     add_heading(figure, box, _PANEL + 0.6, label, _BY.join(map(str, weights.shape)) + place)
     _colour_bar(figure, box, drawn)
     if not is_printed:
@@ -169,9 +167,7 @@ def _draw_effect(
     if not keeps_brightness(weights):
         colours, low, high, _ = scale_for(after, *finite_range(after) or (0, 1))
         note = "on a scale of its own"
-    drawn = add_framed_axes(figure, right).imshow(
-        after, colours, vmin=low, vmax=high, aspect="auto", origin="upper"
-    )
+    drawn = add_framed_axes(figure, right).imshow(after, colours, vmin=low, vmax=high, aspect="auto", origin="upper")
     add_heading(figure, right, _PANEL, "After", note)
     _colour_bar(figure, right, drawn)
 

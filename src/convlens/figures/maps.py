@@ -114,9 +114,7 @@ def _draw_image(figure: Figure, room: Box, image: NDArray[Any], title: str) -> N
     add_heading(figure, box, max(room.width, 1.6), title, facts)
 
 
-def _draw_map(
-    figure: Figure, room: Box, plane: NDArray[Any], weights: NDArray[Any] | None, label: str
-) -> None:
+def _draw_map(figure: Figure, room: Box, plane: NDArray[Any], weights: NDArray[Any] | None, label: str) -> None:
     box = room.holding(*plane.shape)
     finite = finite_range(plane)
     low, high = finite or (0, 1)
@@ -132,12 +130,8 @@ def _draw_map(
     if weights is not None:
         top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights)
     bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
-    bar = figure.colorbar(
-        drawn, add_axes(figure, bar_box), extend=scale.past, extendfrac=0.08 / bar_box.height
-    )
-    ticks = MaxNLocator(
-        6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high
-    )
+    bar = figure.colorbar(drawn, add_axes(figure, bar_box), extend=scale.past, extendfrac=0.08 / bar_box.height)
+    ticks = MaxNLocator(6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high)
     values = [tick for tick in ticks.tick_values(scale.low, scale.high) if scale.low <= tick <= scale.high]
     bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
     bar.ax.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
@@ -156,9 +150,7 @@ def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
     _shade(axes, box, shown, Scale(SIGNED, -reach, reach, "neither")).set_interpolation("nearest")
     if axes.texts:
         return box.top + box.height + 0.18
-    add_text(
-        figure, box.left, box.top + box.height + 0.14, f"{rows} \N{MULTIPLICATION SIGN} {columns}", 8, FAINT
-    )
+    add_text(figure, box.left, box.top + box.height + 0.14, f"{rows} \N{MULTIPLICATION SIGN} {columns}", 8, FAINT)
     return box.top + box.height + 0.28
 
 

@@ -49,9 +49,7 @@ def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool 
     else:
         colours = UNSIGNED
     below, above = low < bottom, high > top
-    return Scale(
-        colours, bottom, top, "both" if below and above else "min" if below else "max" if above else "neither"
-    )
+    return Scale(colours, bottom, top, "both" if below and above else "min" if below else "max" if above else "neither")
 
 
 def reduced(values: NDArray[Any], longest: int, *, keep_peaks: bool) -> NDArray[np.float64]:

@@ -10,10 +10,6 @@ class RefusedError(ValueError):
 
 def check_size(height: int, width: int, channels: int = 1, what: str = "the picture") -> None:
     if height * width > MAX_PIXELS:
-        raise RefusedError(
-            f"{what} has {height} x {width} pixels, over the limit of {MAX_PIXELS // 10**6} megapixels"
-        )
+        raise RefusedError(f"{what} has {height} x {width} pixels, over the limit of {MAX_PIXELS // 10**6} megapixels")
     if height * width * channels > MAX_VALUES:
-        raise RefusedError(
-            f"{what} has {height} x {width} x {channels} values, over the limit of {MAX_VALUES:,}"
-        )
+        raise RefusedError(f"{what} has {height} x {width} x {channels} values, over the limit of {MAX_VALUES:,}")

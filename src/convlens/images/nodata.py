@@ -43,8 +43,7 @@ def stored(values: Pixels, dtype: np.dtype[Any], nodata: float | None) -> Pixels
         if missing.any() and (dtype.kind != "f" or nodata is not None):
             marker = "NaN" if nodata is None else f"the no-data value {nodata:g}"
             raise ValueError(
-                f"the result has missing pixels, and {dtype} cannot hold {marker}; "
-                "choose another --dtype or --nodata"
+                f"the result has missing pixels, and {dtype} cannot hold {marker}; choose another --dtype or --nodata"
             )
         return rounded(values, dtype)
     values[missing] = 0

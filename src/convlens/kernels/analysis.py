@@ -106,9 +106,7 @@ def _rank_rule(weights: Weights) -> str:
     if rank == _RANK_CAP < min(height, width):
         return f"{rank} or more: not separable."
     passes = rank * (height + width)
-    saving = f", {passes:,} multiplications a pixel in place of {height * width:,}" * (
-        passes < height * width
-    )
+    saving = f", {passes:,} multiplications a pixel in place of {height * width:,}" * (passes < height * width)
     if rank == 1:
         return f"1: separable into a column and a row{saving}."
     beyond_first = float(np.linalg.norm(strengths[1:]) / np.linalg.norm(strengths))

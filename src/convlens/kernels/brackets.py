@@ -105,9 +105,7 @@ def _read_groups(text: str, position: int, line: int) -> tuple[_Group, int]:
         else:
             raise ValueError(f"line {line}: found {sign!r} where {stack[-1].closer!r} should close")
     if len(stack) > 1:
-        raise ValueError(
-            f"line {stack[-1].line}: a bracket opens here, and its {stack[-1].closer!r} is missing"
-        )
+        raise ValueError(f"line {stack[-1].line}: a bracket opens here, and its {stack[-1].closer!r} is missing")
     return top.groups[0] if len(top.groups) == 1 else top, position
 
 

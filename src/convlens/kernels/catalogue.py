@@ -48,9 +48,7 @@ class Entry:
         return NamedKernel(f"{self.name}:{settings}" if settings else self.name, weights, self.members)
 
 
-def _gabor_members(
-    frequency: float, orientations: int, scales: int, angle: float, **_: float
-) -> tuple[str, ...]:
+def _gabor_members(frequency: float, orientations: int, scales: int, angle: float, **_: float) -> tuple[str, ...]:
     waves = designs.gabor_waves(frequency, orientations, scales, angle)
     return tuple(f"f={cycles:.3g} {degrees:.4g}°" for cycles, degrees in waves)
 

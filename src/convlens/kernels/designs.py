@@ -251,9 +251,7 @@ def _count(design: str, name: str, value: float, *, least: int = 1, most: float 
     return int(value)
 
 
-def _number(
-    design: str, name: str, value: object, *, least: float = -_LARGEST, most: float = _LARGEST
-) -> float:
+def _number(design: str, name: str, value: object, *, least: float = -_LARGEST, most: float = _LARGEST) -> float:
     if not isinstance(value, Real):
         raise TypeError(f"{design}: {name} must be a number, not {value!r}")
     number = float(value)

@@ -76,7 +76,5 @@ def _likeliest_error(text: str, as_matrix: ValueError) -> Exception:
         if nearest == name[1].lower():
             return ValueError(f"{quoted(text)}: a kernel's parameters follow a colon, as in gaussian:sigma=2")
         hint = f"did you mean {nearest!r}? " if nearest else ""
-        return ValueError(
-            f"no kernel or file is named {quoted(name[1])}; {hint}`convlens kernels` lists the names"
-        )
+        return ValueError(f"no kernel or file is named {quoted(name[1])}; {hint}`convlens kernels` lists the names")
     return ValueError(f"kernel {quoted(text)}: {as_matrix}")

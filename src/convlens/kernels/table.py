@@ -121,9 +121,7 @@ def _refuse_thousands(rows: list[Row], foreign_mark: str) -> None:
 
 
 def _with_decimal_points(row: Row) -> Row:
-    return Row(
-        row.line, [cell.replace(",", ".") if DECIMAL_COMMA.fullmatch(cell) else cell for cell in row.cells]
-    )
+    return Row(row.line, [cell.replace(",", ".") if DECIMAL_COMMA.fullmatch(cell) else cell for cell in row.cells])
 
 
 def _refuse_row_taken_for_title(titles: list[str], width: int) -> None:

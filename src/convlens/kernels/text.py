@@ -13,9 +13,7 @@ from convlens.kernels.table import read_table
 
 _COMMENT = re.compile(r"(?<!\S)(?:#(?: .*|$)|(?://|%) ?[A-Za-z].*|```.*)", re.MULTILINE)
 _FACTOR_LINE = re.compile(rf"\s*({NUMBER})\s*[*x][\s,;]*")  # MATLAB prints "1.0e-03 *" above small weights
-_FACTOR_IN_WORDS = re.compile(
-    rf"\s*(?:scale|factor|divisor|divided? by)[\s:=,;]+{NUMBER}[\s,;]*", re.IGNORECASE
-)
+_FACTOR_IN_WORDS = re.compile(rf"\s*(?:scale|factor|divisor|divided? by)[\s:=,;]+{NUMBER}[\s,;]*", re.IGNORECASE)
 _WORD = re.compile(r"#?\w[\w./+!-]*")
 _NO_VALUE = re.compile(r"nan|inf|infinity|#(?:n/a|[a-z/0]+!|name)|[\d.]++(?:/0|e\+?\d+)", re.IGNORECASE)
 _OPENING_LINES = 8  # "K =", a factor and the first brackets may each have a line of their own

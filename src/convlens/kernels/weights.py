@@ -21,7 +21,5 @@ def as_weights(values: ArrayLike) -> NDArray[np.float64]:
         where = tuple(np.argwhere(~np.isfinite(weights))[0].tolist())
         raise ValueError(f"weights must be finite, but the one at {where} is {weights[where]}")
     if (largest := max(weights.max(), -weights.min())) > MAX_MAGNITUDE:
-        raise ValueError(
-            f"a weight of size {largest:g} is over the limit of {MAX_MAGNITUDE:g}; scale them down"
-        )
+        raise ValueError(f"a weight of size {largest:g} is over the limit of {MAX_MAGNITUDE:g}; scale them down")
     return weights

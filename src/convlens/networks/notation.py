@@ -167,7 +167,5 @@ def _pair(what: str, text: str) -> tuple[int, int]:
 def _numbers(what: str, text: str, counts: tuple[int, ...], forms: str, least: int = 1) -> list[int]:
     parts = re.split("[x,]", text)
     if len(parts) not in counts or not all(re.fullmatch(r"\d{1,9}", p) and int(p) >= least for p in parts):
-        raise ValueError(
-            f"{what} must be {forms}, with whole numbers from {least} to 999999999, not {text[:40]!r}"
-        )
+        raise ValueError(f"{what} must be {forms}, with whole numbers from {least} to 999999999, not {text[:40]!r}")
     return [int(part) for part in parts]

@@ -71,17 +71,13 @@ def _size(layer: Layer, shape: Shape) -> SizedLayer:
         weights = channels if layer.kind == "subsample" else 0
     banks = positions if layer.kind == "local" else 1
     output = Shape(rows.out, columns.out, channels)
-    return SizedLayer(
-        layer, shape, output, (rows, columns), banks * weights, banks * biases, positions * weights
-    )
+    return SizedLayer(layer, shape, output, (rows, columns), banks * weights, banks * biases, positions * weights)
 
 
 def _links(layer: Layer, inputs: int, filters: int) -> int:
     """Pairs of an input channel and a filter that reads it."""
     if inputs % layer.groups or filters % layer.groups:
-        raise ValueError(
-            f"groups={layer.groups} must divide its {inputs} input channels and {filters} filters"
-        )
+        raise ValueError(f"groups={layer.groups} must divide its {inputs} input channels and {filters} filters")
     if not layer.connections:
         return inputs // layer.groups * filters
     if layer.groups > 1:

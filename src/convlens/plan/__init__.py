@@ -10,8 +10,10 @@ __all__ = ["METHODS", "Plan", "Planner"]
 
 METHODS = ("auto", "direct", "lowrank", "fft", "layer", "winograd")
 MOST_RANK = 8
+# Filters over more channels than a picture has are learned ones, which have no low rank.
+MOST_CHANNELS = 4
 # A smaller saving, in cycles, is not worth looking for a kernel's rank.
-WORTH_A_LOOK = 3000
+WORTH_A_LOOK = 1000
 
 
 def suits_winograd(problem: Problem) -> bool:
@@ -25,9 +27,7 @@ class Planner:
     def __init__(self, problem: Problem, method: str) -> None:
         self._problem, self._method = problem, method
         if method == "winograd" and not suits_winograd(problem):
-            raise ValueError(
-                'method="winograd" needs a 3x3 kernel, stride 1 and no dilation; use method="auto"'
-            )
+            raise ValueError('method="winograd" needs a 3x3 kernel, stride 1 and no dilation; use method="auto"')
         costs = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
         if method in costs:
             self.plans = [costs[method](problem)]
@@ -39,7 +39,7 @@ class Planner:
             self.plans.append(cost.fft(problem))
         self.plans.sort(key=lambda plan: plan.cycles)
         self._splits: list[Plan] = []
-        for rank in range(1, MOST_RANK + 1):
+        for rank in range(1, MOST_RANK + 1 if problem.geometry.channels <= MOST_CHANNELS else 0):
             split = cost.lowrank(problem, rank)
             if split.cycles + WORTH_A_LOOK > self.plans[0].cycles:
                 break
@@ -54,11 +54,7 @@ class Planner:
         return self.plans[0], None
 
     def in_the_running(self, chosen: Plan) -> list[Plan]:
-        return (
-            [chosen, *(plan for plan in self.plans if plan is not chosen)]
-            if self._method == "auto"
-            else [chosen]
-        )
+        return [chosen, *(plan for plan in self.plans if plan is not chosen)] if self._method == "auto" else [chosen]
 
     def why(self, plan: Plan) -> str:
         geometry = self._problem.geometry

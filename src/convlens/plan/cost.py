@@ -9,18 +9,20 @@ from convlens.plan import fourier, tiles
 from convlens.plan.tiles import Tile
 from convlens.problem import Layout, Problem
 
-MEMORY = 0.1  # a byte read or written
+CACHED, MEMORY = 0.06, 0.17  # a byte read or written, within the last-level cache and beyond it
+CACHE_BYTES = 24 << 20
 COPY = 3.0  # a vector through a thread's buffer
 SHUFFLED = 8.0  # the same, when its lanes have to change places
 SINGLE = 1.2  # a value on its own
 RUN = 6.0  # starting a row, or a pixel, of such a copy
 MOST_CONVERSIONS = 12
 TASK = 500.0
-PYTHON = 40_000.0  # a further step in Python
+PYTHON = 120_000.0  # a further step in Python
 
-FFT_STAGE = 2.6  # a vector of complex points through one radix
-FFT_TURN = 8.0  # and through the transposition, the product and the tile's ends
-FFT_LEVELS = 30.0  # and through the search and sums that a kernel in pieces needs
+FFT_STAGE = 4.5  # a vector of complex points through one radix
+FFT_TURN = 14.0  # and through the transposition and the tile's ends
+FFT_PRODUCT = 7.0  # and times a kernel's spectrum
+FFT_LEVELS = 50.0  # and through the search and sums that a kernel in pieces needs
 FFT_CACHED = 256 << 10  # a larger plane leaves the second-level cache
 
 
@@ -35,15 +37,19 @@ class Plan(NamedTuple):
 
 def _inputs(problem: Problem) -> int:
     geometry = problem.geometry
-    rows, columns = (
-        min(axis.reach(axis.out), axis.out * axis.taps) for axis in (geometry.rows, geometry.columns)
-    )
+    rows, columns = (min(axis.reach(axis.out), axis.out * axis.taps) for axis in (geometry.rows, geometry.columns))
     return geometry.batch * geometry.groups * geometry.channels * rows * columns
 
 
 def _memory(problem: Problem) -> float:
     sizes = problem.source.dtype.itemsize, problem.target.dtype.itemsize
-    return MEMORY * (_inputs(problem) * sizes[0] + problem.geometry.outputs * sizes[1])
+    traffic = _inputs(problem) * sizes[0] + problem.geometry.outputs * sizes[1]
+    return traffic * (MEMORY if traffic > CACHE_BYTES else CACHED)
+
+
+def _overlapping(arithmetic: float, memory: float, shown: float) -> float:
+    """The longer of the two, and the share of the shorter that the loop cannot hide behind it."""
+    return max(arithmetic, memory) + shown * min(arithmetic, memory)
 
 
 def _copy(problem: Problem, layout: Layout, step: int, length: int, other_step: int, others: int) -> float:
@@ -89,7 +95,7 @@ def direct(problem: Problem) -> Plan:
     runs, repeats = tiles.row_runs(geometry.rows), geometry.columns.taps * geometry.channels
     tile, cycles = tiles.sweep(problem, runs, repeats, geometry.filters)
     converts = _converts(problem, runs, geometry.columns.taps, geometry.filters, tile)
-    cycles = _vectors(problem) * cycles + _row_copies(problem, converts) + _memory(problem)
+    cycles = _overlapping(_vectors(problem) * cycles, _memory(problem), 0.2) + _row_copies(problem, converts)
     return Plan("direct", cycles, (tile,), converts)
 
 
@@ -102,7 +108,7 @@ def lowrank(problem: Problem, rank: int) -> Plan:
     wider = min(columns.reach(width) / width, columns.taps)
     cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider + across.cycles)
     converts = _converts(problem, tiles.row_runs(geometry.rows), 1, rank * geometry.filters, down.tile)
-    cycles += _row_copies(problem, converts) + _memory(problem)
+    cycles = _overlapping(cycles, _memory(problem), 0.7) + _row_copies(problem, converts)
     return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank)
 
 
@@ -110,27 +116,24 @@ def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, sto
     geometry, source, target = problem.geometry, problem.source, problem.target
     dense = source.column == channels * source.channel  # then a row is one long run
     run = channels * geometry.columns.size if dense else channels
-    loads = _inputs(problem) * _copy(
-        problem, source, source.channel, run, source.column, geometry.columns.size
-    )
-    stores = geometry.outputs * _copy(
-        problem, target, target.channel, filters, target.column, geometry.columns.out
-    )
+    loads = _inputs(problem) * _copy(problem, source, source.channel, run, source.column, geometry.columns.size)
+    stores = geometry.outputs * _copy(problem, target, target.channel, filters, target.column, geometry.columns.out)
     return loads * load + stores * store
 
 
 def layer(problem: Problem) -> Plan:
     geometry, packed = problem.geometry, tiles.packed_groups(problem)
     together = geometry.groups if packed else 1
-    tile, cycles = tiles.multiply(problem, geometry.filters * together, packed)
+    tile, cycles = tiles.multiply(problem, geometry.filters * together, packed, tiles.pairs_terms(problem))
     pixels = geometry.batch * geometry.rows.out * geometry.columns.out
     cycles *= geometry.outputs / problem.lanes * (geometry.terms + 4) * round_up(pixels, tile.rows) / pixels
-    load = geometry.padded or not problem.pixels_readable(packed is not None)
+    load = not problem.pixels_readable(packed is not None)
     store = not problem.pixels_writable or geometry.filters * together < problem.lanes * tile.vectors
     copies = _pixel_copies(problem, geometry.channels * together, geometry.filters * together, load, store)
     weights = geometry.terms * geometry.groups * geometry.filters * problem.compute.itemsize
     tables = (3 * pixels + TASK) * geometry.groups / together
-    return Plan("layer", cycles + copies + tables + _memory(problem) + 3 * MEMORY * weights, (tile,))
+    cycles = _overlapping(cycles, _memory(problem), 0.5)
+    return Plan("layer", cycles + copies + tables + 2 * MEMORY * weights, (tile,))
 
 
 def winograd(problem: Problem) -> Plan:
@@ -144,18 +147,14 @@ def winograd(problem: Problem) -> Plan:
     weights = 16 * geometry.channels * geometry.groups * geometry.filters * problem.compute.itemsize
     return Plan(
         "winograd",
-        count * (products + transforms) + copies + _memory(problem) + 5 * MEMORY * weights,
+        count * (products + transforms) + copies + _memory(problem) + 3 * MEMORY * weights,
         (tile,),
     )
 
 
 def fft_at_least(problem: Problem) -> float:
     """Under this many cycles, the search for a tiling can be skipped."""
-    return (
-        PYTHON
-        + _memory(problem)
-        + problem.geometry.outputs / (2 * problem.lanes) * (4 * FFT_STAGE + FFT_TURN)
-    )
+    return PYTHON + _memory(problem) + problem.geometry.outputs / (2 * problem.lanes) * (4 * FFT_STAGE + FFT_TURN)
 
 
 def fft_tiled(problem: Problem, tiling: fourier.Tiling) -> Plan:
@@ -163,24 +162,20 @@ def fft_tiled(problem: Problem, tiling: fourier.Tiling) -> Plan:
     points = rows.size * columns.size / problem.lanes
     stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
     plane = 2 * points * problem.machine.vector_bytes
-    transform = points * (stages * FFT_STAGE + FFT_TURN) * max(1, plane / FFT_CACHED) ** 0.25 + TASK
+    transform = points * (stages * FFT_STAGE + FFT_TURN) * max(1, plane / FFT_CACHED) ** 0.15 + TASK
     passes, kernel_pieces = ceil_div(geometry.filters, tiling.filters), rows.pieces * columns.pieces
     pieces = kernel_pieces * ceil_div(geometry.channels, tiling.channels)
     forward, spectra = (
         kernel_pieces * geometry.channels * passes,
         kernel_pieces * geometry.channels * geometry.filters,
     )
-    block = (forward + pieces * geometry.filters) * transform + points * COPY * (spectra + 3 * forward)
+    block = (forward + pieces * geometry.filters) * transform + points * (FFT_PRODUCT * spectra + 3 * COPY * forward)
     block += points * FFT_LEVELS * pieces * geometry.filters if pieces > 1 else 0
     blocks = geometry.batch * geometry.groups * rows.tiles * columns.tiles
     units = 1 if problem.shared else geometry.groups
     source, target = problem.source, problem.target
     step = source.column * geometry.columns.stride
-    copies = (
-        _inputs(problem)
-        * passes
-        * _copy(problem, source, step, columns.size, source.channel, tiling.channels)
-    )
+    copies = _inputs(problem) * passes * _copy(problem, source, step, columns.size, source.channel, tiling.channels)
     stores = _copy(problem, target, target.column, columns.outputs, 0, 0)
     copies += geometry.outputs * (stores if target.column == target.dtype.itemsize else max(stores, SINGLE))
     cycles = blocks * block + units * (spectra * transform + passes * PYTHON) + copies + _memory(problem)
@@ -188,6 +183,4 @@ def fft_tiled(problem: Problem, tiling: fourier.Tiling) -> Plan:
 
 
 def fft(problem: Problem) -> Plan:
-    return min(
-        (fft_tiled(problem, tiling) for tiling in fourier.tilings(problem)), key=lambda plan: plan.cycles
-    )
+    return min((fft_tiled(problem, tiling) for tiling in fourier.tilings(problem)), key=lambda plan: plan.cycles)

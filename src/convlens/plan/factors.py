@@ -25,9 +25,7 @@ class Factors(NamedTuple):
 
 def _matrices(weights: Array) -> Array:
     rows, columns, channels, filters = weights.shape
-    return np.array(weights.transpose(3, 0, 2, 1), np.float64, order="C").reshape(
-        filters, rows * channels, columns
-    )
+    return np.array(weights.transpose(3, 0, 2, 1), np.float64, order="C").reshape(filters, rows * channels, columns)
 
 
 def _roundings(terms: int) -> int:
@@ -35,9 +33,19 @@ def _roundings(terms: int) -> int:
     return terms if terms <= BLOCK_TERMS else BLOCK_TERMS + min(32, ceil_div(2 * terms, BLOCK_TERMS))
 
 
+def _common_unit(columns: Array, pivots: Array) -> Array:
+    """The greatest common divisor of each column's weights, with which integer kernels split exactly."""
+    shifts = 24 - np.frexp(pivots)[1][:, None]
+    divisors = np.gcd.reduce(np.ldexp(columns, shifts).astype(np.int64), axis=1, keepdims=True)
+    units: Array = np.ldexp(np.maximum(divisors, 1), -shifts)
+    return units
+
+
 @np.errstate(all="ignore")
 def split(weights: Array, most: int) -> Factors | None:
     """The fewest terms, up to `most`, that give every filter; by elimination with full pivoting."""
+    if weights.shape[3] > 1 and split(weights[..., :1], most) is None:  # a dense bank fails at its first filter
+        return None
     rest = _matrices(weights)
     filters, height, width = rest.shape
     each, size = np.arange(filters), np.abs(rest).reshape(filters, -1)
@@ -46,7 +54,11 @@ def split(weights: Array, most: int) -> Factors | None:
     for rank in range(1, min(most, height, width) + 1):
         row, column = np.divmod(size.argmax(axis=1), width)
         pivot = rest[each, row, column]
-        down, across = rest[each, :, column] / np.where(pivot == 0, 1, pivot)[:, None], rest[each, row]
+        unit = _common_unit(rest[each, :, column], pivot)
+        down, across = (
+            rest[each, :, column] / unit,
+            rest[each, row] / (np.where(pivot == 0, 1, pivot)[:, None] / unit),
+        )
         rest -= down[:, :, None] * across[:, None, :]
         # A first pass of gain 1/2 or less cannot overflow; a power of two keeps integer kernels exact.
         gain = np.ldexp(2.0, np.frexp(np.abs(down).sum(axis=1))[1])[:, None]

@@ -74,12 +74,8 @@ def tilings(problem: Problem) -> list[Tiling]:
             continue
         # Half a plane holds the keys; a channel takes two planes, and a filter one.
         planes = math.floor((SCRATCH_BYTES - (256 << 10)) / (plane + 64 * rows.size) - 0.5)
-        channels = ceil_div(
-            geometry.channels, ceil_div(geometry.channels, min(MOST_CHANNELS, (planes - 1) // 2))
-        )
+        channels = ceil_div(geometry.channels, ceil_div(geometry.channels, min(MOST_CHANNELS, (planes - 1) // 2)))
         spectra = plane * rows.pieces * columns.pieces * geometry.channels
         filters = max(1, min(geometry.filters, planes - 2 * channels, SPECTRA_BYTES // spectra))
-        found.append(
-            Tiling(rows, columns, channels, ceil_div(geometry.filters, ceil_div(geometry.filters, filters)))
-        )
+        found.append(Tiling(rows, columns, channels, ceil_div(geometry.filters, ceil_div(geometry.filters, filters))))
     return found

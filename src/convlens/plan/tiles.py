@@ -15,6 +15,7 @@ from convlens.problem import Machine, Problem
 
 LONGEST_RUN = 16
 LATENCY = 4
+FETCH = 2.5  # a line from the second-level cache
 
 
 class Tile(NamedTuple):
@@ -47,21 +48,26 @@ def column_runs(problem: Problem) -> tuple[list[range], int]:
     period, apart = problem.lanes // common, problem.interleaved // common
     if axis.spacing > 1 or apart > 4:
         return _cut(axis.phases, 1), 1
-    return _cut(
-        [taps[first::period] for taps in axis.phases for first in range(min(period, len(taps)))], 4
-    ), apart
+    return _cut([taps[first::period] for taps in axis.phases for first in range(min(period, len(taps)))], 4), apart
 
 
-def sweep(
-    problem: Problem, runs: list[range], repeats: int, filters: int, apart: int = 0, rows: int = 0
-) -> Choice:
+def sweep(problem: Problem, runs: list[range], repeats: int, filters: int, apart: int = 0, rows: int = 0) -> Choice:
     """The image loop's tile. With `rows`, it must divide that many."""
     geometry = problem.geometry
     lengths = tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
     # Only small images shape the tile, so that all others share one compiled loop.
     height, width = geometry.rows.out, ceil_div(geometry.columns.out * problem.interleaved, problem.lanes)
     height, width = rows or (height if height < 32 else 0), width if width < 16 else 0
-    return _sweep(problem.machine, lengths, filters, apart, height, width, bool(rows))
+    return _sweep(
+        problem.machine,
+        lengths,
+        filters,
+        apart,
+        height,
+        width,
+        bool(rows),
+        (geometry.rows.taps, geometry.channels),
+    )
 
 
 @functools.lru_cache(256)
@@ -73,15 +79,18 @@ def _sweep(
     height: int,
     width: int,
     exact: bool,
+    window: tuple[int, int],
 ) -> Choice:
     unaligned = 1 + machine.vector_bytes / 64  # the share of loads that straddle two cache lines counts twice
-    choices = []
+    fetched, choices = machine.vector_bytes / 64, []
     for tile in map(
-        Tile._make, itertools.product(range(1, min(filters, 8) + 1), (1, 2, 3, 4), (1, 2, 3, 4, 6, 8))
+        Tile._make, itertools.product(range(1, min(filters, 8) + 1), (1, 2, 3, 4, 6, 8), (1, 2, 3, 4, 6, 8))
     ):
         sums = math.prod(tile)
         weights = tile.filters * min(runs[0][0], ceil_div(tile.vectors, apart) if apart else tile.rows)
-        if sums + weights + 1 > machine.registers or (exact and height % tile.rows):
+        # More than 16 sums gain nothing where rows are shared, and leave too few registers for loads in flight.
+        crowded = sums > 16 and tile.filters == 1
+        if crowded or sums + weights + 1 > machine.registers or (exact and height % tile.rows):
             continue
         cycles = 8 + 1.5 * sums
         for taps, count in runs:
@@ -91,6 +100,8 @@ def _sweep(
                 inputs = (tile.rows + taps - 1) * tile.vectors
             arithmetic, loads = sums * taps / 2, (inputs * unaligned + tile.filters * taps) / 2
             cycles += count * (max(arithmetic, loads, LATENCY * taps) + 0.2 * loads + 1)
+        if not apart:  # each row of the window comes up from the second-level cache once a tile
+            cycles += FETCH * fetched * (tile.rows + window[0] - 1) * window[1] * tile.vectors
         for size, part in zip((filters, height, width), tile, strict=True):
             cycles *= round_up(size, part) / size if size else 1
         choices.append(Choice(tile, cycles / sums))
@@ -111,17 +122,27 @@ def packed_groups(problem: Problem) -> tuple[int, int] | None:
     return None
 
 
-def multiply(problem: Problem, filters: int, packed: tuple[int, int] | None = None) -> Choice:
+def pairs_terms(problem: Problem) -> bool:
+    """With one vector of filters every multiply-add needs a load, unless a load brings two channels."""
+    geometry, source = problem.geometry, problem.source
+    adjacent = source.channel == source.dtype.itemsize or not problem.pixels_readable(False)
+    roomy = problem.machine.registers >= 32 and problem.compute.itemsize == 4
+    single = geometry.filters <= problem.lanes and packed_groups(problem) is None
+    return single and roomy and adjacent and geometry.channels % 2 == 0
+
+
+def multiply(problem: Problem, filters: int, packed: tuple[int, int] | None = None, paired: bool = False) -> Choice:
     """The layer loop's tile, and the cycles for one term."""
     vectors, choices = ceil_div(filters, problem.lanes), []
     for width in range(1, min(vectors, 4) + 1):
         # Each pixel needs an address register too, and x86 has few.
         if packed:
-            height = min(8, (problem.machine.registers - 2) // (width + 1))
+            height = min(8 if packed == (1, 1) else 4, (problem.machine.registers - 2) // (width + 1))
             step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
         else:
             height = min(10, (problem.machine.registers - width - 1) // width)
-            step = max(height * width, height + width) / 2 + 0.1 * (height + width)
+            loads = height / (1 + paired) + width
+            step = max(height * width, 1.4 * loads) / 2 + 0.1 * loads
         waste = round_up(vectors, width) * problem.lanes / filters
         choices.append(Choice(Tile(1, height, width), (step + 0.3) / (height * width) * waste))
     return min(choices, key=lambda choice: choice.cycles)

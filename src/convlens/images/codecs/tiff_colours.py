@@ -70,9 +70,7 @@ def interpreted(raw: Picture, page: Any) -> Picture:
     )
 
 
-def _expanded(
-    indices: Pixels, alpha: Pixels, colormap: Pixels, nodata: float | None
-) -> tuple[Pixels, Pixels, None]:
+def _expanded(indices: Pixels, alpha: Pixels, colormap: Pixels, nodata: float | None) -> tuple[Pixels, Pixels, None]:
     """8-bit RGB and alpha. An index means nothing once expanded, so the no-data index becomes transparent."""
     # The map has 16 bits, but some writers put 8-bit values in it.
     palette = (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8).T

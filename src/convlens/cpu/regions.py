@@ -1,0 +1,56 @@
+"""Cuts a block into its interior, which can be read in place, and its edges, whose windows hold padding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from convlens.cpu import jit
+from convlens.cpu.blocks import Block, Extent, Span
+from convlens.cpu.ir import Function, Value
+from convlens.geometry import Axis
+from convlens.problem import Problem
+
+
+def cuts(problem: Problem, least: Extent, in_place: bool) -> jit.Settings:
+    """Where the interior starts and stops. No part is thinner than `least`, unless the result is."""
+
+    def along(axis: Axis, thinnest: int) -> list[int]:
+        inner = axis.interior
+        start = inner.start and max(inner.start, thinnest)
+        stop = axis.out if inner.stop >= axis.out else min(inner.stop, axis.out - thinnest)
+        return [0, start, stop, axis.out] if stop - start >= thinnest else []
+
+    rows, columns = problem.geometry.rows, problem.geometry.columns
+    down, across = along(rows, least.rows), along(columns, least.columns)
+    if not (in_place and down and across):
+        down, across = [0, *[rows.out] * 3], [0, *[columns.out] * 3]
+    return {
+        "row_cuts": np.array(down, np.int64),
+        "column_cuts": np.array(across, np.int64),
+        "least_rows": least.rows,
+        "least_columns": least.columns,
+    }
+
+
+def all_interior(cuts: jit.Settings) -> bool:
+    tables = (np.asarray(cuts["row_cuts"]), np.asarray(cuts["column_cuts"]))
+    return all(table[1] == 0 and table[2] == table[3] for table in tables)
+
+
+def each_region(fn: Function, block: Block) -> Iterator[tuple[Block, Value]]:
+    """The block's parts on each side of the `cuts`, and whether the part can be read in place."""
+    for rows, middle_row in _each_part(fn, block.rows, fn.job.row_cuts, fn.job.least_rows):
+        for columns, middle in _each_part(fn, block.columns, fn.job.column_cuts, fn.job.least_columns):
+            yield block._replace(rows=rows, columns=columns), middle_row & middle
+
+
+def _each_part(fn: Function, span: Span, table: Value, least: Value) -> Iterator[tuple[Span, Value]]:
+    for part in fn.range(0, 3):
+        low, high = (table + 8 * part).load(), (table + 8 * part + 8).load()
+        start, stop = span.start.max(low), (span.start + span.size).min(high)
+        with fn.when(start < stop):
+            # A thin part grows into its neighbour, which writes the very same bits there.
+            start = start.min(stop - least).max(low)
+            yield Span(start, stop.max(start + least).min(high) - start), part.equals(1)

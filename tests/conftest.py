@@ -1,0 +1,57 @@
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import convlens as cl
+from convlens import call, dispatch
+from convlens.cpu import jit
+
+# The host also runs ARM's tile shapes, as 32 narrow registers; the compiler spills those it lacks.
+MACHINES = list(dict.fromkeys([*jit.machines(), jit.machines()[-1]._replace(registers=32)]))
+
+
+@pytest.fixture
+def use_machine(monkeypatch):
+    def use(machine):
+        monkeypatch.setattr(dispatch, "host", lambda: machine)
+        call._cached.cache_clear()
+
+    yield use
+    call._cached.cache_clear()
+
+
+@pytest.fixture(params=MACHINES, ids=lambda machine: f"{machine.registers}x{8 * machine.vector_bytes}bit")
+def machine(request, use_machine):
+    """Each vector width that the host can run."""
+    use_machine(request.param)
+    return request.param
+
+
+@pytest.fixture
+def set_threads():
+    yield cl.set_threads
+    cl.set_threads(None)
+
+
+@pytest.fixture
+def python():
+    """Runs a program in a new process, where a crash cannot take the tests along, and returns its output."""
+
+    def run(program, *arguments):
+        start = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+        command = [
+            sys.executable,
+            "-X",
+            "faulthandler",
+            "-c",
+            start + textwrap.dedent(program),
+            *map(str, arguments),
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stdout[-300:] + done.stderr
+        return done.stdout
+
+    return run

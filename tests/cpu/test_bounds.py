@@ -1,0 +1,58 @@
+"""Generated code stays inside its arrays: each lies against a page that may not be touched."""
+
+import sys
+
+import pytest
+from random_calls import METHODS
+
+PROGRAM = """
+    import ctypes, mmap
+    import numpy as np
+    from random_calls import random_call
+    from convlens import dispatch
+    from convlens.cpu import jit, pool
+
+    def guarded(size, at_end):
+        inner = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+        memory = np.frombuffer(mmap.mmap(-1, inner + 2 * mmap.PAGESIZE), np.uint8)
+        for guard in (0, inner + mmap.PAGESIZE):
+            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), mmap.PAGESIZE, 0) == 0
+        return memory[mmap.PAGESIZE + (inner - size) * at_end :][:size]
+
+    def moved(array, at_end):
+        low, high = np.lib.array_utils.byte_bounds(array)
+        copy = np.ndarray(array.shape, array.dtype, guarded(high - low, at_end), array.ctypes.data - low, array.strides)
+        copy[...] = array
+        return copy
+
+    # The engine's own memory is guarded too, and starts as NaN, so that a use of stale values shows.
+    def run(self, weights, source, target):
+        scratch = guarded(-(-self._scratch // 64) * 64, at_end)
+        scratch[:] = 255
+        return self._alone(self._bound.job, source, target, weights, jit.address(scratch), 0, self.count)
+
+    using = pool.Tasks.using
+    pool.Tasks.run = run
+    pool.Tasks.using = lambda self, weights: using(self, moved(weights, at_end))
+    jit.aligned = lambda size: guarded(size, at_end)
+
+    for width, machine in enumerate(jit.machines()):
+        dispatch.host = lambda: machine
+        for seed in range(int(sys.argv[2]) // (3 if width else 1)):
+            call = random_call((seed, width, len(sys.argv[1])), sys.argv[1])
+            print(call.seed, flush=True)
+            at_end = True
+            result = call.run()
+            for at_end in (False, True):
+                call.image, call.weights = moved(call.image, at_end), moved(call.weights, at_end)
+                call.options["out"] = moved(result, at_end)
+                call.options["out"][...] = 0
+                call.check(call.run())
+    print("inside")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_no_loop_steps_outside(python, method):
+    assert python(PROGRAM, method, 30).endswith("inside\n")

@@ -1,0 +1,20 @@
+"""The one property suite: whole results of random calls against the reference, by every method and width."""
+
+import numpy as np
+import pytest
+from random_calls import METHODS, random_call
+
+from convlens.cpu import jit
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_random_calls_match_the_reference(machine, method):
+    for number in range(60 if machine == jit.machines()[0] else 20):
+        call = random_call((number, METHODS.index(method), machine.vector_bytes, machine.registers), method)
+        image, weights = call.image.copy(), call.weights.copy()
+        call.image.flags.writeable = call.weights.flags.writeable = False
+        result = call.run()
+        call.check(result)
+        assert result is call.options.get("out", result)
+        assert np.array_equal(call.image, image, equal_nan=image.dtype.kind == "f")
+        assert np.array_equal(call.weights, weights)
