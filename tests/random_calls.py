@@ -61,7 +61,8 @@ def weights(rng, shape):
     rows, columns, channels, filters = shape
     rank = rng.integers(1, 4)
     factors = rng.normal(size=(rows, channels, filters, rank)), rng.normal(size=(columns, filters, rank))
-    return np.einsum("ycfr,xfr->yxcf", *factors)
+    kernels = np.einsum("ycfr,xfr->yxcf", *factors)
+    return kernels if rng.random() < 0.4 else kernels + kernels[:, ::-1]
 
 
 @dataclass

@@ -11,7 +11,7 @@ from convlens.cpu.layer import Layer
 from convlens.cpu.lowrank import LowRank
 from convlens.cpu.pool import Run
 from convlens.cpu.winograd import Winograd
-from convlens.plan import Planner
+from convlens.plan import Plan, Planner
 from convlens.problem import Array, Machine, Problem
 
 __all__ = ["Dispatcher", "Run", "address", "host", "set_threads"]
@@ -37,15 +37,15 @@ def host() -> Machine:
 class Dispatcher:
     def __init__(self, problem: Problem, method: str) -> None:
         self.problem, self.planner = problem, Planner(problem, method)
-        self._engines: dict[tuple[str, int], Any] = {}
+        self._engines: dict[Plan, Any] = {}
 
     def load(self, weights: Array, bias: Array | None = None) -> Run:
         """Plan for these weights and pack them. The result keeps no reference to the arguments."""
         plan, split = self.planner.choose(weights)
-        engine = self._engines.get((plan.method, plan.rank))
+        engine = self._engines.get(plan)
         if engine is None:
             engine = ENGINES[plan.method](self.problem, plan)
             if self.problem.geometry.terms <= MOST_TERMS_KEPT:
-                self._engines[plan.method, plan.rank] = engine
+                self._engines[plan] = engine
         run: Run = engine.load(weights if split is None else split, bias)
         return run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from convlens.cpu import jit, pool, sweep, transfer
+from convlens.cpu import fold, jit, pool, sweep, transfer
 from convlens.cpu.ir import Function, Module, Value
 from convlens.cpu.rows import RowBlocks, emit_task
 from convlens.geometry import ceil_div
@@ -12,9 +12,13 @@ from convlens.plan import Plan, factors, tiles
 from convlens.problem import Array, Problem
 
 
-def emit(specs: tuple[sweep.Sweep, sweep.Sweep]) -> Module:
+def emit(specs: tuple[sweep.Sweep, sweep.Sweep | fold.Fold]) -> Module:
     module = Module()
-    down, across = sweep.emit(module, "down", specs[0]), sweep.emit(module, "across", specs[1])
+    down, second = sweep.emit(module, "down", specs[0]), specs[1]
+    if isinstance(second, fold.Fold):
+        across = fold.emit(module, "across", second)
+    else:
+        across = sweep.emit(module, "across", second)
     height = specs[0].tile.rows
 
     def convolve(fn: Function, first_filter: Value, operands: list[Value]) -> None:
@@ -42,24 +46,29 @@ class LowRank:
         self._down, self._across = down, across = plan.tiles
         self._compute = problem.compute
         row_runs = tiles.row_runs(geometry.rows)
+        taps = geometry.columns.taps
         column_runs, apart = tiles.column_runs(problem)
+        if plan.folded:
+            column_runs = [range(tap, tap + 1) for tap in range((taps + 1) // 2)]
         rows = np.arange(geometry.rows.taps * geometry.channels).reshape(geometry.rows.taps, -1)
-        columns = np.arange(geometry.columns.taps * rank).reshape(-1, rank)
+        columns = np.arange(taps * rank).reshape(-1, rank)
         self._row_order = np.concatenate([rows[list(run)].T.ravel() for run in row_runs])
         self._column_order = np.concatenate([columns[list(run)].T.ravel() for run in column_runs])
         least = tiles.Tile(1, down.rows, max(down.vectors, across.vectors))
-        layout = RowBlocks(problem, plan, least, extra_rows=rank * down.rows)
+        layout = RowBlocks(problem, plan, least, extra_rows=rank * down.rows + plan.folded)
         vector, block, between = transfer.vector_type(problem), factors.BLOCK_TERMS, problem.compute
         counts = sweep.count_runs(row_runs, geometry.channels), sweep.count_runs(column_runs, rank)
         self.spec = (
             sweep.Sweep(vector, down, counts[0], 0, False, block, layout.reads, between),
-            sweep.Sweep(vector, across, counts[1], apart, problem.biased, block, between, layout.writes),
+            fold.Fold(vector, across.vectors, taps, problem.interleaved, rank, problem.biased, layout.writes)
+            if plan.folded
+            else sweep.Sweep(vector, across, counts[1], apart, problem.biased, block, between, layout.writes),
         )
 
         staged = layout.stage.columns
         firsts = staged.positions[[run.start for run in column_runs]] * (problem.interleaved * cell)
         down_weights = rows.size * down.filters * ceil_div(rank, down.filters) * cell
-        filter_weights = down_weights + (columns.size + problem.biased) * cell
+        filter_weights = down_weights + (self._column_order.size + problem.biased) * cell
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
                 **layout.settings(),

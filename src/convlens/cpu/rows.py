@@ -18,6 +18,7 @@ from convlens.problem import SCRATCH_BYTES, Problem
 CACHED_BYTES = 256 << 10
 WIDEST_BLOCK = 16 << 10
 MOST_FILTERS = 64
+TALL_TASK = 30_000_000
 
 
 class RowBlocks:
@@ -39,12 +40,15 @@ class RowBlocks:
         pixel = self._woven * self.reads.itemsize
         window_rows = (geometry.rows.taps + least.rows) * geometry.channels
         width = max(min(WIDEST_BLOCK, CACHED_BYTES // window_rows) // pixel, 2 * geometry.columns.taps)
-        wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, 1, MOST_FILTERS)
+        wanted = Extent(1, max(16, 4 * geometry.rows.taps), min(width, tiles.widest_block(problem)), 1, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
             self._lay_out(block)
             spills = block.rows > 2 * geometry.rows.taps and self._busy_bytes > CACHED_BYTES
-            return spills or self.scratch > SCRATCH_BYTES or blocks.too_long(self.total, block, plan.cycles)
+            # Short blocks under a tall kernel would spend their time loading the same rows again.
+            short = 2 * block.rows < geometry.rows.taps and plan.cycles / self.total.blocks(block) < TALL_TASK
+            slow = blocks.too_long(self.total, block, plan.cycles) and not (short and self.total.blocks(block) > 3)
+            return spills or slow or self.scratch > SCRATCH_BYTES
 
         self._lay_out(blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large))
 

@@ -38,19 +38,20 @@ class Planner:
         if cost.fft_at_least(problem) < min(plan.cycles for plan in self.plans):
             self.plans.append(cost.fft(problem))
         self.plans.sort(key=lambda plan: plan.cycles)
-        self._splits: list[Plan] = []
+        self._most_rank = 0
         for rank in range(1, MOST_RANK + 1 if problem.geometry.channels <= MOST_CHANNELS else 0):
-            split = cost.lowrank(problem, rank)
-            if split.cycles + WORTH_A_LOOK > self.plans[0].cycles:
+            if cost.lowrank(problem, rank, symmetric=True).cycles + WORTH_A_LOOK > self.plans[0].cycles:
                 break
-            self._splits.append(split)
+            self._most_rank = rank
 
     def choose(self, weights: Array) -> tuple[Plan, factors.Factors | None]:
         if self._method == "lowrank":
             split = factors.split(weights, weights.shape[1]) or factors.by_columns(weights)
-            return cost.lowrank(self._problem, split.rank), split
-        if self._method == "auto" and self._splits and (found := factors.split(weights, len(self._splits))):
-            return self._splits[found.rank - 1], found
+            return cost.lowrank(self._problem, split.rank, split.symmetric), split
+        if self._method == "auto" and self._most_rank and (found := factors.split(weights, self._most_rank)):
+            plan = cost.lowrank(self._problem, found.rank, found.symmetric)
+            if plan.cycles < self.plans[0].cycles:
+                return plan, found
         return self.plans[0], None
 
     def in_the_running(self, chosen: Plan) -> list[Plan]:

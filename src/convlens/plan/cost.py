@@ -17,10 +17,10 @@ SINGLE = 1.2  # a value on its own
 RUN = 6.0  # starting a row, or a pixel, of such a copy
 MOST_CONVERSIONS = 12
 TASK = 500.0
-PYTHON = 120_000.0  # a further step in Python
+PYTHON = 100_000.0  # a further step in Python
 
 FFT_STAGE = 4.5  # a vector of complex points through one radix
-FFT_TURN = 14.0  # and through the transposition and the tile's ends
+FFT_TURN = 17.0  # and through the transposition and the tile's ends
 FFT_PRODUCT = 7.0  # and times a kernel's spectrum
 FFT_LEVELS = 50.0  # and through the search and sums that a kernel in pieces needs
 FFT_CACHED = 256 << 10  # a larger plane leaves the second-level cache
@@ -32,6 +32,7 @@ class Plan(NamedTuple):
     tiles: tuple[Tile, ...] = ()
     converts: bool = False  # the loop reads integer pixels as they are stored
     rank: int = 0
+    folded: bool = False  # the pass across adds symmetric pairs first
     tiling: fourier.Tiling | None = None
 
 
@@ -99,17 +100,20 @@ def direct(problem: Problem) -> Plan:
     return Plan("direct", cycles, (tile,), converts)
 
 
-def lowrank(problem: Problem, rank: int) -> Plan:
+def lowrank(problem: Problem, rank: int, symmetric: bool) -> Plan:
     geometry, columns = problem.geometry, problem.geometry.columns
     down = tiles.sweep(problem, tiles.row_runs(geometry.rows), geometry.channels, rank)
     runs, apart = tiles.column_runs(problem)
-    across = tiles.sweep(problem, runs, rank, 1, apart, down.tile.rows)
-    width = min(columns.out, 1024)
+    folded = tiles.fold(problem, rank) if symmetric else None
+    across = folded or tiles.sweep(problem, runs, rank, 1, apart, down.tile.rows)
+    width = min(columns.out, max(1024, 2 * columns.taps), tiles.widest_block(problem))
+    # Under a tall kernel the rows that the pass down reads no longer stay in the second-level cache.
+    cold = 1 + min(1, geometry.rows.taps / 512)
     wider = min(columns.reach(width) / width, columns.taps)
-    cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider + across.cycles)
+    cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
     converts = _converts(problem, tiles.row_runs(geometry.rows), 1, rank * geometry.filters, down.tile)
     cycles = _overlapping(cycles, _memory(problem), 0.7) + _row_copies(problem, converts)
-    return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank)
+    return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank, folded is not None)
 
 
 def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, store: bool) -> float:

@@ -22,6 +22,10 @@ class Factors(NamedTuple):
     def rank(self) -> int:
         return int(self.down.shape[2])
 
+    @property
+    def symmetric(self) -> bool:
+        return np.array_equal(self.across, self.across[:, ::-1])
+
 
 def _matrices(weights: Array) -> Array:
     rows, columns, channels, filters = weights.shape

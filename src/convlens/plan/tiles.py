@@ -11,7 +11,7 @@ import math
 from typing import NamedTuple
 
 from convlens.geometry import Axis, ceil_div, round_up
-from convlens.problem import Machine, Problem
+from convlens.problem import SCRATCH_BYTES, Machine, Problem
 
 LONGEST_RUN = 16
 LATENCY = 4
@@ -106,6 +106,22 @@ def _sweep(
             cycles *= round_up(size, part) / size if size else 1
         choices.append(Choice(tile, cycles / sums))
     return min(choices, key=lambda choice: choice.cycles)
+
+
+def widest_block(problem: Problem) -> int:
+    """The most columns of outputs whose window, for a quarter of the kernel's height in rows, fits a buffer."""
+    geometry = problem.geometry
+    column = (geometry.rows.taps * 5 // 4 + 8) * geometry.channels * problem.interleaved * problem.compute.itemsize
+    return max(1, (SCRATCH_BYTES * 7 // 8 // column - geometry.columns.taps) // len(geometry.columns.phases))
+
+
+def fold(problem: Problem, rank: int) -> Choice | None:
+    """The folded pass across, where it wins: 512-bit vectors, and a row of taps that stays in registers."""
+    axis, lanes = problem.geometry.columns, problem.lanes
+    short = 3 <= axis.taps <= 25 and rank * axis.taps <= 50 and axis.taps * problem.interleaved <= 5 * lanes
+    if not (short and axis.stride == axis.dilation == 1 and problem.machine.vector_bytes == 64):
+        return None
+    return Choice(Tile(1, 1, min(4, ceil_div(axis.out * problem.interleaved, lanes))), 1 + 0.75 * rank * axis.taps)
 
 
 def packed_groups(problem: Problem) -> tuple[int, int] | None:
