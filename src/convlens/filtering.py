@@ -40,7 +40,7 @@ class Filter:
                 "`convlens maps` shows them all"
             )
         if self.nan == "interpolate" and not self._averages:
-            raise ValueError(f"--nan interpolate needs a kernel with no negative weight, and {name} is none")
+            raise ValueError(f"--nan interpolate needs weights of 0 or more with a positive sum, unlike {name}")
 
     @np.errstate(invalid="ignore", over="ignore")  # infinite pixels are allowed
     def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:

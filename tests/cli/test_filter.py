@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -22,7 +23,7 @@ def photo(shell):
 
 
 def files():
-    return {path.as_posix(): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    return {path.as_posix(): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 class TestOneFile:
@@ -103,10 +104,34 @@ class TestWhatSurvives:
         with tifffile.TiffFile("c.tif") as tiff:
             assert (tiff.pages[0].photometric, tiff.asarray()[0, 0]) == (0, 2)
 
-    def test_a_format_without_a_profile_says_so(self, shell):
+    @pytest.mark.parametrize("target", ["c.bmp", "c.gif", "c.ppm"])
+    def test_a_format_without_profiles_takes_only_srgb(self, shell, target):
         Image.fromarray(COLOUR).save("b.png", icc_profile=PROFILE)
-        status, _, err = shell.run("filter b.png -k box -o c.bmp")
-        assert (status, err) == (0, "convlens: c.bmp: BMP has no place for the colour profile; .tif has\n")
+        shell.ok(f"filter b.png -k identity -o {target}")
+        assert_array_equal(Image.open(target).convert("RGB"), COLOUR)
+        red_for_green = PROFILE.replace(b"rXYZ", b"?XYZ").replace(b"gXYZ", b"rXYZ").replace(b"?XYZ", b"gXYZ")
+        Image.fromarray(COLOUR).save("b.png", icc_profile=red_for_green)
+        assert "cannot hold the colour profile; write .png" in shell.refused(f"filter b.png -k 1 -o {target}")
+
+    def test_webp_has_no_grey_profiles(self, shell):
+        linear = imagecodecs.cms_profile("gray", gamma=1.0)
+        Image.fromarray(COLOUR[..., 0]).save("b.png", icc_profile=linear)
+        assert "WebP cannot hold the colour profile; write .png" in shell.refused("filter b.png -k 1 -o c.webp")
+
+    @pytest.mark.parametrize(
+        ("tag", "fact"), [((33550, "d", 3, (1, 1, 0)), "a map position"), ((42113, "s", 0, "0"), "a no-data value")]
+    )
+    def test_only_tiff_holds_a_map(self, shell, tag, fact):
+        tifffile.imwrite("b.tif", COLOUR, extratags=[tag])
+        assert f"PNG cannot hold {fact}; write .tif instead" in shell.refused("filter b.tif -k 1 -o c.png")
+        assert "; use --format tif instead" in shell.refused("filter b.tif -k 1 -o out --format png")
+        shell.ok("filter b.tif -k 1 -o c.npy")
+        assert_array_equal(np.load("c.npy"), COLOUR)
+
+    def test_a_typed_no_data_value_suits_any_format(self, shell):
+        imwrite("b.png", np.array([[9, 1, 2, 4]], np.uint8))
+        shell.ok("filter b.png -k '1 1' --padding valid --nodata 9 -o c.png")
+        assert imread("c.png").tolist() == [[9, 3, 6]]
 
 
 class TestStacks:
@@ -265,7 +290,8 @@ class TestManyFiles:
             "a.png -k box --padding 99999 -o b.png",
             "a.png: the result has 200008 x 200013 pixels, over the limit",
         ),
-        ("sub -k box -o b.png", "sub: "),
+        ("sub -k box -o b.png", "sub: is a folder; name its pictures, as in sub/*.jpg"),
+        ("none.png -k box -o new/er/", "none.png: "),
     ],
 )
 def test_a_refusal_changes_no_file(shell, line, message):

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, ImageColor
 
 from convlens.cli import main
+from convlens.figures.shading import MISSING_COLOUR
 from convlens.kernels import CATALOGUE
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -56,6 +58,16 @@ def test_the_figure():
     with Image.open("k.PNG") as figure:
         assert figure.format == "PNG"
         assert np.asarray(figure).std() > 20
+
+
+def test_the_picture_for_the_figure_has_one_page_and_may_have_no_data(capsys):
+    tifffile.imwrite("stack.tif", np.ones((2, 8, 8), np.uint8))
+    assert main(["kernels", "box", "--image", "stack.tif", "-o", "k.png"]) == 1
+    assert "stack.tif: holds 2 pages, and --image takes one" in capsys.readouterr().err
+    tifffile.imwrite("holes.tif", np.tri(8, dtype=np.uint8), extratags=[(42113, "s", 0, "0")])
+    assert main(["kernels", "box", "--image", "holes.tif", "-o", "k.png"]) == 0
+    with Image.open("k.png") as figure:
+        assert (np.asarray(figure)[..., :3] == ImageColor.getrgb(MISSING_COLOUR)).all(axis=2).mean() > 0.05
 
 
 @pytest.mark.parametrize(

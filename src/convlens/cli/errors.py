@@ -11,11 +11,7 @@ MISTAKES = (ValueError, TypeError, OSError, MemoryError, typer.TyperException)
 
 
 def report(error: BaseException) -> None:
-    remark(_describe(error))
-
-
-def remark(text: str) -> None:
-    print(f"convlens: {printable(text)}", file=sys.stderr)
+    print(f"convlens: {printable(_describe(error))}", file=sys.stderr)
 
 
 @contextmanager

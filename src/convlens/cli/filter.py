@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from convlens.cli import options, paths
-from convlens.cli.errors import MISTAKES, about, remark, report
+from convlens.cli.errors import MISTAKES, about, report
 
 if TYPE_CHECKING:
     from convlens.filtering import Filter
@@ -74,12 +76,13 @@ def filter_pictures(
     )
     targets = _targets(images, output, format)
     paths.refuse_overwriting([*images, *kernels], targets.values())
-    if len(images) > 1 or paths.names_a_folder(output):
-        _make_folder(Path(output))
-    if len(targets) == 1:
-        _filter_file(apply, *targets.popitem(), quality)
-    else:
-        _filter_files(apply, targets, quality)
+    into_folder = len(images) > 1 or paths.names_a_folder(output)
+    work = partial(_filter_file, apply, quality, "use --format " if into_folder else "write .")
+    with paths.folder_for_outputs(Path(output)) if into_folder else nullcontext():
+        if len(targets) == 1:
+            work(*targets.popitem())
+        else:
+            _filter_files(work, targets)
 
 
 def _targets(images: list[Path], output: str, format: str | None) -> dict[Path, Path]:
@@ -99,14 +102,7 @@ def _targets(images: list[Path], output: str, format: str | None) -> dict[Path, 
     return {images[0]: Path(output)}
 
 
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except FileExistsError:
-        raise ValueError(f"{folder}: is a file, where -o needs a folder") from None
-
-
-def _filter_files(apply: Filter, targets: dict[Path, Path], quality: int | None) -> None:
+def _filter_files(work: Callable[[Path, Path], None], targets: dict[Path, Path]) -> None:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -116,7 +112,7 @@ def _filter_files(apply: Filter, targets: dict[Path, Path], quality: int | None)
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         for source, target in progress.track(targets.items(), description="Filtering"):
             try:
-                _filter_file(apply, source, target, quality)
+                work(source, target)
             except MISTAKES as error:
                 report(error)
                 failures += 1
@@ -125,21 +121,23 @@ def _filter_files(apply: Filter, targets: dict[Path, Path], quality: int | None)
         raise typer.Exit(1)
 
 
-def _filter_file(apply: Filter, source: Path, target: Path, quality: int | None) -> None:
-    from convlens.images.formats import NPY, format_of_name
+def _filter_file(apply: Filter, quality: int | None, format_option: str, source: Path, target: Path) -> None:
+    from dataclasses import replace
+
+    from convlens.images.formats import NPY, TIFF, format_of_name
     from convlens.images.reading import open_pages
     from convlens.images.writing import write_pages
 
+    if source.is_dir():
+        raise ValueError(f"{source}: is a folder; name its pictures, as in {source / '*.jpg'}")
     format = format_of_name(target)
-    left_out: set[str] = set()
 
     def filtered(picture: Picture) -> Picture:
-        left_out.update(format.has_no_place_for(picture))
         with about(source):
-            return apply(picture, numbers=format is NPY)
+            result = apply(picture, numbers=format is NPY)
+        # A --nodata that the input did not declare is not lost by an output that cannot.
+        return result if format is TIFF or picture.nodata is not None else replace(result, nodata=None)
 
     with open_pages(source) as pages:
-        results: Iterator[Picture] = (filtered(pages.read(index)) for index in range(pages.total))
-        write_pages(target, results, pages.total, quality)
-    if left_out and format is not NPY:
-        remark(f"{target}: {format.name} has no place for the {' or '.join(sorted(left_out))}; .tif has")
+        results = (filtered(pages.read(index)) for index in range(pages.total))
+        write_pages(target, results, pages.total, quality, format_option)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from convlens.cli import options, paths
-from convlens.cli.errors import printable
+from convlens.cli.errors import about, printable
 
 if TYPE_CHECKING:
+    from convlens.images.picture import Pixels
     from convlens.kernels import NamedKernel
     from convlens.kernels.analysis import Weights
 
@@ -111,8 +112,19 @@ def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> None
 
     from convlens.figures.kernel import plot_kernel
     from convlens.figures.saving import save_figure
-    from convlens.images import imread
 
-    picture = None if image is None else imread(image, gray=True)
+    picture = None if image is None else _grey(image)
     figure = plot_kernel(replace(kernel, name=printable(kernel.name)), picture)
     save_figure(figure, output)
+
+
+def _grey(image: Path) -> Pixels:
+    from convlens.images.grey import to_grey
+    from convlens.images.reading import open_pages
+
+    with open_pages(image) as pages:
+        if pages.total > 1:
+            raise ValueError(f"{image}: holds {pages.total} pages, and --image takes one; `convlens maps` has --page")
+        picture = pages.read(0)
+    with about(image):
+        return to_grey(picture, nodata=picture.nodata)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -27,6 +28,22 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
 
 def names_a_folder(output: str) -> bool:
     return output.endswith(("/", os.sep)) or os.path.isdir(output) or not Path(output).suffix
+
+
+@contextmanager
+def folder_for_outputs(folder: Path) -> Iterator[None]:
+    """Make `folder` if need be, and take it away again if nothing gets written there."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise ValueError(f"{folder}: is a file, where -o needs a folder") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for path in new:
+                path.rmdir()
 
 
 def outputs_in(folder: Path, inputs: Sequence[Path], suffix: str | None) -> dict[Path, Path]:

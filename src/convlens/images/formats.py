@@ -29,7 +29,7 @@ class Format(NamedTuple):
     alpha: bool = False
     pages: Literal["one", "animation", "stack"] = "one"
     longest_side: int = 2**31 - 1
-    profile: bool = False
+    profiles: tuple[int, ...] = ()  # the numbers of bands for which it holds a colour profile
 
     @property
     def codec(self) -> Codec:
@@ -51,33 +51,36 @@ class Format(NamedTuple):
             return f"{total} {'frames' if is_animation else 'pages'}"
         if max(picture.pixels.shape[:2]) > self.longest_side:
             return f"a side of over {self.longest_side} pixels"
-        return None
+        return None if self in (TIFF, NPY) else self._meaning_lost(picture)  # .npy is asked for as bare numbers
 
-    def has_no_place_for(self, picture: Picture) -> list[str]:
-        """The facts about `picture` that bear on what its pixels mean, and that this format leaves out."""
-        lacking = {
-            "colour profile": picture.profile and not self.profile,
-            "map position": picture.geo and self is not TIFF,
-            "no-data value": picture.nodata is not None and self is not TIFF,
-        }
-        return [fact for fact, lacks in lacking.items() if lacks]
+    def _meaning_lost(self, picture: Picture) -> str | None:
+        if picture.geo:
+            return "a map position"
+        if picture.nodata is not None:
+            return "a no-data value"
+        if picture.profile and picture.bands not in self.profiles:
+            from convlens.images.profiles import changes_colours
+
+            if changes_colours(picture.profile, picture.rgb):
+                return "the colour profile"
+        return None
 
 
 _8_OR_16 = ("uint8", "uint16")
 
 # fmt: off
 PNG = Format("PNG", "png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng"), _8_OR_16,
-             alpha=True, pages="animation", longest_side=1_000_000, profile=True)
+             alpha=True, pages="animation", longest_side=1_000_000, profiles=(1, 3))
 TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=None, bands=None,
-              alpha=True, pages="stack", profile=True)
+              alpha=True, pages="stack")
 NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
 FORMATS = (
     PNG,
     Format("JPEG", "jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif"),
-           longest_side=65500, profile=True),
+           longest_side=65500, profiles=(1, 3)),
     TIFF,
     Format("WebP", "webp", rb"RIFF....WEBP", (".webp",),
-           alpha=True, pages="animation", longest_side=16383, profile=True),
+           alpha=True, pages="animation", longest_side=16383, profiles=(3,)),
     Format("BMP", "bmp", rb"BM.{12}.\0\0\0", (".bmp",)),
     Format("GIF", "gif", rb"GIF8[79]a", (".gif",), alpha=True, pages="animation", longest_side=65535),
     Format("PGM", "netpbm", rb"P[1245][\s#]", (".pgm",), _8_OR_16, bands=(1,)),

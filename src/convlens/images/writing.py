@@ -51,8 +51,13 @@ def imwrite(
     write_pages(Path(path), [Picture(pixels, rgb=channels - alpha == 3, alpha=alpha)], quality=quality)
 
 
-def write_pages(path: Path, pages: Iterable[Picture], total: int = 1, quality: int | None = None) -> None:
-    """Write `total` pages, which are asked for one at a time and only once `path` has proved writable."""
+def write_pages(
+    path: Path, pages: Iterable[Picture], total: int = 1, quality: int | None = None, option: str = "write ."
+) -> None:
+    """Write `total` pages, which are asked for one at a time and only once `path` has proved writable.
+
+    `option` is how the user spells the choice of another format.
+    """
     format = format_of_name(path)
     if quality is not None and quality not in range(1, 101):
         raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
@@ -70,4 +75,4 @@ def write_pages(path: Path, pages: Iterable[Picture], total: int = 1, quality: i
         with replacing(path) as temporary, temporary.open("wb") as file:
             format.codec.write(file, held(), total, quality)
     except RefusedError as error:
-        raise ValueError(f"{path}: {error}; write {able.suffixes[0]} instead") from None
+        raise ValueError(f"{path}: {error}; {option}{able.suffixes[0][1:]} instead") from None
