@@ -54,15 +54,20 @@ class Filter:
         bits = None if self.dtype or numbers else picture.bits
 
         may_be_missing = nodata is not None or planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
-        if weighs or shows_sign or may_be_missing or bits or len(self.kernel.bank) > 1:
+        missing = None if picture.missing is None else np.zeros((rows.out, columns.out), bool)
+        if weighs or shows_sign or may_be_missing or missing is not None or bits or len(self.kernel.bank) > 1:
             result = np.empty((rows.out, columns.out, planes.shape[2]), dtype)
             opacity = self._opacity(planes[..., -1], dtype) if weighs else None
             for band in range(picture.bands):
-                values = self._band(with_nans(planes[..., band], nodata), opacity, dtype)
+                values = self._band(with_nans(planes[..., band], nodata, picture.missing), opacity, dtype)
                 if shows_sign:
                     self._make_viewable(values, bits or 8 * dtype.itemsize)
                 if bits:
                     values.clip(0, 2**bits - 1, out=values)
+                if missing is not None:
+                    missing |= np.isnan(values)
+                    if nodata is None and dtype.kind != "f" and not numbers:
+                        values[missing] = 0  # the mask alone marks them
                 result[..., band] = stored(values, dtype, nodata)
                 del values  # before the next band takes as much again
         else:
@@ -77,12 +82,18 @@ class Filter:
             picture.on_grid(rows, columns),
             pixels=result if picture.pixels.ndim == 3 else result[..., 0],
             bits=bits,
+            missing=missing,
+            gdal=picture.gdal and (picture.gdal.uncalibrated() if shows_sign else picture.gdal.with_gain(self._gain)),
             nodata=nodata if nodata is not None and fits(nodata, dtype) else None,
         )
 
     @property
     def _averages(self) -> bool:
         return bool(self.kernel.weights.min() >= 0 and self.kernel.weights.any())
+
+    @property
+    def _gain(self) -> float:
+        return float(self.kernel.bank[0].sum())
 
     def _slide(self, image: Pixels, weights: Pixels, dtype: np.dtype[Any], **changes: Any) -> Pixels:
         return filter2d(image, weights, dtype=dtype, nan=self.nan, **self.sliding.arguments | changes)

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from xml.etree import ElementTree
 
 import cv2
 import imagecodecs
@@ -148,6 +149,63 @@ class TestStacks:
         assert_array_equal(np.load("c.npy"), 2 * stack.reshape(6, 8, 9))
         assert "PNG cannot hold 6 pages; write .tif" in shell.refused("filter b.tif -k 2 -o c.png")
 
+    def test_imagejs_colours_and_labels(self, shell):
+        tables = list(RANDOM.integers(0, 256, (2, 3, 256), np.uint8))
+        facts = {"axes": "CYX", "LUTs": tables, "Labels": ["DAPI", "größe"], "Ranges": (0, 9, 0, 9)}
+        tifffile.imwrite("b.tif", np.ones((2, 8, 9), np.uint16), imagej=True, byteorder=">", metadata=facts)
+        shell.ok("filter b.tif -k 2 -o c.tif")
+        with tifffile.TiffFile("c.tif") as tiff:
+            assert_array_equal(tiff.imagej_metadata["LUTs"], tables)
+            assert tiff.imagej_metadata["Labels"] == ["DAPI", "größe"]
+            assert "Ranges" not in tiff.imagej_metadata
+
+    @pytest.mark.parametrize(
+        ("kind", "axes", "shape"),
+        [
+            *((kind, "TZCYX", (2, 3, 2, 8, 9)) for kind in ({"ome": True}, {}, {"truncate": True})),
+            *(({"ome": ome, "photometric": "rgb"}, "ZYXS", (2, 8, 9, 3)) for ome in (False, True)),
+            *(
+                ({"ome": ome, "photometric": "rgb", "planarconfig": "separate"}, "ZSYX", (2, 3, 8, 9))
+                for ome in (False, True)
+            ),
+        ],
+        ids=str,
+    )
+    def test_a_stack_keeps_its_axes(self, shell, kind, axes, shape):
+        stack = RANDOM.integers(0, 999, shape, np.uint16)
+        tifffile.imwrite("b.tif", stack, metadata={"axes": axes}, **{"photometric": "minisblack"} | kind)
+        shell.ok("filter b.tif -k 0.5 --stride 2,3 --dtype float32 -o c.tif")
+        expected = stack[tuple(slice(None, None, {"Y": 2, "X": 3}.get(axis)) for axis in axes)] / np.float32(2)
+        with tifffile.TiffFile("c.tif") as tiff:
+            assert tiff.series[0].axes == axes
+            assert_array_equal(tiff.asarray(), expected, strict=True)
+
+    def test_each_ome_image_keeps_its_names_and_scale(self, shell):
+        with tifffile.TiffWriter("b.ome.tif") as tiff:
+            for side, length in [(8, 0.25), (4, 2)]:
+                facts = {"PhysicalSizeX": length, "PhysicalSizeZ": 7, "Channel": {"Name": ["DAPI", "größe"]}}
+                tiff.write(
+                    np.ones((2, side, side), np.uint16), photometric="minisblack", metadata={"axes": "CYX"} | facts
+                )
+        shell.ok("filter b.ome.tif -k box --stride 1,2 -o c.ome.tif")
+        with tifffile.TiffFile("c.ome.tif") as tiff:
+            assert [series.shape for series in tiff.series] == [(2, 8, 4), (2, 4, 2)]
+            images = [image["Pixels"] for image in tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]]
+        assert [(image["PhysicalSizeX"], image["PhysicalSizeZ"]) for image in images] == [(0.5, 7), (4, 7)]
+        assert [channel["Name"] for channel in images[1]["Channel"]] == ["DAPI", "größe"]
+
+    @pytest.mark.parametrize(("file", "stays_ome"), [("urn:uuid:1", True), ("urn:uuid:2", False)])
+    def test_an_ome_description_never_leads_back_to_an_input(self, shell, file, stays_ome):
+        xml = (
+            '<OME UUID="urn:uuid:1"><Image><Pixels DimensionOrder="XYZCT" Type="uint8" SizeX="2" SizeY="1" SizeZ="1" '
+            f'SizeC="1" SizeT="1"><TiffData><UUID FileName="b.tif">{file}</UUID></TiffData></Pixels></Image></OME>'
+        )
+        tifffile.imwrite("b.tif", np.ones((1, 2), np.uint8), description=xml, metadata=None)
+        shell.ok("filter b.tif -k 2 -o c.tif")
+        assert b"b.tif" not in Path("c.tif").read_bytes()
+        with tifffile.TiffFile("c.tif") as tiff:
+            assert (tiff.is_ome, tiff.asarray().ravel().tolist()) == (stays_ome, [2, 2])
+
     def test_pages_of_different_sizes(self, shell):
         with tifffile.TiffWriter("b.tif") as tiff:
             tiff.write(COLOUR)
@@ -233,6 +291,41 @@ class TestGeoTiff:
         tags, columns, rows, positions = self.filtered(shell, move)
         first, last = np.reshape(tags[33922], (2, 6))[:, :2, None]
         assert_allclose(positions, (np.array([columns, rows]) + 0.5 - first) / (last - first) * [[30], [24]])
+
+    @pytest.mark.parametrize(
+        ("options", "calibration"),
+        [
+            ("-k box", {"SCALE": 0.1, "OFFSET": 5}),
+            ("-k '1 2'", {"SCALE": 0.1, "OFFSET": 15}),
+            ("-k sobel --dtype float32", {"SCALE": 0.1, "OFFSET": 0}),
+            ("-k laplacian", {}),
+        ],
+    )
+    def test_a_bands_name_scale_and_offset(self, shell, options, calibration):
+        items = {"DESCRIPTION": "Höhe", "SCALE": 0.1, "OFFSET": 5, "STATISTICS_MEAN": 1}
+        xml = "".join(f'<Item name="{n}" sample="0" role="{n.lower()}">{v}</Item>' for n, v in items.items())
+        tag = (42112, "s", 0, f"<GDALMetadata>{xml}</GDALMetadata>".encode())
+        tifffile.imwrite("b.tif", np.ones((4, 4), np.uint16), extratags=[tag])
+        shell.ok(f"filter b.tif {options} -o c.tif")
+        with tifffile.TiffFile("c.tif") as tiff:
+            found = {item.get("name"): item.text for item in ElementTree.fromstring(tiff.pages[0].tags[42112].value)}
+        assert found.pop("DESCRIPTION") == "Höhe"
+        assert {name: float(text) for name, text in found.items()} == pytest.approx(calibration)
+
+    @pytest.mark.parametrize(
+        ("nan", "pixels", "known"), [("propagate", [0, 0, 15], [0, 0, 1]), ("interpolate", [0, 10, 15], [0, 1, 1])]
+    )
+    def test_masked_pixels_are_missing(self, shell, nan, pixels, known):
+        with tifffile.TiffWriter("b.tif") as tiff:
+            tiff.write(np.array([[99, 99, 10, 20]], np.uint8))
+            tiff.write(np.array([[0, 0, 1, 1]], bool), photometric="mask", subfiletype=4)
+        line = f"filter b.tif -k '0.5 0.5' --padding valid --nan {nan}"
+        shell.ok(f"{line} -o c.tif")
+        with tifffile.TiffFile("c.tif") as tiff:
+            assert [(page.is_mask, *page.asarray().tolist()) for page in tiff.pages] == [(False, pixels), (True, known)]
+        assert "PNG cannot hold a mask of missing pixels; write .tif" in shell.refused(f"{line} -o c.png")
+        shell.ok("maps b.tif -k '255 255' -o c.npy")
+        assert_allclose(np.load("c.npy").ravel(), [np.nan, np.nan, 30], rtol=1e-6)
 
     def test_a_camera_model(self, shell):
         self.write("b.tif", lambda u, v: (u, v), True, {50844: (0, 0, 12, 15, 0, 0, 0, 12, 15) + (1,) * 83})

@@ -110,7 +110,7 @@ def _grey(picture: Picture, channel: int | None) -> Pixels:
     from convlens.images.limits import RefusedError
 
     try:
-        return to_grey(picture, channel, picture.nodata)
+        return to_grey(picture, channel, nans=True)
     except RefusedError as error:
         raise ValueError(f"{error}; pick one with --channel") from None
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from convlens.images.picture import Picture, Resolution
+from convlens.images.picture import Picture, Pixels, Resolution
 
 ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 274, 282, 283, 296
 UNITS: dict[int, Literal["inch", "cm"]] = {2: "inch", 3: "cm"}
@@ -55,11 +55,15 @@ def upright(picture: Picture, orientation: Any) -> Picture:
     if orientation not in _TURNS:
         return picture
     transposed, down, across = _TURNS[orientation]
-    pixels, resolution = picture.pixels, picture.resolution
-    if transposed:
-        pixels = pixels.swapaxes(0, 1)
-        resolution = resolution and Resolution(resolution.y, resolution.x, resolution.unit)
-    return replace(picture, pixels=np.ascontiguousarray(pixels[::down, ::across]), resolution=resolution)
+
+    def turned(values: Pixels) -> Pixels:
+        return np.ascontiguousarray((values.swapaxes(0, 1) if transposed else values)[::down, ::across])
+
+    resolution = picture.resolution
+    if transposed and resolution:
+        resolution = Resolution(resolution.y, resolution.x, resolution.unit)
+    missing = None if picture.missing is None else turned(picture.missing)
+    return replace(picture, pixels=turned(picture.pixels), missing=missing, resolution=resolution)
 
 
 def resolution_of(tags: Mapping[int, Any]) -> Resolution | None:

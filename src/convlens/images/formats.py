@@ -58,6 +58,8 @@ class Format(NamedTuple):
             return "a map position"
         if picture.nodata is not None:
             return "a no-data value"
+        if picture.missing is not None and picture.missing.any():
+            return "a mask of missing pixels"
         if picture.profile and picture.bands not in self.profiles:
             from convlens.images.profiles import changes_colours
 

@@ -13,9 +13,9 @@ LUMINANCE = (0.2125, 0.7154, 0.0721)
 BLOCK_PIXELS = 1 << 16  # the float64 working copy of a block stays in the cache
 
 
-def to_grey(picture: Picture, channel: int | None = None, nodata: float | None = None) -> NDArray[np.float32]:
-    """The luminance laid over white, or one `channel` as it is. Pixels equal to `nodata` become NaN."""
-    planes, alpha = picture.planes, picture.alpha
+def to_grey(picture: Picture, channel: int | None = None, *, nans: bool = False) -> NDArray[np.float32]:
+    """The luminance laid over white, or one `channel` as it is. With `nans`, missing pixels become NaN."""
+    planes, alpha, nodata = picture.planes, picture.alpha, picture.nodata if nans else None
     height, width, channels = planes.shape
     if channel is not None:
         if not 0 <= channel < channels:
@@ -32,6 +32,8 @@ def to_grey(picture: Picture, channel: int | None = None, nodata: float | None =
     with np.errstate(over="ignore", invalid="ignore"):
         for top in range(0, height, step):
             grey[top : top + step] = _grey_block(planes[top : top + step], alpha, nodata)
+    if nans and picture.missing is not None:
+        grey[picture.missing] = np.nan
     return grey
 
 

@@ -18,15 +18,15 @@ def fits(nodata: float, dtype: np.dtype[Any]) -> bool:
     return float(nodata).is_integer() and np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max
 
 
-def with_nans(pixels: Pixels, nodata: float | None) -> Pixels:
-    """`pixels` with NaN in place of `nodata`; the same array if it holds none."""
-    if nodata is None or not fits(nodata, pixels.dtype):
-        return pixels
-    missing = pixels == pixels.dtype.type(nodata)
-    if pixels.dtype == np.float32 and abs(nodata) >= 3.4028e38:
-        # Files often declare the end of the range to six digits only.
-        missing |= pixels == math.copysign(np.finfo(np.float32).max, nodata)
-    if not missing.any():
+def with_nans(pixels: Pixels, nodata: float | None, missing: Pixels | None = None) -> Pixels:
+    """`pixels` with NaN in place of `nodata` and where `missing` is set; the same array if that is nowhere."""
+    if nodata is not None and fits(nodata, pixels.dtype):
+        marked = pixels == pixels.dtype.type(nodata)
+        if pixels.dtype == np.float32 and abs(nodata) >= 3.4028e38:
+            # Files often declare the end of the range to six digits only.
+            marked |= pixels == math.copysign(np.finfo(np.float32).max, nodata)
+        missing = marked if missing is None else marked | missing
+    if missing is None or not missing.any():
         return pixels
     values = pixels.astype(np.result_type(pixels.dtype, np.float32))
     values[missing] = np.nan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from convlens.geometry import Axis
+    from convlens.images.gdal import GdalNotes
     from convlens.images.geotiff import GeoTags
 
 Pixels: TypeAlias = NDArray[Any]
@@ -32,6 +33,15 @@ class Resolution(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class StackNotes:
+    """A TIFF's description of its stack, which the stack's first page carries."""
+
+    dialect: Literal["ome", "imagej", "shaped"]
+    text: str
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Picture:
     """Upright pixels, (H, W) or (H, W, C)."""
 
@@ -41,10 +51,14 @@ class Picture:
     bits: int | None = None  # a depth that leaves part of its unsigned type unused, such as 12
     white_is_zero: bool = False  # floats only: integers are inverted when they are read
     nodata: float | None = None
+    missing: NDArray[np.bool_] | None = None  # (H, W), from a mask that the file holds beside the pixels
     profile: bytes | None = None
     png_colour_chunks: tuple[tuple[bytes, bytes], ...] = ()
     resolution: Resolution | None = None
-    imagej: str | None = None  # ImageJ's description, which holds a stack's axes and its unit of length
+    strides: tuple[int, int] = (1, 1)  # how many of the file's rows and columns a pixel stands for
+    planar: bool = False  # the file holds each channel as a plane of its own
+    stack: StackNotes | None = None
+    gdal: GdalNotes | None = None
     geo: GeoTags | None = None
     duration: float | None = None  # in milliseconds, for a frame of an animation
     plays: int = 0  # how often the animation runs; 0 is for ever
@@ -70,7 +84,8 @@ class Picture:
         resolution = self.resolution and Resolution(
             self.resolution.x / columns.stride, self.resolution.y / rows.stride, self.resolution.unit
         )
-        return replace(self, resolution=resolution, geo=self.geo and self.geo.on_grid(rows, columns))
+        strides = (self.strides[0] * rows.stride, self.strides[1] * columns.stride)
+        return replace(self, resolution=resolution, strides=strides, geo=self.geo and self.geo.on_grid(rows, columns))
 
 
 class Pages(NamedTuple):

@@ -72,7 +72,7 @@ def write_pages(
             yield page
 
     try:
-        with replacing(path) as temporary, temporary.open("wb") as file:
+        with replacing(path) as temporary, temporary.open("w+b") as file:
             format.codec.write(file, held(), total, quality)
     except RefusedError as error:
         raise ValueError(f"{path}: {error}; {option}{able.suffixes[0][1:]} instead") from None

@@ -1,6 +1,5 @@
 """TIFF, through tifffile: which pages count, and the tags that travel with them."""
 
-import re
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,26 +8,26 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any, BinaryIO
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from convlens.images import exif
+from convlens.images.codecs import tiff_stacks
 from convlens.images.codecs.tiff_colours import interpreted
+from convlens.images.gdal import GdalNotes
 from convlens.images.geotiff import TAG_TYPES, GeoTags
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.picture import Pages, Picture, Pixels, Resolution
 
-_NODATA = 42113
+_GDAL_NOTES, _NODATA = 42112, 42113
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
-_CENTIMETRES = {"m": 100, "cm": 1, "mm": 0.1, "µm": 1e-4, "um": 1e-4, "nm": 1e-7, "Å": 1e-8, "pm": 1e-10}
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that grows when compressed
 
 
 def read(file: BinaryIO) -> Pages:
     tiff = tifffile.TiffFile(file)
-    pages = _full_size_pages(tiff)
+    pages, masks = _full_size_pages(tiff)
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
     if len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated:
         return _planes_behind(tiff, pages[0])
@@ -41,21 +40,36 @@ def read(file: BinaryIO) -> Pages:
 
     def plane(index: int) -> Picture:
         number = bisect(starts, index) - 1
-        return _picture(tiff, pages[number], volume(number)[:, index - starts[number]])
+        page, depth = pages[number], index - starts[number]
+        missing = _missing(masks[number], tiff.filehandle.size) if number in masks else None
+        picture = _picture(tiff, page, volume(number)[:, depth], missing)
+        return picture if depth else _with_notes(picture, page, same_pages=len(pages) == len(tiff.pages))
 
     return Pages(starts[-1], plane)
 
 
-def _full_size_pages(tiff: tifffile.TiffFile) -> list[Any]:
+def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]]:
+    """The pages, and by page number the masks that some have."""
     if tiff.flags & _SLIDE_SCANNERS:  # their pyramid levels and labels are not marked as such
-        return [page.aspage() for page in tiff.series[0].pages if page is not None]
+        return [page.aspage() for page in tiff.series[0].pages if page is not None], {}
     every = [tiff.pages[index].aspage() for index in range(len(tiff.pages))]
     if not every:
         raise EOFError("it has no page")
-    full_size = [page for page in every if not (page.is_reduced or page.is_mask)]
+    full_size: list[Any] = []
+    masks: dict[int, Any] = {}
+    for page in every:
+        if not (page.is_reduced or page.is_mask):
+            full_size.append(page)
+        elif page.is_mask and full_size and page.shaped[1:4] == full_size[-1].shaped[1:4]:
+            masks.setdefault(len(full_size) - 1, page)
     if not full_size and every[0].subifds:
         raise RefusedError("its pages are only previews, as in a camera's raw file; export it as TIFF or PNG")
-    return full_size or every[:1]
+    return full_size or every[:1], masks
+
+
+def _missing(mask: Any, file_size: int) -> Pixels:
+    _check(mask, file_size)
+    return np.logical_not(_samples(mask)[0, 0, ..., 0])
 
 
 def _planes_behind(tiff: tifffile.TiffFile, page: Any) -> Pages:
@@ -64,7 +78,8 @@ def _planes_behind(tiff: tifffile.TiffFile, page: Any) -> Pages:
     def plane(index: int) -> Picture:
         tiff.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
         samples = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
-        return _picture(tiff, page, samples.reshape(page.shaped)[:, 0])
+        picture = _picture(tiff, page, samples.reshape(page.shaped)[:, 0])
+        return picture if index else _with_notes(picture, page, same_pages=True)
 
     return Pages(tiff.series[0].size // page.size, plane)
 
@@ -91,21 +106,28 @@ def _samples(page: Any) -> Pixels:
     return np.asarray(page.asarray(squeeze=False))
 
 
-def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels) -> Picture:
+def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels, missing: Pixels | None = None) -> Picture:
     """`samples` is (separate planes, H, W, interleaved samples), and one of the outer two is 1."""
     planes = np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
-    picture = interpreted(Picture(planes, nodata=_nodata(page), profile=page.iccprofile), page)
+    picture = interpreted(Picture(planes, nodata=_nodata(page), missing=missing, profile=page.iccprofile), page)
     codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
     tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
     geo = {code: _tag_values(tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+    gdal = page.tags.valueof(_GDAL_NOTES)
     picture = replace(
         picture,
-        resolution=(_ome_resolution(tiff) if tiff.is_ome else None) or tagged,
-        imagej=page.imagej_description,
+        resolution=(tiff_stacks.ome_resolution(tiff.ome_metadata or "") if tiff.is_ome else None) or tagged,
+        planar=len(samples) > 1,
+        gdal=GdalNotes.parse(gdal, same_bands=picture.planes.shape == planes.shape) if gdal else None,
         geo=GeoTags(geo) if geo else None,
     )
     # A map position refers to the rows and columns as they are stored.
     return picture if geo else exif.upright(picture, page.tags.valueof(exif.ORIENTATION))
+
+
+def _with_notes(picture: Picture, page: Any, *, same_pages: bool) -> Picture:
+    same_layout = same_pages and picture.planes.shape == (page.imagelength, page.imagewidth, page.samplesperpixel)
+    return replace(picture, stack=tiff_stacks.read_notes(page, same_layout=same_layout))
 
 
 def _tag_values(tiff: tifffile.TiffFile, tag: Any) -> Any:
@@ -124,44 +146,40 @@ def _nodata(page: Any) -> float | None:
     return None
 
 
-@lru_cache(maxsize=1)
-def _ome_pixel_sizes(xml: str) -> set[tuple[float, float]]:
-    """The (width, height) of a pixel in centimetres, for each image that states them."""
-    sizes = set()
-    with suppress(ElementTree.ParseError, KeyError, ValueError):
-        for image in ElementTree.fromstring(xml).iterfind(".//{*}Pixels"):
-            x, y = (
-                float(image.attrib[name]) * _CENTIMETRES[image.get(f"{name}Unit", "µm")]
-                for name in ("PhysicalSizeX", "PhysicalSizeY")
-            )
-            sizes.add((x, y))
-    return sizes
-
-
-def _ome_resolution(tiff: tifffile.TiffFile) -> Resolution | None:
-    sizes = list(_ome_pixel_sizes(tiff.ome_metadata or ""))
-    if len(sizes) != 1 or not min(sizes[0]) > 0:
-        return None
-    return Resolution(1 / sizes[0][0], 1 / sizes[0][1], "cm")
-
-
 def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
     first = next(pages)
+    written = []
     with tifffile.TiffWriter(file, bigtiff=total * first.pixels.nbytes > _CLASSIC_TIFF_BYTES) as tiff:
         for page in chain([first], pages):
-            # tifffile's own description brings (H, W, 1) back with its last axis.
-            keeps_axis = total == 1 and page.pixels.shape[2:] == (1,)
-            tiff.write(
-                page.pixels if keeps_axis or page.planes.shape[2] > 1 else page.planes[..., 0],
-                iccprofile=page.profile,
-                description=page.imagej and re.sub(r"(?m)^(min|max)=.*\n?", "", page.imagej),
-                metadata={} if keeps_axis else None,
-                software="convlens",
-                extratags=_map_tags(page),
-                **_storage_options(page),
-                **_channel_options(page),
-                **_resolution_options(page.resolution),
-            )
+            _write_page(tiff, page, is_alone=total == 1)
+            written.append(tiff_stacks.Written(page.pixels.shape, page.pixels.dtype.name, page.strides))
+    if first.stack and first.stack.dialect == "ome" and (xml := tiff_stacks.ome_description(first.stack.text, written)):
+        file.seek(0)
+        tifffile.tiffcomment(file, xml)
+
+
+def _write_page(tiff: tifffile.TiffWriter, page: Picture, *, is_alone: bool) -> None:
+    # tifffile's own description brings (H, W, 1) back with its last axis.
+    keeps_axis = is_alone and page.pixels.shape[2:] == (1,) and page.missing is None
+    if page.planes.shape[2] > 1:
+        samples = np.moveaxis(page.pixels, 2, 0) if page.planar else page.pixels
+    else:
+        samples = page.pixels if keeps_axis else page.planes[..., 0]
+    tiff.write(
+        samples,
+        iccprofile=page.profile,
+        description=tiff_stacks.description(page),
+        metadata={} if keeps_axis else None,
+        software="convlens",
+        extratags=[*_map_tags(page), *tiff_stacks.imagej_tags(page, tiff.tiff.byteorder)],
+        **_storage_options(page),
+        **_channel_options(page),
+        **_resolution_options(page.resolution),
+    )
+    if page.missing is not None:
+        tiff.write(
+            ~page.missing, photometric="mask", subfiletype=tifffile.FILETYPE.MASK, compression="zlib", metadata=None
+        )
 
 
 def _storage_options(picture: Picture) -> dict[str, Any]:
@@ -175,7 +193,11 @@ def _channel_options(picture: Picture) -> dict[str, Any]:
     if picture.planes.shape[2] == 1:
         return {"photometric": photometric}
     extras = ["unspecified"] * (picture.bands - (3 if picture.rgb else 1)) + ["unassalpha"] * picture.alpha
-    return {"photometric": photometric, "planarconfig": "contig", "extrasamples": extras}
+    return {
+        "photometric": photometric,
+        "planarconfig": "separate" if picture.planar else "contig",
+        "extrasamples": extras,
+    }
 
 
 def _resolution_options(resolution: Resolution | None) -> dict[str, Any]:
@@ -190,4 +212,6 @@ def _map_tags(picture: Picture) -> list[Any]:
     tags = [(code, TAG_TYPES[code], len(value), value, False) for code, value in geo.items()]
     if picture.nodata is not None:
         tags.append((_NODATA, "s", 0, str(picture.nodata).removesuffix(".0"), False))
+    if picture.gdal:
+        tags.append((_GDAL_NOTES, "s", 0, picture.gdal.encoded(), False))
     return tags
