@@ -167,3 +167,9 @@ def test_scrambled_text_gives_weights_or_one_line():
         else:
             assert weights.size, text
             assert np.isfinite(weights).all(), text
+
+
+@pytest.mark.parametrize("cell", ["1e999", "1_0", "1.2.3", "1-2", "1e", "."])
+def test_a_cell_that_only_looks_like_a_decimal_is_named(cell):
+    with pytest.raises(ValueError, match=f"line 2: '{cell}' is not a finite number"):
+        kernel(f"1 2 1\n2 {cell} 2")

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike, NDArray
@@ -46,6 +48,17 @@ def add_framed_axes(figure: Figure, box: Box) -> Axes:
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(edgecolor=FRAME, linewidth=0.6)
     return axes
+
+
+def add_colour_bar(figure: Figure, box: Box, drawn: ScalarMappable, past: str) -> Colorbar:
+    """`past` names the ends that some values lie beyond, which get a point."""
+    bar = figure.colorbar(drawn, add_axes(figure, box), extend=past, extendfrac=0.08 / box.height)
+    bar.ax.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
+    bar.ax.spines[:].set_edgecolor(FRAME)
+    # In a PDF or SVG, each rasterised bar would cost a canvas as large as the figure. Edges hide the seams.
+    if bar.solids:
+        bar.solids.set(rasterized=False, edgecolor="face", linewidth=0.3)
+    return bar
 
 
 def add_heading(figure: Figure, box: Box, width: float, title: str, facts: str) -> None:

@@ -15,7 +15,7 @@ from convlens.figures.drawing import (
     FAINT,
     FRAME,
     INK,
-    add_axes,
+    add_colour_bar,
     add_framed_axes,
     add_heading,
     add_text,
@@ -178,8 +178,6 @@ def _colour_bar(figure: Figure, beside: Box, drawn: ScalarMappable) -> None:
     least, most = finite_range(np.asarray(drawn.get_array())) or (low, high)
     noise = 1e-5 * (high - low)
     past = ["neither", "min", "max", "both"][(least < low - noise) + 2 * (most > high + noise)]
-    labels = FuncFormatter(lambda value, _: short_number(value, 4))
-    bar = figure.colorbar(drawn, add_axes(figure, box), extend=past, extendfrac=0.03, format=labels)
+    bar = add_colour_bar(figure, box, drawn, past)
+    bar.formatter = FuncFormatter(lambda value, _: short_number(value, 4))
     bar.ax.locator_params(nbins=5)
-    bar.ax.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
-    bar.ax.spines[:].set_edgecolor(FRAME)

@@ -15,9 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from convlens.figures.drawing import (
     DPI,
     FAINT,
-    FRAME,
     INK,
-    add_axes,
+    add_colour_bar,
     add_framed_axes,
     add_heading,
     add_text,
@@ -130,12 +129,10 @@ def _draw_map(figure: Figure, room: Box, plane: NDArray[Any], weights: NDArray[A
     if weights is not None:
         top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights)
     bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
-    bar = figure.colorbar(drawn, add_axes(figure, bar_box), extend=scale.past, extendfrac=0.08 / bar_box.height)
+    bar = add_colour_bar(figure, bar_box, drawn, scale.past)
     ticks = MaxNLocator(6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high)
     values = [tick for tick in ticks.tick_values(scale.low, scale.high) if scale.low <= tick <= scale.high]
     bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
-    bar.ax.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
-    bar.ax.spines[:].set_edgecolor(FRAME)
 
 
 def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any]) -> float:

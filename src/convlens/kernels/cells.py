@@ -6,6 +6,7 @@ import math
 import re
 import statistics
 import unicodedata
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ DECIMAL = r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
 NUMBER = rf"{DECIMAL}(?:/{DECIMAL})?"
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?%?")
 _CELL = re.compile(rf"({DECIMAL})(?:/({DECIMAL})| ?(%)|f)?")
+_PLAIN_DECIMALS = re.compile(r"[-+.0-9eE]*")
 _LONE_FRACTION = re.compile(r"(?<![\d.])(?<!\d[\u00a0\u2009])[¼-¾⅐-⅞](?!\d)")
 
 _PLAIN_SIGNS = str.maketrans(
@@ -101,7 +103,7 @@ def quoted(text: str) -> str:
 
 def read_rows(rows: list[Row]) -> NDArray[np.float64]:
     """The matrix in `rows`, or an error that names the first cell or row at fault."""
-    values = [[read_cell(cell, row.line) for cell in row.cells] for row in rows]
+    values = [_read_row(row) for row in rows]
     width = statistics.mode(len(row.cells) for row in rows)
     for index, row in enumerate(rows, 1):
         if len(row.cells) != width:
@@ -111,6 +113,16 @@ def read_rows(rows: list[Row]) -> NDArray[np.float64]:
                 f"{width}; every row needs the same number of weights"
             )
     return np.array(values, dtype=np.float64)
+
+
+def _read_row(row: Row) -> list[float]:
+    # Large kernels are plain decimals, which `float` alone reads several times as fast.
+    if _PLAIN_DECIMALS.fullmatch("".join(row.cells)):
+        with suppress(ValueError):
+            values = list(map(float, row.cells))
+            if math.isfinite(sum(values)):
+                return values
+    return [read_cell(cell, row.line) for cell in row.cells]
 
 
 def _may_be_decimal_commas(text: str, parts: list[list[str]]) -> bool:

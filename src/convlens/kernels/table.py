@@ -30,7 +30,7 @@ def read_table(lines: list[str], first: int, *, is_csv: bool) -> NDArray[np.floa
     foreign_mark = ""
     if is_csv and ";" in body:
         split, foreign_mark = _split_at_semicolons, "."
-    elif _TAB_BETWEEN_CELLS.search(body):
+    elif "\t" in body and _TAB_BETWEEN_CELLS.search(body):
         split = _split_at_tabs
     elif '"' in body:
         split, foreign_mark = _split_quoted, ","

@@ -11,7 +11,7 @@ from convlens.kernels.brackets import opens_brackets, read_brackets
 from convlens.kernels.cells import NUMBER, plain_signs, quoted, read_cell, read_number, read_rows, split_row
 from convlens.kernels.table import read_table
 
-_COMMENT = re.compile(r"(?<!\S)(?:#(?: .*|$)|(?://|%) ?[A-Za-z].*|```.*)", re.MULTILINE)
+_COMMENT = re.compile(r"(?<!\S)(?:#(?: .*|$)|(?://|%) ?[A-Za-z].*|```.*)")
 _FACTOR_LINE = re.compile(rf"\s*({NUMBER})\s*[*x][\s,;]*")  # MATLAB prints "1.0e-03 *" above small weights
 _FACTOR_IN_WORDS = re.compile(rf"\s*(?:scale|factor|divisor|divided? by)[\s:=,;]+{NUMBER}[\s,;]*", re.IGNORECASE)
 _WORD = re.compile(r"#?\w[\w./+!-]*")
@@ -21,12 +21,17 @@ _OPENING_LINES = 8  # "K =", a factor and the first brackets may each have a lin
 
 def read_text(text: str, *, is_csv: bool = False) -> NDArray[np.float64]:
     """The weights in `text`, as (kh, kw), or as (F, kh, kw) from brackets three deep."""
-    lines = _COMMENT.sub("", "\n".join(plain_signs(text).splitlines())).split("\n")
+    lines = [_without_comment(line) for line in plain_signs(text).splitlines()]
     with np.errstate(over="ignore", invalid="ignore"):
         weights = _read_below_titles(lines, is_csv)
     if not np.isfinite(weights).all():
         raise ValueError("the factor makes the weights too large for float64")
     return weights
+
+
+def _without_comment(line: str) -> str:
+    # The pattern is slow on the megabytes of a large kernel.
+    return _COMMENT.sub("", line) if any(mark in line for mark in "#/%`") else line
 
 
 def _read_below_titles(lines: list[str], is_csv: bool) -> NDArray[np.float64]:
