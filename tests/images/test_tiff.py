@@ -109,6 +109,21 @@ def test_every_kind_of_stack(kind, noise):
     assert_array_equal([imread("a.tif", page=page) for page in range(5)], stack, strict=True)
 
 
+@pytest.mark.parametrize("tag", [(50839, "B", 12, b"Labels, torn"), (42112, "s", 0, "<GDALMetadata><Item")])
+def test_unreadable_notes_do_not_hide_the_pixels(tag, noise):
+    pixels = noise(4, 5)
+    tifffile.imwrite("a.tif", pixels, imagej=True, extratags=[tag])
+    assert_array_equal(imread("a.tif"), pixels)
+
+
+def test_a_mask_turns_with_its_page():
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(np.array([[1, 2, 3], [4, 5, 6]], np.uint8), extratags=[(274, "H", 1, 6)])
+        tiff.write(np.array([[1, 1, 0], [1, 1, 1]], bool), photometric="mask", subfiletype=4)
+    picture = read_picture("a.tif")
+    assert picture.pixels[picture.missing].tolist() == [3]
+
+
 def test_a_microscopes_pixel_size_is_the_resolution(noise):
     sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 250, "PhysicalSizeYUnit": "nm"}
     tifffile.imwrite("a.ome.tif", noise(4, 4), metadata=sizes)

@@ -33,8 +33,8 @@ def read_notes(page: Any, *, same_layout: bool) -> StackNotes | None:
         return StackNotes("ome", page.description)
     if page.imagej_description:
         # The display range and the outlines belong to the old pixels.
-        extras = page.tags.valueof(_IMAGEJ_EXTRAS) or {}
-        kept = {key: extras[key] for key in ("Info", "Labels", "LUTs") if key in extras}
+        extras = page.tags.valueof(_IMAGEJ_EXTRAS)  # bytes if tifffile could not decode them
+        kept = {key: extras[key] for key in ("Info", "Labels", "LUTs") if isinstance(extras, dict) and key in extras}
         return StackNotes("imagej", re.sub(r"(?m)^(min|max)=.*\n?", "", page.imagej_description), kept)
     if same_layout and page.shaped_description and page.imagedepth == 1:
         return _shaped_notes(page)
