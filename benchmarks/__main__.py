@@ -25,8 +25,7 @@ def describe_machine():
     print(f"{limits.bandwidth(2 * 4 * 2160 * 3840) / 1e9:.0f} GB/s")
     modules = {name: timing.libraries.PEERS[name][1] for name in timing.installed_peers()}
     print(
-        ", ".join(f"{name} {importlib.metadata.version(packages[module][0])}" for name, module in modules.items()),
-        "\n",
+        ", ".join(f"{name} {importlib.metadata.version(packages[module][0])}" for name, module in modules.items()), "\n"
     )
 
 

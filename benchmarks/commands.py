@@ -19,7 +19,7 @@ import convlens as cl
 def _commands(spec, kernel):
     """Each writes quality 95 without chroma subsampling, as convlens does."""
     rows = [" ".join(f"{weight:.9f}" for weight in row) for row in kernel]
-    Path("kernel.mat").write_text("\n".join([f"{kernel.shape[1]} {kernel.shape[0]}", *rows]))
+    Path("kernel.mat").write_text("\n".join([f"{kernel.shape[1]} {kernel.shape[0]} 1 0", *rows]))
     gaussian, saved = spec.startswith("gaussian"), "out.jpg[Q=95,subsample-mode=off]"
     yield (
         "convlens",
@@ -59,7 +59,4 @@ def run(rounds):
             for name in commands:
                 assert errors[name] < 1.5 * errors["convlens"] + 0.5, f"{name} gave another picture"
                 seconds, own = statistics.median(times[name]), statistics.median(times["convlens"])
-                print(
-                    f"| {spec} | {name} | {seconds:.2f} | {seconds / own:.2f} | {errors[name]:.2f} |",
-                    flush=True,
-                )
+                print(f"| {spec} | {name} | {seconds:.2f} | {seconds / own:.2f} | {errors[name]:.2f} |", flush=True)

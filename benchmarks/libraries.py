@@ -196,12 +196,7 @@ def scipy(case, x, w):
         return
     if case.gaussian:
         options = {"radius": case.taps // 2, "axes": (0, 1)}
-        yield Way(
-            "gaussian",
-            lambda: ndimage.gaussian_filter(image, case.sigma, **options),
-            _from_picture,
-            "symmetric",
-        )
+        yield Way("gaussian", lambda: ndimage.gaussian_filter(image, case.sigma, **options), _from_picture, "symmetric")
         return
     crop = functools.partial(_valid, case) if case.call == "bank" else np.asarray
 
@@ -210,12 +205,7 @@ def scipy(case, x, w):
             return [crop(convolve(image, each[::-1, ::-1], "same")) for each in bank]
 
     if case.taps <= 7:
-        yield Way(
-            "correlate",
-            lambda: [crop(ndimage.correlate(image, each)) for each in bank],
-            _from_maps,
-            "symmetric",
-        )
+        yield Way("correlate", lambda: [crop(ndimage.correlate(image, each)) for each in bank], _from_maps, "symmetric")
     if case.taps >= 7:
         for convolve in (signal.fftconvolve, signal.oaconvolve):
             yield Way(convolve.__name__, functools.partial(by_fft, convolve), _from_maps)

@@ -45,10 +45,7 @@ def run(rounds):
         )
 
     image, bank = np.ones((8, 8), np.float32), np.ones((2, 3, 3), np.float32)
-    for name, statement in (
-        ("the same", "cl.conv(image, bank)"),
-        ("new", "bank[0, 0, 0] += 1; cl.conv(image, bank)"),
-    ):
+    for name, statement in (("the same", "cl.conv(image, bank)"), ("new", "bank[0, 0, 0] += 1; cl.conv(image, bank)")):
         times = timeit.repeat(statement, number=1000, repeat=21, globals={"cl": cl, "image": image, "bank": bank})
         print(f"a whole call on 8x8 pixels with {name} weights: {statistics.median(times) * 1e3:.1f} microseconds")
 

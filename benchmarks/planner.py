@@ -23,10 +23,7 @@ def slowdown(case, rounds):
     plan, times = cl.explain(cl.filter2d, *call.args), {}
     for method in METHODS[: None if case.taps == 3 else -1]:
         if cl.explain(cl.filter2d, *call.args, method=method).cost < max(2e8, HOPELESS * plan.cost):
-            assert case.worst_error(x, w, call(method=method)[None, ..., None], "reflect") <= 1, (
-                case,
-                method,
-            )
+            assert case.worst_error(x, w, call(method=method)[None, ..., None], "reflect") <= 1, (case, method)
             times[method] = [median_seconds(functools.partial(call, method=method), 0.005)]
     close = [method for method in times if times[method][0] < 3 * times[plan.method][0]]
     for _ in range(3 * rounds):
@@ -45,10 +42,7 @@ def run(rounds):
             found = [slowdown(Case("", "filter", size, taps, gaussian=gaussian), rounds) for taps in TAPS]
             cells = [method + (f" +{ratio - 1:.0%}" if ratio >= 1.005 else "") for method, ratio in found]
             print(
-                f"| {size[0]}x{size[1]} | {'Gaussian' if gaussian else 'dense'} |",
-                " | ".join(cells),
-                "|",
-                flush=True,
+                f"| {size[0]}x{size[1]} | {'Gaussian' if gaussian else 'dense'} |", " | ".join(cells), "|", flush=True
             )
             worst = max(worst, *(ratio for _, ratio in found))
     print(f"\nAt worst, auto takes {worst - 1:.0%} longer than the best forced method.")

@@ -65,14 +65,7 @@ def test_outliers_zeros_and_nans_stay_local(scene, dtype, method):
     image = SCENES[scene](rng, rng.random((150, 333))).astype(dtype)
     kernel = bell(15, 3) * 0.99
     check(image, kernel, method, slack=1000, padding="same", border="reflect")
-    check(
-        image,
-        kernel[:6, :9] * rng.normal(size=(6, 9)) / 9,
-        method,
-        slack=1000,
-        dilations=(2, 3),
-        strides=(1, 2),
-    )
+    check(image, kernel[:6, :9] * rng.normal(size=(6, 9)) / 9, method, slack=1000, dilations=(2, 3), strides=(1, 2))
 
 
 @pytest.mark.parametrize("scene", SCENES)

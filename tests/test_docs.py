@@ -37,8 +37,7 @@ def test_a_page(page, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("shape", ["(4, 5)", "(3, 3)", "(2, 2)", "(5, 6)"])
 @pytest.mark.parametrize(
-    ("library", "module"),
-    [("SciPy", "scipy"), ("OpenCV", "cv2"), ("PyTorch", "torch"), ("TensorFlow", "tensorflow")],
+    ("library", "module"), [("SciPy", "scipy"), ("OpenCV", "cv2"), ("PyTorch", "torch"), ("TensorFlow", "tensorflow")]
 )
 def test_each_translated_line_gives_that_librarys_result(library, module, shape):
     pytest.importorskip(module)

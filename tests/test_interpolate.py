@@ -8,10 +8,7 @@ from convlens import interpolate
 
 @np.errstate(invalid="ignore")
 def check(image, kernel, method, **options):
-    x, w = (
-        np.atleast_3d(image)[None].astype(float),
-        kernel[..., None, None].repeat(np.atleast_3d(image).shape[2], 3),
-    )
+    x, w = (np.atleast_3d(image)[None].astype(float), kernel[..., None, None].repeat(np.atleast_3d(image).shape[2], 3))
     fill = options.get("fill", 0)
     sums, scale = reference(np.where(np.isnan(x), 0, x), w, **options | {"fill": np.nan_to_num(fill)})
     known, _ = reference(~np.isnan(x), w, **options | {"fill": float(not np.isnan(fill))})
@@ -29,11 +26,7 @@ def test_known_pixels_share_out_the_whole_weight(monkeypatch, method, seed):
     line = np.exp(-(np.arange(-4.0, 5) ** 2))  # where only its corner meets a pixel, 1e-14 of the weight is left
     kernel = np.outer(line, line) if seed < 3 else rng.random((4, 5)) * (rng.random((4, 5)) < 0.7)
     border = ["reflect", "constant", "wrap", "constant", "edge", "symmetric"][seed]
-    options = {
-        "strides": (1 + seed // 3, 1),
-        "dilations": (1, 1 + seed % 2),
-        "fill": [1.5, np.nan][seed // 3],
-    }
+    options = {"strides": (1 + seed // 3, 1), "dilations": (1, 1 + seed % 2), "fill": [1.5, np.nan][seed // 3]}
     check(image, kernel, method, padding=["same", "full", "valid"][seed % 3], border=border, **options)
 
 

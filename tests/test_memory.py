@@ -28,20 +28,14 @@ CALLS = {
     "no float copy": ("np.ones((4000, 4000, 3), 'u1'), np.eye(5), cl.filter2d, dict(dtype='u1')", 5),
     "a reversed, swapped view": ("np.ones((4000, 4000), '>f4').T[::-1], np.eye(3), cl.filter2d, {}", 3),
     "fft": ("np.ones((4000, 4000), 'f4'), np.eye(127), cl.filter2d, dict(method='fft')", 127),
-    "a large bank": (
-        "np.ones((400, 500), 'f4'), np.ones((99, 63, 63), 'f4'), cl.conv, dict(method='fft')",
-        3969,
-    ),
+    "a large bank": ("np.ones((400, 500), 'f4'), np.ones((99, 63, 63), 'f4'), cl.conv, dict(method='fft')", 3969),
     "interpolation": ("np.ones((4000, 4000), 'f4'), np.eye(5), cl.filter2d, dict(nan='interpolate')", 5),
     "wide dilation": ("np.ones((4000, 4000), 'f4'), np.eye(3), cl.filter2d, dict(dilations=1900)", 3),
     "layer": (
         "np.ones((8, 200, 200, 64), 'f4'), np.ones((3, 3, 64, 16)), cl.conv2d, dict(padding=1, method='layer')",
         576,
     ),
-    "winograd": (
-        "np.ones((8, 200, 200, 64), 'f4'), np.ones((3, 3, 64, 16)), cl.conv2d, dict(method='winograd')",
-        576,
-    ),
+    "winograd": ("np.ones((8, 200, 200, 64), 'f4'), np.ones((3, 3, 64, 16)), cl.conv2d, dict(method='winograd')", 576),
 }
 
 

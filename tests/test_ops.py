@@ -32,12 +32,7 @@ def test_tensorflow_lists_follow_the_data_format():
     plain = cl.conv2d(BATCH, FILTERS, (2, 3), ((1, 2), (3, 4)), dilations=(1, 2))
     listed = cl.conv2d(BATCH, FILTERS, [1, 2, 3, 1], [[0, 0], [1, 2], [3, 4], [0, 0]], "NHWC", [1, 1, 2, 1])
     first = cl.conv2d(
-        BATCH.transpose(0, 3, 1, 2),
-        FILTERS,
-        [1, 1, 2, 3],
-        [[0, 0], [0, 0], [1, 2], [3, 4]],
-        "NCHW",
-        [1, 1, 1, 2],
+        BATCH.transpose(0, 3, 1, 2), FILTERS, [1, 1, 2, 3], [[0, 0], [0, 0], [1, 2], [3, 4]], "NCHW", [1, 1, 1, 2]
     )
     assert np.array_equal(plain, listed)
     assert np.array_equal(plain, first.transpose(0, 2, 3, 1))
@@ -177,10 +172,7 @@ MISTAKES = [
     (lambda: cl.conv(IMAGE, [[1, 2], [3]]), "bank is not a rectangular"),
     (lambda: cl.conv(IMAGE, KERNEL, strides=0), "strides takes numbers from 1 .* not 0"),
     (lambda: cl.conv(IMAGE, KERNEL, strides=1.5), "strides takes whole numbers, not 1.5"),
-    (
-        lambda: cl.conv(IMAGE, KERNEL, strides=[1, 1, 1, 1]),
-        r"strides must be a number or a \(rows, columns\)",
-    ),
+    (lambda: cl.conv(IMAGE, KERNEL, strides=[1, 1, 1, 1]), r"strides must be a number or a \(rows, columns\)"),
     (lambda: cl.conv(IMAGE, KERNEL, dilations=(1, 10**30)), "dilations takes numbers"),
     (lambda: cl.conv(IMAGE, KERNEL, padding=-1), "padding takes numbers from 0 .* not -1"),
     (lambda: cl.conv(IMAGE, KERNEL, padding=(1, 1, 1, 1)), r"padding must be .*\(\(top, bottom\)"),
@@ -209,10 +201,7 @@ MISTAKES = [
     (lambda: cl.conv(IMAGE, "sobel"), "convlens.kernel"),
     (lambda: cl.conv(IMAGE, KERNEL, dtype="pixel"), "dtype='pixel' is not a NumPy type"),
     (lambda: cl.conv(IMAGE, KERNEL, dtype=bool), "dtype is bool"),
-    (
-        lambda: cl.filter2d(IMAGE, KERNEL, dtype="uint8", out=IMAGE.copy()),
-        "dtype is uint8 but out is float32",
-    ),
+    (lambda: cl.filter2d(IMAGE, KERNEL, dtype="uint8", out=IMAGE.copy()), "dtype is uint8 but out is float32"),
     (lambda: cl.filter2d(IMAGE, KERNEL, out=IMAGE[1:].copy()), r"out has shape \(19, 70\).*\(20, 70\)"),
     (lambda: cl.filter2d(IMAGE, KERNEL, out=IMAGE.tolist()), "out must be a plain NumPy array"),
     (lambda: cl.filter2d(IMAGE, KERNEL, out=np.broadcast_to(IMAGE, IMAGE.shape)), "out is read-only"),

@@ -26,13 +26,7 @@ def test_scipy_signal(mode, shape):
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    {
-        "constant": "constant",
-        "edge": "nearest",
-        "symmetric": "reflect",
-        "reflect": "mirror",
-        "wrap": "wrap",
-    }.items(),
+    {"constant": "constant", "edge": "nearest", "symmetric": "reflect", "reflect": "mirror", "wrap": "wrap"}.items(),
 )
 def test_scipy_ndimage(ours, theirs):
     rng = np.random.default_rng(0)

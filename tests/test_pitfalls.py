@@ -20,12 +20,7 @@ ROWS = {
     "wide reflect": ([1, 10, 100], [1] * 9, {"border": "reflect"}, [243, 252, 342]),
     "a reversed view": (np.array([1, 2, 3, 4])[::-1], [1, 0, -1], {}, [-3, 2, 2, 2]),
     "one NaN": ([1, nan, 1, 1, 1, 1, 1], [1, 1, 1], {}, [nan, nan, nan, 3, 3, 3, 2]),
-    "missing data": (
-        [nan, nan, nan, 6, 12],
-        [1 / 3] * 3,
-        {"nan": "interpolate", "fill": nan},
-        [nan, nan, 6, 9, 9],
-    ),
+    "missing data": ([nan, nan, nan, 6, 12], [1 / 3] * 3, {"nan": "interpolate", "fill": nan}, [nan, nan, 6, 9, 9]),
 }
 
 

@@ -94,10 +94,7 @@ class Call:
 
     def _geometry(self, image: shapes.Shape, weights: shapes.Shape, options: Options) -> Geometry:
         names, arrangement = self._names, self._arrangement
-        size, taps = (
-            shapes.sizes(image, arrangement.image_axes),
-            shapes.sizes(weights, arrangement.weights_axes),
-        )
+        size, taps = (shapes.sizes(image, arrangement.image_axes), shapes.sizes(weights, arrangement.weights_axes))
         rows, columns = map(
             Axis.padded,
             (size["y"], size["x"]),

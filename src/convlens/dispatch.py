@@ -16,13 +16,7 @@ from convlens.problem import Array, Machine, Problem
 
 __all__ = ["Dispatcher", "Run", "address", "host", "set_threads"]
 
-ENGINES: dict[str, Any] = {
-    "direct": Direct,
-    "lowrank": LowRank,
-    "fft": FFT,
-    "layer": Layer,
-    "winograd": Winograd,
-}
+ENGINES: dict[str, Any] = {"direct": Direct, "lowrank": LowRank, "fft": FFT, "layer": Layer, "winograd": Winograd}
 # An engine's tables grow with the window, so those of giant kernels are not kept.
 MOST_TERMS_KEPT = 1 << 16
 

@@ -35,10 +35,7 @@ class Explanation:
             output_shape=call.shape,
             dtype=call.dtype,
             computing_type=call.problem.compute,
-            padding=(
-                (geometry.rows.before, geometry.rows.after),
-                (geometry.columns.before, geometry.columns.after),
-            ),
+            padding=((geometry.rows.before, geometry.rows.after), (geometry.columns.before, geometry.columns.after)),
             border=geometry.border,
             method=plan.method,
             why=planner.why(plan),

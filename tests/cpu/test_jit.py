@@ -17,10 +17,7 @@ TARGETS = {
     "ARM64": (Machine(16, 32, "aarch64-unknown-linux-gnu", "generic", "+neon"), r"fmla\s+v\d+\.4s"),
     "Apple": (Machine(16, 32, "arm64-apple-darwin", "apple-m1", ""), r"fmla(\.4s|\s+v\d+\.4s)"),
     "AVX2": (Machine(32, 16, "x86_64-unknown-linux-gnu", "haswell", ""), r"vfn?m(add|sub)\d+ps.*%ymm"),
-    "AVX-512": (
-        Machine(64, 32, "x86_64-unknown-linux-gnu", "skylake-avx512", ""),
-        r"vfn?m(add|sub)\d+ps.*%zmm",
-    ),
+    "AVX-512": (Machine(64, 32, "x86_64-unknown-linux-gnu", "skylake-avx512", ""), r"vfn?m(add|sub)\d+ps.*%zmm"),
 }
 
 

@@ -131,13 +131,7 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
 
 
 def _store(
-    fn: Function,
-    planes: Planes,
-    plane: Value,
-    filter: Value,
-    rows: Value,
-    columns: Value,
-    targets: tuple[Value, Value],
+    fn: Function, planes: Planes, plane: Value, filter: Value, rows: Value, columns: Value, targets: tuple[Value, Value]
 ) -> None:
     for target, tile in zip(targets, (plane, plane + planes.imag(fn)), strict=True):
         fn.result.value |= transfer.call(fn.job.store, target + filter * fn.job.target_channel, tile, rows, columns, 1)
@@ -207,10 +201,7 @@ def emit(spec: Spec) -> Module:
                 fn.call(sizes.slide, keys, height * keys_row, piece.rows, job.row_spacing * keys_row)
                 spoiled = (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave))
                 for each in fn.range(0, job.all_filters):
-                    kept, bias = (
-                        results + each * job.plane,
-                        (finish + (2 * each + 1) * cell).broadcast(vector),
-                    )
+                    kept, bias = (results + each * job.plane, (finish + (2 * each + 1) * cell).broadcast(vector))
                     fresh = number.equals(0)
                     for at in planes.each_column(fn, columns):
                         for offset, part, key in _each_vector(fn, vector, rows, at):

@@ -331,13 +331,7 @@ class Function:
         arguments = ", ".join(map(str, [self.job.address, *self.arguments]))
         last = f"ret {self.result.value}"
         return "\n".join(
-            [
-                f"define i64 @{self.name}({arguments}) {self._attributes} {{",
-                *self._slots,
-                *self._lines,
-                last,
-                "}",
-            ]
+            [f"define i64 @{self.name}({arguments}) {self._attributes} {{", *self._slots, *self._lines, last, "}"]
         )
 
 

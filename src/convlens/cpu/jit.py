@@ -42,11 +42,7 @@ def machines() -> tuple[Machine, ...]:
     with _lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        triple, cpu, features = (
-            llvm.get_process_triple(),
-            llvm.get_host_cpu_name(),
-            llvm.get_host_cpu_features(),
-        )
+        triple, cpu, features = (llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features())
     host = features.flatten()
     if not triple.startswith("x86_64"):
         return (Machine(16, 32, triple, cpu, host),)

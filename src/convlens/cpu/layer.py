@@ -161,12 +161,7 @@ class Layer:
         if self._reads_in_place:
             down = np.arange(rows.taps) * rows.dilation * source.row
             across = np.arange(columns.taps) * columns.dilation * source.column
-            *windows, channel = (
-                source.image,
-                source.row * rows.stride,
-                source.column * columns.stride,
-                source.channel,
-            )
+            *windows, channel = (source.image, source.row * rows.stride, source.column * columns.stride, source.channel)
         else:
             row, column, channel = stage.buffer[:3]
             down, across = stage.rows.positions * row, stage.columns.positions * column

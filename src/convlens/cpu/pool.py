@@ -141,15 +141,6 @@ class Tasks:
                 pool = _pool or _shared_pool()
                 pool.wake(crew_size - 1)
                 found |= pool.lead(
-                    pool.bound.job,
-                    self._address,
-                    job,
-                    source,
-                    target,
-                    weights,
-                    scratch,
-                    first,
-                    last,
-                    crew_size,
+                    pool.bound.job, self._address, job, source, target, weights, scratch, first, last, crew_size
                 )
         return found

@@ -149,11 +149,7 @@ def winograd(problem: Problem) -> Plan:
     transforms = 60 * ceil_div(geometry.channels, lanes) + 40 * ceil_div(geometry.filters, lanes)
     copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, True)
     weights = 16 * geometry.channels * geometry.groups * geometry.filters * problem.compute.itemsize
-    return Plan(
-        "winograd",
-        count * (products + transforms) + copies + _memory(problem) + 3 * MEMORY * weights,
-        (tile,),
-    )
+    return Plan("winograd", count * (products + transforms) + copies + _memory(problem) + 3 * MEMORY * weights, (tile,))
 
 
 def fft_at_least(problem: Problem) -> float:

@@ -59,14 +59,7 @@ def sweep(problem: Problem, runs: list[range], repeats: int, filters: int, apart
     height, width = geometry.rows.out, ceil_div(geometry.columns.out * problem.interleaved, problem.lanes)
     height, width = rows or (height if height < 32 else 0), width if width < 16 else 0
     return _sweep(
-        problem.machine,
-        lengths,
-        filters,
-        apart,
-        height,
-        width,
-        bool(rows),
-        (geometry.rows.taps, geometry.channels),
+        problem.machine, lengths, filters, apart, height, width, bool(rows), (geometry.rows.taps, geometry.channels)
     )
 
 
