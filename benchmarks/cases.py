@@ -67,6 +67,10 @@ class Case:
             x = rng.random(shape, dtype)
         if self.scene == "stars":  # one pixel in 2000, with fluxes over five decades
             x = np.where(x < 5e-4, 10 ** (5 * rng.random(shape, dtype)), 0)
+        if self.scene == "wings":  # 300 Gaussian stars, each drawn out to where float32 ends
+            x[:], star = 0, np.exp(-(np.arange(-15, 16) ** 2) / 4.5)
+            for y, across in rng.integers(0, np.subtract(self.size, 31), (300, 2)):
+                x[0, y : y + 31, across : across + 31, 0] += 10 ** (3 * rng.random()) * np.outer(star, star)
         if self.scene == "margin":  # a tilted scene, as a satellite sees it
             y, across = np.ogrid[: self.size[0], : self.size[1]]
             inside = (abs(across - self.size[1] / 2 + 0.2 * (y - self.size[0] / 2)) < 0.4 * self.size[1]) & (
@@ -102,7 +106,7 @@ class Case:
             if result.dtype.kind != "f":  # some peers truncate, and some round twice
                 exact, allowed = exact.clip(0, np.iinfo(result.dtype).max), allowed + 1
             error = np.nan_to_num(np.abs(result[n, row, column] - exact), nan=np.inf)
-            worst = max(worst, float((error / np.maximum(allowed, 1e-300)).max()))
+            worst = max(worst, float((error / np.maximum(allowed, 1e-42)).max()))
         return worst
 
 
@@ -134,8 +138,9 @@ CASES = [
     Case("pointwise 1x1", "layer", (28, 28), 1, 0.8, batch=8, channels=256, filters=512),
     Case("strided 3x3", "layer", (57, 57), 3, 0.8, batch=8, channels=64, filters=128, stride=2, same=True),
     Case("deep 3x3, one image", "layer", (14, 14), 3, 0.8, channels=512, filters=512, same=True),
-    # These are to be read against the plain 4K cases above; no peer gives the right answer for the first two.
+    # These are to be read against the plain 4K cases above; no peer gets the first three right.
     Case("4K stars, 63x63", "filter", UHD, 63, scene="stars"),
+    Case("4K stars with wings, 63x63", "filter", UHD, 63, scene="wings"),
     Case("4K no-data margin, 63x63", "filter", UHD, 63, scene="margin"),
     Case("ten times 4K, 7x7", "filter", (6831, 12143), 7),
 ]

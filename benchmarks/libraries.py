@@ -59,13 +59,18 @@ def convlens_call(case, x, w, method="auto"):
     return functools.partial(cl.conv2d, x, w, case.stride, case.pad, method=method)
 
 
-def convlens(case, x, w, method="auto"):
+def planned_method(case):
     import convlens as cl
 
-    call = convlens_call(case, x, w, method)
+    call = convlens_call(case, *case.data())
+    return cl.explain(call.func, *call.args, **call.keywords).method
+
+
+def convlens(case, x, w):
+    call = convlens_call(case, x, w)
     nhwc = np.asarray if case.call == "layer" else _from_picture
     border = "reflect" if case.call == "filter" else "constant"
-    yield Way(cl.explain(call.func, *call.args, **call.keywords).method, call, nhwc, border)
+    yield Way("auto", call, nhwc, border)
 
 
 def opencv(case, x, w):

@@ -89,4 +89,6 @@ def race(case, peers, rounds):
     timings = [each._replace(seconds=statistics.median(times.get(each, [each.seconds]))) for _, _, each in entries]
     if not timings[0].right:
         raise SystemExit(f"convlens gave a wrong result for {case.name}")
-    return timings[0], sorted(timings[1:], key=lambda timing: (not timing.right, timing.seconds))
+    return timings[0]._replace(way=libraries.planned_method(case)), sorted(
+        timings[1:], key=lambda timing: (not timing.right, timing.seconds)
+    )

@@ -43,7 +43,7 @@ def python():
     def run(program, *arguments):
         start = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
         command = [sys.executable, "-X", "faulthandler", "-c", start + textwrap.dedent(program), *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stdout[-300:] + done.stderr
         return done.stdout
 

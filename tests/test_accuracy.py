@@ -46,7 +46,14 @@ def test_many_equal_channels(method, channels):
     assert_accurate(cl.conv2d(x, w, method=method), *reference(x, w), np.float32)
 
 
+def wings(rng, x):
+    """Gaussian stars, drawn out to where float32 ends."""
+    y, across = np.indices(x.shape)
+    return sum(np.exp(-((y - at[0]) ** 2 + (across - at[1]) ** 2) / 4.5) for at in rng.uniform(0, x.shape, (12, 2)))
+
+
 SCENES = {
+    "wings": lambda rng, x: np.where((sky := wings(rng, x)) > 1e-34, sky, 0),
     "hot pixels": lambda rng, x: np.where(rng.random(x.shape) < 2e-4, 1e12, x),
     "no-data margin": lambda rng, x: np.where(np.add.outer(*map(np.arange, x.shape)) < 150, -3.4e38, x),
     "stars": lambda rng, x: np.where(rng.random(x.shape) < 1e-3, 10 ** (20 * x), 0),
@@ -66,6 +73,16 @@ def test_outliers_zeros_and_nans_stay_local(scene, dtype, method):
     kernel = bell(15, 3) * 0.99
     check(image, kernel, method, slack=1000, padding="same", border="reflect")
     check(image, kernel[:6, :9] * rng.normal(size=(6, 9)) / 9, method, slack=1000, dilations=(2, 3), strides=(1, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_faint_outputs_of_a_biased_bank_over_channels(machine, dtype):
+    rng = np.random.default_rng(6)
+    x = np.stack([SCENES["wings"](rng, np.empty((160, 301))) for _ in range(2)], axis=-1)[None].astype(dtype)
+    x[0, 80, 150, 1] = np.nan
+    w, bias = rng.normal(size=(21, 18, 2, 3)), [0, 1e-30, 0]
+    result = cl.conv2d(x, w, padding="same", bias=bias, method="fft")
+    assert_accurate(result, *reference(x, w, padding="same", bias=bias), dtype, slack=1000)
 
 
 @pytest.mark.parametrize("scene", SCENES)

@@ -19,7 +19,7 @@ def check(image, kernel, method, **options):
 @pytest.mark.parametrize("method", ["auto", "direct", "lowrank", "fft", "layer"])
 @pytest.mark.parametrize("seed", range(6))
 def test_known_pixels_share_out_the_whole_weight(monkeypatch, method, seed):
-    monkeypatch.setattr(interpolate, "BLOCK_BYTES", [1 << 20, 9000, 700][seed % 3])
+    monkeypatch.setattr(interpolate, "BLOCK_VALUES", [1 << 20, 1200, 170][seed % 3])
     rng = np.random.default_rng(seed)
     image = rng.uniform(1, 2, [(40, 90), (25, 70, 3)][seed % 2]).astype(["f4", "f8"][seed // 4])
     image[rng.random(image.shape) < 0.05] = image[5:24, 20:45] = np.nan
@@ -42,3 +42,14 @@ def test_infinity_is_not_missing():
     assert cl.filter2d([[np.inf, np.nan, 1, 1]], [1, 1], padding="valid", nan="interpolate").tolist() == [
         [np.inf, 2, 2]
     ]
+
+
+@pytest.mark.parametrize("method", ["auto", "direct", "fft"])
+@pytest.mark.parametrize(("sigma", "pixel"), [(1, 0.3), (2, 1e-22)])
+def test_the_faintest_weight_still_gives_the_pixel(method, sigma, pixel):
+    image = np.full((61, 61), np.nan, np.float32)
+    image[30, 30] = pixel
+    kernel = cl.kernels.gaussian(sigma=sigma, size=31)
+    result = cl.filter2d(image, kernel, border="constant", fill=np.nan, nan="interpolate", method=method)
+    np.testing.assert_allclose(result[15:46, 15:46], pixel, rtol=1e-5)
+    assert np.isfinite(result).sum() == 31 * 31

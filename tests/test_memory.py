@@ -31,6 +31,9 @@ CALLS = {
     "a large bank": ("np.ones((400, 500), 'f4'), np.ones((99, 63, 63), 'f4'), cl.conv, dict(method='fft')", 3969),
     "interpolation": ("np.ones((4000, 4000), 'f4'), np.eye(5), cl.filter2d, dict(nan='interpolate')", 5),
     "wide dilation": ("np.ones((4000, 4000), 'f4'), np.eye(3), cl.filter2d, dict(dilations=1900)", 3),
+    "a dilated fft": ("np.ones((900, 900), 'f4'), np.eye(31), cl.filter2d, dict(dilations=64, method='fft')", 31),
+    "a deep fft": ("np.ones((64, 64, 1000), 'f4'), np.ones((1, 15, 15, 1000)) / 9, cl.conv, dict(method='fft')", 25000),
+    "many channels": ("np.ones((128, 128, 2048), 'f4'), np.eye(63), cl.filter2d, dict(strides=16)", 63),
     "layer": (
         "np.ones((8, 200, 200, 64), 'f4'), np.ones((3, 3, 64, 16)), cl.conv2d, dict(padding=1, method='layer')",
         576,

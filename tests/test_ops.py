@@ -35,6 +35,7 @@ def test_tensorflow_lists_follow_the_data_format():
         BATCH.transpose(0, 3, 1, 2), FILTERS, [1, 1, 2, 3], [[0, 0], [0, 0], [1, 2], [3, 4]], "NCHW", [1, 1, 1, 2]
     )
     assert np.array_equal(plain, listed)
+    assert np.array_equal(cl.conv2d(BATCH, FILTERS, 1, "VALID", None, None), cl.conv2d(BATCH, FILTERS))
     assert np.array_equal(plain, first.transpose(0, 2, 3, 1))
     assert plain.flags.c_contiguous
     assert first.flags.c_contiguous
@@ -130,6 +131,31 @@ def test_equal_bytes_of_another_type_are_other_weights():
     assert cl.conv([[1.0]], np.int8([-1])).item() == -1
 
 
+@pytest.mark.parametrize("method", ["direct", "lowrank"])
+@pytest.mark.parametrize("view", [np.s_[...], np.s_[..., 3:80], np.s_[:, :, ::2]])
+def test_more_channels_than_one_window_can_hold(method, view):
+    x = np.random.default_rng(0).random((1, 5, 9, 2101), np.float32)[view]
+    kernel = np.outer(np.arange(12.0), np.arange(11.0))
+    w = kernel[..., None, None].repeat(x.shape[3], 3)
+    result = cl.filter2d(x[0], kernel, method=method)
+    assert_accurate(result[None], *reference(x, w, padding="same", border="reflect"), np.float32)
+
+
+@pytest.mark.parametrize("method", ["auto", "fft"])
+def test_the_callers_error_state_does_not_matter(method):
+    kernel, image = cl.kernel("gaussian:sigma=1,size=31"), np.ones((300, 301), np.float32)
+    with np.errstate(all="raise"):
+        result = cl.filter2d(image, kernel, method=method)
+    np.testing.assert_allclose(result, 1, rtol=1e-5)
+
+
+def test_an_equal_option_of_the_wrong_type_is_refused_after_the_right_one():
+    cl.conv(IMAGE, KERNEL, strides=(2, 1))
+    for strides in ((2.0, 1), (2, True)):
+        with pytest.raises(TypeError, match="strides takes whole numbers"):
+            cl.conv(IMAGE, KERNEL, strides=strides)
+
+
 def test_giant_steps_take_no_memory():
     assert cl.filter2d(IMAGE, np.ones((3, 3)), strides=10**9, border="constant").item() == pytest.approx(
         IMAGE[:3, :3].sum()
@@ -181,6 +207,7 @@ MISTAKES = [
     (lambda: cl.conv(IMAGE, KERNEL, border="mirror"), "border='mirror'.*'reflect'"),
     (lambda: cl.conv(IMAGE, KERNEL, method="magic"), "method='magic'.*'auto'"),
     (lambda: cl.conv(IMAGE, KERNEL, method="winograd"), "needs a 3x3 kernel"),
+    (lambda: cl.conv(np.ones((2, 2, 9000)), np.ones((1, 1, 1, 9000)), method="fft"), "blow these weights up to .* MB"),
     (lambda: cl.conv(IMAGE, KERNEL, flip="no"), "flip must be True or False"),
     (lambda: cl.conv(IMAGE, KERNEL, fill="0"), "fill must be one real number"),
     (lambda: cl.conv(IMAGE, KERNEL, fill=1e300), "fill=1e.300 is too large for float32"),

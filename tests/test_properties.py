@@ -18,3 +18,12 @@ def test_random_calls_match_the_reference(machine, method):
         assert result is call.options.get("out", result)
         assert np.array_equal(call.image, image, equal_nan=image.dtype.kind == "f")
         assert np.array_equal(call.weights, weights)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_images_in_column_order_run_transposed(monkeypatch, use_machine, method):
+    monkeypatch.setattr("convlens.call.TRANSPOSED_FROM", 0)
+    calls = (random_call((number, METHODS.index(method)), method) for number in range(20))
+    for call in (each for each in calls if each.image.ndim < 4):
+        call.image = np.asfortranarray(call.image)
+        call.check(call.run())

@@ -98,6 +98,8 @@ def whole(value: Any, name: str, least: int) -> int:
 
 def steps(value: Any, name: str, spatial: slice | None = None) -> tuple[int, int]:
     """Strides or dilations. `spatial` says where the rows and columns are in TensorFlow's lists."""
+    if spatial and value is None:  # TensorFlow's default
+        return 1, 1
     if not isinstance(value, tuple):
         value = (value, value)
     elif spatial and len(value) == 1:
@@ -132,14 +134,24 @@ def _spatial(value: tuple[Any, ...], name: str, spatial: slice, neutral: object)
 
 
 def frozen(value: Any, name: str) -> Any:
-    """An option in a form that can be hashed: lists and arrays become tuples."""
+    """An option as a cache's key. Lists and arrays become tuples, of true integers, since 2.0 equals 2."""
+    if type(value) in (str, int):
+        return value
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    if isinstance(value, list | tuple):
-        return tuple([each if type(each) is int else frozen(each, name) for each in value])
-    if value.__class__.__hash__ is None:
-        raise TypeError(f"{name} cannot be a {type(value).__name__}; give a name, a number or a tuple")
+    if isinstance(value, list | tuple) and name in ("padding", "strides", "dilations"):
+        return tuple([each if type(each) is int else _frozen_item(each, name) for each in value])
+    if isinstance(value, tuple) or value.__class__.__hash__ is None:
+        raise TypeError(f"{name} cannot be a {type(value).__name__}; give a name or a number")
     return value
+
+
+def _frozen_item(value: Any, name: str) -> Any:
+    return (
+        frozen(value, name)
+        if isinstance(value, list | tuple | np.ndarray)
+        else whole(value, name, int(name != "padding"))
+    )
 
 
 def finite(values: Array, name: str, compute: DType) -> Array:

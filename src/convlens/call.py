@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple, TypeAlias
@@ -11,12 +12,13 @@ import numpy as np
 from convlens import arguments, dispatch, interpolate, shapes
 from convlens.geometry import BORDERS, Axis, Geometry, round_up
 from convlens.plan import METHODS
-from convlens.problem import Array, DType, Layout, Problem
+from convlens.problem import KEPT_BYTES, Array, DType, Layout, Problem
 
 CACHED_CALLS = 64
 # Each call keeps its latest weights in packed form, found again by their bytes and never by identity.
-KEPT_BYTES = 136 << 10
 KEPT_WEIGHTS = 8
+# A smaller image in column order is turned cheaply as it is loaded, and needs no loop of its own.
+TRANSPOSED_FROM = 1 << 16
 # A result starts on a cache line, so that vector stores do not straddle two. One so large that malloc maps
 # it afresh each time lies in whole huge pages, because the small pages at its ends would cost a fault each.
 CACHE_LINE, HUGE_PAGE, FRESHLY_MAPPED = 64, 2 << 20, 32 << 20
@@ -44,7 +46,15 @@ def _layout(form: Form, axes: str) -> Layout:
     return Layout(dtype, step["n"], step["y"], step["x"] if size["x"] > 1 else dtype.itemsize * size["c"], channel)
 
 
+def _lies_on_its_side(form: Form, axes: str) -> bool:
+    """Whether a single image's columns, and not its rows, are the runs in memory."""
+    size, step = shapes.sizes(form[0], axes), shapes.sizes(form[1], axes, 0)
+    return "n" not in axes and size["y"] > 1 and (size["x"] == 1 or 0 < abs(step["y"]) < abs(step["x"]))
+
+
 class Call:
+    """`geometry` is the call's own. `problem` is what runs, which is transposed for a transposed image."""
+
     def __init__(
         self,
         arrange: shapes.Arrange,
@@ -70,6 +80,11 @@ class Call:
         self._interpolates = arguments.choice(options.nan, "nan", ("propagate", "interpolate")) == "interpolate"
         self._method = arguments.choice(options.method, "method", METHODS)
 
+        self.geometry = geometry
+        sideways = _lies_on_its_side(image, arrangement.image_axes) and math.prod(image[0]) >= TRANSPOSED_FROM
+        if sideways and (not out or _lies_on_its_side(out, arrangement.result_axes)):
+            self._arrangement = arrangement = arrangement.transposed()
+            geometry = dataclasses.replace(geometry, rows=geometry.columns, columns=geometry.rows)
         source = _layout(image, arrangement.image_axes)
         size = {"n": geometry.batch, "y": geometry.rows.out, "x": geometry.columns.out}
         size["c"] = geometry.groups * geometry.filters
@@ -128,9 +143,10 @@ class Call:
             "allocated; use less padding, a stride or fewer filters, or pass a memory-mapped out"
         )
 
-    def canonical(self, weights: Array) -> Array:
-        """(kernel rows, kernel columns, channels, filters) in the computing type, flipped if asked."""
-        name, axes, compute = self._names[1], self._arrangement.weights_axes, self.problem.compute
+    def canonical(self, weights: Array, compute: DType | None = None) -> Array:
+        """The problem's (kernel rows, kernel columns, channels, filters), flipped if asked."""
+        name, axes = self._names[1], self._arrangement.weights_axes
+        compute = self.problem.compute if compute is None else compute
         arguments.check_type(weights.dtype, name)
         cast = arguments.finite(weights, name, compute)
         if weights.itemsize > compute.itemsize:
@@ -142,13 +158,15 @@ class Call:
             interpolate.check(cast)
         return cast[::-1, ::-1] if self._flip else cast
 
+    @np.errstate(all="ignore")  # whatever the caller has set, a weight may underflow
     def _load(self, weights: Array, bias: Array | None) -> dispatch.Run:
         if bias is not None:
             arguments.check_type(bias.dtype, "bias")
             filters = self.problem.geometry.groups * self.problem.geometry.filters
             bias = arguments.finite(bias if bias.ndim else bias.repeat(filters), "bias", self.problem.compute)
         if self._interpolates and self.problem.may_hold_nan:
-            return functools.partial(interpolate.run, self.problem, self._method, self.canonical(weights).copy())
+            self.canonical(weights)  # for its checks
+            return interpolate.Interpolation(self.problem, self._method, self.canonical(weights, interpolate.DOUBLE))
         return self.dispatcher.load(self.canonical(weights), bias)
 
     def _loaded(self, weights: Array, bias: Array | None) -> dispatch.Run:
@@ -177,7 +195,7 @@ class Call:
             out = np.ndarray(self.shape, self.dtype, memory, target - start, self._strides)
         if self._loaded(weights, bias)(dispatch.address(image), target):
             raise ValueError(
-                f"the result holds NaN, which {self.dtype} cannot; use a float dtype, replace the NaNs in the "
+                f"the result holds NaN, which {self.dtype} cannot; use a float dtype, replace NaN and infinity in the "
                 'image and fill, or use filter2d(nan="interpolate")'
             )
         return out
@@ -197,6 +215,9 @@ def _overlaps_itself(form: Form) -> bool:
             return True
         extent += step * (size - 1)
     return False
+
+
+_PLAIN = frozenset([str, int, float, bool, type, type(None)])
 
 
 @functools.lru_cache(CACHED_CALLS, typed=True)
@@ -225,8 +246,6 @@ def prepare(
         None if bias is None else bias.shape,
         None if out is None else (out.shape, out.strides, out.dtype),
     )
-    try:
-        hash(options)
-    except TypeError:
+    if not _PLAIN.issuperset(map(type, options)):
         options = tuple(map(arguments.frozen, options, Options._fields))
     return _cached(arrange, *forms, *options)

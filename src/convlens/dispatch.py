@@ -14,13 +14,14 @@ from convlens.cpu.winograd import Winograd
 from convlens.plan import Plan, Planner
 from convlens.problem import Array, Machine, Problem
 
-__all__ = ["Dispatcher", "Run", "address", "host", "set_threads"]
+__all__ = ["Dispatcher", "Run", "address", "alone", "host", "set_threads"]
 
 ENGINES: dict[str, Any] = {"direct": Direct, "lowrank": LowRank, "fft": FFT, "layer": Layer, "winograd": Winograd}
 # An engine's tables grow with the window, so those of giant kernels are not kept.
 MOST_TERMS_KEPT = 1 << 16
 
 address = jit.address
+alone = pool.alone
 set_threads = pool.set_threads
 
 

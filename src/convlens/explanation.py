@@ -29,7 +29,7 @@ class Explanation:
 
     @classmethod
     def of(cls, call: Call, weights: Array) -> Explanation:
-        planner, geometry = call.dispatcher.planner, call.problem.geometry
+        planner, geometry = call.dispatcher.planner, call.geometry
         plan, _ = planner.choose(call.canonical(weights))
         return cls(
             output_shape=call.shape,

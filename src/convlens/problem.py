@@ -18,6 +18,10 @@ DType: TypeAlias = np.dtype[Any]
 SCRATCH_BYTES = 10 << 20
 
 
+# Weights up to this size are kept packed from one call to the next.
+KEPT_BYTES = 136 << 10
+
+
 class Machine(NamedTuple):
     """A CPU's vector registers, and LLVM's names for it."""
 
@@ -61,15 +65,26 @@ class Problem:
         return self.source.dtype.kind == "f" or math.isnan(self.fill)
 
     @property
+    def weights_bytes(self) -> int:
+        geometry = self.geometry
+        return geometry.terms * geometry.filters * (1 if self.shared else geometry.groups) * self.compute.itemsize
+
+    @property
     def lanes(self) -> int:
         return self.machine.vector_bytes // self.compute.itemsize
 
     @property
     def interleaved(self) -> int:
         """How many channels ride along in a row as if they were more pixels; 1 if they are kept apart."""
-        groups, source = self.geometry.groups, self.source
-        dense = source.channel == source.dtype.itemsize and source.column == groups * source.channel
-        return groups if self.shared and dense else 1
+        geometry, source = self.geometry, self.source
+        if not self.shared or source.channel != source.dtype.itemsize:
+            return 1
+        window = (geometry.rows.taps + 8) * (geometry.columns.taps + 8) * self.compute.itemsize
+        fitting = SCRATCH_BYTES // 4 // window
+        if geometry.groups <= fitting and source.column == geometry.groups * source.channel:
+            return geometry.groups
+        some = min(geometry.groups, fitting, 64)
+        return some if some >= 8 else 1
 
     def _has_rows(self, layout: Layout) -> bool:
         item, woven = layout.dtype.itemsize, self.interleaved

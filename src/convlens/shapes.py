@@ -22,6 +22,11 @@ class Arrangement(NamedTuple):
         """Where TensorFlow's four-element lists hold the rows and columns."""
         return slice(self.image_axes.index("y"), self.image_axes.index("x") + 1) if "n" in self.image_axes else None
 
+    def transposed(self) -> Arrangement:
+        swap = str.maketrans("xy", "yx")
+        image, result, weights = (axes.translate(swap) for axes in self[:3])
+        return Arrangement(image, result, weights, self.shared)
+
 
 def sizes(shape: Shape, axes: str, missing: int = 1) -> dict[str, int]:
     return dict.fromkeys("nyxcf", missing) | dict(zip(axes, shape, strict=True))
@@ -68,7 +73,7 @@ def filter2d(image: Shape, kernel: Shape, channel_axis: Any) -> Arrangement:
 
 
 def conv2d(input: Shape, filters: Shape, data_format: Any) -> Arrangement:
-    data_format = arguments.choice(data_format, "data_format", ("NHWC", "NCHW"))
+    data_format = arguments.choice("NHWC" if data_format is None else data_format, "data_format", ("NHWC", "NCHW"))
     if len(input) != 4:
         raise ValueError(f"input must have 4 axes, {data_format}, not shape {input}; conv takes a single image")
     if len(filters) != 4:

@@ -72,3 +72,17 @@ def test_the_cache_of_compiled_loops_is_bounded():
     gc.collect()
     assert sum(code() is not None for code in codes) == jit.CACHED_MODULES
     assert len(jit._retired) < 10
+
+
+def test_code_in_a_reference_cycle_is_freed_in_order(python):
+    program = """
+        import gc
+        from convlens.cpu import crew, jit
+        for _ in range(4):
+            cycle = [jit.Code(crew.emit(None), jit.machines()[0])]
+            cycle.append(cycle)
+            del cycle
+            gc.collect()
+            print(*(each.closed for each in jit._retired))
+    """
+    assert python(program).split() == ["False"] * 8

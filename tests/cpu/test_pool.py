@@ -44,9 +44,9 @@ def test_one_thread_starts_no_worker(python):
         for count in (1, 3):
             cl.set_threads(count)
             cl.filter2d(np.ones((2000, 2000)), np.eye(5))
-            print(threading.active_count())
+            print(sum(thread.name == "convlens" for thread in threading.enumerate()))
     """
-    assert python(program).split() == ["1", "3"]
+    assert python(program).split() == ["0", "2"]
 
 
 @posix
@@ -56,6 +56,9 @@ def test_a_child_forked_while_other_threads_compile_and_run(python):
         cl.set_threads(2)
         image, stop = np.ones((500, 900), np.float32), threading.Event()
         cl.conv(image, np.eye(3))
+
+        def workers():
+            return sum(thread.name == "convlens" for thread in threading.enumerate())
 
         def busy():
             for taps in range(10**6):
@@ -67,7 +70,7 @@ def test_a_child_forked_while_other_threads_compile_and_run(python):
         for taps in range(2, 10):
             if (child := os.fork()) == 0:
                 right = all((cl.conv(image, np.ones((n, 2))) == 2 * n).all() for n in (3, taps))
-                os._exit(0 if right and threading.active_count() == 2 else 1)
+                os._exit(0 if right and workers() == 1 else 1)
             print(os.waitpid(child, 0)[1])
         stop.set()
         thread.join()
@@ -84,23 +87,46 @@ def test_ctrl_c_stops_a_long_call(python, threads, method):
         import os, signal, threading, time, numpy as np, convlens as cl
         signal.signal(signal.SIGINT, signal.default_int_handler)
         cl.set_threads(int(sys.argv[1]))
-        image = np.broadcast_to(np.float32(1), (1500, 1500, 2000))
-        out = np.zeros((1470, 1470, 1), np.float32)
+        image = np.broadcast_to(np.float32(1), (1500, 1500, 300))
+        out = np.zeros((1470, 1470, 16), np.float32)
 
         def interrupt():
             while not out[:8, :8].any():
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
 
-        threading.Thread(target=interrupt).start()
+        threading.Thread(target=interrupt, daemon=True).start()
         try:
-            cl.conv(image, np.ones((1, 31, 31, 2000), np.float32), out=out, method=sys.argv[2])
+            cl.conv(image, np.ones((16, 31, 31, 300), np.float32), out=out, method=sys.argv[2])
         except KeyboardInterrupt:
             done = np.count_nonzero(out)
             right = (cl.conv(np.ones((900, 900)), np.eye(3)) == 3).all()
             print(done < out.size / 10, done == np.count_nonzero(out), right)
     """
     assert python(program, threads, method).split() == ["True"] * 3
+
+
+@posix
+def test_ctrl_c_while_compiling_leaves_the_compiler_usable(python):
+    program = """
+        import signal, threading, numpy as np, convlens as cl
+        from convlens.cpu import jit
+        lower, image = jit._lower, np.ones((40, 200))
+
+        def interrupted(*arguments):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            print(threading.current_thread() is threading.main_thread())
+            jit._lower = lower
+            return lower(*arguments)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        jit._lower = interrupted
+        try:
+            cl.conv(image, np.eye(3))
+        except KeyboardInterrupt:
+            print(cl.conv(image, np.eye(3)).min())
+    """
+    assert python(program).split() == ["False", "3.0"]
 
 
 @pytest.mark.parametrize(

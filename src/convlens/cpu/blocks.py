@@ -105,10 +105,10 @@ def each_block(fn: Function) -> Iterator[Block]:
         yield Block(*spans)
 
 
-def widened(filters: Span, least: Operand) -> Span:
-    """The last filters with some before them, if they are too few for a tile."""
-    stop = filters.start + filters.size
-    start = filters.start.min(stop - least).max(0)
+def widened(span: Span, least: Operand) -> Span:
+    """The last filters or groups with some before them, if they are too few for a tile."""
+    stop = span.start + span.size
+    start = span.start.min(stop - least).max(0)
     return Span(start, stop - start)
 
 

@@ -26,6 +26,7 @@ class Copy(NamedTuple):
     storing: bool
     path: str
     size: int = 0
+    length: int = 0
     reads: str = "pixels"
 
     @classmethod
@@ -35,6 +36,8 @@ class Copy(NamedTuple):
         """The copy for a usual box, given the array's bytes from one run, and one value, to the next."""
         item = dtype.itemsize
         step, crooked = divmod(value_step, item)
+        if value_step == item and not storing and length < 5 and length * item < run_step <= 16 * item:
+            return cls(dtype, vector, storing, "pixels", run_step // item, length)
         if value_step == item:
             return cls(dtype, vector, storing, "dense")
         if not crooked and 1 < step <= WIDEST_PICK:
@@ -114,6 +117,16 @@ def emit(module: Module, spec: Copy) -> Function:
                     wide = read(stored + at * (spec.size * item), spec.size * lanes)
                     (held + at * cell).store(decode(wide.shuffle(range(0, spec.size * lanes, spec.size))))
                 move(stored + last * value_step, held + last * cell, 0)
+    elif spec.path == "pixels":  # every few pixels of a colour image
+        fits = value_step.equals(item) & run_step.equals(spec.size * item) & length.equals(spec.length)
+        wanted = [run * spec.size + n for run in range(lanes) for n in range(spec.length)]
+        for _ in when(fits & buffer_run.equals(spec.length * cell) & (runs > lanes)):
+            last = runs - 1
+            for stored, held in each_row():
+                for run in fn.tiles(last, lanes):
+                    wide = read(stored + run * (spec.size * item), spec.size * lanes)
+                    (held + run * (spec.length * cell)).store(decode(wide.shuffle(wanted)))
+                move(stored + last * run_step, held + last * buffer_run, spec.length)
     elif spec.path == "weave":
         fits = value_step.equals(spec.size * item) & run_step.equals(item) & runs.equals(spec.size)
         for _ in when(fits & (length >= lanes)):

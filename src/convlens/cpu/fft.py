@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
+import math
 
 import numpy as np
 
@@ -52,10 +54,22 @@ class FFT:
             [value for part, unit in zip(piece, units, strict=True) for value in (part.start * unit, len(part))]
             for piece in self._pieces
         ]
+        axes = {"row": (geometry.rows, tiling.rows, 1), "column": (geometry.columns, tiling.columns, 2)}
+        down, across = (axis.stride * axis.spacing for axis, _, _ in axes.values())
+        phases: dict[str, int] = {}
+        for name, (axis, cut, together) in axes.items():
+            apart = min(axis.spacing, axis.out)
+            length = cut.tiles // apart * cut.outputs * together
+            phases |= {f"{name}_apart": apart, f"{name}_phase": length, f"{name}_outputs": axis.out}
+        target = problem.target
+        spaced = target._replace(row=target.row * phases["row_apart"], column=target.column * phases["column_apart"])
+        self._margin = problem.lanes
+        kernel_row = (tiling.columns.taps + 2 * self._margin) * cell
         settings: jit.Settings = {
             **places,
-            "load": transfer.loader(problem, buffer, tiling.channels, (geometry.rows.stride, geometry.columns.stride)),
-            "store": transfer.storer(problem, buffer, 1),
+            **phases,
+            "load": transfer.loader(problem, buffer, tiling.channels, (down, across)),
+            "store": transfer.storer(dataclasses.replace(problem, target=spaced), buffer, 1),
             "height": height,
             "width": width,
             "row": row,
@@ -68,56 +82,67 @@ class FFT:
             "piece_rows": tiling.rows.taps,
             "piece_columns": tiling.columns.taps,
             "piece_channels": tiling.channels,
-            "row_spacing": geometry.rows.spacing,
-            "column_spacing": geometry.columns.spacing,
+            "kernel_row": kernel_row,
         }
 
         # A pass holds the spectra of some of one group's filters; a shared filter serves all groups in one.
         self._units = 1 if problem.shared else geometry.groups
         self._passes = {}
         for filters in {tiling.filters, geometry.filters % tiling.filters} - {0}:
-            total = Extent.of(problem)._replace(groups=geometry.groups // self._units, filters=filters)
             block = Extent(1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
+            rows, columns = tiling.rows.tiles * block.rows, tiling.columns.tiles * block.columns
+            total = Extent(geometry.batch, rows, columns, geometry.groups // self._units, filters)
             count = len(table) * filters * tiling.channels
-            bound = code.bind({**settings, **blocks.settings(problem, total, block), "finish": count * self._spectrum})
+            # The spectra are followed by the kernels, and by each filter's scale and bias. Last comes the
+            # largest share that a weight has of its filter's sum|w|.
+            kernels = count * tiling.rows.taps * kernel_row
+            parts, size = blocks.placed(
+                {"kernels": kernels, "numbers": (2 * filters + 1) * cell}, count * self._spectrum
+            )
+            bound = code.bind({**settings, **parts, **blocks.settings(problem, total, block)})
             cycles = plan.cycles * filters / (geometry.filters * self._units)
             self._passes[filters] = (
                 pool.Tasks(bound, "spectra", count, count * self._spectrum / 2, scratch),
                 # Tiles that need levels take longer, which must not delay Ctrl-C.
                 pool.Tasks(bound, "task", total.blocks(block), 2 * cycles, scratch),
+                parts,
+                size,
             )
 
     def load(self, weights: Array, bias: Array | None) -> pool.Run:
-        tiling, compute = self._tiling, self._problem.compute
-        weights = weights.transpose(3, 2, 0, 1)
-        sizes = np.abs(weights, order="C").reshape(len(weights), -1)
+        weights = np.array(weights.transpose(3, 2, 0, 1), order="C")
+        sizes = np.abs(weights).reshape(len(weights), -1)
         largest = sizes.max(axis=1)
         exponents = np.frexp(largest)[1] - 1
-        scales = np.ldexp(1.0, np.where(np.abs(exponents) > MODERATE_WEIGHTS, exponents, 0))
-        factors = (1 / scales / (tiling.rows.size * tiling.columns.size))[:, None, None, None]
-        shape = (len(self._pieces), len(weights), tiling.channels, tiling.rows.taps, tiling.columns.taps)
-        kernels = np.zeros(shape, compute)
-        for kernel, (down, across, channels) in zip(kernels, self._pieces, strict=True):
-            part = weights[:, *(slice(taps.start, taps.stop, taps.step) for taps in (channels, down, across))]
-            kernel[:, : len(channels), : len(down), : len(across)] = part * factors
-        finish = np.zeros((len(weights), 2), compute)
-        finish[:, 0], finish[:, 1] = scales, 0 if bias is None else bias
-        # No weight has a larger share of its filter's sum|w| than this.
-        share = (largest / sizes.sum(axis=1, dtype=np.float64).clip(np.finfo(compute).tiny)).max()
-        return functools.partial(self._run, kernels, finish, share)
+        numbers = np.zeros((len(weights), 2), weights.dtype)
+        numbers[:, 0] = np.ldexp(1.0, np.where(np.abs(exponents) > MODERATE_WEIGHTS, exponents, 0))
+        numbers[:, 1] = 0 if bias is None else bias
+        share = (largest / sizes.sum(axis=1, dtype=np.float64).clip(np.finfo(weights.dtype).tiny)).max()
+        return functools.partial(self._run, weights, numbers, share)
 
-    def _run(self, kernels: Array, finish: Array, share: float, source: int, target: int) -> int:
+    def _run(self, weights: Array, numbers: Array, share: float, source: int, target: int) -> int:
         """Spectra are far larger than weights, so they are made for each pass and never kept."""
-        problem, geometry, step = self._problem, self._problem.geometry, self._tiling.filters
-        memory = jit.aligned(self._passes[step][0].count * self._spectrum + (step + 1) * finish[0].nbytes)
-        spectra, found = jit.address(memory), 0
-        for group, first in itertools.product(range(self._units), range(0, geometry.filters, step)):
-            count, start = min(step, geometry.filters - first), group * geometry.filters + first
-            transform, convolve = self._passes[count]
-            own = np.ascontiguousarray(kernels[:, start : start + count])
-            transform.run(0, jit.address(own), spectra)
-            ending = memory[transform.count * self._spectrum :].view(problem.compute)
-            ending[: 2 * count], ending[2 * count] = finish[start : start + count].ravel(), share
+        problem, geometry, tiling, found = self._problem, self._problem.geometry, self._tiling, 0
+        for group, first in itertools.product(range(self._units), range(0, geometry.filters, tiling.filters)):
+            count, start = min(tiling.filters, geometry.filters - first), group * geometry.filters + first
+            transform, convolve, places, size = self._passes[count]
+            memory = jit.aligned(size)
+            kernels, own = (memory[places[name] :].view(problem.compute) for name in ("kernels", "numbers"))
+            self._lay_out(weights[start : start + count], kernels[: len(kernels) - len(own)])
+            own[: 2 * count], own[2 * count] = numbers[start : start + count].ravel(), share
+            spectra = jit.address(memory)
+            transform.run(spectra, 0, 0)
             image = source + group * geometry.channels * problem.source.channel
             found |= convolve.run(spectra, image, target + start * problem.target.channel)
+            del memory, kernels, own
         return found
+
+    def _lay_out(self, weights: Array, flat: Array) -> None:
+        """Each piece of each filter at one size, with a vector of zeros on both sides of its rows."""
+        tiling, margin = self._tiling, self._margin
+        shape = (len(self._pieces), len(weights), tiling.channels, tiling.rows.taps, tiling.columns.taps + 2 * margin)
+        flat[:] = 0
+        for kernel, piece in zip(flat[: math.prod(shape)].reshape(shape), self._pieces, strict=True):
+            down, across, channels = (slice(taps.start, taps.stop, taps.step) for taps in piece)
+            part = weights[:, channels, down, across]
+            kernel[:, : part.shape[1], : part.shape[2], margin : margin + part.shape[3]] = part

@@ -2,7 +2,8 @@
 
 An FFT's rounding error follows the largest pixel of its tile. A tile whose windows differ too much in size
 is therefore done in levels: each leaves out the pixels above its ceiling, and supplies only the outputs
-whose window's largest pixel is near that ceiling. Windows with NaN or infinity, or only zeros, need none.
+whose window's largest pixel is near that ceiling. Windows with NaN or infinity, or only zeros, need none,
+and a few outputs that would need many more are summed plainly.
 """
 
 from __future__ import annotations
@@ -11,13 +12,15 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convlens.cpu import blocks, butterflies, transfer
+from convlens.cpu import blocks, butterflies, leftovers, transfer
 from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.cpu.magnitudes import Magnitudes
 from convlens.cpu.planes import Planes
 
 # Between these powers of two, a tile needs no scaling against overflow or underflow.
 MODERATE = 50
+# What plain sums may cost to save one transform of a level, in cycles for each of its vectors.
+LEVEL_CYCLES = 24
 
 
 class Spec(NamedTuple):
@@ -58,20 +61,20 @@ def _emit_clear(module: Module, vector: Type) -> Function:
 
 
 def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function) -> None:
-    """The task that turns kernels, each (`job.piece_rows`, `job.piece_columns`), into spectra."""
-    fn = blocks.task(module, "spectra")
-    job, cell, (kernels, spectra, _, plane, first, last) = fn.job, vector.scalar.size, fn.arguments
+    """The task that turns kernels into spectra, which also carry the backward transform's 1 / points."""
+    fn = blocks.task(module, "spectra", hot=True)
+    job, cell, (_, _, weights, plane, first, last) = fn.job, vector.scalar.size, fn.arguments
+    points = (job.height * job.width).cast("sitofp", vector.scalar).splat(vector.lanes)
     for index in fn.range(first, last):
         fn.call(clear, plane, 0, 0)
-        for y in fn.range(0, job.piece_rows):
-            weights = kernels + (index * job.piece_rows + y) * job.piece_columns * cell
-            line, step = plane + y * job.row_spacing * job.row, job.column_spacing * cell
-            for x in fn.range(0, job.piece_columns):
-                (line + x * step).store((weights + x * cell).load(vector.scalar))
-        for at in planes.each_column(fn, (job.piece_columns - 1) * job.column_spacing + 1):
+        scale = (weights + job.numbers + index // job.piece_channels % job.all_filters * (2 * cell)).broadcast(vector)
+        kernel = weights + job.kernels + index * job.piece_rows * job.kernel_row + vector.size
+        for at in planes.each_column(fn, job.piece_columns):
+            for y in fn.range(0, job.piece_rows):
+                (plane + y * job.row + at).store((kernel + y * job.kernel_row + at).load(vector) / scale / points)
             planes.transform_column(fn, plane + at)
         for rows, offset in planes.each_band(fn, plane):
-            planes.to_band(fn, rows, spectra + index * job.spectrum + offset)
+            planes.to_band(fn, rows, weights + index * job.spectrum + offset)
 
 
 def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
@@ -137,34 +140,53 @@ def _store(
         fn.result.value |= transfer.call(fn.job.store, target + filter * fn.job.target_channel, tile, rows, columns, 1)
 
 
-def emit(spec: Spec) -> Module:
-    module, vector, cell = Module(), spec.vector, spec.vector.scalar.size
-    planes, sizes, clear = (
-        Planes(module, vector, spec.stages),
-        Magnitudes(module, vector),
-        _emit_clear(module, vector),
-    )
-    _emit_spectra(module, vector, planes, clear)
-    level = _emit_level(module, vector, planes, sizes)
+def _emit_start(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
+    """Readies the results for a piece's levels: the bias if it is the `first`, and NaN for spoiled windows."""
+    fn = module.function("start", 5)
+    scratch, finish, rows, columns, first = fn.arguments
+    job, spoiled = fn.job, (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave))
+    keys, fresh = scratch + job.keys, first.differs(0)
+    for filter in fn.range(0, job.all_filters):
+        kept = scratch + job.results + filter * job.plane
+        bias = (finish + (2 * filter + 1) * vector.scalar.size).broadcast(vector)
+        for at in planes.each_column(fn, columns):
+            for offset, part, key in _each_vector(fn, vector, rows, at):
+                start = fresh.select(bias, (kept + offset).load(vector))
+                (kept + offset).store(sizes.between(keys + key, part, *spoiled).select(math.nan, start))
+    return fn
 
-    fn = blocks.task(module, hot=True)
-    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
-    keys, results, finish, keys_row = (
-        scratch + job.keys,
-        scratch + job.results,
-        weights + job.finish,
-        job.width * cell,
-    )
+
+def _each_block(fn: Function) -> Iterator[blocks.Block]:
+    """Blocks whose outputs lie `job.row_apart` and `job.column_apart` apart; the grid counts phase by phase."""
     for block in blocks.each_block(fn):
+        spans = []
+        for name, span in (("row", block.rows), ("column", block.columns)):
+            apart, length = fn.job[f"{name}_apart"], fn.job[f"{name}_phase"]
+            start = span.start // length + span.start % length * apart
+            spans.append(blocks.Span(start, span.size.min((fn.job[f"{name}_outputs"] - start + apart - 1) // apart)))
+        with fn.when((spans[0].size > 0) & (spans[1].size > 0)):
+            yield block._replace(rows=spans[0], columns=spans[1])
+
+
+def emit(spec: Spec) -> Module:
+    module, vector = Module(), spec.vector
+    planes, sizes, clear = Planes(module, vector, spec.stages), Magnitudes(module, vector), _emit_clear(module, vector)
+    _emit_spectra(module, vector, planes, clear)
+    level, start = _emit_level(module, vector, planes, sizes), _emit_start(module, vector, planes, sizes)
+    sum_leftovers = leftovers.emit(module, vector, sizes)
+
+    fn = blocks.task(module)
+    job, cell, (_, _, weights, scratch, _, _) = fn.job, vector.scalar.size, fn.arguments
+    keys, keys_row, finish = scratch + job.keys, job.width * cell, weights + job.numbers
+    for block in _each_block(fn):
         rows, columns = block.rows.size, (block.columns.size + 1) >> 1
-        second = block.columns.size - columns  # the tiles share a column if the block's width is odd
+        second = (block.columns.size - columns) * job.column_apart  # the tiles share a column if the width is odd
         targets = (blocks.target_of(fn, block), blocks.target_of(fn, block) + second * job.target_column)
         stored = fn.variable(0)
         for number in fn.range(0, job.piece_count):
             piece = Piece(*((job.pieces + 48 * number + 8 * n).load() for n in range(6)))
-            height = rows + (piece.rows - 1) * job.row_spacing
-            width = columns + (piece.columns - 1) * job.column_spacing
-            spectra = weights + number * job.all_filters * job.piece_channels * job.spectrum
+            height, width = rows + piece.rows - 1, columns + piece.columns - 1
+            first_kernel = number * job.all_filters * job.piece_channels
 
             def load() -> None:
                 for channel in fn.range(0, piece.channels):
@@ -180,17 +202,28 @@ def emit(spec: Spec) -> Module:
                 """The top key, and how many rows of keys there are, each key the largest across its window."""
                 top = fn.call(sizes.measure, scratch, piece.channels, height, together, keys)
                 count = (height + together - 1) // together
-                fn.call(sizes.slide, keys, count * keys_row, piece.columns, job.column_spacing * cell)
+                fn.call(sizes.slide, keys, count * keys_row, piece.columns, cell)
                 return top, count
 
             def filter(ceiling: Value | int) -> Value:
+                spectra = weights + first_kernel * job.spectrum
                 return fn.call(level, scratch, spectra, finish, piece.channels, rows, columns, ceiling, *targets)
+
+            def try_leftovers(ceiling: Value) -> Value:
+                further = (ceiling - fn.call(sizes.lowest, keys, rows, columns, 1, ceiling + 1)) // sizes.reach
+                done = fn.variable(0)
+                with fn.when(further > 0):
+                    kernels = weights + job.kernels + first_kernel * job.piece_rows * job.kernel_row
+                    budget = further * (job.all_filters + piece.channels) * job.spectrum // vector.size * LEVEL_CYCLES
+                    window = (piece.channels, rows, columns, piece.rows, piece.columns)
+                    done.value = fn.call(sum_leftovers, scratch, kernels, *window, ceiling, budget)
+                return done.value.differs(0)
 
             load()
             with fn.when(job.piece_count.equals(1)):
                 # Every window holds one whole band of half its height, so such bands bound it from below.
-                top, count = measure(job.row_spacing.equals(1).select((piece.rows + 1) >> 1, 1))
-                low = fn.call(sizes.lowest, keys, count, columns, sizes.infinite)
+                top, count = measure((piece.rows + 1) >> 1)
+                low = fn.call(sizes.lowest, keys, count, columns, 0, sizes.infinite)
                 even = low >= (top - sizes.reach).max(sizes.key_of_power(-MODERATE))
                 with fn.when(top.equals(0) | (even & (top < sizes.key_of_power(MODERATE)))):
                     fn.result.value |= filter(0)
@@ -198,23 +231,16 @@ def emit(spec: Spec) -> Module:
 
             with fn.when(stored.value.equals(0)):
                 measure(fn.value(1))
-                fn.call(sizes.slide, keys, height * keys_row, piece.rows, job.row_spacing * keys_row)
-                spoiled = (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave))
-                for each in fn.range(0, job.all_filters):
-                    kept, bias = (results + each * job.plane, (finish + (2 * each + 1) * cell).broadcast(vector))
-                    fresh = number.equals(0)
-                    for at in planes.each_column(fn, columns):
-                        for offset, part, key in _each_vector(fn, vector, rows, at):
-                            start = fresh.select(bias, (kept + offset).load(vector))
-                            (kept + offset).store(sizes.between(keys + key, part, *spoiled).select(math.nan, start))
-
-                ceiling = fn.variable(fn.call(sizes.highest, keys, rows, columns, sizes.infinite))
+                fn.call(sizes.slide, keys, height * keys_row, piece.rows, keys_row)
+                fn.call(start, scratch, finish, rows, columns, number.equals(0).select(1, 0))
+                ceiling = fn.variable(fn.call(sizes.highest, keys, rows, columns, 0, sizes.infinite))
                 with fn.repeat_while(lambda: ceiling.value > 0):
-                    ceiling.value = fn.call(sizes.highest, keys, rows, columns, filter(ceiling.value))
+                    ceiling.value = fn.call(sizes.highest, keys, rows, columns, 0, filter(ceiling.value))
                     with fn.when(ceiling.value > 0):
                         load()
+                        ceiling.value = try_leftovers(ceiling.value).select(0, ceiling.value)
 
         with fn.when(stored.value.equals(0)):
             for each in fn.range(0, job.all_filters):
-                _store(fn, planes, results + each * job.plane, each, rows, columns, targets)
+                _store(fn, planes, scratch + job.results + each * job.plane, each, rows, columns, targets)
     return module

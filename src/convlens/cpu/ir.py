@@ -86,6 +86,9 @@ class Value:
     def __neg__(self) -> Value:
         return self.fn.emit(self.type, f"fneg {self}") if self.type.floating else 0 - self
 
+    def __truediv__(self, other: Operand) -> Value:
+        return self._binary("", "fdiv", other)
+
     def __floordiv__(self, other: Operand) -> Value:
         """Rounds towards zero, unlike Python's."""
         return self._binary("sdiv", "", other)
@@ -152,9 +155,9 @@ class Value:
         return self.fn.declared(f"llvm.vector.reduce.{operation}.{self.type.suffix}", self.type.scalar, self)
 
     def total(self) -> Value:
-        """The sum of a float vector's lanes, in order."""
-        zero = self.fn.value(0, self.type.scalar)
-        return self.fn.declared(f"llvm.vector.reduce.fadd.{self.type.suffix}", self.type.scalar, zero, self)
+        """The sum of the lanes, by halves."""
+        half = self.type.lanes // 2
+        return (self.shuffle(range(half)) + self.shuffle(range(half, 2 * half))).total() if half else self.lane(0)
 
     def shuffle(self, lanes: Sequence[int], second: Value | None = None) -> Value:
         """The chosen lanes of this vector followed by `second`."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
+import queue
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -17,6 +19,8 @@ from convlens.problem import Machine
 
 CACHED_MODULES = 128
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 Spec = TypeVar("Spec", bound=Hashable)
 Settings: TypeAlias = "Mapping[str, int | NDArray[Any] | Bound]"
 
@@ -36,7 +40,33 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def _uninterrupted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run on another thread than the main one: Ctrl-C inside llvmlite can leak its lock, or free twice."""
+
+    @functools.wraps(function)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+        def work() -> None:
+            try:
+                outcome.put(function(*args, **kwargs))
+            except Exception as error:
+                outcome.put(error)
+
+        try:
+            threading.Thread(target=work, name="convlens compiler", daemon=False).start()
+        except RuntimeError:  # no thread can start, as at exit
+            work()
+        result: Result = outcome.get()
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    return run
+
+
 @functools.cache
+@_uninterrupted
 def machines() -> tuple[Machine, ...]:
     """Every vector width that the host can run, widest first."""
     with _lock:
@@ -83,21 +113,19 @@ class Code:
     """A module's machine code, which lives as long as this object."""
 
     def __init__(self, module: Module, machine: Machine) -> None:
-        self._owned: list[Any] = []
+        # The collector may run anywhere and in any order, so it only hands these to the next compilation to free.
+        owned: list[Any] = []
+        weakref.finalize(self, _retired.extend, owned).atexit = False
         self.fields = tuple(module.fields)
         with _lock:
             while _retired:
                 _retired.pop().close()
             context = llvm.create_context()
-            self._owned.append(context)
+            owned.append(context)
             engine = llvm.create_mcjit_compiler(*_lower(module, machine, context))
-            self._owned.append(engine)
+            owned.append(engine)
             engine.finalize_object()
             self.addresses = {fn.name: int(engine.get_function_address(fn.name)) for fn in module.functions}
-
-    def __del__(self, retired: list[Any] = _retired) -> None:
-        # The collector may run anywhere, even inside LLVM's lock, so the next compilation does the freeing.
-        retired.extend(self._owned)
 
     def bind(self, settings: Settings) -> Bound:
         """Lay out the settings that the code reads; an array or bound code is given by its address."""
@@ -131,4 +159,4 @@ def aligned(size: int) -> NDArray[np.uint8]:
 
 @functools.lru_cache(CACHED_MODULES)
 def compiled(emit: Callable[[Spec], Module], spec: Spec, machine: Machine) -> Code:
-    return Code(emit(spec), machine)
+    return _uninterrupted(Code)(emit(spec), machine)

@@ -102,19 +102,20 @@ class Magnitudes:
         return fn
 
     def _emit_extreme(self, module: Module, operation: str) -> Function:
-        """`(keys, rows, columns, below)`: the extreme of the keys under `below` in that corner."""
-        fn = module.function(operation, 4)
-        keys, rows, columns, below = fn.arguments
+        """`(keys, rows, columns, least, below)`: the extreme of that corner's keys in [least, below)."""
+        fn = module.function(operation, 5)
+        keys, rows, columns, least, below = fn.arguments
         cell, neutral = self._vector.scalar.size, self.infinite if operation == "smin" else 0
 
         def spread(value: Operand) -> Value:
             return fn.value(value).cast("trunc", self._keys.scalar).splat(self._keys.lanes)
 
-        width, limit, extreme = fn.job.width * cell, spread(below), fn.variable(neutral, self._keys)
+        low, high = spread(least), spread(below)
+        width, extreme = fn.job.width * cell, fn.variable(neutral, self._keys)
         for line in fn.range(keys, keys + rows * width, width):
             for x in fn.range(0, columns, self._vector.lanes):
                 found = (line + x * cell).load(self._keys)
-                wanted = (fn.lane_numbers(self._keys) < spread(2 * (columns - x))) & (found < limit)
+                wanted = (fn.lane_numbers(self._keys) < spread(2 * (columns - x))) & (found >= low) & (found < high)
                 extreme.value = extreme.value.intrinsic(operation, wanted.select(found, neutral))
         fn.result.value = extreme.value.reduce(operation).cast("zext", INT)
         return fn

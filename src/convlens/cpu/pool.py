@@ -9,7 +9,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from convlens.cpu import crew, jit
@@ -36,6 +36,7 @@ class _Scratch(threading.local):
     def __init__(self) -> None:
         self.memory = jit.aligned(SCRATCH_BYTES)
         self.address = jit.address(self.memory)
+        self.alone = False
 
 
 class _Pool:
@@ -98,6 +99,16 @@ def set_threads(count: int | None) -> None:
     _chosen_threads, _cores = count, 0
 
 
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """This thread's calls use no other thread, as when it is already one of many."""
+    before, _scratch.alone = _scratch.alone, True
+    try:
+        yield
+    finally:
+        _scratch.alone = before
+
+
 def _shared_pool() -> _Pool:
     global _pool
     fresh = _Pool()
@@ -127,7 +138,7 @@ class Tasks:
 
     def run(self, weights: int, source: int, target: int) -> int:
         job, count, scratch = self._bound.job, self.count, _scratch.address
-        crew_size = 1 if self._useful_threads == 1 else min(self._useful_threads, threads())
+        crew_size = 1 if self._useful_threads == 1 or _scratch.alone else min(self._useful_threads, threads())
         if self._scratch > SCRATCH_BYTES:  # one window of a giant kernel: a small multiple of the weights
             memory = jit.aligned(self._scratch)
             crew_size, scratch = 1, jit.address(memory)

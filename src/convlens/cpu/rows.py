@@ -27,9 +27,9 @@ class RowBlocks:
     def __init__(self, problem: Problem, plan: Plan, least: tiles.Tile, extra_rows: int = 0) -> None:
         geometry, self.problem = problem.geometry, problem
         self._woven, self._cell = problem.interleaved, problem.compute.itemsize
-        self.total = Extent.of(problem)._replace(groups=geometry.groups // self._woven)
+        self.total = Extent.of(problem)
         tile_width = ceil_div(least.vectors * problem.lanes, self._woven)
-        self._least = Extent(1, least.rows, tile_width, 1, least.filters)
+        self._least = Extent(1, least.rows, tile_width, self._woven, least.filters)
         self._extra_rows = extra_rows
         roomy = self.total.rows >= least.rows and self.total.columns >= tile_width
         self.reads = problem.source.dtype if plan.converts else problem.compute
@@ -40,7 +40,8 @@ class RowBlocks:
         pixel = self._woven * self.reads.itemsize
         window_rows = (geometry.rows.taps + least.rows) * geometry.channels
         width = max(min(WIDEST_BLOCK, CACHED_BYTES // window_rows) // pixel, 2 * geometry.columns.taps)
-        wanted = Extent(1, max(16, 4 * geometry.rows.taps), min(width, tiles.widest_block(problem)), 1, MOST_FILTERS)
+        width = min(width, tiles.widest_block(problem))
+        wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, self._woven, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
             self._lay_out(block)
@@ -116,7 +117,8 @@ def emit_task(module: Module, convolve: Callable[[Function, Value, list[Value]],
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
     for block in blocks.each_block(fn):
         for region, inside in regions.each_region(fn, block):
-            region = region._replace(filters=blocks.widened(block.filters, job.least_filters))
+            groups, filters = blocks.widened(block.groups, job.woven), blocks.widened(block.filters, job.least_filters)
+            region = region._replace(groups=groups, filters=filters)
             with fn.when(~inside):
                 staging.load(fn, region, scratch)
             buffered, results = job.store.differs(0), scratch + job.results

@@ -44,9 +44,11 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
         terms = np.concatenate([terms, bias.reshape(units, 1, filters)], axis=1)
     if filters == tile.filters:
         return np.ascontiguousarray(terms).reshape(units, -1)
-    starts = np.arange(0, filters, tile.filters).clip(max=filters - tile.filters)
-    tiles = terms[:, :, starts[:, None] + np.arange(tile.filters)]
-    return np.ascontiguousarray(tiles.transpose(0, 2, 1, 3)).reshape(units, -1)
+    whole = filters - filters % tile.filters
+    tiles = [terms[..., :whole].reshape(*terms.shape[:2], -1, tile.filters).transpose(0, 2, 1, 3)]
+    tiles += [terms[:, None, :, -tile.filters :]] if whole < filters else []
+    packed = np.empty((units, -(-filters // tile.filters), terms.shape[1], tile.filters), terms.dtype)
+    return np.concatenate(tiles, axis=1, out=packed).reshape(units, -1)
 
 
 def emit(module: Module, name: str, spec: Sweep) -> Function:

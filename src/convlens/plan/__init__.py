@@ -31,13 +31,18 @@ class Planner:
         costs = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
         if method in costs:
             self.plans = [costs[method](problem)]
+            if not cost.fits(problem, self.plans[0]):
+                raise ValueError(
+                    f'method="{method}" would blow these weights up to {self.plans[0].memory / 1e6:,.0f} MB; '
+                    'use method="auto"'
+                )
             return
-        self.plans = [cost.direct(problem), cost.layer(problem)]
-        if suits_winograd(problem):
-            self.plans.append(cost.winograd(problem))
+        self.plans = [cost.direct(problem)]
+        if not problem.shared:  # else the channels already fill the direct method's vectors
+            self.plans += [cost.layer(problem)] + ([cost.winograd(problem)] if suits_winograd(problem) else [])
         if cost.fft_at_least(problem) < min(plan.cycles for plan in self.plans):
             self.plans.append(cost.fft(problem))
-        self.plans.sort(key=lambda plan: plan.cycles)
+        self.plans = sorted((plan for plan in self.plans if cost.fits(problem, plan)), key=lambda plan: plan.cycles)
         self._most_rank = 0
         for rank in range(1, MOST_RANK + 1 if problem.geometry.channels <= MOST_CHANNELS else 0):
             if cost.lowrank(problem, rank, symmetric=True).cycles + WORTH_A_LOOK > self.plans[0].cycles:

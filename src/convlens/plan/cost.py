@@ -7,7 +7,7 @@ from typing import NamedTuple
 from convlens.geometry import ceil_div, round_up
 from convlens.plan import fourier, tiles
 from convlens.plan.tiles import Tile
-from convlens.problem import Layout, Problem
+from convlens.problem import KEPT_BYTES, Layout, Problem
 
 CACHED, MEMORY = 0.06, 0.17  # a byte read or written, within the last-level cache and beyond it
 CACHE_BYTES = 24 << 20
@@ -17,6 +17,7 @@ SINGLE = 1.2  # a value on its own
 RUN = 6.0  # starting a row, or a pixel, of such a copy
 MOST_CONVERSIONS = 12
 TASK = 500.0
+PACK = 2.0  # a byte of weights that NumPy has to put in order
 PYTHON = 100_000.0  # a further step in Python
 
 FFT_STAGE = 4.5  # a vector of complex points through one radix
@@ -34,6 +35,7 @@ class Plan(NamedTuple):
     rank: int = 0
     folded: bool = False  # the pass across adds symmetric pairs first
     tiling: fourier.Tiling | None = None
+    memory: int = 0  # bytes of packed weights or spectra, where they can outgrow the weights
 
 
 def _inputs(problem: Problem) -> int:
@@ -46,6 +48,10 @@ def _memory(problem: Problem) -> float:
     sizes = problem.source.dtype.itemsize, problem.target.dtype.itemsize
     traffic = _inputs(problem) * sizes[0] + problem.geometry.outputs * sizes[1]
     return traffic * (MEMORY if traffic > CACHE_BYTES else CACHED)
+
+
+def _packing(problem: Problem) -> float:
+    return PACK * problem.weights_bytes if problem.weights_bytes > KEPT_BYTES else 0
 
 
 def _overlapping(arithmetic: float, memory: float, shown: float) -> float:
@@ -69,9 +75,8 @@ def _row_copies(problem: Problem, converts: bool) -> float:
     cycles = 0.0
     in_place = problem.rows_readable and (converts or source.dtype == problem.compute)
     if not in_place or (geometry.padded and width < 512):
-        step, length = (
-            (source.channel, woven if stride > 1 else width) if woven > 1 else (source.column * stride, width)
-        )
+        by_pixel = woven > 4 and source.column * stride != woven * source.channel
+        step, length = (source.channel, woven) if by_pixel else (source.column * stride // woven, width)
         cycles += _inputs(problem) * _copy(problem, source, step, length, source.channel, geometry.channels)
     if not problem.rows_writable:
         step = target.channel if woven > 1 else target.column
@@ -97,7 +102,7 @@ def direct(problem: Problem) -> Plan:
     tile, cycles = tiles.sweep(problem, runs, repeats, geometry.filters)
     converts = _converts(problem, runs, geometry.columns.taps, geometry.filters, tile)
     cycles = _overlapping(_vectors(problem) * cycles, _memory(problem), 0.2) + _row_copies(problem, converts)
-    return Plan("direct", cycles, (tile,), converts)
+    return Plan("direct", cycles + _packing(problem), (tile,), converts)
 
 
 def lowrank(problem: Problem, rank: int, symmetric: bool) -> Plan:
@@ -112,7 +117,7 @@ def lowrank(problem: Problem, rank: int, symmetric: bool) -> Plan:
     wider = min(columns.reach(width) / width, columns.taps)
     cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
     converts = _converts(problem, tiles.row_runs(geometry.rows), 1, rank * geometry.filters, down.tile)
-    cycles = _overlapping(cycles, _memory(problem), 0.7) + _row_copies(problem, converts)
+    cycles = _overlapping(cycles, _memory(problem), 0.7) + _row_copies(problem, converts) + _packing(problem)
     return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank, folded is not None)
 
 
@@ -125,6 +130,12 @@ def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, sto
     return loads * load + stores * store
 
 
+def _panels(problem: Problem, together: int, tile: Tile) -> int:
+    """The bytes of one term's weights, in whole panels, with `together` groups sharing vectors."""
+    filters = round_up(problem.geometry.filters * together, tile.vectors * problem.lanes)
+    return filters * problem.geometry.groups // together * problem.compute.itemsize
+
+
 def layer(problem: Problem) -> Plan:
     geometry, packed = problem.geometry, tiles.packed_groups(problem)
     together = geometry.groups if packed else 1
@@ -134,10 +145,10 @@ def layer(problem: Problem) -> Plan:
     load = not problem.pixels_readable(packed is not None)
     store = not problem.pixels_writable or geometry.filters * together < problem.lanes * tile.vectors
     copies = _pixel_copies(problem, geometry.channels * together, geometry.filters * together, load, store)
-    weights = geometry.terms * geometry.groups * geometry.filters * problem.compute.itemsize
+    weights = geometry.terms * _panels(problem, together, tile)
     tables = (3 * pixels + TASK) * geometry.groups / together
     cycles = _overlapping(cycles, _memory(problem), 0.5)
-    return Plan("layer", cycles + copies + tables + 2 * MEMORY * weights, (tile,))
+    return Plan("layer", cycles + copies + tables + 2 * MEMORY * weights, (tile,), memory=2 * weights)
 
 
 def winograd(problem: Problem) -> Plan:
@@ -148,8 +159,9 @@ def winograd(problem: Problem) -> Plan:
     products = 16 * cycles * geometry.filters / lanes * (1.1 * geometry.channels + 4)
     transforms = 60 * ceil_div(geometry.channels, lanes) + 40 * ceil_div(geometry.filters, lanes)
     copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, True)
-    weights = 16 * geometry.channels * geometry.groups * geometry.filters * problem.compute.itemsize
-    return Plan("winograd", count * (products + transforms) + copies + _memory(problem) + 3 * MEMORY * weights, (tile,))
+    weights = 16 * geometry.channels * _panels(problem, 1, tile)
+    cycles = count * (products + transforms) + copies + _memory(problem) + 3 * MEMORY * weights
+    return Plan("winograd", cycles, (tile,), memory=2 * weights)
 
 
 def fft_at_least(problem: Problem) -> float:
@@ -174,13 +186,22 @@ def fft_tiled(problem: Problem, tiling: fourier.Tiling) -> Plan:
     blocks = geometry.batch * geometry.groups * rows.tiles * columns.tiles
     units = 1 if problem.shared else geometry.groups
     source, target = problem.source, problem.target
-    step = source.column * geometry.columns.stride
+    spacing = geometry.columns.spacing
+    step = source.column * geometry.columns.stride * spacing
     copies = _inputs(problem) * passes * _copy(problem, source, step, columns.size, source.channel, tiling.channels)
-    stores = _copy(problem, target, target.column, columns.outputs, 0, 0)
-    copies += geometry.outputs * (stores if target.column == target.dtype.itemsize else max(stores, SINGLE))
+    stores = _copy(problem, target, target.column * spacing, columns.outputs, 0, 0)
+    copies += geometry.outputs * (stores if target.column * spacing == target.dtype.itemsize else max(stores, SINGLE))
+    copies *= max(1, min(spacing, 16) / 3)  # each phase of a dilation visits the same cache lines again
     cycles = blocks * block + units * (spectra * transform + passes * PYTHON) + copies + _memory(problem)
-    return Plan("fft", cycles, tiling=tiling)
+    memory = int(plane) * pieces * tiling.channels * tiling.filters
+    return Plan("fft", cycles + 2 * _packing(problem), tiling=tiling, memory=memory)
 
 
 def fft(problem: Problem) -> Plan:
-    return min((fft_tiled(problem, tiling) for tiling in fourier.tilings(problem)), key=lambda plan: plan.cycles)
+    plans = [fft_tiled(problem, tiling) for tiling in fourier.tilings(problem)]
+    return min(plans, key=lambda plan: (0 if fits(problem, plan) else plan.memory, plan.cycles))
+
+
+def fits(problem: Problem, plan: Plan) -> bool:
+    """Whether the plan keeps the memory rule: what a thread's scratch leaves, and a multiple of the weights."""
+    return plan.memory <= (5 << 20 if plan.tiling else 12 << 20) + 10 * problem.weights_bytes

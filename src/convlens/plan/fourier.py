@@ -50,23 +50,28 @@ def pieces(axis: Axis, taps: int) -> list[range]:
 
 
 def _cuts(axis: Axis, together: int) -> list[Cut]:
-    """For each size, the cut that transforms the fewest points. Tiles come `together` at a time."""
+    """For each size, the cut that transforms the fewest points. Tiles come `together` at a time.
+
+    Under a dilation, a tile holds every `axis.spacing`-th output, to which the kernel has no gaps.
+    """
     phases, cuts = axis.phases, []
-    longest = len(phases[0])
+    longest, apart = len(phases[0]), min(axis.spacing, axis.out)
+    outputs = ceil_div(axis.out, apart)
     for size in RADICES:
         options = []
-        for most in {min(longest, (span - 1) // axis.spacing + 1) for span in (size, size // 2)}:
+        for most in {min(longest, size), min(longest, size // 2)}:
             taps = ceil_div(longest, ceil_div(longest, most))
-            tiles = ceil_div(axis.out, together * (size - (taps - 1) * axis.spacing))
+            tiles = ceil_div(outputs, together * (size - taps + 1))
             count = sum(ceil_div(len(phase), taps) for phase in phases)
-            options.append(Cut(size, taps, ceil_div(axis.out, together * tiles), count, tiles))
+            options.append(Cut(size, taps, ceil_div(outputs, together * tiles), count, tiles * apart))
         cuts.append(min(options, key=lambda cut: (cut.pieces * cut.tiles, cut.pieces)))
     fewest = min(cut.size * cut.pieces * cut.tiles for cut in cuts if cut.size <= 256)
-    return [cut for cut in cuts if cut.size * cut.pieces * cut.tiles <= 1.6 * fewest]
+    leanest = min(cuts, key=lambda cut: cut.size * cut.pieces)  # for when the spectra of the others do not fit
+    return [cut for cut in cuts if cut is leanest or cut.size * cut.pieces * cut.tiles <= 1.6 * fewest]
 
 
 def tilings(problem: Problem) -> list[Tiling]:
-    """The tilings that are worth costing, all within the memory rule."""
+    """The tilings that are worth costing, each within a thread's scratch memory."""
     geometry, found = problem.geometry, []
     for rows, columns in itertools.product(_cuts(geometry.rows, 1), _cuts(geometry.columns, 2)):
         plane = 2 * rows.size * columns.size * problem.compute.itemsize
