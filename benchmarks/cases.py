@@ -134,6 +134,7 @@ CASES = [
     Case("VGG 128x3x3", "layer", (58, 58), 3, 1.2, 1.5, batch=8, channels=128, filters=128),
     Case("LeNet C3", "layer", (14, 14), 5, 0.85, 1.5, batch=256, channels=6, filters=16),
     Case("depthwise 3x3", "layer", (56, 56), 3, 0.8, batch=8, channels=144, filters=144, groups=144, same=True),
+    Case("depthwise, stride 2", "layer", (57, 57), 3, 0.8, batch=8, channels=96, filters=96, groups=96, stride=2),
     Case("grouped 3x3", "layer", (28, 28), 3, 0.8, batch=8, channels=256, filters=256, groups=32, same=True),
     Case("pointwise 1x1", "layer", (28, 28), 1, 0.8, batch=8, channels=256, filters=512),
     Case("strided 3x3", "layer", (57, 57), 3, 0.8, batch=8, channels=64, filters=128, stride=2, same=True),

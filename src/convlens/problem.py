@@ -111,7 +111,9 @@ class Problem:
     def pixels_readable(self, as_vectors: bool) -> bool:
         """Whether a layer can read the source in place. Many channels far apart would thrash the cache."""
         few = self.geometry.channels <= 4 and not as_vectors
-        as_stored = self.reads == "pixels" and self.source.dtype == self.compute and not self.geometry.padded
+        # Cutting off a block's padded edges pays only where a copy would cost more than the sums.
+        uncut = not self.geometry.padded or (as_vectors and self.geometry.columns.stride > 1)
+        as_stored = self.reads == "pixels" and self.source.dtype == self.compute and uncut
         return as_stored and (few or self.source.channel == self.compute.itemsize)
 
     @property

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from convlens.cpu import blocks, jit, multiply, panels, pool, staging, summation, transfer
+from convlens.cpu import blocks, jit, multiply, panels, pool, regions, staging, summation, transfer
 from convlens.cpu.blocks import Extent
 from convlens.cpu.ir import INT, Function, Module
 from convlens.geometry import ceil_div, round_up
@@ -21,9 +23,9 @@ RESIDENT_WEIGHTS = 24 << 10
 
 def _emit_list(module: Module, spares: int) -> Function:
     """Fills the table for `multiply`, from the steps of an image, a row and a column in source and target."""
-    fn = module.function("list", 4)
-    table, images, rows, columns = fn.arguments
-    steps = [(fn.job.steps + 8 * n).load() for n in range(6)]
+    fn = module.function("list", 5)
+    table, step_table, images, rows, columns = fn.arguments
+    steps = [(step_table + 8 * n).load() for n in range(6)]
     entry = fn.variable(table)
     for image in fn.range(0, images):
         for row in fn.range(0, rows):
@@ -48,26 +50,27 @@ def emit(spec: multiply.Multiply) -> Module:
     fn = blocks.task(module, hot=spec.packed is not None)  # narrow groups leave little else to do
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
     table, results, totals = scratch + job.table, scratch + job.results, scratch + job.totals
-    staged, buffered = job.load.differs(0), job.store.differs(0)
+    buffered = job.store.differs(0)
     for block in blocks.each_block(fn):
         first_panel = block.groups.start * job.panels + block.filters.start // width
-        block = block._replace(filters=blocks.widened(block.filters, width))
-        with fn.when(staged):
-            staging.load(fn, block, scratch)
-        count = fn.call(list_pixels, table, *(span.size for span in block[:3]))
-        source = staged.select(scratch, blocks.window_of(fn, block))
-        target = buffered.select(results, blocks.target_of(fn, block))
-        bias = weights + job.bias + (block.groups.start * job.unit_filters + block.filters.start) * cell
-        for first in fn.range(0, count, job.burst):
-            burst = (table + 16 * first, job.burst.min(count - first))
-            panel = fn.variable(weights + first_panel * job.panel_bytes)
-            for filter in fn.tiles(block.filters.size.max(width), width):
-                channels = source + filter // group_filters * (group_channels * cell)
-                own = (panel.value, bias + filter * cell)
-                fn.call(loop, *burst, channels, target + filter * cell, job.offsets, *own, totals)
-                panel.value += job.panel_bytes
-        with fn.when(buffered):
-            blocks.store(fn, block, results, block.filters.size)
+        for region, inside in regions.each_region(fn, block._replace(filters=blocks.widened(block.filters, width))):
+            with fn.when(~inside):
+                staging.load(fn, region, scratch)
+            steps, offsets = (inside.select(job[f"direct_{n}"], job[f"staged_{n}"]) for n in ("steps", "offsets"))
+            count = fn.call(list_pixels, table, steps, *(span.size for span in region[:3]))
+            source = inside.select(blocks.window_of(fn, region), scratch)
+            target = buffered.select(results, blocks.target_of(fn, region))
+            bias = weights + job.bias + (region.groups.start * job.unit_filters + region.filters.start) * cell
+            for first in fn.range(0, count, job.burst):
+                burst = (table + 16 * first, job.burst.min(count - first))
+                panel = fn.variable(weights + first_panel * job.panel_bytes)
+                for filter in fn.tiles(region.filters.size.max(width), width):
+                    channels = source + filter // group_filters * (group_channels * cell)
+                    own = (panel.value, bias + filter * cell)
+                    fn.call(loop, *burst, channels, target + filter * cell, offsets, *own, totals)
+                    panel.value += job.panel_bytes
+            with fn.when(buffered):
+                blocks.store(fn, region, results, region.filters.size)
     return module
 
 
@@ -90,7 +93,9 @@ class Layer:
             transfer.vector_type(problem), tile, sums, problem.biased, self._packed, self._paired
         )
         whole = total.filters >= self._width
-        self._reads_in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
+        in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
+        cuts = regions.cuts(problem, Extent(1, 1, 1, 1, 1), in_place)
+        self._stages = not regions.all_interior(cuts)
         self._writes_in_place = whole and problem.pixels_writable
         block = self._block(total, plan)
         self._lay_out(block)
@@ -101,7 +106,8 @@ class Layer:
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
                 **blocks.settings(problem, total, block),
-                **self._stage.settings(problem, needed=not self._reads_in_place),
+                **cuts,
+                **self._stage.settings(problem, needed=self._stages),
                 **self._steps(),
                 **packing.settings,
                 **self._places,
@@ -150,25 +156,26 @@ class Layer:
             "totals": self.spec.totals_bytes * pixels,
             "results": 0 if self._writes_in_place else result * pixels,
         }
-        self._places, self._scratch = blocks.placed(
-            sizes, after=0 if self._reads_in_place else block.images * self._stage.image_bytes
-        )
+        self._places, self._scratch = blocks.placed(sizes, after=self._stages * block.images * self._stage.image_bytes)
 
     def _steps(self) -> jit.Settings:
         """The bytes from term to term in a window, and from one output's window and result to the next's."""
         geometry, source, stage = self._problem.geometry, self._problem.source, self._stage
         rows, columns = geometry.rows, geometry.columns
-        if self._reads_in_place:
-            down = np.arange(rows.taps) * rows.dilation * source.row
-            across = np.arange(columns.taps) * columns.dilation * source.column
-            *windows, channel = (source.image, source.row * rows.stride, source.column * columns.stride, source.channel)
-        else:
-            row, column, channel = stage.buffer[:3]
-            down, across = stage.rows.positions * row, stage.columns.positions * column
-            windows = [stage.image_bytes, row * stage.rows.pace, column * stage.columns.pace]
         results = self._problem.target[1:4] if self._writes_in_place else (self._results_image, *self._results[:2])
         channels = np.arange(0, 1 if self._packed else geometry.channels, 1 + self._paired)
+
+        def tables(
+            name: str, layout: Sequence[int], down: Array, across: Array, paces: tuple[int, int]
+        ) -> jit.Settings:
+            image, row, column, channel = layout
+            offsets = down[:, None, None] * row + across[:, None] * column + channels * channel
+            steps = [image, row * paces[0], column * paces[1], *results]
+            return {f"{name}_offsets": offsets.astype(np.int64), f"{name}_steps": np.array(steps, np.int64)}
+
+        cells = [np.arange(axis.taps) * axis.dilation for axis in (rows, columns)]
+        staged = (stage.image_bytes, *stage.buffer[:3]), stage.rows.positions, stage.columns.positions
         return {
-            "offsets": (down[:, None, None] + across[:, None] + channels * channel).astype(np.int64),
-            "steps": np.array([*windows, *results], np.int64),
+            **tables("direct", source[1:], cells[0], cells[1], (rows.stride, columns.stride)),
+            **tables("staged", *staged, (stage.rows.pace, stage.columns.pace)),
         }
