@@ -12,6 +12,7 @@ PARTS = {
     "planner": "auto beside the best forced method",
     "overheads": "imports, the Python around a call, and memory",
     "commands": "convlens filter beside ImageMagick and vips",
+    "huge": "Dask arrays beside dask-image, and a 3.6 GB TIFF beside libvips (needs 12 GB of temporary disk)",
 }
 
 

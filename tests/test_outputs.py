@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from convlens.outputs import replacing
+from convlens.outputs import replacing, replacing_folder
 
 
 @pytest.fixture
@@ -53,6 +53,15 @@ def test_a_missing_folder_and_a_folder(tmp_path):
         write(tmp_path / "none" / "out.txt")
     with pytest.raises(IsADirectoryError, match="it is a folder"):
         write(tmp_path)
+
+
+def test_a_folder_that_appears_during_the_work_is_checked_too(tmp_path):
+    def refuse(folder):
+        raise OSError(errno.EEXIST, "it is not ours")
+
+    with pytest.raises(FileExistsError, match="not ours"), replacing_folder(tmp_path / "out", refuse):
+        (tmp_path / "out").mkdir()
+    assert os.listdir(tmp_path) == ["out"]
 
 
 def test_the_longest_name_works(tmp_path):

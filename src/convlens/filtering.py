@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from convlens.geometry import Axis
+from convlens.images.limits import check_size
 from convlens.images.nodata import fits, stored, with_nans
 from convlens.images.picture import Picture, Pixels, full_scale, rounded
 from convlens.kernels import NamedKernel
@@ -42,18 +43,34 @@ class Filter:
         if self.nan == "interpolate" and not self._averages:
             raise ValueError(f"--nan interpolate needs weights of 0 or more with a positive sum, unlike {name}")
 
+    def grid(self, picture: Picture) -> tuple[Axis, Axis]:
+        return self.sliding.grid(picture.pixels.shape, self.kernel.bank.shape[1:])
+
+    def outline(self, picture: Picture, *, numbers: bool = False) -> Picture:
+        """All that the result holds but the values of its pixels, for which none of the input's are read."""
+        (rows, columns), stored_type = self.grid(picture), picture.pixels.dtype
+        dtype = self.dtype or (np.result_type(stored_type, np.float32) if numbers else stored_type)
+        nodata, gdal = self._nodata(picture), picture.gdal
+        return replace(
+            picture.on_grid(rows, columns),
+            pixels=np.empty((0, 0, *picture.pixels.shape[2:]), dtype),
+            bits=None if self.dtype or numbers else picture.bits,
+            gdal=gdal and (gdal.uncalibrated() if self._shows_sign(dtype, numbers) else gdal.with_gain(self._gain)),
+            nodata=nodata if nodata is not None and fits(nodata, dtype) else None,
+        ).outline(rows.out, columns.out)
+
     @np.errstate(invalid="ignore", over="ignore")  # infinite pixels are allowed
     def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:
         """The filtered picture; with `numbers`, in floats that are not rounded, offset or scaled."""
-        planes = picture.planes
-        rows, columns = self.sliding.grid(planes.shape, self.kernel.bank.shape[1:], planes.shape[2])
-        dtype = self.dtype or (np.result_type(planes.dtype, np.float32) if numbers else planes.dtype)
-        nodata = picture.nodata if self.nodata is None else self.nodata
-        shows_sign = dtype.kind == "u" and not numbers and is_zero_sum(self.kernel.bank[0])
+        planes, (rows, columns) = picture.planes, self.grid(picture)
+        check_size(rows.out, columns.out, planes.shape[2], "the result")
+        outline = self.outline(picture, numbers=numbers)
+        dtype, bits, nodata = outline.pixels.dtype, outline.bits, self._nodata(picture)
+        shows_sign = self._shows_sign(dtype, numbers)
         weighs = picture.alpha and self._averages and not self._is_opaque(planes[..., -1])
-        bits = None if self.dtype or numbers else picture.bits
 
-        may_be_missing = nodata is not None or planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
+        may_hold_nan = planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
+        may_be_missing = nodata is not None or (may_hold_nan and dtype.kind != "f")  # a float stores NaN as it is
         missing = None if picture.missing is None else np.zeros((rows.out, columns.out), bool)
         if weighs or shows_sign or may_be_missing or missing is not None or bits or len(self.kernel.bank) > 1:
             result = np.empty((rows.out, columns.out, planes.shape[2]), dtype)
@@ -78,14 +95,13 @@ class Filter:
             white = full_scale(planes.dtype)
             share = opacity.after if opacity else self._centres(planes[..., -1], rows, columns) / white
             result[..., -1] = rounded(np.nan_to_num(share) * (white if numbers else full_scale(dtype)), dtype)
-        return replace(
-            picture.on_grid(rows, columns),
-            pixels=result if picture.pixels.ndim == 3 else result[..., 0],
-            bits=bits,
-            missing=missing,
-            gdal=picture.gdal and (picture.gdal.uncalibrated() if shows_sign else picture.gdal.with_gain(self._gain)),
-            nodata=nodata if nodata is not None and fits(nodata, dtype) else None,
-        )
+        return replace(outline, pixels=result if picture.pixels.ndim == 3 else result[..., 0], missing=missing)
+
+    def _nodata(self, picture: Picture) -> float | None:
+        return picture.nodata if self.nodata is None else self.nodata
+
+    def _shows_sign(self, dtype: np.dtype[Any], numbers: bool) -> bool:
+        return dtype.kind == "u" and not numbers and is_zero_sum(self.kernel.bank[0])
 
     @property
     def _averages(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -37,6 +38,7 @@ def conv(
     Parameters
     ----------
     image : (H, W) or (H, W, C) array
+        A Dask array gives a lazy Dask array.
     bank : (kh, kw) or (F, kh, kw) array; for an image with channels, (F, kh, kw, C)
         Weights are used as they are: not flipped, and not normalised. Channels are summed.
     padding : "valid", "same", "full", int, (rows, columns) or ((top, bottom), (left, right))
@@ -179,10 +181,13 @@ def explain(*args: Any, **options: Any) -> Explanation:
     given = {"nan": "propagate", "bias": None} | bound.arguments
     given["axes"] = given.get("channel_axis", given.get("data_format"))
     arrange = _ARRANGEMENTS[function]
-    arrays = _arrays(arrange, bound.args[0], bound.args[1], given["bias"], given["out"])
-    return Explanation.of(
-        call.prepare(arrange, *arrays, tuple(given[name] for name in call.Options._fields)), arrays[1]
-    )
+    image, weights, bias, out = _arrays(arrange, bound.args[0], bound.args[1], given["bias"], given["out"])
+    chosen = tuple(given[name] for name in call.Options._fields)
+    if isinstance(image, np.ndarray):
+        return Explanation.of(call.prepare(arrange, image, weights, bias, out, chosen), weights)
+    from convlens import tiled
+
+    return Explanation.of(tiled.plan(arrange, image, weights, bias, out, _frozen(chosen)), weights)
 
 
 def set_threads(count: int | None = None) -> None:
@@ -193,10 +198,19 @@ def set_threads(count: int | None = None) -> None:
     dispatch.set_threads(None if count is None else arguments.whole(count, "count", 1))
 
 
+def _is_lazy(image: Any) -> bool:
+    """Whoever holds a Dask array has imported Dask already."""
+    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def _frozen(options: tuple[Any, ...]) -> call.Options:
+    return call.Options(*map(arguments.frozen, options, call.Options._fields))
+
+
 def _arrays(
     arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any
-) -> tuple[Array, Array, Array | None, Array | None]:
-    if type(image) is not np.ndarray:
+) -> tuple[Any, Array, Array | None, Array | None]:
+    if type(image) is not np.ndarray and not _is_lazy(image):
         image = arguments.as_array(image, shapes.NAMES[arrange][0])
     if type(weights) is not np.ndarray:
         weights = arguments.as_array(weights, shapes.NAMES[arrange][1])
@@ -209,6 +223,11 @@ def _arrays(
 
 def _run(arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any, options: tuple[Any, ...]) -> Array:
     image, weights, bias, out = _arrays(arrange, image, weights, bias, out)
+    if not isinstance(image, np.ndarray):
+        from convlens import tiled
+
+        lazy: Array = tiled.run(arrange, image, weights, bias, out, _frozen(options))
+        return lazy
     if out is not None and arguments.overlap(image, out):
         image = image.copy(order="K")
     return call.prepare(arrange, image, weights, bias, out, options).run(image, weights, bias, out)

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from convlens.geometry import Axis
-from convlens.images.limits import check_size
 
 Pair = tuple[int, int]
 
@@ -26,8 +25,8 @@ class Sliding:
     def arguments(self) -> dict[str, Any]:
         return asdict(self)
 
-    def grid(self, size: tuple[int, ...], taps: tuple[int, ...], channels: int) -> tuple[Axis, Axis]:
-        """The rows and columns for a kernel of `taps`, if a result of that many `channels` is possible."""
+    def grid(self, size: tuple[int, ...], taps: tuple[int, ...]) -> tuple[Axis, Axis]:
+        """The rows and columns for a kernel of `taps`, if it fits."""
         paddings = (self.padding, self.padding) if isinstance(self.padding, str) else self.padding
         rows, columns = map(Axis.padded, size[:2], taps, self.strides, self.dilations, paddings)
         if rows.out < 1 or columns.out < 1:
@@ -35,5 +34,4 @@ class Sliding:
                 f"the kernel spans {rows.span} x {columns.span} pixels, more than the picture's "
                 f"{rows.size} x {columns.size} and its padding; use --padding same"
             )
-        check_size(rows.out, columns.out, channels, "the result")
         return rows, columns

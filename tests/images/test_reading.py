@@ -1,3 +1,4 @@
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -232,6 +233,8 @@ def test_a_size_past_the_limit_is_refused_from_the_header(suffix):
         spelled = {".pgm": "%d", ".npy": "%d", ".png": ">H", ".jpg": ">H"}.get(suffix, "<H")
         before, after = (b"%d" % n if spelled == "%d" else struct.pack(spelled, n) for n in (1111, 55555))
         path.write_bytes(data.replace(before, after, 2))
+    if suffix == ".npy":  # sparse, and long enough that it could be read in pieces
+        os.truncate(path, 55555**2 + 1000)
     with pytest.raises(ValueError, match=r"limit of \d+ megapixels"):
         imread(path)
 

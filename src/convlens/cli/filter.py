@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import typer
 
 from convlens.cli import options, paths
 from convlens.cli.errors import MISTAKES, about, report
+from convlens.cli.running import Runner, runner
 
 if TYPE_CHECKING:
     from convlens.filtering import Filter
@@ -24,7 +25,7 @@ def filter_pictures(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="The pictures to filter.", readable=False)],
     kernels: Annotated[list[str], typer.Option("-k", "--kernel", metavar="KERNEL", help=options.KERNEL_HELP)],
     output: Annotated[
-        str, typer.Option("-o", "--output", metavar="OUT", help="A picture, a .npy of floats, or a folder.")
+        str, typer.Option("-o", "--output", metavar="OUT", help="A picture, a .zarr, a .npy of floats, or a folder.")
     ],
     padding: options.Padding = "same",
     stride: options.Stride = "1",
@@ -51,6 +52,7 @@ def filter_pictures(
         int | None,
         typer.Option("--quality", metavar="N", min=1, max=100, help="JPEG (else 95) or WebP (else lossless)."),
     ] = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Filter pictures, keeping their size, colours and bit depth.
 
@@ -59,6 +61,7 @@ def filter_pictures(
       convlens filter scans/*.tif -k sharpen -o sharp/
 
     A kernel that sums to zero shows 0 as mid-grey, and a gradient pair such as sobel gives its magnitude.
+    A large TIFF, Zarr or .npy is filtered piece by piece.
     """
     import numpy as np
 
@@ -77,8 +80,8 @@ def filter_pictures(
     targets = _targets(images, output, format)
     paths.refuse_overwriting([*images, *kernels], targets.values())
     into_folder = len(images) > 1 or paths.names_a_folder(output)
-    work = partial(_filter_file, apply, quality, "use --format " if into_folder else "write .")
-    with paths.folder_for_outputs(Path(output)) if into_folder else nullcontext():
+    with runner(scheduler) as run, paths.folder_for_outputs(Path(output)) if into_folder else nullcontext():
+        work = partial(_filter_file, apply, run, quality, "use --format " if into_folder else "write .")
         if len(targets) == 1:
             work(*targets.popitem())
         else:
@@ -103,10 +106,10 @@ def _targets(images: list[Path], output: str, format: str | None) -> dict[Path, 
 
 
 def _filter_files(work: Callable[[Path, Path], None], targets: dict[Path, Path]) -> None:
-    from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    console = Console(stderr=True, soft_wrap=True)
+    from convlens.cli.progress import console
+
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     failures = 0
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
@@ -121,23 +124,39 @@ def _filter_files(work: Callable[[Path, Path], None], targets: dict[Path, Path])
         raise typer.Exit(1)
 
 
-def _filter_file(apply: Filter, quality: int | None, format_option: str, source: Path, target: Path) -> None:
+def _filter_file(
+    apply: Filter, run: Runner, quality: int | None, format_option: str, source: Path, target: Path
+) -> None:
     from dataclasses import replace
 
-    from convlens.images.formats import NPY, TIFF, format_of_name
+    from convlens.images.formats import NPY, TIFF, ZARR, format_of_name
     from convlens.images.reading import open_pages
-    from convlens.images.writing import write_pages
+    from convlens.images.writing import open_canvas, write_pages
+    from convlens.images.zarr_folders import is_zarr
+    from convlens.pieces.choice import needs_pieces
 
-    if source.is_dir():
+    if source.is_dir() and not is_zarr(source):
         raise ValueError(f"{source}: is a folder; name its pictures, as in {source / '*.jpg'}")
     format = format_of_name(target)
 
-    def filtered(picture: Picture) -> Picture:
+    def result_of(picture: Picture, work: Callable[..., Picture] = apply) -> Picture:
         with about(source):
-            result = apply(picture, numbers=format is NPY)
+            result = work(picture, numbers=format is NPY)
         # A --nodata that the input did not declare is not lost by an output that cannot.
-        return result if format is TIFF or picture.nodata is not None else replace(result, nodata=None)
+        return result if format in (TIFF, ZARR) or picture.nodata is not None else replace(result, nodata=None)
 
     with open_pages(source) as pages:
-        results = (filtered(pages.read(index)) for index in range(pages.total))
-        write_pages(target, results, pages.total, quality, format_option)
+
+        def outlines() -> Iterator[Picture]:
+            for scene in pages.scenes():
+                yield from (scene.outline, result_of(scene.outline, apply.outline))
+
+        if not needs_pieces(source, pages, outlines(), on_cluster=run.on_cluster):
+            results = (result_of(pages.read(index)) for index in range(pages.total))
+            return write_pages(target, results, pages.total, quality, format_option)
+        from convlens.pieces.jobs import filter_pages
+
+        scenes = list(pages.scenes())
+        shapes = [result_of(scene.outline, apply.outline) for scene in scenes]
+        canvas = partial(open_canvas, target, shapes, quality=quality, option=format_option)
+        filter_pages(source, scenes, apply, canvas, partial(run, target), numbers=format is NPY)

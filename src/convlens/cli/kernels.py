@@ -115,7 +115,7 @@ def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> None
 
     picture = None if image is None else _grey(image)
     figure = plot_kernel(replace(kernel, name=printable(kernel.name)), picture)
-    save_figure(figure, output)
+    save_figure(lambda: figure, output)
 
 
 def _grey(image: Path) -> Pixels:

@@ -25,6 +25,10 @@ Nodata = Annotated[
     float | None,
     typer.Option("--nodata", metavar="X", help="The value of missing pixels, in place of the file's own."),
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers share the files."),
+]
 
 _LARGEST_STEP = 1_000_000
 

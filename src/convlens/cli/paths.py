@@ -27,6 +27,8 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
 
 
 def names_a_folder(output: str) -> bool:
+    if Path(output).suffix.lower() == ".zarr":  # a folder too, but one output
+        return False
     return output.endswith(("/", os.sep)) or os.path.isdir(output) or not Path(output).suffix
 
 

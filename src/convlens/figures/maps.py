@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from convlens.figures.drawing import (
 )
 from convlens.figures.layout import KERNEL, SIDE_GAP, Box, lay_out
 from convlens.figures.shading import SIGNED, Scale, finite_range, reduced, scale_for
+from convlens.overview import Overview, step_for
 
 MAX_MAPS = 128
 _LONGEST_PRINTED_SIDE = 12
@@ -69,11 +71,35 @@ def plot_maps(
         if given is not None and len(given) != len(planes):
             raise ValueError(f"there are {len(planes)} maps but {len(given)} {name}; give one for each map")
 
-    layout = lay_out(picture.shape[0], picture.shape[1], len(planes))
+    image_step, *steps = block_sides(picture.shape, [plane.shape for plane in planes])
+    is_colour = picture.shape[2:] in ((3,), (4,))
+    shown = Overview.of(picture if is_colour else np.atleast_3d(picture)[..., 0], image_step)
+    white = np.iinfo(picture.dtype).max if picture.dtype.name in ("uint8", "uint16") else 1
+    overviews = map(Overview.of, planes, steps)
+    return plot_overviews(replace(shown, shape=picture.shape), overviews, weights, labels, title, white)
+
+
+def block_sides(image: tuple[int, ...], maps: Sequence[tuple[int, ...]]) -> list[int]:
+    """For an image and maps of these shapes, the side of the blocks that each one's panel shows."""
+    layout = lay_out(image[0], image[1], len(maps))
+    panels = zip((layout.image, *layout.maps), (image, *maps), strict=True)
+    return [step_for(shape, pixels_along(room.holding(*shape[:2]))) for room, shape in panels]
+
+
+def plot_overviews(
+    image: Overview,
+    maps: Iterable[Overview],
+    weights: Sequence[NDArray[Any]] | None,
+    labels: Sequence[str],
+    title: str,
+    white: float = 1,
+) -> Figure:
+    """`plot_maps` from arrays that are already reduced to the blocks of `block_sides`."""
+    layout = lay_out(image.shape[0], image.shape[1], len(labels))
     figure = Figure((layout.width, layout.height), dpi=DPI, facecolor="white")
     figure.set_layout_engine("none")
-    _draw_image(figure, layout.image, picture, title)
-    for index, (box, plane) in enumerate(zip(layout.maps, planes, strict=True)):
+    _draw_image(figure, layout.image, image, title, white)
+    for index, (box, plane) in enumerate(zip(layout.maps, maps, strict=True)):
         _draw_map(figure, box, plane, None if weights is None else weights[index], str(labels[index]))
     return figure
 
@@ -93,31 +119,26 @@ def _planes(name: str, given: Any, axis: int) -> list[NDArray[Any]]:
     return list(np.moveaxis(array, axis, 0)) if array.ndim == 3 else [np.atleast_2d(array)]
 
 
-def _draw_image(figure: Figure, room: Box, image: NDArray[Any], title: str) -> None:
+def _draw_image(figure: Figure, room: Box, image: Overview, title: str, white: float) -> None:
     box = room.holding(*image.shape[:2])
-    axes = add_framed_axes(figure, box)
+    axes, shown = add_framed_axes(figure, box), image.means()
     facts = " \N{MULTIPLICATION SIGN} ".join(map(str, image.shape))
-    if image.ndim == 3 and image.shape[2] in (3, 4):
-        colours = reduced(image, pixels_along(box), keep_peaks=False)
-        white: float = np.iinfo(image.dtype).max if image.dtype.name in ("uint8", "uint16") else 1
-        if finite := finite_range(colours):
+    if shown.ndim == 3:
+        if finite := finite_range(shown):
             white = max(white, finite[1])
-        axes.imshow(np.nan_to_num(colours / white).clip(0, 1), aspect="auto", origin="upper")
+        axes.imshow(np.nan_to_num(shown / white).clip(0, 1), aspect="auto", origin="upper")
     else:
-        if image.ndim == 3 and image.shape[2] > 1:
+        if image.shape[2:] > (1,):
             facts += ", channel 0"
-        plane = np.atleast_3d(image)[..., 0]
-        shown = reduced(plane, pixels_along(box), keep_peaks=False)
         _shade(axes, box, shown, scale_for(shown, *finite_range(shown) or (0, 1), may_centre=False))
-        facts += _missing_note(plane)
+        facts += _missing_note(image)
     add_heading(figure, box, max(room.width, 1.6), title, facts)
 
 
-def _draw_map(figure: Figure, room: Box, plane: NDArray[Any], weights: NDArray[Any] | None, label: str) -> None:
-    box = room.holding(*plane.shape)
-    finite = finite_range(plane)
+def _draw_map(figure: Figure, room: Box, plane: Overview, weights: NDArray[Any] | None, label: str) -> None:
+    box, finite = room.holding(*plane.shape), plane.finite_range
     low, high = finite or (0, 1)
-    shown = reduced(plane, pixels_along(box), keep_peaks=low < 0 < high)
+    shown = plane.peaks() if low < 0 < high else plane.means()
     scale = scale_for(shown, low, high)
     drawn = _shade(add_framed_axes(figure, box), box, shown, scale)
     facts = "{} \N{MULTIPLICATION SIGN} {}".format(*plane.shape)
@@ -172,5 +193,5 @@ def _cell_text(value: float) -> str:
     return text.replace("0.", ".", 1) if 0 < abs(value) < 0.995 else text
 
 
-def _missing_note(plane: NDArray[Any]) -> str:
-    return "" if np.isfinite(plane).all() else ", green: no data"
+def _missing_note(plane: Overview) -> str:
+    return "" if plane.all_finite else ", green: no data"

@@ -9,6 +9,8 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap
 from numpy.typing import NDArray
 
+from convlens.overview import Overview, step_for
+
 MISSING_COLOUR = "#8fd19e"  # green, which neither scale holds
 SIGNED = colormaps["RdBu_r"].with_extremes(bad=MISSING_COLOUR)
 UNSIGNED = colormaps["gray"].with_extremes(bad=MISSING_COLOUR)
@@ -53,27 +55,6 @@ def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool 
 
 
 def reduced(values: NDArray[Any], longest: int, *, keep_peaks: bool) -> NDArray[np.float64]:
-    """`values` in blocks, so that no side is over `longest`. A block with no finite value is NaN.
-
-    A block gives its mean, or with `keep_peaks` its value farthest from zero: the mean of a thin edge's two
-    signs is nothing.
-    """
-    down, across = (-(-side // longest) for side in values.shape[:2])
-    step = max(down, across)
-    if step == 1:
-        return np.where(np.isfinite(values), values, np.nan).astype(np.float64)
-    starts = np.arange(0, values.shape[1], step)
-    rows = []
-    for top in range(0, len(values), step):
-        strip = values[top : top + step]
-        finite = np.isfinite(strip)
-        numbers = np.where(finite, strip, 0).astype(np.float64)
-        counts = np.add.reduceat(finite.sum(axis=0), starts)
-        if keep_peaks:
-            high = np.maximum.reduceat(numbers.max(axis=0), starts)
-            low = np.minimum.reduceat(numbers.min(axis=0), starts)
-            row = np.where(high >= -low, high, low)
-        else:
-            row = np.add.reduceat(numbers.sum(axis=0), starts) / np.maximum(counts, 1)
-        rows.append(np.where(counts, row, np.nan))
-    return np.array(rows)
+    """`values` in blocks, so that no side is over `longest`: their means, or their values farthest from zero."""
+    overview = Overview.of(values, step_for(values.shape, longest))
+    return overview.peaks() if keep_peaks else overview.means()

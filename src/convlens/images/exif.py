@@ -62,8 +62,21 @@ def upright(picture: Picture, orientation: Any) -> Picture:
     resolution = picture.resolution
     if transposed and resolution:
         resolution = Resolution(resolution.y, resolution.x, resolution.unit)
-    missing = None if picture.missing is None else turned(picture.missing)
-    return replace(picture, pixels=turned(picture.pixels), missing=missing, resolution=resolution)
+    return replace(picture.through(turned), resolution=resolution)
+
+
+def upright_size(size: tuple[int, int], orientation: Any) -> tuple[int, int]:
+    return size[::-1] if orientation in _TURNS and _TURNS[orientation][0] else size
+
+
+def as_stored(rows: slice, columns: slice, size: tuple[int, int], orientation: Any) -> tuple[slice, slice]:
+    """Where the file holds a rectangle of the upright picture, which has that `size`."""
+    transposed, *directions = _TURNS.get(orientation, (False, 1, 1))
+    rows, columns = (
+        part if direction > 0 else slice(length - part.stop, length - part.start)
+        for part, direction, length in zip((rows, columns), directions, size, strict=True)
+    )
+    return (columns, rows) if transposed else (rows, columns)
 
 
 def resolution_of(tags: Mapping[int, Any]) -> Resolution | None:

@@ -6,17 +6,18 @@ import re
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple, Protocol, cast
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
+from convlens.extras import require_dask
 from convlens.images.picture import Pages, Picture
 
 
 class Codec(Protocol):
-    """What each module of `convlens.images.codecs` defines."""
+    """What each module of `convlens.images.codecs` defines. A `file` is open, or for Zarr is a folder's path."""
 
-    def read(self, file: BinaryIO) -> Pages: ...
+    def read(self, file: Any) -> Pages: ...
 
-    def write(self, file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
+    def write(self, file: Any, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
 
 
 class Format(NamedTuple):
@@ -34,6 +35,8 @@ class Format(NamedTuple):
     @property
     def codec(self) -> Codec:
         """Imported on first use, and with it the library that does the work."""
+        if self is ZARR:
+            require_dask("Zarr")
         return cast(Codec, import_module(f"convlens.images.codecs.{self.module}"))
 
     def cannot_hold(self, picture: Picture, total: int) -> str | None:
@@ -54,18 +57,25 @@ class Format(NamedTuple):
         return None if self in (TIFF, NPY) else self._meaning_lost(picture)  # .npy is asked for as bare numbers
 
     def _meaning_lost(self, picture: Picture) -> str | None:
+        if self is ZARR:  # its attributes hold the rest, and NaN or a no-data value stands in for a mask
+            unmarked = picture.nodata is None and picture.pixels.dtype.kind != "f"
+            return _mask_lost(picture) if unmarked else None
         if picture.geo:
             return "a map position"
         if picture.nodata is not None:
             return "a no-data value"
-        if picture.missing is not None and picture.missing.any():
-            return "a mask of missing pixels"
+        if lost := _mask_lost(picture):
+            return lost
         if picture.profile and picture.bands not in self.profiles:
             from convlens.images.profiles import changes_colours
 
             if changes_colours(picture.profile, picture.rgb):
                 return "the colour profile"
         return None
+
+
+def _mask_lost(picture: Picture) -> str | None:
+    return "a mask of missing pixels" if picture.missing is not None and picture.missing.any() else None
 
 
 _8_OR_16 = ("uint8", "uint16")
@@ -76,6 +86,7 @@ PNG = Format("PNG", "png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng"), _8_OR_16,
 TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=None, bands=None,
               alpha=True, pages="stack")
 NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
+ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr",), dtypes=None, bands=None, alpha=True, pages="stack")  # a folder
 FORMATS = (
     PNG,
     Format("JPEG", "jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -88,6 +99,7 @@ FORMATS = (
     Format("PGM", "netpbm", rb"P[1245][\s#]", (".pgm",), _8_OR_16, bands=(1,)),
     Format("PPM", "netpbm", rb"P[36][\s#]", (".ppm", ".pnm"), _8_OR_16),
     NPY,
+    ZARR,
 )
 # fmt: on
 SIGNATURE_BYTES = 18

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from convlens.images.limits import check_size
 
 if TYPE_CHECKING:
     from convlens.geometry import Axis
@@ -79,6 +81,23 @@ class Picture:
         """Number of channels other than alpha."""
         return int(self.planes.shape[2]) - self.alpha
 
+    @classmethod
+    def joined(cls, parts: Sequence[Picture], axis: int) -> Picture:
+        """Neighbouring parts as one picture, with the facts of the first."""
+        if len(parts) == 1:
+            return parts[0]
+        masks = [part.missing for part in parts if part.missing is not None]
+        pixels = np.concatenate([part.pixels for part in parts], axis)
+        return replace(parts[0], pixels=pixels, missing=np.concatenate(masks, axis) if masks else None)
+
+    def through(self, change: Callable[[Pixels], Pixels]) -> Picture:
+        """This picture with the same change to the rows and columns of its pixels and of its mask."""
+        return replace(self, pixels=change(self.pixels), missing=None if self.missing is None else change(self.missing))
+
+    def outline(self, height: int, width: int) -> Picture:
+        """A picture like this one but of another size, whose pixels are all zero and take no memory."""
+        return self.through(lambda each: np.broadcast_to(np.zeros((), each.dtype), (height, width, *each.shape[2:])))
+
     def on_grid(self, rows: Axis, columns: Axis) -> Picture:
         """This picture with the resolution and map position of a convolution's outputs."""
         resolution = self.resolution and Resolution(
@@ -88,11 +107,57 @@ class Picture:
         return replace(self, resolution=resolution, strides=strides, geo=self.geo and self.geo.on_grid(rows, columns))
 
 
+class Scene(NamedTuple):
+    """A page that can be read a rectangle at a time."""
+
+    outline: Picture
+    read: Callable[[slice, slice], Picture]  # rows and columns; only the outline has the facts about position
+    grain: tuple[int, int] = (1, 1)  # the rows and columns that are decoded together
+    compressed: bool = False
+
+    def whole(self) -> Picture:
+        height, width, channels = self.outline.planes.shape
+        check_size(height, width, channels)
+        return self.read(slice(0, height), slice(0, width))
+
+
+class Tiling(NamedTuple):
+    """How a page is stored when it is written in pieces."""
+
+    shape: tuple[int, int]
+    compressed: bool
+
+
+class Place(NamedTuple):
+    top: int
+    left: int
+
+    def window(self, piece: Picture) -> tuple[slice, slice]:
+        height, width = piece.pixels.shape[:2]
+        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+
+
+class Canvas(NamedTuple):
+    """An output that takes pieces of whole tiles in any order.
+
+    A page's encoder runs in any thread or process, perhaps twice for one piece. What it returns goes to
+    `put`, once, in the process that opened the canvas and in one thread at a time.
+    """
+
+    encoders: Sequence[Callable[[Place, Picture], Any]]
+    put: Callable[[Any], None]
+
+
 class Pages(NamedTuple):
     """The pages of an open file, each decoded when it is asked for."""
 
     total: int
     read: Callable[[int], Picture]
+    scene: Callable[[int], Scene] | None = None  # if the format can be read in pieces
+
+    def scenes(self) -> Iterator[Scene]:
+        assert self.scene is not None
+        return map(self.scene, range(self.total))
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:

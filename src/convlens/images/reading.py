@@ -8,15 +8,18 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-from convlens.images.formats import FORMATS, SIGNATURE_BYTES, Format, format_of_content
+from convlens.images.formats import FORMATS, SIGNATURE_BYTES, ZARR, Format, format_of_content
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
-from convlens.images.picture import Pages, Picture, Pixels
+from convlens.images.picture import Pages, Picture, Pixels, Scene
+from convlens.images.zarr_folders import is_zarr
 
 
 def imread(path: str | os.PathLike[str], *, gray: bool = False, page: int | None = None) -> Pixels:
-    """Read a PNG, JPEG, TIFF, WebP, BMP, GIF, PGM, PPM or `.npy` file, whatever its name ends in.
+    """Read a PNG, JPEG, TIFF, WebP, BMP, GIF, PGM, PPM or `.npy` file or a Zarr array, whatever its name ends in.
 
     Parameters
     ----------
@@ -49,20 +52,27 @@ def imread(path: str | os.PathLike[str], *, gray: bool = False, page: int | None
         raise ValueError(f"{path}: {error}; read it without gray=True and pick one") from None
 
 
-def read_picture(path: str | os.PathLike[str], page: int | None = None, option: str = "page=") -> Picture:
-    """One page of a file. `option` is how the user spells the choice of a page."""
+def read_picture(path: str | os.PathLike[str], page: int | None = None) -> Picture:
     with open_pages(path) as pages:
-        last = pages.total - 1
-        if page is None and last > 0:
-            raise ValueError(f"{path}: holds {pages.total} pages; pick one with {option}0 to {option}{last}")
-        if page is not None and not 0 <= operator.index(page) <= last:
-            choices = f"its pages are 0 to {last}" if last else "its only page is 0"
-            raise ValueError(f"{path}: has no page {page}; {choices}")
-        return pages.read(page or 0)
+        return pages.read(chosen_page(path, pages.total, page, "page="))
+
+
+def chosen_page(path: str | os.PathLike[str], total: int, page: int | None, option: str) -> int:
+    """`option` is how the user spells the choice of a page."""
+    last = total - 1
+    if page is None and last > 0:
+        raise ValueError(f"{path}: holds {total} pages; pick one with {option}0 to {option}{last}")
+    if page is not None and not 0 <= operator.index(page) <= last:
+        choices = f"its pages are 0 to {last}" if last else "its only page is 0"
+        raise ValueError(f"{path}: has no page {page}; {choices}")
+    return page or 0
 
 
 @contextmanager
 def open_pages(path: str | os.PathLike[str]) -> Iterator[Pages]:
+    if is_zarr(path):
+        yield _pages(path, ZARR, Path(path))
+        return
     with open(os.fspath(path), "rb") as file:
         start = file.read(SIGNATURE_BYTES)
         format = format_of_content(start)
@@ -73,18 +83,38 @@ def open_pages(path: str | os.PathLike[str]) -> Iterator[Pages]:
         if not file.seekable():
             raise ValueError(f"{path}: is a pipe; save the image to a file first")
         file.seek(0)
-        codec = format.codec
+        yield _pages(path, format, file)
+
+
+def _pages(path: str | os.PathLike[str], format: Format, file: Any) -> Pages:
+    """The codec's pages, with each failure turned into one message."""
+    codec = format.codec
+    with _decoding(path, format):
+        total, read_page, open_scene = codec.read(file)
+
+    def read(index: int) -> Picture:
         with _decoding(path, format):
-            pages = codec.read(file)
+            return _not_empty(read_page(index))
 
-        def read(index: int) -> Picture:
+    def scene(index: int) -> Scene:
+        assert open_scene is not None
+        with _decoding(path, format):
+            opened = open_scene(index)
+            _not_empty(opened.outline)
+
+        def read_region(rows: slice, columns: slice) -> Picture:
             with _decoding(path, format):
-                picture = pages.read(index)
-                if picture.pixels.size == 0:
-                    raise RefusedError(f"holds no pixels: its shape is {picture.pixels.shape}")
-                return picture
+                return opened.read(rows, columns)
 
-        yield Pages(pages.total, read)
+        return opened._replace(read=read_region)
+
+    return Pages(total, read, scene if open_scene else None)
+
+
+def _not_empty(picture: Picture) -> Picture:
+    if picture.pixels.size == 0:
+        raise RefusedError(f"holds no pixels: its shape is {picture.pixels.shape}")
+    return picture
 
 
 class _LoggedDamage(logging.Handler):

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.images.formats import PNG, TIFF, format_of_name
-from convlens.images.limits import RefusedError
-from convlens.images.picture import Picture
-from convlens.outputs import replacing
+from convlens.images.formats import NPY, PNG, TIFF, ZARR, Format, format_of_name
+from convlens.images.limits import RefusedError, check_size
+from convlens.images.picture import Canvas, Picture, Place, Tiling
+from convlens.images.zarr_folders import check_replaceable
+from convlens.outputs import remove_abandoned, replacing, replacing_folder
+
+# The formats that are written in pieces, and the module of `convlens.images.codecs` that has the canvas of each.
+CANVASES = {TIFF: "tiff_tiles", NPY: "npy", ZARR: "zarr"}
 
 
 def imwrite(
@@ -25,7 +34,7 @@ def imwrite(
     Parameters
     ----------
     path : str or path
-        Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm or .npy.
+        Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm, .npy or .zarr.
     image : array, (H, W) or (H, W, C)
         Booleans are written as 0 and 255.
     alpha : bool, optional
@@ -67,12 +76,77 @@ def write_pages(
         nonlocal able
         for page in pages:
             able = TIFF if format is PNG or PNG.cannot_hold(page, total) else PNG
-            if lost := format.cannot_hold(page, total):
-                raise RefusedError(f"{format.name} cannot hold {lost}")
+            _check_held(format, page, total)
             yield page
 
+    codec = format.codec
+    with _suggesting(path, option, lambda: able), _replacing(path, format) as temporary:
+        if format is ZARR:
+            return codec.write(temporary, held(), total, quality)
+        with temporary.open("w+b") as file:
+            codec.write(file, held(), total, quality)
+
+
+@contextmanager
+def open_canvas(
+    path: Path,
+    outlines: Sequence[Picture],
+    tilings: Sequence[Tiling],
+    quality: int | None = None,
+    option: str = "write .",
+) -> Iterator[Canvas]:
+    """Write pages like `outlines` in pieces. The output appears if the block ends without an error."""
+    format, total = format_of_name(path), len(outlines)
+    if format not in CANVASES:
+        with _suggesting(path, option, lambda: TIFF):
+            for outline in outlines:
+                _check_held(format, replace(outline, missing=None), total)
+                height, width, channels = outline.planes.shape
+                check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
+        pages = [outline.through(np.array) for outline in outlines]
+        yield Canvas([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
+        write_pages(path, pages, total, quality, option)
+        return
+    remove_abandoned(path)  # they may be as large as this one
+    open_own = import_module(f"convlens.images.codecs.{CANVASES[format]}").canvas
+    with (
+        _suggesting(path, option, lambda: TIFF),
+        _replacing(path, format) as temporary,
+        open_own(temporary, outlines, tilings) as canvas,
+    ):
+        yield canvas._replace(encoders=[partial(_encode_if_held, path, total, each) for each in canvas.encoders])
+
+
+def _check_held(format: Format, picture: Picture, total: int) -> None:
+    if lost := format.cannot_hold(picture, total):
+        raise RefusedError(f"{format.name} cannot hold {lost}")
+
+
+def _encode_if_held(
+    path: Path, total: int, encode: Callable[[Place, Picture], Any], place: Place, piece: Picture
+) -> Any:
+    _check_held(format_of_name(path), piece, total)  # whether a mask hides anything shows only in the pieces
+    return encode(place, piece)
+
+
+def _as_it_is(page: int, place: Place, piece: Picture) -> tuple[int, Place, Picture]:
+    return page, place, piece
+
+
+def _paste(pages: list[Picture], placed: tuple[int, Place, Picture]) -> None:
+    index, place, piece = placed
+    pages[index].pixels[place.window(piece)] = piece.pixels
+    if (missing := pages[index].missing) is not None:
+        missing[place.window(piece)] = piece.missing
+
+
+def _replacing(path: Path, format: Format) -> AbstractContextManager[Path]:
+    return replacing_folder(path, check_replaceable) if format is ZARR else replacing(path)
+
+
+@contextmanager
+def _suggesting(path: Path, option: str, able: Callable[[], Format]) -> Iterator[None]:
     try:
-        with replacing(path) as temporary, temporary.open("w+b") as file:
-            format.codec.write(file, held(), total, quality)
+        yield
     except RefusedError as error:
-        raise ValueError(f"{path}: {error}; {option}{able.suffixes[0][1:]} instead") from None
+        raise ValueError(f"{path}: {error}; {option}{able().suffixes[0][1:]} instead") from None

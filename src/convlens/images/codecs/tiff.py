@@ -1,24 +1,23 @@
 """TIFF, through tifffile: which pages count, and the tags that travel with them."""
 
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 
 from convlens.images import exif
-from convlens.images.codecs import tiff_stacks
+from convlens.images.codecs import tiff_regions, tiff_stacks
 from convlens.images.codecs.tiff_colours import interpreted
 from convlens.images.gdal import GdalNotes
 from convlens.images.geotiff import TAG_TYPES, GeoTags
 from convlens.images.limits import RefusedError, check_size
-from convlens.images.picture import Pages, Picture, Pixels, Resolution
+from convlens.images.picture import Pages, Picture, Pixels, Resolution, Scene, Tiling
 
 _GDAL_NOTES, _NODATA = 42112, 42113
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
@@ -35,7 +34,7 @@ def read(file: BinaryIO) -> Pages:
 
     @lru_cache(maxsize=1)
     def volume(number: int) -> Pixels:
-        _check(pages[number], tiff.filehandle.size)
+        _check_whole(pages[number], tiff.filehandle.size)
         return _samples(pages[number])
 
     def plane(index: int) -> Picture:
@@ -45,7 +44,12 @@ def read(file: BinaryIO) -> Pages:
         picture = _picture(tiff, page, volume(number)[:, depth], missing)
         return picture if depth else _with_notes(picture, page, same_pages=len(pages) == len(tiff.pages))
 
-    return Pages(starts[-1], plane)
+    def scene(index: int) -> Scene:
+        number = bisect(starts, index) - 1
+        same_pages = len(pages) == len(tiff.pages)
+        return _scene(tiff, pages[number], index - starts[number], masks.get(number), same_pages=same_pages)
+
+    return Pages(starts[-1], plane, scene)
 
 
 def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]]:
@@ -68,24 +72,52 @@ def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]
 
 
 def _missing(mask: Any, file_size: int) -> Pixels:
-    _check(mask, file_size)
+    _check_whole(mask, file_size)
     return np.logical_not(_samples(mask)[0, 0, ..., 0])
 
 
 def _planes_behind(tiff: tifffile.TiffFile, page: Any) -> Pages:
-    _check(page, tiff.filehandle.size)
-
     def plane(index: int) -> Picture:
+        _check_whole(page, tiff.filehandle.size)
         tiff.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
         samples = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
         picture = _picture(tiff, page, samples.reshape(page.shaped)[:, 0])
         return picture if index else _with_notes(picture, page, same_pages=True)
 
-    return Pages(tiff.series[0].size // page.size, plane)
+    return Pages(tiff.series[0].size // page.size, plane, lambda index: _scene(tiff, page, index, same_pages=True))
+
+
+def _scene(tiff: tifffile.TiffFile, page: Any, depth: int, mask: Any = None, *, same_pages: bool) -> Scene:
+    for each in (page,) if mask is None else (page, mask):
+        _check(each, tiff.filehandle.size)
+        check_size(*tiff_regions.grain(each), each.samplesperpixel, "a strip, which is decoded whole,")
+    zeros = np.zeros((page.shaped[0], 1, 1, page.shaped[4]), page.dtype)
+    sample = _picture(tiff, page, zeros, None if mask is None else np.zeros((1, 1), bool))
+    orientation, nodata = _orientation(page), _nodata(page)
+    size = exif.upright_size((page.imagelength, page.imagewidth), orientation)
+    outline = sample.outline(*size)
+
+    def region(rows: slice, columns: slice) -> Picture:
+        window = exif.as_stored(rows, columns, size, orientation)
+        missing = None if mask is None else np.logical_not(tiff_regions.samples(mask, 0, *window)[0, ..., 0])
+        raw = Picture(_planes(tiff_regions.samples(page, depth, *window)), nodata=nodata, missing=missing)
+        part = exif.upright(interpreted(raw, page), orientation)
+        return replace(sample, pixels=part.pixels, missing=part.missing)
+
+    return Scene(
+        outline if depth else _with_notes(outline, page, same_pages=same_pages),
+        region,
+        exif.upright_size(tiff_regions.grain(page), orientation),
+        compressed=page.compression != tifffile.COMPRESSION.NONE,
+    )
+
+
+def _check_whole(page: Any, file_size: int) -> None:
+    check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
+    _check(page, file_size)
 
 
 def _check(page: Any, file_size: int) -> None:
-    check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
     check_size(page.tilelength, page.tilewidth, page.samplesperpixel, "a tile")
     if page.dtype is None or page.dtype.kind not in "buif":
         kind = "complex" if page.dtype is not None else f"{page.bitspersample}-bit"
@@ -99,16 +131,16 @@ def _check(page: Any, file_size: int) -> None:
 
 
 def _samples(page: Any) -> Pixels:
-    if page.compression == tifffile.COMPRESSION.JPEG and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE:
-        # Each plane is a grey JPEG, which tifffile would otherwise ask libjpeg to read as colour.
-        page = copy(page)
-        page.photometric = tifffile.PHOTOMETRIC.MINISBLACK
-    return np.asarray(page.asarray(squeeze=False))
+    return np.asarray(tiff_regions.decodable(page).asarray(squeeze=False))
+
+
+def _planes(samples: Pixels) -> Pixels:
+    """`samples` is (separate planes, H, W, interleaved samples), and one of the outer two is 1."""
+    return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
 
 
 def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels, missing: Pixels | None = None) -> Picture:
-    """`samples` is (separate planes, H, W, interleaved samples), and one of the outer two is 1."""
-    planes = np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
+    planes = _planes(samples)
     picture = interpreted(Picture(planes, nodata=_nodata(page), missing=missing, profile=page.iccprofile), page)
     codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
     tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
@@ -121,8 +153,12 @@ def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels, missing: Pixel
         gdal=GdalNotes.parse(gdal, same_bands=picture.planes.shape == planes.shape) if gdal else None,
         geo=GeoTags(geo) if geo else None,
     )
-    # A map position refers to the rows and columns as they are stored.
-    return picture if geo else exif.upright(picture, page.tags.valueof(exif.ORIENTATION))
+    return exif.upright(picture, _orientation(page))
+
+
+def _orientation(page: Any) -> Any:
+    """A map position refers to the rows and columns as they are stored."""
+    return None if any(code in page.tags for code in TAG_TYPES) else page.tags.valueof(exif.ORIENTATION)
 
 
 def _with_notes(picture: Picture, page: Any, *, same_pages: bool) -> Picture:
@@ -148,17 +184,29 @@ def _nodata(page: Any) -> float | None:
 
 def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
     first = next(pages)
+    is_big = total * first.pixels.nbytes > _CLASSIC_TIFF_BYTES
+    _write(file, first, zip(chain([first], pages), repeat(None)), is_alone=total == 1, is_big=is_big)
+
+
+def write_tiled_tags(file: BinaryIO, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> None:
+    """A BigTIFF with every tag of those pages, and tiles that are all empty."""
+    _write(file, outlines[0], zip(outlines, tilings, strict=True), is_alone=len(outlines) == 1, is_big=True)
+
+
+def _write(
+    file: BinaryIO, first: Picture, pages: Iterator[tuple[Picture, Tiling | None]], *, is_alone: bool, is_big: bool
+) -> None:
     written = []
-    with tifffile.TiffWriter(file, bigtiff=total * first.pixels.nbytes > _CLASSIC_TIFF_BYTES) as tiff:
-        for page in chain([first], pages):
-            _write_page(tiff, page, is_alone=total == 1)
+    with tifffile.TiffWriter(file, bigtiff=is_big) as tiff:
+        for page, tiling in pages:
+            _write_page(tiff, page, tiling, is_alone=is_alone)
             written.append(tiff_stacks.Written(page.pixels.shape, page.pixels.dtype.name, page.strides))
     if first.stack and first.stack.dialect == "ome" and (xml := tiff_stacks.ome_description(first.stack.text, written)):
         file.seek(0)
         tifffile.tiffcomment(file, xml)
 
 
-def _write_page(tiff: tifffile.TiffWriter, page: Picture, *, is_alone: bool) -> None:
+def _write_page(tiff: tifffile.TiffWriter, page: Picture, tiling: Tiling | None, *, is_alone: bool) -> None:
     # tifffile's own description brings (H, W, 1) back with its last axis.
     keeps_axis = is_alone and page.pixels.shape[2:] == (1,) and page.missing is None
     if page.planes.shape[2] > 1:
@@ -166,26 +214,31 @@ def _write_page(tiff: tifffile.TiffWriter, page: Picture, *, is_alone: bool) -> 
     else:
         samples = page.pixels if keeps_axis else page.planes[..., 0]
     tiff.write(
-        samples,
+        **_data_options(samples, tiling),
         iccprofile=page.profile,
         description=tiff_stacks.description(page),
         metadata={} if keeps_axis else None,
         software="convlens",
         extratags=[*_map_tags(page), *tiff_stacks.imagej_tags(page, tiff.tiff.byteorder)],
-        **_storage_options(page),
+        **_storage_options(page, tiling),
         **_channel_options(page),
         **_resolution_options(page.resolution),
     )
     if page.missing is not None:
-        tiff.write(
-            ~page.missing, photometric="mask", subfiletype=tifffile.FILETYPE.MASK, compression="zlib", metadata=None
-        )
+        known = _data_options(page.missing if tiling else ~page.missing, tiling)
+        tiff.write(**known, photometric="mask", subfiletype=tifffile.FILETYPE.MASK, compression="zlib", metadata=None)
 
 
-def _storage_options(picture: Picture) -> dict[str, Any]:
+def _data_options(samples: Pixels, tiling: Tiling | None) -> dict[str, Any]:
+    if tiling is None:
+        return {"data": samples}
+    return {"data": repeat(b""), "shape": samples.shape, "dtype": samples.dtype, "tile": tiling.shape}
+
+
+def _storage_options(picture: Picture, tiling: Tiling | None) -> dict[str, Any]:
     if picture.bits:  # tifffile packs or compresses, but not both
         return {"bitspersample": picture.bits}
-    return {"compression": "zlib", "compressionargs": {"level": 1}}
+    return {"compression": "zlib", "compressionargs": {"level": 1}} if tiling is None or tiling.compressed else {}
 
 
 def _channel_options(picture: Picture) -> dict[str, Any]:

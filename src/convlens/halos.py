@@ -1,0 +1,63 @@
+"""Which pixels a run of outputs needs, so that a piece of an image gives what the whole would."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.geometry import Axis
+
+Cells: TypeAlias = NDArray[np.intp]
+Picker: TypeAlias = slice | Cells
+
+
+class Halo(NamedTuple):
+    """The pixels along one axis to slide over, in order, and the constant border to put around them.
+
+    Any other border is among the `cells`. The outputs wanted come first; one more may follow them.
+    """
+
+    cells: Cells
+    padding: tuple[int, int]
+
+    @classmethod
+    def of(cls, axis: Axis, border: str, outputs: range) -> Halo:
+        start, size = outputs.start * axis.stride - axis.before, axis.size
+        stop = start + axis.reach(len(outputs))
+        if border != "constant":
+            return cls(_folded(np.arange(start, stop), size, border), (0, 0))
+        if stop <= 0 or start >= size:  # all border, but an image needs a pixel
+            return cls(np.array([0 if stop <= 0 else size - 1]), (stop - start, 0))
+        return cls(np.arange(max(start, 0), min(stop, size)), (max(-start, 0), max(stop - size, 0)))
+
+
+def _folded(cells: Cells, size: int, border: str) -> Cells:
+    """The pixel that `numpy.pad` shows in each cell."""
+    if border == "edge" or size == 1:
+        return cells.clip(0, size - 1)
+    if border == "wrap":
+        return cells % size
+    repeats_edge = border == "symmetric"
+    period = 2 * size if repeats_edge else 2 * size - 2
+    cells = cells % period
+    return np.where(cells < size, cells, period - repeats_edge - cells)
+
+
+def runs(distinct: Cells, cuts: Cells | None = None) -> list[slice]:
+    """Sorted cells as stretches of neighbours. A stretch also ends before each of `cuts`."""
+    ends = np.diff(distinct) > 1
+    if cuts is not None:
+        ends |= np.diff(np.searchsorted(cuts, distinct, side="right")) > 0
+    return [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(distinct, np.flatnonzero(ends) + 1)]
+
+
+def picker(cells: Cells, distinct: Cells) -> Picker:
+    """The index that takes `cells` from an axis that holds the sorted cells `distinct`; a slice if one will do."""
+    places = np.searchsorted(distinct, cells)
+    return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else places
+
+
+def picked(values: NDArray[Any], axis: int, index: Picker) -> NDArray[Any]:
+    return values[(slice(None),) * axis + (index,)] if isinstance(index, slice) else values.take(index, axis)

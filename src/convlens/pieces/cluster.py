@@ -1,0 +1,86 @@
+"""Runs parts on a `dask.distributed` cluster. A part travels as file names, weights and options."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+import distributed
+
+from convlens import __version__
+from convlens.pieces.parts import Part
+
+PATIENCE = 30  # seconds, for the scheduler and for a first worker
+STOP_PATIENCE = 5
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs what it also raises
+    try:
+        client: Any = distributed.Client(address, timeout=PATIENCE)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise ValueError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError:
+            raise ValueError(
+                f"--scheduler {address}: the cluster has no worker; start one with `dask worker`"
+            ) from None
+        _check_versions(client)
+        yield client
+
+
+def _check_versions(client: Any) -> None:
+    versions = client.get_versions(packages=["convlens"])
+    for name, facts in {"the scheduler": versions["scheduler"], **versions["workers"]}.items():
+        if (theirs := facts["packages"]["convlens"]) != __version__:
+            raise ValueError(
+                f"{name} has {f'convlens {theirs}' if theirs else 'no convlens'}; "
+                f"there, run: pip install 'convlens[dask]=={__version__}'"
+            )
+
+
+def run(client: Any, parts: Sequence[Part], receive: Callable[[int, Any], None]) -> None:
+    dask: Any = distributed
+    stop, waiting, running, finished = dask.Event(client=client), iter(parts), set[Any](), dask.as_completed()
+
+    def submit() -> None:
+        # Only two parts a thread are out at once, or finished ones would pile up faster than a disk takes them.
+        room = 2 * max(1, sum(client.nthreads().values())) - len(running)
+        for part in islice(waiting, max(room, 0)):
+            running.add(future := client.submit(_work, part, stop.name, pure=False))
+            finished.add(future)
+
+    try:
+        submit()
+        for future in finished:
+            for piece in future.result():
+                receive(*piece)
+            running.remove(future)
+            future.release()
+            submit()
+    except distributed.KilledWorker as error:
+        raise ValueError(
+            "one part ended each worker that tried it; see their logs, or give them more memory"
+        ) from error
+    except (dask.client.CancelledError, dask.comm.CommClosedError) as error:
+        raise ValueError("the connection to the scheduler was lost") from error
+    finally:
+        if running and client.status == "running":  # let no worker write to an output that has been removed
+            with suppress(OSError, dask.client.CancelledError):
+                stop.set()
+                dask.wait(list(running), timeout=STOP_PATIENCE)
+
+
+def _work(part: Part, stop: str) -> list[tuple[int, Any]]:
+    dask: Any = distributed
+    try:
+        return list(part.pieces(dask.Event(stop).is_set))
+    except FileNotFoundError as error:
+        name = error.filename or "the output"
+        raise ValueError(f"a worker cannot find {name}; all must see the files under the same paths") from error

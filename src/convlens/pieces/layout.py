@@ -1,0 +1,58 @@
+"""How a result is cut up. It follows from the image and the kernel alone, so that results repeat.
+
+A part is one task: a column of pieces, which it works down. A piece is a row of the output's tiles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from convlens.geometry import Axis, ceil_div, round_up
+from convlens.images.picture import Scene
+
+LARGEST_TILE, SMALLEST_TILE = 512, 16  # TIFF's tiles are multiples of 16
+# The tiles along a part's sides are decoded by its neighbours too, so parts are several tiles across.
+PART_SIDE = 4096
+PIECE_BYTES = 8 << 20
+
+
+class Layout(NamedTuple):
+    """Sizes in outputs, apart from `band`."""
+
+    tile: tuple[int, int]
+    part: tuple[int, int]
+    piece: int  # rows that are handed to the output at once
+    sweep: int  # rows that are computed at once
+    band: int  # rows of the input that are read at once
+
+
+def lay_out(scene: Scene, grids: Sequence[tuple[Axis, Axis]], channels: int, *, tiled: bool = True) -> Layout:
+    """For the results of those grids, with that many `channels` in all. Without `tiled`, a piece is one sweep."""
+    rows, columns = (max(axes, key=lambda axis: axis.span) for axes in zip(*grids, strict=True))
+    item = max(4, scene.outline.pixels.itemsize)
+    read, written = scene.outline.planes.shape[2] * item, channels * item  # bytes a pixel
+
+    # Many channels make a part narrower, but never so narrow that it is mostly halo.
+    side = min(PART_SIDE, 4 * PIECE_BYTES // (LARGEST_TILE * max(read, written)))
+    width = min(ceil_div(max(side, 2 * scene.grain[1], 2 * columns.span), columns.stride), columns.out)
+    tile_width = _tile_side(2 * width - 1)
+    width = round_up(width, tile_width)
+    tile_height = _tile_side(min(2 * rows.out - 1, 2 * PIECE_BYTES // (width * written)))
+
+    row_bytes = max(min(columns.reach(width), columns.size) * read * rows.stride, width * written)
+    sweep = max(PIECE_BYTES // row_bytes, ceil_div(2 * rows.span, rows.stride))
+    piece = max(sweep // tile_height, 1) * tile_height if tiled else sweep
+    if piece < 2 * sweep:
+        sweep = piece
+
+    # A part is about as many pixels whatever its width, so that its result can travel in one message.
+    height = max(side * side // max(side, width * columns.stride), 4 * scene.grain[0], 4 * rows.span)
+    height = round_up(ceil_div(height, rows.stride), piece)
+    band = round_up(ceil_div(sweep * rows.stride, 4), scene.grain[0])
+    return Layout((tile_height, tile_width), (height, width), piece, sweep, band)
+
+
+def _tile_side(most: int) -> int:
+    """A power of two."""
+    return min(LARGEST_TILE, 1 << max(most, SMALLEST_TILE).bit_length() - 1)
