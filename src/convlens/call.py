@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from convlens import arguments, dispatch, interpolate, shapes
-from convlens.geometry import BORDERS, Axis, Geometry, round_up
+from convlens import arguments, dispatch, interpolate, results, shapes
+from convlens.geometry import BORDERS, Axis, Geometry
 from convlens.plan import METHODS
 from convlens.problem import KEPT_BYTES, Array, DType, Layout, Problem
 
@@ -19,9 +19,6 @@ CACHED_CALLS = 64
 KEPT_WEIGHTS = 8
 # A smaller image in column order is turned cheaply as it is loaded, and needs no loop of its own.
 TRANSPOSED_FROM = 1 << 16
-# A result starts on a cache line, so that vector stores do not straddle two. One so large that malloc maps
-# it afresh each time lies in whole huge pages, because the small pages at its ends would cost a fault each.
-CACHE_LINE, HUGE_PAGE, FRESHLY_MAPPED = 64, 2 << 20, 32 << 20
 
 Form: TypeAlias = tuple[shapes.Shape, shapes.Shape, DType]  # an array's shape, strides and type
 
@@ -91,8 +88,6 @@ class Call:
         self.shape = tuple(size[axis] for axis in arrangement.result_axes)
         self._bytes = math.prod(self.shape) * self.dtype.itemsize
         self._strides = self._natural_strides(size, source)
-        self._alignment = HUGE_PAGE if self._bytes >= FRESHLY_MAPPED else CACHE_LINE
-        self._allocation = round_up(self._bytes, self._alignment) + self._alignment
         if self._bytes >= 1 << 62:
             raise self._too_large()
         if out and out[0] != self.shape:
@@ -187,12 +182,10 @@ class Call:
             target = dispatch.address(out)
         else:
             try:
-                memory = np.empty(self._allocation, np.uint8)
+                memory, offset, target = results.allocate(self._bytes)
             except MemoryError:
                 raise self._too_large() from None
-            start = dispatch.address(memory)
-            target = start + -start % self._alignment
-            out = np.ndarray(self.shape, self.dtype, memory, target - start, self._strides)
+            out = np.ndarray(self.shape, self.dtype, memory, offset, self._strides)
         if self._loaded(weights, bias)(dispatch.address(image), target):
             raise ValueError(
                 f"the result holds NaN, which {self.dtype} cannot; use a float dtype, replace NaN and infinity in the "
