@@ -1,6 +1,7 @@
 """`--scheduler`, on a real scheduler and worker processes, and jobs that are stopped from outside."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -125,6 +126,19 @@ def test_a_failure_on_a_worker_is_one_line_and_leaves_nothing(two_workers, shell
     assert "a.tif: the result has missing pixels" in message
     wait_until(lambda: not any(two_workers.client.processing().values()))
     assert os.listdir() == ["a.tif"]
+
+
+def test_a_worker_that_sees_other_files_is_reported(two_workers, shell, monkeypatch):
+    run = cluster.run
+
+    def run_after(change):
+        monkeypatch.setattr(cluster, "run", lambda *job: (change(), run(*job)))
+        return shell.refused(f"{FILTER} -o b.zarr --scheduler {two_workers.address}")
+
+    assert "a worker cannot find" in run_after(lambda: shutil.rmtree(next(Path().glob(".convlens-*"))))
+    assert "is another file on a worker" in run_after(lambda: tifffile.imwrite("a.tif", IMAGE))
+    assert "a worker cannot find" in run_after(lambda: os.unlink("a.tif"))
+    assert not os.listdir()
 
 
 def test_mistakes_about_the_cluster(two_workers, shell, monkeypatch):

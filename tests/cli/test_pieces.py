@@ -2,9 +2,11 @@
 
 import os
 import sys
+import tracemalloc
 from collections import Counter
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 import tifffile
@@ -212,6 +214,19 @@ def test_each_tile_is_decoded_about_once(shell, decoded, monkeypatch, storage, m
     shell.ok("maps a.tif -k box:size=7 -k sharpen --padding same --stride 4 -o b.npy")
     assert max(decoded.values()) <= 4
     assert decoded.total() <= mean * 1.05 * len(decoded)
+
+
+@pytest.mark.parametrize("line", ["filter -k sharpen -o b.zarr", "maps -k sobel --stride 8 -o b.png"])
+def test_an_image_over_the_threshold_takes_a_fraction_of_its_size(shell, line):
+    size = np.lib.format.open_memmap("a.npy", "w+", np.float32, (8200, 8200)).nbytes
+    tracemalloc.start()
+    try:
+        with dask.config.set(num_workers=1):
+            shell.ok(f"{line} a.npy")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < (size / 5 if line.startswith("filter") else size * 3 / 4)  # a figure has its panels to hold
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ STOP_PATIENCE = 5
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs what it also raises
+    for name in ("distributed", "distributed.client"):  # they log, with a traceback, what is also raised
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client: Any = distributed.Client(address, timeout=PATIENCE)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

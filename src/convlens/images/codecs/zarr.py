@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from convlens.images.limits import RefusedError
 from convlens.images.picture import Canvas, Pages, Picture, Place, Scene, Tiling
 
 _CHUNK = (512, 512)
+_WRITERS = 4
 _CHANNEL_NAMES = ("c", "channel", "band")
 # Even a chunk of zeros is stored, so that a reader can tell it from one that has been lost.
 _EVERY_CHUNK: Any = {"write_empty_chunks": True}
@@ -61,10 +63,14 @@ def _named_axes(array: Any) -> str | None:
 
 def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | None) -> None:
     first = next(pages)
-    _create(folder, first, total, _CHUNK)
-    for index, page in enumerate(chain([first], pages)):
-        arrays.check_alike([first, page])
-        _store(folder, (index,) * (total > 1), Place(0, 0), page)
+    # Zarr writes in the background. After Ctrl-C the pool waits for that, so nothing lands in a removed folder.
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        pool.submit(_create, folder, first, total, _CHUNK).result()
+        for index, page in enumerate(chain([first], pages)):
+            arrays.check_alike([first, page])
+            places = [Place(top, 0) for top in range(0, len(page.pixels), _CHUNK[0])]
+            bands = [Picture(page.pixels[place.top : place.top + _CHUNK[0]]) for place in places]
+            list(pool.map(partial(_store, folder, (index,) * (total > 1)), places, bands))
 
 
 @contextmanager
@@ -95,6 +101,10 @@ def _create(folder: Path, first: Picture, total: int, chunk: tuple[int, int]) ->
 
 
 def _store(folder: Path, page: tuple[int, ...], place: Place, piece: Picture) -> None:
-    """Opening the array anew shows that this process sees the folder, and that the job still stands."""
+    """One chunk a call: given several, Zarr goes on writing the rest after one has failed."""
+    # Opening the array anew shows that this process sees the folder, and that the job still stands.
     array: Any = zarr.open_array(folder, mode="r+")
-    array.with_config(_EVERY_CHUNK)[*page, *place.window(piece)] = piece.pixels
+    array, (height, width) = array.with_config(_EVERY_CHUNK), array.chunks[len(page) :][:2]
+    for top, left in product(range(0, len(piece.pixels), height), range(0, piece.pixels.shape[1], width)):
+        chunk = Picture(piece.pixels[top : top + height, left : left + width])
+        array[*page, *Place(place.top + top, place.left + left).window(chunk)] = chunk.pixels
