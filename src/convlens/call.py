@@ -17,6 +17,7 @@ from convlens.problem import KEPT_BYTES, Array, DType, Layout, Problem
 CACHED_CALLS = 64
 # Each call keeps its latest weights in packed form, found again by their bytes and never by identity.
 KEPT_WEIGHTS = 8
+MANY_MAPS = 16
 # A smaller image in column order is turned cheaply as it is loaded, and needs no loop of its own.
 TRANSPOSED_FROM = 1 << 16
 
@@ -87,19 +88,24 @@ class Call:
         size["c"] = geometry.groups * geometry.filters
         self.shape = tuple(size[axis] for axis in arrangement.result_axes)
         self._bytes = math.prod(self.shape) * self.dtype.itemsize
-        self._strides = self._natural_strides(size, source)
         if self._bytes >= 1 << 62:
             raise self._too_large()
         if out and out[0] != self.shape:
             raise ValueError(f"out has shape {out[0]}, but the result has shape {self.shape}; make them agree")
         if out and _overlaps_itself(out):
             raise ValueError(f"out's strides {out[1]} put several results in one place; pass an ordinary array")
-        target = _layout(out or (self.shape, self._strides, self.dtype), arrangement.result_axes)
-        fill = arguments.fill(options.fill, compute)
-        self.problem = Problem(
-            geometry, source, target, compute, dispatch.host(), fill, arrangement.shared, bias is not None
-        )
-        self.dispatcher = dispatch.Dispatcher(self.problem, self._method)
+        fill, host = arguments.fill(options.fill, compute), dispatch.host()
+
+        def planned(order: str) -> tuple[shapes.Shape, dispatch.Dispatcher]:
+            after = (order[order.index(axis) + 1 :] for axis in arrangement.result_axes)
+            strides = tuple(self.dtype.itemsize * math.prod(size[n] for n in axes) for axes in after)
+            target = _layout(out or (self.shape, strides, self.dtype), arrangement.result_axes)
+            problem = Problem(geometry, source, target, compute, host, fill, arrangement.shared, bias is not None)
+            return strides, dispatch.Dispatcher(problem, self._method)
+
+        orders = self._memory_orders(source, size["c"])[: 1 if out else None]
+        self._strides, self.dispatcher = min(map(planned, orders), key=lambda each: each[1].planner.plans[0].cycles)
+        self.problem = self.dispatcher.problem
         self._recent: tuple[tuple[object, dispatch.Run], ...] = ()
 
     def _geometry(self, image: shapes.Shape, weights: shapes.Shape, options: Options) -> Geometry:
@@ -124,13 +130,15 @@ class Call:
         border = arguments.choice(options.border, "border", BORDERS)
         return Geometry(size["n"], rows, columns, groups, taps["c"], filters, border)
 
-    def _natural_strides(self, size: dict[str, int], source: Layout) -> shapes.Shape:
-        """C order for a batch and for interleaved colour. A bank's maps take turns row by row, so that
-        each thread fills its own stretch of memory while the freshly mapped pages are still in cache."""
+    def _memory_orders(self, source: Layout, channels: int) -> list[str]:
+        """How a new result may lie in memory; the cheapest to compute is taken."""
         axes, item = self._arrangement.result_axes, source.dtype.itemsize
-        interleaved = self._arrangement.shared and (source.channel, source.column) == (item, item * size["c"])
-        order = axes if "n" in axes else "yxc" if interleaved else "cyx" if self._arrangement.shared else "ycx"
-        return tuple(self.dtype.itemsize * math.prod(size[n] for n in order[order.index(axis) + 1 :]) for axis in axes)
+        if "n" in axes:
+            return [axes]
+        if self._arrangement.shared:
+            return ["yxc" if (source.channel, source.column) == (item, item * channels) else "cyx"]
+        # Maps take turns row by row, so that each thread fills one stretch of memory.
+        return ["ycx", "yxc"] if channels >= MANY_MAPS else ["ycx"]
 
     def _too_large(self) -> ValueError:
         return ValueError(

@@ -14,7 +14,7 @@ from convlens.plan import Plan, tiles
 from convlens.problem import SCRATCH_BYTES, Array, Problem
 
 CACHED_BYTES = 512 << 10
-MOST_PIXELS = 512
+MOST_PIXELS = 1024
 # Fewer pixels than this do not repay fetching the weights.
 FEWEST_PIXELS = 96
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.

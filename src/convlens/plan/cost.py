@@ -13,6 +13,7 @@ CACHED, MEMORY = 0.06, 0.17  # a byte read or written, within the last-level cac
 CACHE_BYTES = 24 << 20
 COPY = 3.0  # a vector through a thread's buffer
 SHUFFLED = 8.0  # the same, when its lanes have to change places
+PICKED = 4.5  # each vector that one is picked out of
 SINGLE = 1.2  # a value on its own
 RUN = 6.0  # starting a row, or a pixel, of such a copy
 MOST_CONVERSIONS = 12
@@ -64,8 +65,10 @@ def _copy(problem: Problem, layout: Layout, step: int, length: int, other_step: 
     item = layout.dtype.itemsize
     if step == item and length >= 4:
         return COPY / min(problem.lanes, length) + RUN / length
-    if length >= 4 and (abs(step) <= 8 * item or (other_step == item and others >= 4)):
+    if length >= 4 and other_step == item and (others >= 4 or step == others * item):
         return SHUFFLED / min(problem.lanes, length) + RUN / length
+    if length >= 4 and abs(step) <= 8 * item:
+        return (COPY + PICKED * abs(step) / item) / min(problem.lanes, length) + RUN / length
     return SINGLE + RUN / length
 
 
