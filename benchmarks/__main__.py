@@ -24,10 +24,8 @@ def describe_machine():
     print(f"{machine.cpu}, {pool.threads()} threads, {8 * machine.vector_bytes}-bit vectors; ", end="")
     print(f"{limits.multiply_adds() / 1e9:.0f} G multiply-adds/s; a 4K copy runs at ", end="")
     print(f"{limits.bandwidth(2 * 4 * 2160 * 3840) / 1e9:.0f} GB/s")
-    modules = {name: timing.libraries.PEERS[name][1] for name in timing.installed_peers()}
-    print(
-        ", ".join(f"{name} {importlib.metadata.version(packages[module][0])}" for name, module in modules.items()), "\n"
-    )
+    peers = [packages[timing.libraries.PEERS[name][1]][0] for name in timing.installed_peers()]
+    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in peers), "\n")
 
 
 def main():

@@ -20,7 +20,10 @@ def as_array(value: Any, name: str) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array; pass {name}.filled(numpy.nan), or {name}.data to drop the mask")
     if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
-        raise TypeError(f"{name} is a Dask array, which is not supported; if it fits in memory, pass {name}.compute()")
+        raise TypeError(
+            f"{name} is or wraps a Dask array, and only a plain Dask image stays lazy; "
+            f"pass {name}.compute(), or an xarray image as .data"
+        )
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{name} is on a GPU, which is not supported; copy it to the host first")
     if isinstance(value, str | bytes) or hasattr(value, "__fspath__"):
