@@ -49,6 +49,15 @@ def test_single_pixel_chunks_under_a_kernel_larger_than_the_array(border, paddin
     assert max(lazy.chunksize) <= 1024
 
 
+@pytest.mark.parametrize(("shape", "chunks"), [((70_000, 1), 30_000), ((1, 70_000), 30_000), ((300, 280), 250)])
+@pytest.mark.parametrize("order", "CF")
+def test_an_image_that_the_engine_turns_on_its_side(shape, chunks, order):
+    image, kernel = np.asarray(RANDOM.integers(0, 99, shape, np.uint8), order=order), RANDOM.integers(-5, 5, (4, 3))
+    options = {"strides": (2, 1), "dilations": (1, 3), "border": "wrap", "method": "direct"}
+    lazy = cl.filter2d(da.from_array(image, chunks), kernel, **options)
+    assert_array_equal(lazy.compute(), cl.filter2d(image, kernel, **options), strict=True)
+
+
 def test_each_chunk_has_the_shape_that_is_declared():
     image = da.ones((2, 3, 20, 31), chunks=(1, 2, (7, 1, 12), 9))
     lazy = cl.conv2d(image, np.ones((4, 3, 3, 5)), [1, 1, 2, 3], [[0, 0], [0, 0], [9, 0], [1, 20]], "NCHW")

@@ -68,7 +68,7 @@ def plan(
 
 def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, given: call.Options) -> Any:
     whole = plan(arrange, image, weights, bias, out, given)
-    arrangement, geometry = arrange(image.shape, weights.shape, given.axes), whole.problem.geometry
+    arrangement, geometry = arrange(image.shape, weights.shape, given.axes), whole.geometry
     axes = arrangement.image_axes
     if "c" in axes and not arrangement.shared:
         image = image.rechunk({axes.index("c"): -1})
