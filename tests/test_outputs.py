@@ -4,7 +4,8 @@ import stat
 
 import pytest
 
-from convlens.outputs import replacing, replacing_folder
+from convlens import outputs
+from convlens.outputs import remove_abandoned, replacing, replacing_folder
 
 
 @pytest.fixture
@@ -98,3 +99,26 @@ class TestOnPosix:
             pytest.skip("this user may write any file")
         with pytest.raises(PermissionError, match="read-only"):
             write(old)
+
+
+@pytest.mark.parametrize("moment", ["_locked", "_exchange"])
+def test_a_job_that_starts_meanwhile_leaves_a_living_jobs_folder(tmp_path, monkeypatch, moment):
+    target, step = tmp_path / "out", getattr(outputs, moment)
+    target.mkdir()
+
+    def after_another_start(*given):
+        monkeypatch.setattr(outputs, moment, step)
+        remove_abandoned(target)
+        return step(*given)
+
+    monkeypatch.setattr(outputs, moment, after_another_start)
+    with replacing_folder(target, lambda old: None) as temporary:
+        (temporary / "chunk").write_text("new")
+    assert ((target / "chunk").read_text(), os.listdir(tmp_path)) == ("new", ["out"])
+
+
+def test_a_job_that_starts_meanwhile_leaves_a_finished_file(old, monkeypatch):
+    replace = os.replace
+    monkeypatch.setattr(type(old), "replace", lambda *names: (remove_abandoned(old), replace(*names)))
+    write(old)
+    assert old.read_text() == "new"

@@ -31,9 +31,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.touch(0o666 if old_mode is None else 0o600, exist_ok=False)
             with _locked(temporary):
                 yield temporary
-            if old_mode is not None:
-                temporary.chmod(old_mode)
-            temporary.replace(target)
+                if old_mode is not None:
+                    temporary.chmod(old_mode)
+                temporary.replace(target)
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -59,11 +59,11 @@ def replacing_folder(path: str | os.PathLike[str], check_old: Callable[[Path], N
             temporary.mkdir(0o777 if mode is None else mode)
             with _locked(temporary):
                 yield temporary
-            if (mode := old_mode()) is None:  # asked again, since the block may have taken hours
-                temporary.rename(target)
-            else:
-                temporary.chmod(mode)
-                _exchange(temporary, target)
+                if (mode := old_mode()) is None:  # asked again, since the block may have taken hours
+                    temporary.rename(target)
+                else:
+                    temporary.chmod(mode)
+                    _exchange(temporary, target)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 
@@ -88,9 +88,13 @@ def remove_abandoned(path: str | os.PathLike[str]) -> None:
     """Delete the unfinished outputs for `path` that killed processes of this machine have left."""
     target = Path(os.path.realpath(path))
     for temporary in target.parent.glob(f"{_prefix(target)}*"):
-        with suppress(OSError), _locked(temporary) as is_free:
-            if is_free and temporary.suffix != ".old":
-                (shutil.rmtree if temporary.is_dir() else os.unlink)(temporary)
+        with suppress(OSError):
+            # The owner of an empty one may be about to lock it.
+            has_begun = any(temporary.iterdir()) if temporary.is_dir() else temporary.stat().st_size > 0
+            if has_begun and temporary.suffix != ".old":
+                with _locked(temporary) as is_free:
+                    if is_free:
+                        (shutil.rmtree if temporary.is_dir() else os.unlink)(temporary)
 
 
 @contextmanager
