@@ -99,3 +99,23 @@ def test_an_input_is_not_overwritten(capsys):
     assert main(["filter", "a.zarr/", "-k", "2", "-o", "a.zarr"]) == 1
     assert "would overwrite the input" in capsys.readouterr().err
     assert (imread("a.zarr") == 1).all()
+
+
+@pytest.mark.parametrize("command", ["filter", "maps"])
+@pytest.mark.parametrize("output", ["a.zarr/b.tif", "a.zarr/c/0/b.zarr", "a.zarr/c/../b.npy"])
+def test_no_output_is_put_inside_an_input(capsys, command, output):
+    imwrite("a.zarr", np.ones((4, 4)))
+    before = contents(".")
+    assert main([command, "a.zarr", "-k", "2", "-o", output]) == 1
+    assert "lies inside the input a.zarr" in capsys.readouterr().err
+    assert contents(".") == before
+
+
+def test_an_output_that_holds_the_input_is_not_replaced(capsys):
+    imwrite("a.zarr", np.ones((4, 4)))
+    imwrite("a.zarr/0.zarr", np.ones((4, 4)))
+    os.rename("a.zarr/0.zarr", "a.zarr/0")
+    before = contents(".")
+    assert main(["filter", "a.zarr/0", "-k", "2", "-o", "a.zarr"]) == 1
+    assert "would overwrite the input" in capsys.readouterr().err
+    assert contents(".") == before

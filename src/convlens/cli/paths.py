@@ -11,11 +11,24 @@ from pathlib import Path
 
 def refuse_overwriting(inputs: Iterable[str | Path], outputs: Iterable[Path]) -> None:
     """Compares files and not names, so links and letter case hide nothing. An input may be any KERNEL."""
+    from convlens.images.zarr_folders import is_zarr
+
     sources = {_identity(name): path for path in inputs for name in (path, os.path.expanduser(path))}
     sources.pop(None, None)
+    arrays = {identity: path for identity, path in sources.items() if is_zarr(path)}
+    holders = {_identity(folder): path for path in sources.values() for folder in _folders_around(path)}
+    holders.pop(None, None)
     for output in outputs:
-        if source := sources.get(_identity(output)):
+        identity = _identity(output)
+        if source := sources.get(identity) or (is_zarr(output) and holders.get(identity)):
             raise ValueError(f"{output}: would overwrite the input {source}; choose another output with -o")
+        for folder in _folders_around(output):
+            if source := arrays.get(_identity(folder)):
+                raise ValueError(f"{output}: lies inside the input {source}; choose another output with -o")
+
+
+def _folders_around(path: str | Path) -> Sequence[Path]:
+    return Path(os.path.realpath(os.path.expanduser(path))).parents
 
 
 def _identity(path: str | Path) -> tuple[int, int] | None:
