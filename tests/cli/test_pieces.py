@@ -247,6 +247,28 @@ def test_a_refusal_is_the_same_line_and_leaves_nothing(shell, in_pieces, kind, l
     assert os.listdir() == ["a.tif"]
 
 
+@pytest.mark.parametrize("command", ["filter", "maps"])
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".npy", ".zarr"])
+def test_an_unwritable_output_is_refused_before_any_tile_is_decoded(shell, in_pieces, decoded, command, suffix):
+    TIFFS["tiles"]("a.tif")
+    assert "its folder does not exist" in in_pieces(f"{command} a.tif -k box -o none/b{suffix}", shell.refused)
+    assert not decoded
+
+
+def test_a_long_stride_skips_the_rows_between_its_windows(shell, in_pieces, decoded):
+    tifffile.imwrite("a.tif", np.tile(GREY[:64, :16], (10, 1)), rowsperstrip=8, compression="zlib")
+    in_pieces("filter a.tif -k 1 --stride 320,1 -o b.npy")
+    assert_array_equal(np.load("b.npy"), GREY[[0, 0], :16])
+    assert decoded == {0: 1, 40: 1}
+
+
+@pytest.mark.parametrize("count", ["many", -1, 2.5])
+def test_a_wrong_number_of_threads_is_named(shell, in_pieces, count):
+    TIFFS["tiles"]("a.tif")
+    with dask.config.set(num_workers=count):
+        assert "DASK_NUM_WORKERS" in in_pieces("filter a.tif -k box -o b.tif", shell.refused)
+
+
 @pytest.mark.parametrize("kind", ["tiles", "plain tiles", "one plain strip"])
 def test_a_truncated_input_is_reported(shell, in_pieces, kind):
     TIFFS[kind]("a.tif")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -67,12 +67,19 @@ def write_pages(
 
     `option` is how the user spells the choice of another format.
     """
+    with _writer(path, total, quality, option) as write:
+        write(pages)
+
+
+@contextmanager
+def _writer(path: Path, total: int, quality: int | None, option: str) -> Iterator[Callable[[Iterable[Picture]], None]]:
+    """Yield the function that writes the pages, once `path` has proved writable."""
     format = format_of_name(path)
     if quality is not None and quality not in range(1, 101):
         raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
     able = TIFF
 
-    def held() -> Iterator[Picture]:
+    def held(pages: Iterable[Picture]) -> Iterator[Picture]:
         nonlocal able
         for page in pages:
             able = TIFF if format is PNG or PNG.cannot_hold(page, total) else PNG
@@ -80,11 +87,12 @@ def write_pages(
             yield page
 
     codec = format.codec
-    with _suggesting(path, option, lambda: able), _replacing(path, format) as temporary:
-        if format is ZARR:
-            return codec.write(temporary, held(), total, quality)
-        with temporary.open("w+b") as file:
-            codec.write(file, held(), total, quality)
+    with (
+        _suggesting(path, option, lambda: able),
+        _replacing(path, format) as temporary,
+        nullcontext(temporary) if format is ZARR else temporary.open("w+b") as file,
+    ):
+        yield lambda pages: codec.write(file, held(pages), total, quality)
 
 
 @contextmanager
@@ -104,8 +112,9 @@ def open_canvas(
                 height, width, channels = outline.planes.shape
                 check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
         pages = [outline.through(np.array) for outline in outlines]
-        yield Canvas([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
-        write_pages(path, pages, total, quality, option)
+        with _writer(path, total, quality, option) as write:
+            yield Canvas([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
+            write(pages)
         return
     remove_abandoned(path)  # they may be as large as this one
     open_own = import_module(f"convlens.images.codecs.{CANVASES[format]}").canvas

@@ -49,7 +49,7 @@ def lay_out(scene: Scene, grids: Sequence[tuple[Axis, Axis]], channels: int, *, 
     # A part is about as many pixels whatever its width, so that its result can travel in one message.
     height = max(side * side // max(side, width * columns.stride), 4 * scene.grain[0], 4 * rows.span)
     height = round_up(ceil_div(height, rows.stride), piece)
-    band = round_up(ceil_div(sweep * rows.stride, 4), scene.grain[0])
+    band = round_up(ceil_div(min(sweep * rows.stride, rows.reach(sweep)), 4), scene.grain[0])
     return Layout((tile_height, tile_width), (height, width), piece, sweep, band)
 
 

@@ -29,6 +29,8 @@ def run(parts: Sequence[Part], receive: Callable[[int, Any], None]) -> None:
 
     graph = {("part", number): Task(("part", number), work, number) for number in range(len(parts))}
     count = dask.config.get("num_workers", None) or min(dask.system.CPU_COUNT, MOST_THREADS)
+    if not isinstance(count, int) or count < 1:
+        raise ValueError(f"DASK_NUM_WORKERS, or Dask's num_workers, is {count!r}; give a whole number of threads")
     # The pool is the job's own, so that after a failure no thread writes to an output that has been removed.
     with ThreadPoolExecutor(count) as pool:
         try:
