@@ -10,7 +10,7 @@ PARTS = {
     "table": "every case beside the fastest peer (the default)",
     "sizes": "a plot of time against kernel size",
     "planner": "auto beside the best forced method",
-    "overheads": "imports, the Python around a call, and memory",
+    "overheads": "imports, the Python around a call, memory, and hard scenes",
     "commands": "convlens filter beside ImageMagick and vips",
     "huge": "Dask arrays beside dask-image, and a 3.6 GB TIFF beside libvips (needs 12 GB of temporary disk)",
 }
@@ -45,9 +45,12 @@ def main():
         return part.run(options.rounds)
     peers = [timing.Worker(name) for name in options.peers]
     if options.part == "sizes":
-        return part.run(peers, options.rounds, options.plot)
-    cases = [case for case in CASES if any(text in case.name for text in options.only)]
-    return part.run(cases, peers, options.rounds, options.verbose)
+        part.run(peers, options.rounds, options.plot)
+    else:
+        cases = [case for case in CASES if any(text in case.name for text in options.only)]
+        part.run(cases, peers, options.rounds, options.verbose)
+    for peer in peers:
+        peer.close()
 
 
 if __name__ == "__main__":

@@ -41,7 +41,8 @@ def _valid(case, same):
 
 def _suits_frameworks(case):
     """Beyond this they are tens of times slower than an FFT, or unfold more patches than fit in memory."""
-    unfolded = np.prod(case.result_shape[:3]) * case.terms * np.dtype(case.dtype).itemsize
+    terms = 2 * case.taps if case.gaussian else case.terms
+    unfolded = np.prod(case.result_shape[:3]) * terms * np.dtype(case.dtype).itemsize
     return case.call == "layer" or (unfolded < 8e9 and np.dtype(case.dtype).kind == "f")
 
 
@@ -83,7 +84,7 @@ def opencv(case, x, w):
         line, size = case.profile.astype(w.dtype), (case.taps, case.taps)
         yield Way("sepFilter2D", lambda: cv2.sepFilter2D(image, -1, line, line), _from_picture, "reflect")
         yield Way("GaussianBlur", lambda: cv2.GaussianBlur(image, size, case.sigma), _from_picture, "reflect")
-    elif case.call == "filter":
+    if case.call == "filter":  # for a large Gaussian too, which it does by FFT
         yield Way("filter2D", lambda: cv2.filter2D(image, -1, bank[0]), _from_picture, "reflect")
 
 

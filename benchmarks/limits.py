@@ -1,6 +1,5 @@
 """Measures the machine's two limits, on all usable cores: multiply-adds a second, and copy bandwidth."""
 
-import functools
 import time
 
 import numpy as np
@@ -40,14 +39,12 @@ def _best_seconds(name, count, source, target):
     return min(times)
 
 
-@functools.cache
 def multiply_adds():
     """In float32, a second."""
     ones = np.ones(16, np.float32)
     return 64 * ROUNDS * SUMS * (jit.machines()[0].vector_bytes // 4) / _best_seconds("multiply", 64, ones, ones)
 
 
-@functools.cache
 def bandwidth(traffic):
     """Bytes read and written a second, in a copy of `traffic` bytes in all, between arrays that exist."""
     chunks = max(2, traffic // (2 * CHUNK))

@@ -1,4 +1,4 @@
-"""What a call costs beside its arithmetic: imports, the Python around it, and memory."""
+"""What a call costs beside its arithmetic: imports, the Python around it, memory, and hard scenes."""
 
 import statistics
 import subprocess
@@ -8,7 +8,8 @@ import timeit
 import numpy as np
 
 import convlens as cl
-from benchmarks.cases import UHD
+from benchmarks.cases import CASES, UHD
+from benchmarks.libraries import convlens_call
 from benchmarks.timing import median_seconds
 
 IMPORTS = """
@@ -55,3 +56,8 @@ def run(rounds):
         nanoseconds = 1e9 / image.size
         new, given = (median_seconds(lambda: cl.filter2d(image, kernel, out=to), 2) for to in (None, out))  # noqa: B023
         print(f"{size[0]}x{size[1]}, 7x7: {new * nanoseconds:.2f} ns a pixel, {given * nanoseconds:.2f} with out=")
+
+    scenes = {case.name: convlens_call(case, *case.data()) for case in CASES if case.taps == 63}
+    times = np.array([[median_seconds(call) for call in scenes.values()] for _ in range(rounds)])
+    for name, ratio in list(zip(scenes, np.median(times / times[:, :1], axis=0), strict=True))[1:]:
+        print(f"{name}: {ratio:.1f} times as long as a plain image")
