@@ -11,6 +11,10 @@ from convlens.cpu import summation
 from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.plan.tiles import Tile
 
+# How many bytes ahead results, and weights that no cache holds, are asked for.
+RESULTS_AHEAD, WEIGHTS_AHEAD = 8 << 10, 16 << 10
+CACHED_WEIGHTS = 8 << 20
+
 
 class Multiply(NamedTuple):
     vector: Type
@@ -19,6 +23,7 @@ class Multiply(NamedTuple):
     biased: bool
     packed: tuple[int, int] | None = None  # channels and filters of a group, if a vector spans groups
     paired: bool = False  # each load brings two terms, for one vector of filters that is spread over two
+    cold: bool = False  # the weights are over CACHED_WEIGHTS
 
     @property
     def totals_bytes(self) -> int:
@@ -67,6 +72,8 @@ def emit(module: Module, spec: Multiply) -> Function:
             results = [result + biases[column] for result, (_, column) in zip(results, places, strict=True)]
         lines = [target + (table + 16 * pixel + 8).load() for pixel in range(height)]
         for result, (pixel, column) in zip(results, places, strict=True):
+            if spec.packed:  # so few terms would leave the loop waiting for its stores
+                (lines[pixel] + column * vector.size + RESULTS_AHEAD).prefetch()
             (lines[pixel] + column * vector.size).store(result)
 
     for first in fn.range(0, terms, block_terms):
@@ -83,6 +90,8 @@ def emit(module: Module, spec: Multiply) -> Function:
                 offset = source + (offsets + 8 * term).load()
                 running = {place: each.value for place, each in partial.items()}
                 row = weights + term * (channels * width * vector.size << spec.paired)
+                for line in range(0, width * vector.size if spec.cold else 0, 64):
+                    (row + WEIGHTS_AHEAD + line).prefetch()
                 add_term(running, [window + offset for window in windows], row)
                 for place, each in partial.items():
                     each.value = running[place]

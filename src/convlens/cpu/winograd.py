@@ -128,7 +128,8 @@ class Winograd:
         geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
         self._problem, self._width = problem, tile.vectors * problem.lanes
         sums = ceil_div(geometry.channels, BLOCK_TERMS)
-        self._loop = multiply.Multiply(transfer.vector_type(problem), tile, multiply.summing(sums), False)
+        cold = problem.weights_bytes > multiply.CACHED_WEIGHTS
+        self._loop = multiply.Multiply(transfer.vector_type(problem), tile, multiply.summing(sums), False, cold=cold)
         self.spec = (self._loop, problem.biased)
         total = Extent.of(problem)
         block = self._block(total, plan)
