@@ -7,7 +7,7 @@ import operator
 
 import numpy as np
 
-from convlens.cpu.ir import INT, Type, Value
+from convlens.cpu.ir import Type, Value
 from convlens.problem import DType
 
 
@@ -41,8 +41,7 @@ def report_nan(numbers: list[Value], dtype: DType) -> None:
     """Make the function's result nonzero if any of `numbers` is NaN and `dtype` cannot hold that."""
     if dtype.kind != "f":
         missing = functools.reduce(operator.or_, [number.differs(number) for number in numbers])
-        lanes = missing.cast("bitcast", Type(False, max(1, missing.type.lanes)))
-        missing.fn.result.value |= lanes.cast("zext", INT)
+        missing.fn.result.value |= missing.lane_bits()
 
 
 def encode(number: Value, dtype: DType) -> Value:

@@ -32,7 +32,7 @@ class Direct:
         self._shape = (geometry.terms, 1 if problem.shared else geometry.groups, geometry.filters)
         terms = np.arange(geometry.terms).reshape(geometry.rows.taps, columns, geometry.channels)
         self._order = np.concatenate([terms[list(run)].T.ravel() for run in runs])
-        counts = sweep.count_runs(runs, columns * geometry.channels)
+        counts = tiles.count_runs(runs, columns * geometry.channels)
         layout, vector = RowBlocks(problem, plan, tile), transfer.vector_type(problem)
         self.spec = sweep.Sweep(
             vector, tile, counts, 0, problem.biased, summation.BLOCK_TERMS, layout.reads, layout.writes

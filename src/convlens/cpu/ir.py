@@ -154,6 +154,10 @@ class Value:
     def reduce(self, operation: str) -> Value:
         return self.fn.declared(f"llvm.vector.reduce.{operation}.{self.type.suffix}", self.type.scalar, self)
 
+    def lane_bits(self) -> Value:
+        """A comparison's result as an integer, with a bit for each lane."""
+        return self.cast("bitcast", Type(False, max(1, self.type.lanes))).cast("zext", INT)
+
     def total(self) -> Value:
         """The sum of the lanes, by halves."""
         half = self.type.lanes // 2

@@ -8,15 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convlens.cpu.ir import INT, Function, Module, Type, Value
+from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.cpu.magnitudes import Magnitudes
 
 # Cycles to start an output, to start one of its columns of vectors, and for each vector in those.
 OUTPUT, COLUMN, VECTOR = 15, 8, 2
-
-
-def _bits(mask: Value) -> Value:
-    return mask.cast("bitcast", Type(False, mask.type.lanes)).cast("zext", INT)
 
 
 def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
@@ -42,7 +38,7 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
                 place = scratch + channel * job.plane + y * row + at
                 pixels = sizes.at_most(place, ceiling).select(place.load(vector), 0)
                 place.store(pixels)
-                last.value = _bits(pixels.differs(0)).differs(0).select(y, last.value)
+                last.value = pixels.differs(0).lane_bits().differs(0).select(y, last.value)
                 (entry(channel, y, at) + 8).store(last.value)
             for back in fn.range(0, height):
                 y = height - 1 - back
@@ -54,7 +50,9 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
         for y in fn.range(0, rows):
             for x in fn.range(0, columns, vector.lanes):
                 inside = (fn.value(1) << (columns - x).min(vector.lanes)) - 1
-                low, high = (_bits(sizes.between(keys + y * width + x * cell, n, fn.value(1), ceiling)) for n in (0, 1))
+                low, high = (
+                    sizes.between(keys + y * width + x * cell, n, fn.value(1), ceiling).lane_bits() for n in (0, 1)
+                )
                 with fn.when(((low | high) & inside).differs(0)):
                     for part in fn.range(0, 2):
                         yield y, x * cell + part * width, part.equals(0).select(low, high) & inside

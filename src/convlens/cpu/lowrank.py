@@ -57,7 +57,7 @@ class LowRank:
         least = tiles.Tile(1, down.rows, max(down.vectors, across.vectors))
         layout = RowBlocks(problem, plan, least, extra_rows=rank * down.rows + plan.folded)
         vector, block, between = transfer.vector_type(problem), factors.BLOCK_TERMS, problem.compute
-        counts = sweep.count_runs(row_runs, geometry.channels), sweep.count_runs(column_runs, rank)
+        counts = tiles.count_runs(row_runs, geometry.channels), tiles.count_runs(column_runs, rank)
         self.spec = (
             sweep.Sweep(vector, down, counts[0], 0, False, block, layout.reads, between),
             fold.Fold(vector, across.vectors, taps, problem.interleaved, rank, problem.biased, layout.writes)

@@ -15,6 +15,7 @@ import numpy as np
 
 from convlens.cpu import convert, summation
 from convlens.cpu.ir import Function, Module, Type, Value, Variable
+from convlens.geometry import ceil_div
 from convlens.plan.tiles import Tile
 from convlens.problem import Array, DType
 
@@ -33,10 +34,6 @@ class Sweep(NamedTuple):
     target: DType
 
 
-def count_runs(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
-    return tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
-
-
 def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
     """(units, terms, filters) weights in reading order, as one row a unit: tile by tile, each with its bias."""
     units, _, filters = terms.shape
@@ -47,7 +44,7 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
     whole = filters - filters % tile.filters
     tiles = [terms[..., :whole].reshape(*terms.shape[:2], -1, tile.filters).transpose(0, 2, 1, 3)]
     tiles += [terms[:, None, :, -tile.filters :]] if whole < filters else []
-    packed = np.empty((units, -(-filters // tile.filters), terms.shape[1], tile.filters), terms.dtype)
+    packed = np.empty((units, ceil_div(filters, tile.filters), terms.shape[1], tile.filters), terms.dtype)
     return np.concatenate(tiles, axis=1, out=packed).reshape(units, -1)
 
 
@@ -85,7 +82,7 @@ def emit(module: Module, name: str, spec: Sweep) -> Function:
 
     def sum_tile(pixels: Value, weights: Value) -> list[Value]:
         sums = [fn.variable(0, vector) for _ in places]
-        blocks = sum(-(-count // max(1, spec.block_terms // taps)) for taps, count in spec.runs)
+        blocks = sum(ceil_div(count, max(1, spec.block_terms // taps)) for taps, count in spec.runs)
         totals = summation.Totals(fn, vector, len(places), blocks) if terms > spec.block_terms else None
         table = offsets
         for taps, count in spec.runs:

@@ -51,10 +51,14 @@ def column_runs(problem: Problem) -> tuple[list[range], int]:
     return _cut([taps[first::period] for taps in axis.phases for first in range(min(period, len(taps)))], 4), apart
 
 
+def count_runs(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
+    return tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
+
+
 def sweep(problem: Problem, runs: list[range], repeats: int, filters: int, apart: int = 0, rows: int = 0) -> Choice:
     """The image loop's tile. With `rows`, it must divide that many."""
     geometry = problem.geometry
-    lengths = tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
+    lengths = count_runs(runs, repeats)
     # Only small images shape the tile, so that all others share one compiled loop.
     height, width = geometry.rows.out, ceil_div(geometry.columns.out * problem.interleaved, problem.lanes)
     height, width = rows or (height if height < 32 else 0), width if width < 16 else 0
