@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convlens.extras import require_dask
+from convlens.extras import require_extra
 
 if TYPE_CHECKING:
     from convlens.pieces.parts import Job
@@ -49,7 +49,7 @@ def runner(scheduler: str | None) -> Iterator[Runner]:
     if scheduler is None:
         yield Runner()
         return
-    require_dask("--scheduler")
+    require_extra("dask", "--scheduler")
     if not scheduler.strip():  # Dask would take that as a request to start a cluster
         raise ValueError("--scheduler is empty; give an address such as tcp://127.0.0.1:8786")
     from convlens.pieces import cluster

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, cast
 
-from convlens.extras import require_dask
+from convlens.extras import require_extra
 from convlens.images.picture import Pages, Picture
 
 
@@ -36,7 +36,7 @@ class Format(NamedTuple):
     def codec(self) -> Codec:
         """Imported on first use, and with it the library that does the work."""
         if self is ZARR:
-            require_dask("Zarr")
+            require_extra("dask", "Zarr")
         return cast(Codec, import_module(f"convlens.images.codecs.{self.module}"))
 
     def cannot_hold(self, picture: Picture, total: int) -> str | None:

@@ -23,13 +23,13 @@ def needs_pieces(source: Path, pages: Pages, outlines: Iterable[Picture], *, on_
     if on_cluster:
         return True
     large = [each for each in outlines if _is_large(each)]
-    if not large or extras.has_dask():
+    if not large or extras.has_extra("dask"):
         return bool(large)
     try:
         for outline in large:
             check_size(*outline.planes.shape)
     except RefusedError:
-        extras.require_dask(f"{source}: an image of this size")
+        extras.require_extra("dask", f"{source}: an image of this size")
     return False
 
 
