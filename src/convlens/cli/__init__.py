@@ -19,6 +19,7 @@ from convlens.cli.filter import filter_pictures
 from convlens.cli.kernels import kernels
 from convlens.cli.maps import maps
 from convlens.cli.net import net
+from convlens.cli.serve import serve
 
 app = typer.Typer(
     add_completion=False,
@@ -31,6 +32,7 @@ app.command()(maps)
 app.command("filter")(filter_pictures)
 app.command(context_settings={"ignore_unknown_options": True})(kernels)  # a matrix may begin with a minus
 app.command()(net)
+app.command()(serve)
 
 
 @app.callback(invoke_without_command=True)

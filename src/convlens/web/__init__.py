@@ -1,0 +1,1 @@
+"""The explorer page: a loopback server that computes, and static files that only draw."""
