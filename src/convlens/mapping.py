@@ -28,16 +28,44 @@ def grey_of(picture: Picture, channel: int | None, nodata: float | None) -> Pict
     return Picture(grey, nodata=marker, resolution=picture.resolution, geo=picture.geo)
 
 
+def input_of(picture: Picture, channels: int, channel: int | None = None, nodata: float | None = None) -> Picture:
+    """What a bank over that many `channels` reads: as `grey_of` for one, and else (H, W, C) on the same scale.
+
+    Three are red, green and blue, laid over white. Grey, or the one `channel`, stands for all three.
+    """
+    if channels == 1:
+        return grey_of(picture, channel, nodata)
+    if channels == 3 and (picture.bands == 1 or channel is not None):
+        grey = grey_of(picture, channel, nodata)
+        return replace(grey, pixels=np.repeat(grey.planes, 3, axis=2), rgb=True)
+    if channels == 3 and picture.bands != 3 and not picture.rgb:
+        raise ValueError(
+            f"has {picture.bands} channels that are not colours, where 3 are needed; pick one with --channel"
+        )
+    if channels != 3 and (picture.bands != channels or channel is not None):
+        raise ValueError(
+            f"gives {1 if channel is not None else picture.bands} of the {channels} channels that the kernels read; "
+            "for a network's inner layer use --model and --layer, and if the weights are not (F, C, kh, kw), --order"
+        )
+    alone = ([band, -1] if picture.alpha else [band] for band in range(channels))
+    planes = [grey_of(replace(picture, pixels=picture.planes[..., each], rgb=False), None, nodata) for each in alone]
+    return replace(planes[0], pixels=np.dstack([plane.pixels for plane in planes]), rgb=channels == 3)
+
+
 def outline_of(grey: Picture, grid: tuple[Axis, Axis], count: int) -> Picture:
     """All that `count` maps on that grid hold but their values, for a picture with the facts of `grey`."""
-    sample = replace(grey.on_grid(*grid), pixels=np.empty((0, 0, count), grey.pixels.dtype))
+    sample = replace(grey.on_grid(*grid), pixels=np.empty((0, 0, count), grey.pixels.dtype), rgb=False)
     return sample.outline(grid[0].out, grid[1].out)
 
 
-def maps_of(bank: Pixels, grey: Picture, sliding: Sliding) -> Picture:
-    """One channel a kernel, with NaN where outputs are missing."""
-    grid = sliding.grid(grey.pixels.shape, bank.shape[1:])
-    return replace(grey.on_grid(*grid), pixels=conv(grey.pixels, bank, **sliding.arguments))
+def maps_of(bank: Pixels, source: Picture, sliding: Sliding) -> Picture:
+    """One channel a kernel, with NaN where outputs are missing. `source` is from `input_of`.
+
+    A one-channel bank reads the grey of a colour `source`, so that banks of both kinds can share one.
+    """
+    grid = sliding.grid(source.pixels.shape, bank.shape[1:])
+    pixels = to_grey(source) if source.rgb and bank.ndim == 3 else source.pixels
+    return replace(source.on_grid(*grid), pixels=conv(pixels, bank, **sliding.arguments), rgb=False)
 
 
 def numbers_of(results: list[Picture]) -> Picture:

@@ -28,7 +28,7 @@ class Sliding:
     def grid(self, size: tuple[int, ...], taps: tuple[int, ...]) -> tuple[Axis, Axis]:
         """The rows and columns for a kernel of `taps`, if it fits."""
         paddings = (self.padding, self.padding) if isinstance(self.padding, str) else self.padding
-        rows, columns = map(Axis.padded, size[:2], taps, self.strides, self.dilations, paddings)
+        rows, columns = map(Axis.padded, size[:2], taps[:2], self.strides, self.dilations, paddings)
         if rows.out < 1 or columns.out < 1:
             raise ValueError(
                 f"the kernel spans {rows.span} x {columns.span} pixels, more than the picture's "

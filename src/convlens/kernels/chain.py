@@ -35,6 +35,8 @@ def compose(*chain: KernelLike) -> NDArray[np.float64]:
     if not chain or (len(chain) == 1 and isinstance(chain[0], list | tuple)):
         raise TypeError("compose takes each kernel as an argument: compose(a, b), or compose(*chain)")
     first, *rest = sorted((named_kernel(link).weights for link in chain), key=lambda w: (-w.ndim, -w.size))
+    if first.ndim == 4:
+        raise ValueError(f"compose takes kernels over one channel, not {first.shape}; pick one, as in bank[..., 0]")
     if rest and rest[0].ndim == 3:
         raise ValueError(
             f"compose takes at most one bank, but got {first.shape} and {rest[0].shape}; "

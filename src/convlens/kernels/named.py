@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class NamedKernel:
-    """A kernel (kh, kw) or a bank (F, kh, kw), with a name for each of a bank's `members`."""
+    """A kernel (kh, kw), a bank (F, kh, kw) or a bank over channels (F, kh, kw, C), with its `members`' names."""
 
     name: str
     weights: NDArray[np.float64]
@@ -18,8 +19,18 @@ class NamedKernel:
 
     @property
     def bank(self) -> NDArray[np.float64]:
-        """The weights as (F, kh, kw), a single kernel being a bank of one."""
-        return self.weights.reshape(-1, *self.weights.shape[-2:])
+        """The weights as (F, kh, kw) or (F, kh, kw, C), a single kernel being a bank of one."""
+        return self.weights[np.newaxis] if self.weights.ndim == 2 else self.weights
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Each kernel's rows and columns."""
+        return self.bank.shape[1], self.bank.shape[2]
+
+    @property
+    def channels(self) -> int:
+        """How many channels each kernel reads and sums: 1 for grey, 3 for red, green and blue."""
+        return self.weights.shape[3] if self.weights.ndim == 4 else 1
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -28,10 +39,17 @@ class NamedKernel:
             return (self.name,)
         return tuple(f"{self.name} {member}" for member in self.members or range(len(self.weights)))
 
+    def picked(self, places: Sequence[int]) -> NamedKernel:
+        """The bank of the kernels at those places, which keep their labels."""
+        if self.weights.ndim == 2:
+            return self
+        members = tuple(self.members[place] if self.members else str(place) for place in places)
+        return NamedKernel(self.name, self.weights[list(places)], members)
+
     @property
     def is_gradient_pair(self) -> bool:
         """Whether this is one derivative in two directions a quarter turn apart, so it has a magnitude."""
-        if len(self.bank) != 2 or self.bank.shape[1] != self.bank.shape[2] or not self.bank.any():
+        if self.bank.shape != (2, self.size[0], self.size[0]) or not self.bank.any():
             return False
         first, second = self.bank / np.abs(self.bank).max()
         turned = np.rot90(first)

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from convlens.kernels.limits import MAX_MAGNITUDE, check_size
 
 
-def as_weights(values: ArrayLike) -> NDArray[np.float64]:
-    """A float64 copy of `values` as (kh, kw) or (F, kh, kw); a 1-D array is one row."""
+def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.float64]:
+    """A float64 copy of `values` as (kh, kw) or (F, kh, kw), or `over_channels` with 4 axes. 1-D is one row."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"weights must be real numbers, not {array.dtype}")
-    if array.ndim > 3 or array.size == 0:
+    if array.ndim > 3 + over_channels or array.size == 0:
         raise ValueError(f"weights must be (kh, kw) or (F, kh, kw) and not empty, but are {array.shape}")
     check_size("the kernel", *array.shape)
     weights = np.array(array, dtype=np.float64, order="C", ndmin=2)

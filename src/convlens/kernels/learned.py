@@ -1,0 +1,136 @@
+"""A trained network's weights as a bank of kernels."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from convlens.kernels.limits import check_size
+from convlens.kernels.named import NamedKernel
+from convlens.kernels.tensors import PICKLED, TensorInfo, Tensors, open_tensors
+from convlens.kernels.weights import as_weights
+
+__all__ = ["DEFAULT_ORDER", "TensorInfo", "banks_in", "learned_kernel"]
+
+DEFAULT_ORDER = "FCHW"  # filters, channels, rows, columns: PyTorch and ONNX
+
+_MOST_LISTED = 8
+_WIDEST_USUAL = 11  # AlexNet's kernels
+_WIDEST_LISTED_MATRIX = 128  # a wider one is a dense layer's
+_NUMBERS = {f"{kind}{bits}" for kind in ("float", "int", "uint") for bits in (16, 32, 64)} | {"bfloat16"}
+_BYTES = {"int8", "uint8", "bool"}
+
+
+def banks_in(path: str | os.PathLike[str], order: str | None = None) -> list[TensorInfo]:
+    """The tensors in a `.safetensors`, `.npz` or `.onnx` file that fit a picture: those over 1 or 3 channels.
+
+    No other file is read. Shapes are as stored, and `order` is that of `learned_kernel`.
+    """
+    axes = _axes(order)
+    with _opened(Path(path), external_data=False) as tensors:
+        return _fitting(tensors, axes)
+
+
+def learned_kernel(
+    path: str | os.PathLike[str], name: str | None, order: str | None = None, *, external_data: bool = False
+) -> NamedKernel:
+    """The tensor `name` of a `.safetensors`, `.npz` or `.onnx` file, as a bank.
+
+    Parameters
+    ----------
+    name
+        Without one, the error lists the tensors that fit.
+    order
+        The four stored axes, as the letters F (filters), C (channels), H and W. FCHW by default.
+    external_data
+        Whether an ONNX model's weights may be read from other files in its folder.
+
+    Returns
+    -------
+    A bank whose weights are (F, kh, kw) over one channel and (F, kh, kw, C) over more, as `conv` takes them.
+    A tensor of two or three axes is a kernel or a bank as it is.
+    """
+    axes = _axes(order)
+    with _opened(Path(path), external_data) as tensors:
+        if not name:
+            raise ValueError(_choices(tensors, axes, Path(path)))
+        info = tensors.infos.get(name) or tensors.infos.get(tensors.aliases.get(name, f"{name}.weight"))
+        if info is None:
+            close = difflib.get_close_matches(name, [n for n, t in tensors.infos.items() if len(t.shape) > 1], n=1)
+            hint = f"did you mean {close[0]!r}?" if close else _choices(tensors, axes, Path(path))
+            raise ValueError(f"holds no tensor named {name!r}; {hint}")
+        if fault := _fault(info, tensors.format):
+            raise ValueError(f"{name} {fault}")
+        if order is None and _looks_channels_last(info, tensors.format):
+            raise ValueError(
+                f"{name} is {info.shape}, which looks like Keras's (kh, kw, C, F); "
+                "give the order as HWCF if it is, or as FCHW for (F, C, kh, kw)"
+            )
+        check_size(name, *info.shape)
+        weights = as_weights(tensors.read(info.name).astype(np.float64), over_channels=True)
+    if weights.ndim == 4:
+        weights = weights.transpose(axes)
+        weights = np.ascontiguousarray(weights[..., 0] if weights.shape[3] == 1 else weights)
+    return NamedKernel(name, weights)
+
+
+@contextmanager
+def _opened(path: Path, external_data: bool) -> Iterator[Tensors]:
+    try:
+        with open_tensors(path, external_data=external_data) as tensors:
+            yield tensors
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _axes(order: str | None) -> tuple[int, ...]:
+    """Where the filters, rows, columns and channels are stored."""
+    letters = (DEFAULT_ORDER if order is None else order).upper().replace("O", "F").replace("I", "C")
+    if sorted(letters) != sorted(DEFAULT_ORDER):
+        raise ValueError(f"the order must be FCHW (PyTorch, ONNX), HWCF (Keras) or another of these, not {order!r}")
+    return tuple(map(letters.index, "FHWC"))
+
+
+def _fault(info: TensorInfo, format: str) -> str | None:
+    """Why a tensor is no kernel, as the rest of a sentence about it."""
+    if info.dtype == "object":
+        return f"is {PICKLED}"
+    if not 2 <= len(info.shape) <= 4 or min(info.shape) < 1:
+        return f"is {info.shape}, but kernels have 2 to 4 axes, none of them empty"
+    if info.dtype not in _NUMBERS and not (format == "npz" and info.dtype in _BYTES):
+        return f"holds {info.dtype}, not plain weights; if the model is quantised, use its float version"
+    return None
+
+
+def _looks_channels_last(info: TensorInfo, format: str) -> bool:
+    """A small square first, and then no square: read as FCHW, it would give odd kernels without a word."""
+    if len(info.shape) != 4 or format == "onnx":
+        return False
+    rows, columns, channels, filters = info.shape
+    return 1 < rows == columns <= _WIDEST_USUAL and channels != filters and max(channels, filters) > rows
+
+
+def _fitting(tensors: Tensors, axes: tuple[int, ...]) -> list[TensorInfo]:
+    usable = [info for info in tensors.infos.values() if not _fault(info, tensors.format)]
+    if layers := [info for info in usable if len(info.shape) == 4]:
+        return [info for info in layers if info.shape[axes[3]] in (1, 3)]
+    if not usable and any(info.dtype == "object" for info in tensors.infos.values()):
+        raise ValueError(f"holds {PICKLED}")
+    return [info for info in usable if max(info.shape[-2:]) <= _WIDEST_LISTED_MATRIX and tensors.format != "onnx"]
+
+
+def _choices(tensors: Tensors, axes: tuple[int, ...], path: Path) -> str:
+    fitting = _fitting(tensors, axes)
+    if not fitting:
+        others = (order for order in ("HWCF", "FHWC", DEFAULT_ORDER) if _fitting(tensors, _axes(order)))
+        hint = next((f"; some do if the order is given as {order}" for order in others), "")
+        return f"no tensor holds kernels over 1 or 3 channels, as a picture has{hint}"
+    fitting.sort(key=lambda info: info.shape[axes[3]] != 3 if len(info.shape) == 4 else True)
+    listed = ", ".join(f"{info.name} {info.shape}" for info in fitting[:_MOST_LISTED])
+    more = f" and {len(fitting) - _MOST_LISTED} more" * (len(fitting) > _MOST_LISTED)
+    return f"name a tensor, as in {path.name}:{fitting[0].name}; these fit a picture: {listed}{more}"
