@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from convlens import kernels
     from convlens.figures import plot_kernel, plot_maps
+    from convlens.gradients import conv2d_grad_filters, conv2d_grad_input
     from convlens.images import imread, imwrite
     from convlens.kernels import kernel
     from convlens.ops import conv, conv2d, explain, filter2d, set_threads
@@ -16,6 +17,8 @@ __version__ = "0.1.0"
 __all__ = [
     "conv",
     "conv2d",
+    "conv2d_grad_filters",
+    "conv2d_grad_input",
     "explain",
     "filter2d",
     "imread",
@@ -29,6 +32,8 @@ __all__ = [
 
 # Each name loads its module on first use, so that the command starts quickly.
 _HOMES = {
+    "conv2d_grad_filters": "gradients",
+    "conv2d_grad_input": "gradients",
     "imread": "images",
     "imwrite": "images",
     "kernel": "kernels",

@@ -97,6 +97,12 @@ class Geometry:
         return self.batch * self.rows.out * self.columns.out * self.groups * self.filters
 
 
+def border_period(size: int, border: str) -> tuple[int, int]:
+    """Outside the image, pixels repeat with a period, or not at all (0). Past `size` they count down from a turn."""
+    period = {"wrap": size, "symmetric": 2 * size, "reflect": 2 * size - 2}.get(border, 0) if size > 1 else 0
+    return period, period - (border == "symmetric")
+
+
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 

@@ -95,14 +95,17 @@ def task(module: Module, name: str = "task", hot: bool = False) -> Function:
 
 
 def each_block(fn: Function) -> Iterator[Block]:
-    for index in fn.range(*fn.arguments[4:]):
-        spans: list[Span] = []
-        for axis in reversed(Extent._fields):
-            blocks, size = fn.job[f"blocks_{axis}"], fn.job[f"block_{axis}"]
-            start = index % blocks * size
-            spans.insert(0, Span(start, size.min(fn.job[f"all_{axis}"] - start)))
-            index //= blocks
-        yield Block(*spans)
+    return map(block_at, fn.range(*fn.arguments[4:]))
+
+
+def block_at(index: Value) -> Block:
+    job, spans = index.fn.job, list[Span]()
+    for axis in reversed(Extent._fields):
+        blocks, size = job[f"blocks_{axis}"], job[f"block_{axis}"]
+        start = index % blocks * size
+        spans.insert(0, Span(start, size.min(job[f"all_{axis}"] - start)))
+        index //= blocks
+    return Block(*spans)
 
 
 def widened(span: Span, least: Operand) -> Span:

@@ -11,7 +11,7 @@ import numpy as np
 
 from convlens.cpu import convert, copy, jit
 from convlens.cpu.ir import Function, Module, Operand, Type, Value
-from convlens.geometry import Axis
+from convlens.geometry import Axis, border_period
 from convlens.problem import Layout, Problem
 
 ENDLESS = 1 << 60
@@ -87,16 +87,8 @@ def _steps(array: Layout, buffer: Buffer) -> dict[str, int]:
 
 
 def _border(name: str, axis: Axis, border: str, step: int) -> dict[str, int]:
-    """Outside the image, pixels repeat with a period, or not at all (0), and count down from `turn`."""
-    periods = {"wrap": axis.size, "symmetric": 2 * axis.size, "reflect": 2 * axis.size - 2}
-    period = periods.get(border, 0) if axis.size > 1 else 0
-    settings = {
-        "size": axis.size,
-        "before": axis.before,
-        "step": step,
-        "period": period,
-        "turn": period - (border == "symmetric"),
-    }
+    period, turn = border_period(axis.size, border)
+    settings = {"size": axis.size, "before": axis.before, "step": step, "period": period, "turn": turn}
     return {f"{name}_{key}": value for key, value in settings.items()}
 
 
