@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from convlens.cli import options
 from convlens.extras import require_extra
 
 
@@ -33,4 +34,4 @@ def serve(
         if not no_browser:
             webbrowser.open(address)
 
-    serve_page(image, port, announce)
+    serve_page(image, port, options.sliding, announce)

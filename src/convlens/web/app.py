@@ -1,0 +1,129 @@
+"""The routes: the page's files, the views' questions, uploads and downloads."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.background import BackgroundTask
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from convlens.web.downloads import write_download
+from convlens.web.fields import FieldError, Fields
+from convlens.web.guard import guarded
+from convlens.web.limits import MAX_MODEL_BYTES, MAX_PICTURE_BYTES, MAX_QUESTION_BYTES
+from convlens.web.shelf import Upload
+from convlens.web.store import Store
+from convlens.web.study import Study
+from convlens.web.views import QUESTIONS
+from convlens.web.wire import packed
+from convlens.web.worker import AbandonedError, Worker
+
+_STATIC = Path(__file__).with_name("static")
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_BYTES = "application/octet-stream"
+_LONGEST_NAME = 255
+
+
+def make_app(store: Store, worker: Worker) -> ASGIApp:
+    # Read once, so that a request only ever picks from this table.
+    files = {
+        path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _MEDIA_TYPES[path.suffix])
+        for path in _STATIC.rglob("*")
+        if path.suffix in _MEDIA_TYPES
+    }
+    keepers = {"picture": (store.add_picture, MAX_PICTURE_BYTES), "model": (store.add_model, MAX_MODEL_BYTES)}
+
+    async def file(request: Request) -> Response:
+        content, media_type = _picked(files, request.path_params["name"] or "index.html")
+        return Response(content, media_type=media_type)
+
+    async def study_of(request: Request) -> Study:
+        chunks = [chunk async for chunk in _body(request, "kernel", MAX_QUESTION_BYTES)]
+        return Study(store, Fields(b"".join(chunks)))
+
+    async def ask(request: Request) -> Response:
+        answer, study = _picked(QUESTIONS, request.path_params["question"]), await study_of(request)
+        return Response(await worker.run(lambda: packed(answer(study)), request.is_disconnected), media_type=_BYTES)
+
+    async def upload(request: Request) -> Response:
+        field = request.path_params["field"]
+        keep, most = _picked(keepers, field)
+        folder = Path(tempfile.mkdtemp(dir=store.folder))
+        try:
+            received = await _received(request, field, most, folder / "upload")
+            answer = await worker.run(lambda: keep(received), request.is_disconnected)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return Response(packed(answer), media_type=_BYTES)
+
+    async def download(request: Request) -> Response:
+        study, folder = await study_of(request), tempfile.TemporaryDirectory(dir=store.folder)
+        try:
+            path, name = await worker.run(lambda: write_download(study, Path(folder.name)), request.is_disconnected)
+        except BaseException:
+            folder.cleanup()
+            raise
+        return FileResponse(path, media_type=_BYTES, filename=name, background=BackgroundTask(folder.cleanup))
+
+    routes = [
+        Route("/api/ask/{question}", ask, methods=["POST"]),
+        Route("/api/upload/{field}", upload, methods=["POST"]),
+        Route("/api/download", download, methods=["POST"]),
+        Route("/{name:path}", file),
+    ]
+    handlers: dict[Any, Callable[..., Any]] = {
+        FieldError: _refusal,
+        AbandonedError: _nothing,
+        ClientDisconnect: _nothing,
+    }
+    return guarded(Starlette(routes=routes, exception_handlers=handlers))
+
+
+def _picked(table: dict[str, Any], name: str) -> Any:
+    if name not in table:
+        raise HTTPException(404)
+    return table[name]
+
+
+async def _body(request: Request, field: str, most: int) -> AsyncIterator[bytes]:
+    refusal = FieldError(field, f"the {field} is over the limit of {most // 10**6} MB; `convlens maps` takes more")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise refusal
+    size = 0
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) > most:
+            raise refusal
+        yield chunk
+
+
+async def _received(request: Request, field: str, most: int, path: Path) -> Upload:
+    given = request.query_params.get("name", "").rpartition("/")[2][-_LONGEST_NAME:]
+    name = given.replace("\0", "") or field
+    digest = hashlib.sha256(name.encode() + b"\0")
+    try:
+        with path.open("wb") as file:
+            async for chunk in _body(request, field, most):
+                file.write(chunk)
+                digest.update(chunk)
+    except OSError as error:
+        raise FieldError(field, f"{name}: could not be stored ({error.strerror})") from error
+    return Upload(path, name, digest.hexdigest()[:16])
+
+
+async def _refusal(request: Request, error: FieldError) -> Response:
+    return Response(packed({"field": error.field, "message": str(error)}), 422, media_type=_BYTES)
+
+
+async def _nothing(request: Request, error: Exception) -> Response:
+    return Response(status_code=204)

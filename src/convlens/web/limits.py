@@ -1,0 +1,15 @@
+"""What the server takes on. The command line and the library go further."""
+
+MAX_PICTURE_BYTES = 200_000_000
+MAX_PICTURE_PIXELS = 64_000_000
+KEPT_PICTURES = 3
+MAX_MODEL_BYTES = 500_000_000
+KEPT_MODELS = 2
+MAX_QUESTION_BYTES = 4_000_000  # holds the largest kernel at full precision
+
+MAX_KERNEL_SIDE = 255
+MAX_BANK_WEIGHTS = 1_000_000
+MAX_FILTERS = 1024
+MAX_REACH = 4096  # of a dilated kernel, of the padding, and of a stride
+MAX_CYCLES = 6e10  # by the planner's estimate: some seconds
+MAX_DOWNLOAD_VALUES = 256_000_000

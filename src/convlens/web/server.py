@@ -1,0 +1,60 @@
+"""Runs the explorer on a loopback port until it is interrupted."""
+
+from __future__ import annotations
+
+import socket
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import uvicorn
+
+from convlens.images.sample import sample_photo
+from convlens.web.app import make_app
+from convlens.web.photos import Photo
+from convlens.web.store import ReadSliding, Store
+from convlens.web.warming import Warmer
+from convlens.web.worker import Worker
+
+_HOST, _USUAL_PORT = "127.0.0.1", 8642
+
+
+def serve_page(
+    image: Path | None, port: int | None, read_sliding: ReadSliding, announce: Callable[[str], None]
+) -> None:
+    """`announce` gets the page's address once it can be asked for. Without a `port`, any free one will do."""
+    path = image or sample_photo()
+    photo = Photo.read(path, path.name, str(path.absolute()))
+    with _listening(port) as listener, tempfile.TemporaryDirectory(prefix="convlens-") as folder:
+        store, warmer = Store(photo, read_sliding, Path(folder)), Warmer()
+        with closing(Worker(lambda: store.on_screen is not None and warmer.step(store.on_screen))) as worker:
+            config = uvicorn.Config(
+                make_app(store, worker),
+                interface="asgi3",
+                lifespan="off",
+                ws="none",
+                proxy_headers=False,
+                log_level="error",
+                timeout_keep_alive=600,
+                timeout_graceful_shutdown=2,
+            )
+            address = f"http://{_HOST}:{listener.getsockname()[1]}/"
+            # Opening a browser may last until that browser is closed.
+            threading.Thread(target=announce, args=[address], daemon=True).start()
+            with suppress(KeyboardInterrupt):
+                uvicorn.Server(config).run([listener])
+
+
+def _listening(port: int | None) -> socket.socket:
+    try:
+        listener = socket.create_server((_HOST, _USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listening(0)
+        cause = str(error.strerror).partition(" (")[0].lower()
+        raise ValueError(f"port {port}: {cause}; choose another, or leave --port out") from None
+    # Connections inherit this. Without it, a short answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

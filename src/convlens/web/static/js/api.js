@@ -1,0 +1,96 @@
+// Talking to the server, which does all the computing.
+
+import { clearReports, report } from "./errors.js";
+
+const ARRAYS = { u1: Uint8Array, f8: Float64Array };
+// With two, one slow answer holds nothing up, and a drag cannot queue work for settings that it has left behind.
+const MOST_IN_FLIGHT = 2;
+const questions = [];
+let waiting = 0;
+
+/** The reverse of wire.py: an array becomes { data, shape }. */
+function unpacked(buffer) {
+  const length = new DataView(buffer).getUint32(0, true);
+  return JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)), (_, value) => {
+    if (!ARRAYS[value?.array]) return value;
+    const count = value.shape.reduce((product, side) => product * side, 1);
+    return { shape: value.shape, data: new ARRAYS[value.array](buffer, 4 + length + value.at, count) };
+  });
+}
+
+/** What `read` makes of the response. Any failure is thrown as { field, message }. */
+export async function post(path, body, read = async (response) => unpacked(await response.arrayBuffer())) {
+  let refusal;
+  try {
+    const response = await fetch(`api/${path}`, { method: "POST", body });
+    if (response.ok) return await read(response);
+    refusal =
+      response.status === 422
+        ? unpacked(await response.arrayBuffer())
+        : { field: "page", message: `The server failed (${response.status}); its terminal says why.` };
+  } catch {
+    refusal = { field: "page", message: "The server does not answer. Is convlens serve still running?" };
+  }
+  throw refusal;
+}
+
+/** Marks the page as busy for as long as `work` takes. */
+export async function busyWith(work) {
+  const mark = (step) => document.querySelector("main").setAttribute("aria-busy", (waiting += step) > 0);
+  mark(1);
+  try {
+    return await work();
+  } finally {
+    mark(-1);
+  }
+}
+
+/** One of the server's questions, asked again whenever what it depends on changes. */
+export class Question {
+  #wanted = null;
+  #asked = null;
+  #inFlight = 0;
+  #sent = 0;
+  #shown = 0;
+
+  /** `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none. */
+  constructor(name, element, draw) {
+    Object.assign(this, { name, element, draw });
+    questions.push(this);
+  }
+
+  ask(request) {
+    this.#wanted = JSON.stringify(request);
+    if (this.#wanted !== this.#asked && this.#inFlight < MOST_IN_FLIGHT) busyWith(() => this.#send(this.#wanted));
+  }
+
+  /** Drop the answers that are on their way, and take the next request as new. */
+  forget() {
+    this.#wanted = this.#asked = null;
+    this.#shown = this.#sent;
+  }
+
+  async #send(body) {
+    const ticket = ++this.#sent;
+    this.#asked = body;
+    this.#inFlight++;
+    const { answer, error } = await post(`ask/${this.name}`, body).then(
+      (answer) => ({ answer }),
+      (error) => ({ error }),
+    );
+    this.#inFlight--;
+    const isCurrent = body === this.#wanted;
+    if (this.#wanted !== this.#asked) busyWith(() => this.#send(this.#wanted));
+    else if (error?.field === "page") this.#wanted = this.#asked = null; // worth another try
+    if (ticket <= this.#shown || (error && !isCurrent)) return;
+    this.#shown = ticket;
+    report(this, error);
+    this.element?.classList.toggle("stale", Boolean(error));
+    if (answer) this.draw(answer, isCurrent);
+  }
+}
+
+export function forgetAnswers() {
+  questions.forEach((question) => question.forget());
+  clearReports();
+}

@@ -1,0 +1,44 @@
+// A trained network's file, and the tensor of it that serves as the bank.
+
+import { Question } from "../api.js";
+import { button, faint, h, option, reflect } from "../dom.js";
+import { errorSlot } from "../errors.js";
+import { sizeText } from "../numbers.js";
+import { change, declare, picked, settings } from "../settings.js";
+import { fileChooser } from "../uploads.js";
+import { field } from "./field.js";
+
+declare({ model: "", tensor: "", order: "" });
+
+function create(choices) {
+  const name = h("b", { id: "model-name" });
+  const [choose, input] = fileChooser("model", "Choose", choices);
+  const remove = button("✕", () => change({ model: "", tensor: "", order: "" }), { "aria-label": "Put the model away" });
+  const tensor = h("select", { onchange: () => change({ tensor: tensor.value, map: "0" }) });
+  const orders = Object.entries(choices.orders).map(([value, label]) => option(value, label));
+  const order = h("select", { onchange: () => change({ order: order.value }) }, ...orders);
+  const details = h("div", { class: "stack" }, field("tensor", "Tensor", [tensor]), field("order", "Axes", [order]));
+
+  const question = new Question("model", null, (model, isCurrent) => {
+    name.textContent = name.title = model.name;
+    const options = model.tensors.map((each) => option(each.name, `${each.name}  (${sizeText(each.shape)})`));
+    tensor.replaceChildren(option("", "None: use the kernel above"), ...options);
+    tensor.value = settings.tensor;
+    if (model.name) element.closest("details").open = true;
+    // Another order of axes has other tensors that fit.
+    if (isCurrent && tensor.selectedIndex < 0 && options.length) change({ tensor: options[0].value, map: "0" });
+  });
+  const file = h("div", { class: "file" }, h("div", {}, name, faint(".safetensors, .npz or .onnx")), choose, remove, input);
+  const element = h("div", { class: "stack" }, file, details, errorSlot("model", choose));
+  return {
+    element,
+    update() {
+      details.hidden = remove.hidden = !settings.model;
+      reflect(tensor, settings.tensor);
+      reflect(order, settings.order);
+      question.ask(picked(["model", "order"]));
+    },
+  };
+}
+
+export const modelPanel = { id: "model", title: "Kernels from a trained model", create };

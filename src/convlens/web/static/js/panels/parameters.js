@@ -1,0 +1,55 @@
+// A slider and a box for each parameter of a catalogue entry.
+
+import { h, reflect, textBox } from "../dom.js";
+import { field } from "./field.js";
+
+export class Parameters {
+  element = h("div", { class: "stack", hidden: true });
+  #entry;
+  #rows = [];
+
+  constructor(set) {
+    this.set = set;
+  }
+
+  /** `values` are those that the kernel's text gives. */
+  show(entry, values) {
+    if (entry !== this.#entry) {
+      this.#entry = entry;
+      this.#rows = (entry?.parameters ?? []).map((parameter) => this.#row(parameter));
+      // The kernel's message may have been moved among the old rows.
+      this.element.after(...this.element.querySelectorAll(".error"));
+      this.element.replaceChildren(...this.#rows.map(({ element }) => element));
+      this.element.hidden = !this.#rows.length;
+    }
+    for (const { parameter, slider, box } of this.#rows) {
+      const value = values[parameter.name] ?? parameter.default;
+      reflect(box, value ?? "");
+      reflect(slider, value ?? parameter.slider[0]);
+    }
+  }
+
+  #row(parameter) {
+    const [min, max, step] = parameter.slider;
+    const slider = h("input", { type: "range", min, max, step });
+    const box = textBox({
+      class: "number",
+      id: `${parameter.name}-text`,
+      placeholder: parameter.default ?? "auto",
+      "aria-label": `${parameter.name}, exactly`,
+    });
+    const element = field(parameter.name, parameter.name, [slider, box]);
+    slider.addEventListener("input", () => {
+      box.value = slider.value;
+      this.set(this.#text(), box, element);
+    });
+    box.addEventListener("input", () => this.set(this.#text(), box, element));
+    return { parameter, slider, box, element };
+  }
+
+  #text() {
+    const changed = this.#rows.filter(({ parameter, box }) => !["", String(parameter.default)].includes(box.value.trim()));
+    const values = changed.map(({ parameter, box }) => `${parameter.name}=${box.value.trim()}`);
+    return values.length ? `${this.#entry.name}:${values}` : this.#entry.name;
+  }
+}

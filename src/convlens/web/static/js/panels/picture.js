@@ -1,0 +1,32 @@
+import { Question } from "../api.js";
+import { paint } from "../colours.js";
+import { button, faint, h } from "../dom.js";
+import { errorSlot } from "../errors.js";
+import { sizeText } from "../numbers.js";
+import { change, declare, picked, settings } from "../settings.js";
+import { fileChooser } from "../uploads.js";
+
+declare({ picture: "" });
+
+function create(choices) {
+  const [thumbnail, name, facts] = [h("canvas"), h("b", { id: "picture-name" }), faint()];
+  const [choose, input] = fileChooser("picture", "Choose", choices);
+  const back = button("✕", () => change({ picture: "" }), { "aria-label": "Back to the first picture" });
+  const question = new Question("photo", thumbnail, (photo) => {
+    paint(thumbnail, photo.levels, photo.scale);
+    name.textContent = name.title = photo.name;
+    facts.textContent = sizeText(photo.size) + (photo.pages > 1 ? `, first of ${photo.pages} pages` : "");
+  });
+  const file = h("div", { class: "file" }, thumbnail, h("div", {}, name, facts), choose, back, input);
+  const hint = faint("Or drop a photo anywhere on the page.");
+  return {
+    element: h("div", { class: "stack" }, file, errorSlot("picture", choose), hint),
+    update() {
+      back.hidden = !settings.picture;
+      hint.hidden = !back.hidden;
+      question.ask(picked(["picture"]));
+    },
+  };
+}
+
+export const picturePanel = { id: "picture", title: "Photo", create };

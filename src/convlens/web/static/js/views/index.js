@@ -1,0 +1,10 @@
+// The views, in the order of their tabs.
+//
+// A view is { id, title, panels, create }. `create(choices)` returns { element, update, leave? }: `update` runs at
+// each change of the settings while the view is on screen. A panel has the same form, without panels of its own.
+
+import { chainView } from "./chain.js";
+import { mapsView } from "./maps.js";
+import { stepsView } from "./steps.js";
+
+export const VIEWS = [mapsView, stepsView, chainView];

@@ -1,0 +1,135 @@
+// A small matrix, with the window stepping across it.
+
+import { Question } from "../api.js";
+import { Arithmetic } from "../arithmetic.js";
+import { signedScale } from "../colours.js";
+import { button, card, faint, h, reflect } from "../dom.js";
+import { errorSlot } from "../errors.js";
+import { Grid } from "../grids.js";
+import { sizeText } from "../numbers.js";
+import { KERNEL, kernelPanel } from "../panels/kernel.js";
+import { SLIDING, slidingPanel } from "../panels/sliding.js";
+import { makePointable } from "../pointing.js";
+import { change, declare, picked, settings } from "../settings.js";
+
+declare({ matrix: "", step: "0" });
+const MILLISECONDS_A_STEP = 700;
+
+/** The server's numbers, written into the formula. */
+function formulas([rows, columns]) {
+  const line = (name, ...parts) => [h("dt", {}, name), h("dd", {}, ...parts)];
+  const filled = (name, { size, before, after, span, stride, out }) =>
+    line(name, `⌊(${size} + ${before} + ${after} − ${span}) / ${stride}⌋ + 1 = `, h("b", {}, out));
+  const span = ({ taps, dilation, span }) => `(${taps} − 1) × ${dilation} + 1 = ${span}`;
+  return [
+    ...line("Outputs", faint("⌊(input + padding before + padding after − span) / stride⌋ + 1")),
+    ...filled("Rows", rows),
+    ...filled("Columns", columns),
+    ...line("Span", faint("(kernel − 1) × dilation + 1: "), `${span(rows)} down, ${span(columns)} across`),
+  ];
+}
+
+function createPlayer() {
+  let timer;
+  const slider = h("input", { type: "range", id: "step", min: 0, value: 0, "aria-label": "Step" });
+  const count = faint();
+  const go = (step) => change({ step: String((step + Number(slider.max) + 1) % (Number(slider.max) + 1)) });
+  const move = (steps) => go(Math.min(Number(settings.step) || 0, slider.max) + steps);
+  const play = button("Play", () => (timer ? pause() : start()), { class: "primary", id: "play" });
+
+  function start() {
+    move(1);
+    timer = setInterval(() => move(1), MILLISECONDS_A_STEP);
+    play.textContent = "Pause";
+  }
+
+  function pause() {
+    timer = clearInterval(timer);
+    play.textContent = "Play";
+  }
+
+  function jump(step) {
+    pause();
+    go(step);
+  }
+
+  slider.addEventListener("input", () => jump(slider.valueAsNumber));
+  const stepper = (label, steps) => button(label, () => (pause(), move(steps)), { id: label.toLowerCase() });
+  return {
+    element: h("div", { class: "row player" }, play, stepper("Back", -1), stepper("Next", 1), slider, count),
+    pause,
+    jump,
+    show(step, total, isCurrent) {
+      slider.max = total - 1;
+      if (isCurrent) slider.value = step;
+      count.textContent = `${step + 1} of ${total}`;
+    },
+  };
+}
+
+function create() {
+  let at = [0, 0];
+  const [input, output, player] = [new Grid(), new Grid(), createPlayer()];
+  const [inputSize, outputSize, label, place] = [faint(), faint(), faint(), faint()];
+  const arithmetic = new Arithmetic({ cell: 46, room: 240, font: 14 });
+  const formula = h("dl", { class: "formulas", id: "formula" });
+  const matrix = h("textarea", {
+    id: "matrix",
+    rows: 6,
+    spellcheck: "false",
+    "aria-label": "The input matrix",
+    oninput: () => change({ matrix: matrix.value }),
+  });
+  makePointable(output.element, "The output to work through", {
+    size: () => output.size,
+    at: () => at,
+    move: (cell, how) => how !== "hover" && player.jump((at = cell)[0] * output.size[1] + cell[1]),
+  });
+
+  const figure = (id, name, size, grid) => h("figure", { id }, h("figcaption", {}, h("b", {}, `${name} `), size), grid.element);
+  const board = h("div", { class: "board" }, figure("small-input", "Input", inputSize, input), h("span", { class: "sign" }, "→"), figure("small-output", "Output", outputSize, output));
+  const results = h(
+    "div",
+    { class: "view" },
+    card("board", "The window, step by step", [label], board, player.element),
+    card("step-sum", "This output", [place], arithmetic.element),
+  );
+
+  const question = new Question("steps", results, (answer, isCurrent) => {
+    const [rows, columns] = answer.axes;
+    const sizes = { cell: 50, font: 16, room: Math.max(Math.min(470, board.clientWidth - 8), 28 * Math.max(...answer.input.values.shape)) };
+    const scale = { ...signedScale(answer.input.values.data, 2.4), palette: "quiet" };
+    const isPadded = answer.input.padded.data.includes(1);
+    if (isCurrent) at = answer.at;
+    input.show(answer.input.values, { ...sizes, scale, padded: answer.input.padded });
+    input.mark(answer.rows.map((row) => row + rows.before), answer.columns.map((column) => column + columns.before));
+    output.show(answer.output, { ...sizes, cell: Math.min(50, Math.floor(sizes.room / Math.max(...input.size)) - 2) });
+    output.mark([answer.at[0]], [answer.at[1]]);
+    output.cells.forEach(({ element }, step) => element.classList.toggle("ahead", step > answer.step));
+    inputSize.textContent = sizeText([rows.size, columns.size]) + (isPadded ? `, padded to ${sizeText(input.size)}` : "");
+    outputSize.textContent = sizeText(output.size);
+    label.textContent = `with ${answer.label}`;
+    place.textContent = `row ${answer.at[0]}, column ${answer.at[1]}`;
+    player.show(answer.step, answer.output.data.length, isCurrent);
+    arithmetic.show(answer, scale);
+    formula.replaceChildren(...formulas(answer.axes));
+    if (!settings.matrix) reflect(matrix, answer.cells.map((row) => row.join(" ")).join("\n"));
+  });
+
+  const foot = h(
+    "div",
+    { class: "snippets" },
+    card("size", "Size of the output", [], formula),
+    card("small-matrix", "Your own input", [faint("type or paste a matrix")], h("div", { class: "stack" }, matrix, errorSlot("matrix", matrix))),
+  );
+  return {
+    element: [results, foot],
+    leave: player.pause,
+    update() {
+      if (settings.matrix) reflect(matrix, settings.matrix);
+      question.ask(picked([...KERNEL, ...SLIDING, "map", "matrix", "step"]));
+    },
+  };
+}
+
+export const stepsView = { id: "steps", title: "Step by step", panels: [kernelPanel, slidingPanel], create };

@@ -1,0 +1,131 @@
+"""One request's picture, kernel and sliding, each read when a view asks for it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from convlens.explanation import Explanation
+from convlens.geometry import Axis
+from convlens.images.picture import Pixels
+from convlens.kernels import NamedKernel
+from convlens.kernels.analysis import Weights
+from convlens.kernels.cells import plain_signs, read_number
+from convlens.ops import conv, explain
+from convlens.sliding import Sliding
+from convlens.web.fields import FieldError, Fields, blaming
+from convlens.web.limits import MAX_CYCLES, MAX_PICTURE_PIXELS, MAX_REACH
+from convlens.web.models import Model
+from convlens.web.photos import Photo
+from convlens.web.store import Store
+from convlens.web.typed import bounded, typed_kernel
+
+# Those of `convlens maps`, in the order that it reads them.
+SLIDING_DEFAULTS = {"padding": "valid", "stride": "1", "dilation": "1", "border": "constant"}
+
+
+class Study:
+    def __init__(self, store: Store, fields: Fields) -> None:
+        self.store, self.fields = store, fields
+
+    @cached_property
+    def photo(self) -> Photo:
+        key = self.fields.text("picture")
+        return self.store.photos[key] if key else self.store.first_photo
+
+    @cached_property
+    def model(self) -> Model | None:
+        """The model, if the kernel is one of its tensors."""
+        return self.store.models[self.fields.text("model")] if self.fields.text("tensor") else None
+
+    @cached_property
+    def kernel(self) -> NamedKernel:
+        if self.model is None:
+            with blaming("kernel"):
+                return typed_kernel(self.fields.text("kernel"))
+        with blaming("model"):
+            return bounded(self.model.kernel(self.fields.text("tensor"), self.fields.text("order")))
+
+    @cached_property
+    def chosen(self) -> int:
+        """The place in the bank of the kernel that is looked at."""
+        return self.fields.place("map", len(self.kernel.bank))
+
+    def weights(self, index: int) -> Weights:
+        """One kernel of the bank as (C, kh, kw)."""
+        return np.moveaxis(np.atleast_3d(self.kernel.bank[index]), 2, 0)
+
+    def applied(self, index: int) -> Weights:
+        """The same, as it meets the pixels: turned if the flip is on."""
+        return self.weights(index)[:, ::-1, ::-1] if self.sliding.flip else self.weights(index)
+
+    @cached_property
+    def sliding(self) -> Sliding:
+        def read(texts: dict[str, str], fill: float | None = None, flip: bool = False) -> Sliding:
+            padding, stride, dilation, border = (SLIDING_DEFAULTS | texts).values()
+            return self.store.read_sliding(padding, stride, dilation, border, fill, flip)
+
+        texts = {name: self.fields.text(name, default) for name, default in SLIDING_DEFAULTS.items()}
+        for name, text in texts.items():  # each alone first, so that a mistake is laid at its own field
+            with blaming(name):
+                read({name: text})
+        fill = self._fill() if read(texts).border == "constant" else None
+        return read(texts, fill, self.fields.text("flip") == "1")
+
+    def _fill(self) -> float:
+        text = self.fields.text("fill", "0")
+        with blaming("fill"):
+            fill = read_number(plain_signs(text))
+            if fill is None or not abs(fill) <= float(np.finfo(np.float32).max):
+                raise ValueError(f"fill must be a number such as 0 or 0.5, not {text[:40]!r}")
+        return fill
+
+    def grid_on(self, size: tuple[int, ...]) -> tuple[Axis, Axis]:
+        """The rows and columns on an input of that size."""
+        with blaming("padding"):
+            grid = self.sliding.grid(size, self.kernel.size)
+        for axis in grid:
+            reaches = {"dilation": axis.span, "stride": axis.stride, "padding": max(axis.before, axis.after)}
+            for name, reach in reaches.items():
+                if reach > MAX_REACH:
+                    raise FieldError(name, f"this {name} reaches {reach:,} pixels, and the page takes {MAX_REACH:,}")
+        return grid
+
+    @cached_property
+    def grid(self) -> tuple[Axis, Axis]:
+        rows, columns = self.grid_on(self.photo.grey.pixels.shape)
+        if rows.out * columns.out > 2 * MAX_PICTURE_PIXELS:
+            raise FieldError("padding", f"the maps would be {rows.out} x {columns.out}, too large for the page")
+        return rows, columns
+
+    @property
+    def planes(self) -> Pixels:
+        return self.photo.planes(self.kernel.channels)
+
+    def plan(self, count: int) -> Explanation:
+        """How the chosen map is computed, if `count` such maps can be had in some seconds."""
+        self.grid  # noqa: B018  (it refuses what does not fit)
+        with blaming(self.kernel_field):
+            plan = explain(self.planes, self._bank_of_one(self.chosen), **self._options)
+            if count * plan.cost > MAX_CYCLES:
+                raise ValueError("these maps would keep the page waiting; `convlens maps` computes them")
+        return plan
+
+    def map(self, index: int) -> Pixels:
+        """One map at full size. One at a time, a bank needs no more memory than a kernel, and no other loops."""
+        with blaming(self.kernel_field):
+            plane: Pixels = conv(self.planes, self._bank_of_one(index), **self._options)[0]
+        return plane
+
+    @property
+    def kernel_field(self) -> str:
+        return "kernel" if self.model is None else "model"
+
+    def _bank_of_one(self, index: int) -> Weights:
+        return np.atleast_3d(self.kernel.bank[index])[np.newaxis]
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return self.sliding.arguments | {"channel_axis": 0}

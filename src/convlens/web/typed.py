@@ -1,0 +1,65 @@
+"""Kernels to and from the text in the page. That text is a catalogue name or numbers, and never a file."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convlens.kernels import NamedKernel
+from convlens.kernels.analysis import Weights
+from convlens.kernels.catalogue import from_catalogue, nearest_name
+from convlens.kernels.printing import weight_texts
+from convlens.kernels.text import read_text
+from convlens.kernels.weights import as_weights
+from convlens.web.limits import MAX_BANK_WEIGHTS, MAX_FILTERS, MAX_KERNEL_SIDE
+
+_MOST_TRIED_AS_FRACTIONS = 225
+
+
+def typed_kernel(text: str) -> NamedKernel:
+    if found := from_catalogue(text):
+        return bounded(found)
+    try:
+        weights = as_weights(read_text(text))
+    except ValueError:
+        word = text.partition(":")[0].strip()
+        if word.isalpha() and len(word) < 40 and (nearest := nearest_name(word)):
+            raise ValueError(f"no kernel is named {word!r}; did you mean {nearest!r}?") from None
+        raise
+    return bounded(NamedKernel("typed kernel", weights))
+
+
+def bounded(kernel: NamedKernel) -> NamedKernel:
+    elsewhere = "`convlens maps` takes more"
+    if max(kernel.size) > MAX_KERNEL_SIDE:
+        size = "{}x{}".format(*kernel.size)
+        raise ValueError(f"the kernel is {size}, and the page takes {MAX_KERNEL_SIDE} a side; {elsewhere}")
+    if len(kernel.bank) > MAX_FILTERS or kernel.weights.size > MAX_BANK_WEIGHTS:
+        raise ValueError(
+            f"the bank has {len(kernel.bank):,} kernels and {kernel.weights.size:,} weights, "
+            f"and the page takes {MAX_FILTERS:,} and {MAX_BANK_WEIGHTS:,}; {elsewhere}"
+        )
+    if kernel.channels not in (1, 3):
+        raise ValueError(f"the kernels read {kernel.channels} channels, and a picture has 1 or 3")
+    return kernel
+
+
+def exact_texts(weights: Weights) -> list[str]:
+    """Each weight as text that reads back to the same bits: as a textbook prints it, where that does."""
+    values = weights.ravel().tolist()
+    if len(values) <= _MOST_TRIED_AS_FRACTIONS:
+        texts: list[str] = weight_texts(weights.ravel(), 3).tolist()
+        if np.array_equal(read_text(" ".join(texts))[0], values):
+            return texts
+    return [repr(value).removesuffix(".0") for value in values]
+
+
+def as_lists(weights: Weights) -> str:
+    """Nested lists, which both Python and `-k` read."""
+    return repr(weights.tolist()).replace(".0,", ",").replace(".0]", "]")
+
+
+def as_rows(weights: Weights) -> str:
+    """One kernel in the form "1 0; 0 1", or a bank as lists."""
+    if weights.ndim > 2:
+        return as_lists(weights)
+    return "; ".join(map(" ".join, np.reshape(exact_texts(weights), weights.shape)))

@@ -1,0 +1,27 @@
+"""What the page may ask. Each question is a function from a request's settings to numbers and text.
+
+A new view adds a module here with its questions, and one in `static/js/views` that draws the answers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from convlens.web.recipes import recipe
+from convlens.web.study import Study
+from convlens.web.views import chain, maps, panels, steps
+
+QUESTIONS: dict[str, Callable[[Study], dict[str, Any]]] = {
+    "choices": panels.choices,
+    "photo": panels.photo,
+    "kernel": panels.kernel,
+    "model": panels.model,
+    "input": maps.shown_input,
+    "maps": maps.large_maps,
+    "sheet": maps.sheet,
+    "probe": maps.probe,
+    "design": maps.design,
+    "recipe": recipe,
+    "steps": steps.steps,
+    "chain": chain.chain,
+    "link": chain.link_of_kernel,
+}

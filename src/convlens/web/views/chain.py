@@ -1,0 +1,66 @@
+"""Kernels one after another, beside the one kernel that does the same."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from convlens.figures.shading import finite_range
+from convlens.kernels import NamedKernel, compose
+from convlens.kernels.analysis import Weights, keeps_brightness
+from convlens.kernels.catalogue import from_catalogue
+from convlens.ops import conv
+from convlens.web import display
+from convlens.web.fields import FieldError, blaming
+from convlens.web.study import Study
+from convlens.web.typed import as_rows, bounded, typed_kernel
+
+MAX_LINKS = 8
+
+
+def chain(study: Study) -> dict[str, Any]:
+    texts = study.fields.texts("link")
+    if not 1 <= len(texts) <= MAX_LINKS:
+        raise FieldError("chain", f"a chain has 1 to {MAX_LINKS} kernels")
+    planes = study.photo.planes(1)
+    chained, links = planes[0], []
+    equivalent: Weights = np.ones((1, 1))
+    for place, text in enumerate(texts):
+        with blaming(f"link{place}"):
+            link = _single(typed_kernel(text))
+            equivalent = bounded(NamedKernel("equivalent", compose(equivalent, link.weights))).weights
+            if any(np.greater(equivalent.shape, planes.shape[1:])):
+                raise ValueError("with this kernel, the chain sees more than the whole picture")
+            chained = conv(chained, link.weights)[..., 0]
+        links.append({"name": link.name, "weights": link.weights, "field": equivalent.shape})
+
+    with blaming("chain"):
+        at_once = conv(planes[0], equivalent)[..., 0]
+    scale = display.brightness_scale(planes) if keeps_brightness(equivalent) else None
+    with np.errstate(over="ignore", invalid="ignore"):
+        difference = finite_range(np.abs(chained - at_once))
+    return {
+        "links": links,
+        "equivalent": equivalent,
+        "text": as_rows(equivalent),
+        "weights": {"chain": sum(np.size(link["weights"]) for link in links), "equivalent": equivalent.size},
+        "chained": display.shaded(chained, display.LARGE, scale),
+        "atOnce": display.shaded(at_once, display.LARGE, scale),
+        "difference": difference[1] if difference else 0,
+    }
+
+
+def link_of_kernel(study: Study) -> dict[str, Any]:
+    """The chosen kernel as the text of a link. One over colours is summed, since a chain works on grey."""
+    text = study.fields.text("kernel")
+    is_named = study.model is None and len(study.kernel.bank) == 1 and from_catalogue(text)
+    return {"text": " ".join(text.split()) if is_named else as_rows(study.weights(study.chosen).sum(axis=0))}
+
+
+def _single(kernel: NamedKernel) -> NamedKernel:
+    if len(kernel.bank) > 1:
+        member = kernel.members[0] if kernel.members else ""
+        hint = f"{kernel.name}:{member}" if member.isalpha() else "sobel:x or gabor:orientations=1"
+        raise ValueError(f"{kernel.name} is a bank of {len(kernel.bank)}, and a link is one kernel, such as {hint}")
+    return NamedKernel(kernel.labels[0], kernel.bank[0])

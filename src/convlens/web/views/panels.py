@@ -1,0 +1,87 @@
+"""What the controls beside the views offer and show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from convlens.geometry import BORDERS, PADDINGS
+from convlens.kernels import CATALOGUE
+from convlens.kernels.catalogue import _REQUEST, _read_settings
+from convlens.web import display
+from convlens.web.limits import MAX_KERNEL_SIDE, MAX_MODEL_BYTES, MAX_PICTURE_BYTES
+from convlens.web.models import ORDERS
+from convlens.web.study import Study
+from convlens.web.typed import exact_texts
+from convlens.web.views.maps import SHEET
+
+# By a parameter's name: its slider's least, most and step. The box beside it takes any number.
+SLIDERS = {
+    "size": (1, 31, 1),
+    "sigma": (0.3, 8, 0.1),
+    "length": (1, 61, 1),
+    "angle": (0, 180, 1),
+    "radius": (0.5, 15, 0.5),
+    "amount": (0, 5, 0.1),
+    "neighbours": (4, 8, 4),
+    "ratio": (1.1, 3, 0.1),
+    "frequency": (0.04, 0.5, 0.01),
+    "orientations": (1, 16, 1),
+    "scales": (1, 3, 1),
+    "phase": (-180, 180, 15),
+    "bandwidth": (0.5, 3, 0.1),
+}
+_MOST_EDITED_TOGETHER = 2000  # weights; editing a larger bank takes the chosen kernel out of it
+
+
+def choices(study: Study) -> dict[str, Any]:
+    catalogue = [
+        {
+            "name": name,
+            "summary": entry.summary,
+            "parameters": [
+                {"name": parameter, "default": default, "slider": SLIDERS[parameter]}
+                for parameter, default in entry.defaults.items()
+            ],
+        }
+        for name, entry in CATALOGUE.items()
+    ]
+    limits = {"picture": MAX_PICTURE_BYTES, "model": MAX_MODEL_BYTES, "side": MAX_KERNEL_SIDE, "sheet": SHEET}
+    return {"catalogue": catalogue, "paddings": PADDINGS, "borders": BORDERS, "orders": ORDERS, "limits": limits}
+
+
+def photo(study: Study) -> dict[str, Any]:
+    planes = study.photo.planes(1)
+    return {
+        "name": study.photo.name,
+        "pages": study.photo.pages,
+        **display.shaded(planes[0], display.SMALL, display.brightness_scale(planes)),
+    }
+
+
+def kernel(study: Study) -> dict[str, Any]:
+    """The chosen kernel for the editor. `cells` holds the exact text of each weight, for each kernel that is kept."""
+    named, chosen = study.kernel, study.chosen
+    kept = range(len(named.bank)) if named.weights.size <= _MOST_EDITED_TOGETHER else [chosen]
+    return {
+        **({} if study.model else _catalogue_entry(study.fields.text("kernel"))),
+        "labels": named.labels,
+        "chosen": chosen,
+        "weights": study.weights(chosen),
+        "cells": [exact_texts(named.bank[index]) for index in kept] if named.channels == 1 else None,
+    }
+
+
+def _catalogue_entry(text: str) -> dict[str, Any]:
+    request = _REQUEST.fullmatch(text.lower())
+    if request is None or (entry := CATALOGUE.get(request[1])) is None:
+        return {}
+    values = _read_settings(entry, request[2] or request[3] or "") if entry.defaults else {}
+    return {"entry": entry.name, "values": values}
+
+
+def model(study: Study) -> dict[str, Any]:
+    if not (key := study.fields.text("model")):
+        return {"name": "", "tensors": []}
+    held = study.store.models[key]
+    tensors = held.tensors.get(study.fields.text("order"), [])
+    return {"name": held.upload.name, "tensors": [info._asdict() for info in tensors]}

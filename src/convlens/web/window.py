@@ -1,0 +1,58 @@
+"""The arithmetic of one output: the cells under the taps, and their products with the weights."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from convlens.geometry import Axis
+from convlens.images.picture import Pixels
+from convlens.kernels.analysis import Weights
+from convlens.sliding import Sliding
+
+
+def taps(axis: Axis, output: int) -> Pixels:
+    """The input cells that an output reads. Those in the padding are negative, or past the end."""
+    return output * axis.stride - axis.before + np.arange(axis.taps) * axis.dilation
+
+
+def cells_at(
+    planes: Pixels, rows: Pixels, columns: Pixels, grid: tuple[Axis, Axis], sliding: Sliding
+) -> tuple[Pixels, Pixels]:
+    """The padded input (C, H, W) at those rows and columns, and which of these cells are padding."""
+    border: Any = sliding.border
+    down, across = (
+        np.pad(np.arange(axis.size), (axis.before, axis.after), border)[places + axis.before]
+        for axis, places in zip(grid, (rows, columns), strict=True)
+    )
+    values = planes[:, down[:, np.newaxis], across]
+    padded = (down != rows)[:, np.newaxis] | (across != columns)
+    if border == "constant":
+        values[:, padded] = sliding.fill
+    return values, padded
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def window(
+    planes: Pixels, weights: Weights, grid: tuple[Axis, Axis], sliding: Sliding, at: tuple[int, int]
+) -> dict[str, Any]:
+    """`weights` are (C, kh, kw), and already turned if they are to be."""
+    rows, columns = map(taps, grid, at)
+    values, padded = cells_at(planes, rows, columns, grid, sliding)
+    return {
+        "at": at,
+        "rows": rows.tolist(),
+        "columns": columns.tolist(),
+        "values": values,
+        "padded": padded,
+        "weights": weights,
+        "flipped": sliding.flip,
+        "products": values * weights,
+    }
+
+
+def size_formula(axis: Axis) -> dict[str, int]:
+    """The numbers that the page writes into the formula."""
+    names = ("size", "before", "after", "taps", "dilation", "stride", "span", "out")
+    return {name: getattr(axis, name) for name in names}
