@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from convlens.cpu import blocks, butterflies, fft_tile, jit, pool, transfer
+from convlens.cpu import blocks, butterflies, fft_tile, jit, leftovers, pool, transfer
 from convlens.cpu.blocks import Extent
 from convlens.plan import Plan, fourier
 from convlens.problem import Array, Problem
@@ -65,6 +65,8 @@ class FFT:
         spaced = target._replace(row=target.row * phases["row_apart"], column=target.column * phases["column_apart"])
         self._margin = problem.lanes
         kernel_row = (tiling.columns.taps + 2 * self._margin) * cell
+        gap = leftovers.KERNEL_GAP * kernel_row
+        kernel_bytes = tiling.rows.taps * kernel_row + gap
         settings: jit.Settings = {
             **places,
             **phases,
@@ -83,6 +85,7 @@ class FFT:
             "piece_columns": tiling.columns.taps,
             "piece_channels": tiling.channels,
             "kernel_row": kernel_row,
+            "kernel_bytes": kernel_bytes,
         }
 
         # A pass holds the spectra of some of one group's filters; a shared filter serves all groups in one.
@@ -95,10 +98,8 @@ class FFT:
             count = len(table) * filters * tiling.channels
             # The spectra are followed by the kernels, and by each filter's scale and bias. Last comes the
             # largest share that a weight has of its filter's sum|w|.
-            kernels = count * tiling.rows.taps * kernel_row
-            parts, size = blocks.placed(
-                {"kernels": kernels, "numbers": (2 * filters + 1) * cell}, count * self._spectrum
-            )
+            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (2 * filters + 1) * cell}
+            parts, size = blocks.placed(sizes, count * self._spectrum)
             bound = code.bind({**settings, **parts, **blocks.settings(problem, total, block)})
             cycles = plan.cycles * filters / (geometry.filters * self._units)
             self._passes[filters] = (
@@ -128,6 +129,7 @@ class FFT:
             transform, convolve, places, size = self._passes[count]
             memory = jit.aligned(size)
             kernels, own = (memory[places[name] :].view(problem.compute) for name in ("kernels", "numbers"))
+            memory[places["gap"] : places["kernels"]] = 0
             self._lay_out(weights[start : start + count], kernels[: len(kernels) - len(own)])
             own[: 2 * count], own[2 * count] = numbers[start : start + count].ravel(), share
             spectra = jit.address(memory)
@@ -138,9 +140,10 @@ class FFT:
         return found
 
     def _lay_out(self, weights: Array, flat: Array) -> None:
-        """Each piece of each filter at one size, with a vector of zeros on both sides of its rows."""
+        """Each piece of each filter at one size, with a vector of zeros on both sides of its rows, and a gap below."""
         tiling, margin = self._tiling, self._margin
-        shape = (len(self._pieces), len(weights), tiling.channels, tiling.rows.taps, tiling.columns.taps + 2 * margin)
+        rows, columns = tiling.rows.taps + leftovers.KERNEL_GAP, tiling.columns.taps + 2 * margin
+        shape = (len(self._pieces), len(weights), tiling.channels, rows, columns)
         flat[:] = 0
         for kernel, piece in zip(flat[: math.prod(shape)].reshape(shape), self._pieces, strict=True):
             down, across, channels = (slice(taps.start, taps.stop, taps.step) for taps in piece)

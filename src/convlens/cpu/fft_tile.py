@@ -68,7 +68,7 @@ def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function)
     for index in fn.range(first, last):
         fn.call(clear, plane, 0, 0)
         scale = (weights + job.numbers + index // job.piece_channels % job.all_filters * (2 * cell)).broadcast(vector)
-        kernel = weights + job.kernels + index * job.piece_rows * job.kernel_row + vector.size
+        kernel = weights + job.kernels + index * job.kernel_bytes + vector.size
         for at in planes.each_column(fn, job.piece_columns):
             for y in fn.range(0, job.piece_rows):
                 (plane + y * job.row + at).store((kernel + y * job.kernel_row + at).load(vector) / scale / points)
@@ -93,7 +93,7 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
         for at in planes.each_column(fn, job.width):
             with fn.when(levelled):
                 for offset, _, _ in _each_vector(fn, vector, job.height, at):
-                    pixels = sizes.at_most(plane + offset, ceiling).select((plane + offset).load(vector), 0) * shrink
+                    pixels = sizes.in_level(plane + offset, ceiling).select((plane + offset).load(vector), 0) * shrink
                     (plane + offset).store(pixels)
                     mass.value += pixels.intrinsic("fabs")
             planes.transform_column(fn, plane + at)
@@ -211,13 +211,10 @@ def emit(spec: Spec) -> Module:
 
             def try_leftovers(ceiling: Value) -> Value:
                 further = (ceiling - fn.call(sizes.lowest, keys, rows, columns, 1, ceiling + 1)) // sizes.reach
-                done = fn.variable(0)
-                with fn.when(further > 0):
-                    kernels = weights + job.kernels + first_kernel * job.piece_rows * job.kernel_row
-                    budget = further * (job.all_filters + piece.channels) * job.spectrum // vector.size * LEVEL_CYCLES
-                    window = (piece.channels, rows, columns, piece.rows, piece.columns)
-                    done.value = fn.call(sum_leftovers, scratch, kernels, *window, ceiling, budget)
-                return done.value.differs(0)
+                budget = (further + 1) * (job.all_filters + piece.channels) * job.spectrum // vector.size * LEVEL_CYCLES
+                kernels = weights + job.kernels + first_kernel * job.kernel_bytes
+                window = (piece.channels, rows, columns, piece.rows, piece.columns)
+                return fn.call(sum_leftovers, scratch, kernels, finish, *window, ceiling, budget).differs(0)
 
             load()
             with fn.when(job.piece_count.equals(1)):

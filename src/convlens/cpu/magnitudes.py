@@ -6,18 +6,23 @@ Keys order as magnitudes do, with infinity and NaN on top, and a plane's two til
 
 from __future__ import annotations
 
+import functools
+
 from convlens.cpu.ir import INT, Function, Module, Operand, Type, Value
 
 
 class Magnitudes:
     def __init__(self, module: Module, vector: Type) -> None:
         self._vector, self._words, self._half = vector, vector.integers(), vector.bits // 2
-        self._keys = Type(False, self._half, 2 * vector.lanes)
+        self.key = Type(False, self._half)
+        self._keys = self.key.times(2 * vector.lanes)
         self._fraction, self._exponent_bias = (23, 127) if vector.bits == 32 else (52, 1023)
         self.octave = 1 << (self._fraction - self._half)
         self.infinite = (2 * self._exponent_bias + 1) * self.octave
         # Keys this far apart are under the factor of 1000 that the accuracy rule allows.
         self.reach = int(9.75 * self.octave)
+        # Pixels this far under a window's largest add up to less than half the error that a plain sum may make.
+        self.negligible = (18 if vector.bits == 32 else 45) * self.octave
         self.measure = self._emit_measure(module)
         self.slide = self._emit_slide(module)
         self.lowest = self._emit_extreme(module, "smin")
@@ -30,7 +35,7 @@ class Magnitudes:
         """Powers of two that take a magnitude of `key` near 1, and back."""
         field = (key // self.octave).max(24).min(2 * self._exponent_bias - 24)
         fields = (2 * self._exponent_bias - field, field)
-        down, up = (self._word(each << self._fraction).cast("bitcast", self._vector) for each in fields)
+        down, up = (self.word(each << self._fraction).cast("bitcast", self._vector) for each in fields)
         return down, up
 
     def floor(self, ceiling: Value, largest: Value) -> Value:
@@ -39,7 +44,7 @@ class Magnitudes:
         # Keys of subnormal numbers are not logarithms, so those get a level of their own.
         return (ceiling.min(key) - self.reach).max((ceiling > self.octave).select(self.octave, 1))
 
-    def _word(self, value: Value) -> Value:
+    def word(self, value: Value) -> Value:
         return value.cast("trunc", self._words.scalar).splat(self._words.lanes)
 
     def _absolute(self, address: Value) -> Value:
@@ -47,13 +52,36 @@ class Magnitudes:
 
     def at_most(self, address: Value, key: Value) -> Value:
         """Which of the pixels at `address` are no larger than the odd `key`."""
-        return self._absolute(address) < self._word((key + 1) << self._half)
+        return self._absolute(address) < self.word((key + 1) << self._half)
+
+    def in_level(self, address: Value, ceiling: Value) -> Value:
+        """Which pixels a level takes. Those far under its rounding would only turn subnormal, which is slow."""
+        faintest = (ceiling - 3 * self._fraction * self.octave).max(0)
+        return self.at_most(address, ceiling) & (self._absolute(address) >= self.word(faintest << self._half))
 
     def between(self, address: Value, part: int, low: Value, high: Value) -> Value:
         """Which of the keys at `address`, of the real (0) or imaginary (1) tile, are in [low, high]."""
         both = address.load(self._words)
         keys = both >> self._half if part else both & ((1 << self._half) - 1)
-        return (keys >= self._word(low)) & (keys <= self._word(high))
+        return (keys >= self.word(low)) & (keys <= self.word(high))
+
+    def of_tile(self, address: Value, part: Value) -> Value:
+        """The keys at `address` of the real (0) or imaginary (1) tile, one a lane."""
+        return (address.load(self._words) >> self.word(part * self._half)) & ((1 << self._half) - 1)
+
+    def of_pixels(self, address: Value) -> Value:
+        return self._key_of(self._absolute(address))
+
+    def _key_of(self, absolute: Value) -> Value:
+        return (absolute >> self._half) | absolute.intrinsic("umin", 1)
+
+    def largest(self, keys: list[Value]) -> Value:
+        return functools.reduce(lambda one, other: one.intrinsic("smax", other), keys)
+
+    def smallest(self, keys: list[Value]) -> Value:
+        """Lane by lane, the smallest key that is not zero, or else the key of infinity."""
+        below = functools.reduce(lambda one, other: one.intrinsic("umin", other), [key - 1 for key in keys])
+        return below.intrinsic("umin", self.infinite - 1) + 1
 
     def _emit_measure(self, module: Module) -> Function:
         """`(planes, channels, rows, together, keys)`: a row of keys for every `together` rows; returns the top."""
@@ -63,7 +91,7 @@ class Magnitudes:
         top, line = fn.variable(0, self._keys), fn.variable(keys)
 
         def keep(at: Value, largest: list[Value]) -> None:
-            real, imag = ((each >> self._half) | each.intrinsic("umin", 1) for each in largest)
+            real, imag = map(self._key_of, largest)
             both = (real | (imag << self._half)).cast("bitcast", self._keys)
             (line.value + at).store(both)
             top.value = top.value.intrinsic("smax", both)
