@@ -8,6 +8,8 @@ from reference import assert_accurate, pads, reference
 import convlens as cl
 
 METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
+# Paths that a method's random calls would seldom take get calls of their own.
+THEMES = {"depthwise": "layer", "deep layer": "layer", "deep winograd": "winograd", "faint fft": "fft"}
 BORDERS = ["constant", "edge", "symmetric", "reflect", "wrap"]
 # Below, at and above whole vectors, register tiles and FFT tiles.
 HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 70]
@@ -50,6 +52,11 @@ def pixels(rng, shape, dtype, special):
         x *= rng.random(shape) < 0.01
     if special == "outliers" and dtype.itemsize > 2:
         x *= np.where(rng.random(shape) < 0.005, 10.0 ** rng.integers(3, 30, shape), 1)
+    if special == "wings":  # a few stars on zero, each over thirty decades
+        y, across = np.indices(shape[1:3])[..., None]
+        stars = rng.uniform(0, shape[1:3], (1 + y.size // 1500, 2))
+        sky = sum(np.exp(-((y - at[0]) ** 2 + (across - at[1]) ** 2) / 2) for at in stars)
+        x *= np.where(sky > 1e-30, sky, 0)
     if special == "nan":
         x[rng.random(shape) < 0.004] = pick(rng, [np.nan, np.inf, -np.inf])
     return x.astype(dtype)
@@ -91,9 +98,10 @@ class RandomCall:
         assert_accurate(result, self.exact, self.scale, compute, self.slack if fft else 1, note)
 
 
-def random_call(seed, method):
-    rng = np.random.default_rng(seed)
-    function = pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
+def random_call(seed, theme):
+    """`theme` is a method, or one of `THEMES`."""
+    rng, method, deep = np.random.default_rng(seed), THEMES.get(theme, theme), theme.startswith("deep")
+    function = cl.conv2d if deep or theme == "depthwise" else pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
     batch, groups, channels, filters = 1, 1, 1, 1
     if function is cl.conv:
         channels, filters = pick(rng, [1, 1, 1, 3, 4]), pick(rng, [1, 2, 3, 5, 9, 17, 70])
@@ -104,12 +112,17 @@ def random_call(seed, method):
         plain = 1, pick(rng, [1, 3, 6, 16, 17, 70, 140]), pick(rng, [1, 2, 6, 15, 16, 17, 48, 65, 100])
         narrow = pick(rng, [2, 5, 16, 33]), pick(rng, [1, 1, 2, 4]), pick(rng, [1, 1, 2, 4])
         groups, channels, filters = pick(rng, [plain, plain, narrow, (pick(rng, [2, 3]), 5, pick(rng, [3, 20]))])
+    if theme == "depthwise":
+        groups, channels, filters = pick(rng, [16, 17, 24, 40, 67]), 1, 1
 
     taps = [pick(rng, [1, 2, 3, 3, 4, 5, 7, 12, 19] if channels < 16 else [1, 2, 3]) for _ in "yx"]
     strides, dilations = (tuple(pick(rng, [1] * 7 + [2, 2, 3, rare]) for _ in "yx") for rare in (5, 11))
     if method == "winograd":
         taps, strides, dilations = [3, 3], (1, 1), (1, 1)
     size = [pick(rng, HEIGHTS), pick(rng, WIDTHS)]
+    if deep:  # weights too large to keep, on few pixels
+        taps, groups, filters = np.minimum(taps, 3), pick(rng, [1, 1, 2]), pick(rng, [7, 17, 64, 65, 130])
+        channels, size = 36000 // (np.prod(taps) * filters) + rng.integers(1, 70), list(rng.integers(1, 8, 2))
     exactly = tuple(tuple(int(n) for n in rng.integers(0, pick(rng, [3, 12]), 2)) for _ in "yx")
     padding = pick(rng, ["valid", "same", "same", "full", exactly])
     if padding == "full" and max(dilations) > 3:
@@ -121,8 +134,11 @@ def random_call(seed, method):
         size[n] += max(0, (taps[n] - 1) * dilations[n] + 1 - size[n] - padded)
 
     source, result = np.dtype(pick(rng, SOURCES)), pick(rng, RESULTS)
+    if theme in THEMES and (not deep or rng.random() < 0.5):
+        source, result = np.dtype(pick(rng, ["f4", "f4", "f8"])), None
     floating = result is None or np.dtype(result).kind == "f"
     special = pick(rng, [None, None, None, "zeros", "outliers", "nan" if floating else None])
+    special = "wings" if theme == "faint fft" else special
     x = pixels(rng, (batch, *size, groups * channels), source, special)
     w = weights(rng, (*taps, channels, 1 if function is cl.filter2d else groups * filters)) / np.prod(taps)
     w = w.astype(pick(rng, ["f4", "f8"]))
@@ -136,7 +152,7 @@ def random_call(seed, method):
 
     outputs = np.stack([exact, scale])
     if function is cl.conv2d:
-        if rng.random() < 0.4:
+        if rng.random() < 0.4 and theme != "depthwise":
             x, outputs, options["data_format"] = np.moveaxis(x, -1, 1), np.moveaxis(outputs, -1, 2), "NCHW"
     elif x.shape[3] == 1 and rng.random() < 0.8:
         x, outputs = x[0, ..., 0], outputs[:, 0] if function is cl.conv else outputs[:, 0, ..., 0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from random_calls import METHODS, random_call
+from random_calls import METHODS, THEMES, random_call
 
 from convlens.cpu import jit
 
@@ -18,6 +18,16 @@ def test_random_calls_match_the_reference(machine, method):
         assert result is call.options.get("out", result)
         assert np.array_equal(call.image, image, equal_nan=image.dtype.kind == "f")
         assert np.array_equal(call.weights, weights)
+
+
+@pytest.mark.parametrize("theme", THEMES)
+def test_special_paths_match_the_reference_at_any_thread_count(machine, set_threads, theme):
+    for number in range(20 if machine == jit.machines()[0] else 8):
+        call = random_call((number, machine.vector_bytes, machine.registers), theme)
+        set_threads(1)
+        call.check(alone := call.run().copy())
+        set_threads(3)
+        assert call.run().tobytes() == alone.tobytes()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -106,6 +106,7 @@ class Call:
         orders = self._memory_orders(source, size["c"])[: 1 if out else None]
         self._strides, self.dispatcher = min(map(planned, orders), key=lambda each: each[1].planner.plans[0].cycles)
         self.problem = self.dispatcher.problem
+        self._first_pixel = tuple(slice(None) if axis == "c" else 0 for axis in arrangement.result_axes)
         self._recent: tuple[tuple[object, dispatch.Run], ...] = ()
 
     def _geometry(self, image: shapes.Shape, weights: shapes.Shape, options: Options) -> Geometry:
@@ -146,12 +147,12 @@ class Call:
             "allocated; use less padding, a stride or fewer filters, or pass a memory-mapped out"
         )
 
-    def canonical(self, weights: Array, compute: DType | None = None) -> Array:
+    def canonical(self, weights: Array, compute: DType | None = None, checked: bool = True) -> Array:
         """The problem's (kernel rows, kernel columns, channels, filters), flipped if asked."""
         name, axes = self._names[1], self._arrangement.weights_axes
         compute = self.problem.compute if compute is None else compute
         arguments.check_type(weights.dtype, name)
-        cast = arguments.finite(weights, name, compute)
+        cast = arguments.finite(weights, name, compute) if checked else weights
         if weights.itemsize > compute.itemsize:
             _refuse_vanishing(weights, name, axes, compute)
         if axes != "yxcf":
@@ -162,7 +163,7 @@ class Call:
         return cast[::-1, ::-1] if self._flip else cast
 
     @np.errstate(all="ignore")  # whatever the caller has set, a weight may underflow
-    def _load(self, weights: Array, bias: Array | None) -> dispatch.Run:
+    def _load(self, weights: Array, bias: Array | None, checked: bool = True) -> dispatch.Run:
         if bias is not None:
             arguments.check_type(bias.dtype, "bias")
             filters = self.problem.geometry.groups * self.problem.geometry.filters
@@ -170,7 +171,7 @@ class Call:
         if self._interpolates and self.problem.may_hold_nan:
             self.canonical(weights)  # for its checks
             return interpolate.Interpolation(self.problem, self._method, self.canonical(weights, interpolate.DOUBLE))
-        return self.dispatcher.load(self.canonical(weights), bias)
+        return self.dispatcher.load(self.canonical(weights, checked=checked), bias)
 
     def _loaded(self, weights: Array, bias: Array | None) -> dispatch.Run:
         if weights.nbytes > KEPT_BYTES:
@@ -185,20 +186,29 @@ class Call:
         self._recent = ((key, run), *self._recent)[: min(KEPT_WEIGHTS, KEPT_BYTES // weights.nbytes)]
         return run
 
+    def _checks_late(self, weights: Array) -> bool:
+        """Whether one pixel of the result can vouch for large weights, which saves a pass over them."""
+        as_given = weights.dtype == self.problem.compute and not self._interpolates
+        return as_given and self.dtype.kind == "f" and self.dispatcher.planner.shows_every_weight
+
     def run(self, image: Array, weights: Array, bias: Array | None, out: Array | None) -> Array:
         if out is not None:
-            target = dispatch.address(out)
+            late, target = False, dispatch.address(out)
         else:
+            late = weights.nbytes > KEPT_BYTES and self._checks_late(weights)
             try:
                 memory, offset, target = results.allocate(self._bytes)
             except MemoryError:
                 raise self._too_large() from None
             out = np.ndarray(self.shape, self.dtype, memory, offset, self._strides)
-        if self._loaded(weights, bias)(dispatch.address(image), target):
+        run = self._load(weights, bias, checked=False) if late else self._loaded(weights, bias)
+        if run(dispatch.address(image), target):
             raise ValueError(
                 f"the result holds NaN, which {self.dtype} cannot; use a float dtype, replace NaN and infinity in the "
                 'image and fill, or use filter2d(nan="interpolate")'
             )
+        if late and not np.isfinite(out[self._first_pixel]).all():
+            self.canonical(weights)  # for its checks
         return out
 
 

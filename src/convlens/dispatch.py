@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from convlens.cpu import jit, pool
+from convlens.cpu.depthwise import Depthwise
 from convlens.cpu.direct import Direct
 from convlens.cpu.fft import FFT
 from convlens.cpu.layer import Layer
@@ -16,7 +17,14 @@ from convlens.problem import Array, Machine, Problem
 
 __all__ = ["Dispatcher", "Run", "address", "alone", "host", "set_threads"]
 
-ENGINES: dict[str, Any] = {"direct": Direct, "lowrank": LowRank, "fft": FFT, "layer": Layer, "winograd": Winograd}
+ENGINES: dict[str, Any] = {
+    "direct": Direct,
+    "lowrank": LowRank,
+    "fft": FFT,
+    "layer": Layer,
+    "winograd": Winograd,
+    "depthwise": Depthwise,
+}
 # An engine's tables grow with the window, so those of giant kernels are not kept.
 MOST_TERMS_KEPT = 1 << 16
 
@@ -35,11 +43,11 @@ class Dispatcher:
         self._engines: dict[Plan, Any] = {}
 
     def load(self, weights: Array, bias: Array | None = None) -> Run:
-        """Plan for these weights and pack them. The result keeps no reference to the arguments."""
+        """Plan for these weights and pack them. The result may refer to weights over `KEPT_BYTES`, but to no others."""
         plan, split = self.planner.choose(weights)
         engine = self._engines.get(plan)
         if engine is None:
-            engine = ENGINES[plan.method](self.problem, plan)
+            engine = ENGINES[plan.engine or plan.method](self.problem, plan)
             if self.problem.geometry.terms <= MOST_TERMS_KEPT:
                 self._engines[plan] = engine
         run: Run = engine.load(weights if split is None else split, bias)

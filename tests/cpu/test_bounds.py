@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from random_calls import METHODS
+from random_calls import METHODS, THEMES
 
 PROGRAM = """
     import ctypes, mmap
@@ -53,6 +53,6 @@ PROGRAM = """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("method", [*METHODS[1:], *THEMES])
 def test_no_loop_steps_outside(python, method):
-    assert python(PROGRAM, method, 30).endswith("inside\n")
+    assert python(PROGRAM, method, 15 if method in THEMES else 30).endswith("inside\n")

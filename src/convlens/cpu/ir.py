@@ -192,10 +192,10 @@ class Value:
     def store(self, value: Operand) -> None:
         self.fn.write(f"store {self.fn.value(value)}, {self.pointer}, align 1")
 
-    def prefetch(self) -> None:
-        """A hint only: it reads nothing, and cannot fault."""
+    def prefetch(self, level: int = 1) -> None:
+        """A hint only, for that `level` of cache: it reads nothing, and cannot fault."""
         self.fn.module.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.fn.write(f"call void @llvm.prefetch.p0({self.pointer}, i32 0, i32 3, i32 1)")
+        self.fn.write(f"call void @llvm.prefetch.p0({self.pointer}, i32 0, i32 {4 - level}, i32 1)")
 
 
 class Variable:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlens.cpu import blocks, jit, multiply, panels, pool, regions, staging, summation, transfer
+from convlens.cpu import blocks, jit, multiply, panels, pool, regions, shuffles, staging, summation, transfer
 from convlens.cpu.blocks import Extent
-from convlens.cpu.ir import INT, Function, Module
+from convlens.cpu.ir import INT, Function, Module, Type
 from convlens.geometry import ceil_div, round_up
 from convlens.plan import Plan, tiles
 from convlens.problem import SCRATCH_BYTES, Array, Problem
@@ -19,20 +19,27 @@ MOST_PIXELS = 1024
 FEWEST_PIXELS = 96
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
 RESIDENT_WEIGHTS = 24 << 10
+SHORT_TERMS = 64
 
 
-def _emit_list(module: Module, spares: int) -> Function:
+def _emit_list(module: Module, pairs: Type, spares: int) -> Function:
     """Fills the table for `multiply`, from the steps of an image, a row and a column in source and target."""
     fn = module.function("list", 5)
     table, step_table, images, rows, columns = fn.arguments
     steps = [(step_table + 8 * n).load() for n in range(6)]
-    entry = fn.variable(table)
+    entry, together = fn.variable(table), pairs.lanes // 2
+    # A vector of entries at a time; what it writes past a row's end is overwritten, or spare.
+    image_step, row_step, column_step = (
+        shuffles.weave([step.splat(together) for step in steps[n::3]]) for n in range(3)
+    )
     for image in fn.range(0, images):
         for row in fn.range(0, rows):
-            for column in fn.range(0, columns):
-                for side, step in ((0, steps[:3]), (8, steps[3:])):
-                    (entry.value + side).store(image * step[0] + row * step[1] + column * step[2])
-                entry.value += 16
+            start = image.splat(pairs.lanes) * image_step + row.splat(pairs.lanes) * row_step
+            entries = fn.variable(start + (fn.lane_numbers(pairs) >> 1) * column_step)
+            for at in fn.range(entry.value, entry.value + 16 * columns, pairs.size):
+                at.store(entries.value)
+                entries.value += column_step * together
+            entry.value += 16 * columns
     last = (entry.value - 16).load(INT.times(2))
     for spare in range(spares):  # a part tile repeats its last pixel
         (entry.value + 16 * spare).store(last)
@@ -42,8 +49,14 @@ def _emit_list(module: Module, spares: int) -> Function:
 
 def emit(spec: multiply.Multiply) -> Module:
     module = Module()
-    loop, list_pixels = multiply.emit(module, spec), _emit_list(module, spec.tile.rows - 1)
-    panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list, together=1 + spec.paired)
+    loop, list_pixels = (
+        multiply.emit(module, spec),
+        _emit_list(module, INT.times(spec.vector.size // 8), spec.tile.rows - 1),
+    )
+    if spec.streamed:
+        stream = panels.Stream(module, spec.vector, spec.tile.vectors, 1, list)
+    else:
+        panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list, together=1 + spec.paired)
     width, cell = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
     group_channels, group_filters = spec.packed or (0, 1)
 
@@ -66,8 +79,14 @@ def emit(spec: multiply.Multiply) -> Module:
                 panel = fn.variable(weights + first_panel * job.panel_bytes)
                 for filter in fn.tiles(region.filters.size.max(width), width):
                     channels = source + filter // group_filters * (group_channels * cell)
-                    own = (panel.value, bias + filter * cell)
-                    fn.call(loop, *burst, channels, target + filter * cell, offsets, *own, totals)
+                    before, after = (*burst, channels, target + filter * cell, offsets), (bias + filter * cell, totals)
+                    if spec.streamed:
+                        for term, packed, coming in stream.each_block(
+                            fn, region.groups.start, region.filters.start + filter
+                        ):
+                            fn.call(loop, *before, packed, *after, term, coming)
+                    else:
+                        fn.call(loop, *before, panel.value, *after)
                     panel.value += job.panel_bytes
             with fn.when(buffered):
                 blocks.store(fn, region, results, region.filters.size)
@@ -88,9 +107,17 @@ class Layer:
         self._paired = tiles.pairs_terms(problem)
         if self._paired:  # joining the pair is one more rounding
             terms, block_terms = terms // 2, block_terms - 1
+        self._block_terms = ceil_div(terms, ceil_div(terms, block_terms))
         sums = multiply.summing(ceil_div(terms, block_terms))
         self.spec = multiply.Multiply(
-            transfer.vector_type(problem), tile, sums, problem.biased, self._packed, self._paired
+            transfer.vector_type(problem),
+            tile,
+            sums,
+            problem.biased,
+            self._packed,
+            self._paired,
+            streamed=plan.streamed,
+            short=terms < SHORT_TERMS,
         )
         whole = total.filters >= self._width
         in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
@@ -101,7 +128,7 @@ class Layer:
         self._lay_out(block)
 
         resident = geometry.terms * block.filters * cell <= RESIDENT_WEIGHTS or self._packed
-        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, 1)
+        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, 1, plan.streamed)
         stored = min(total.filters, block.filters)
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
@@ -114,15 +141,11 @@ class Layer:
                 "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
                 "results_image": self._results_image,
                 "terms": terms,
-                "block_terms": ceil_div(terms, ceil_div(terms, block_terms)),
-                "burst": 2 * tile.rows if resident and packing.count > 1 else 1 << 30,
+                "block_terms": self._block_terms,
+                "burst": 2 * tile.rows if resident and packing.count > 1 and not plan.streamed else 1 << 30,
             }
         )
-        self._pack = packing.packer(bound)
-        self._tasks = pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch)
-
-    def load(self, weights: Array, bias: Array | None) -> pool.Run:
-        return self._tasks.using(self._pack(weights, bias))
+        self.load = packing.loader(bound, pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch))
 
     def _block(self, total: Extent, plan: Plan) -> Extent:
         columns = min(total.columns, MOST_PIXELS)
@@ -136,6 +159,10 @@ class Layer:
             slow = self._scratch > CACHED_BYTES or blocks.too_long(total, block, plan.cycles)
             return self._scratch > SCRATCH_BYTES or (slow and pixels >= 2 * FEWEST_PIXELS)
 
+        if plan.streamed:  # a panel is packed again for each block of pixels, so the filters are shared out first
+            wanted = blocks.shrunk(
+                total, wanted, least, ["filters"], lambda it: blocks.too_long(total, it, plan.cycles)
+            )
         block = blocks.shrunk(total, wanted, least, ["images", "rows", "columns", "filters"], too_large)
         return blocks.shrunk(total, block, least, ["filters"], lambda it: blocks.too_long(total, it, plan.cycles))
 
@@ -152,11 +179,13 @@ class Layer:
         self._results_image = block.rows * self._results.row
         pixels = block.images * block.rows * block.columns + self.spec.tile.rows
         sizes = {
-            "table": 16 * pixels,
+            "table": 16 * pixels + 64,
+            "stream": self.spec.streamed * self._block_terms * self._width * cell,
             "totals": self.spec.totals_bytes * pixels,
             "results": 0 if self._writes_in_place else result * pixels,
         }
         self._places, self._scratch = blocks.placed(sizes, after=self._stages * block.images * self._stage.image_bytes)
+        self._places["stream_plane"] = 0
 
     def _steps(self) -> jit.Settings:
         """The bytes from term to term in a window, and from one output's window and result to the next's."""

@@ -24,6 +24,8 @@ class Multiply(NamedTuple):
     packed: tuple[int, int] | None = None  # channels and filters of a group, if a vector spans groups
     paired: bool = False  # each load brings two terms, for one vector of filters that is spread over two
     cold: bool = False  # the weights are over CACHED_WEIGHTS
+    streamed: bool = False  # a call takes one block of terms, whose weights have just been packed
+    short: bool = False  # so few terms would leave the loop waiting for its stores
 
     @property
     def totals_bytes(self) -> int:
@@ -40,13 +42,16 @@ def emit(module: Module, spec: Multiply) -> Function:
 
     `pixels` holds a window's offset from `source` and a result's from `target`, for `count` pixels rounded up
     to whole tiles. Each block of `job.block_terms` weights serves all the pixels while it is in cache.
+
+    If `streamed`, two more arguments give the block's first term, and the next block's unpacked weights.
     """
-    fn = module.function("multiply", 8)
-    pixels, count, source, target, offsets, weights, bias, totals = fn.arguments
+    fn = module.function("multiply", 8 + 2 * spec.streamed)
+    pixels, count, source, target, offsets, weights, bias, totals = fn.arguments[:8]
     vector, height, width = spec.vector, spec.tile.rows, spec.tile.vectors
     channels, filters = spec.packed or (1, 1)
     places = [(pixel, column) for pixel in range(height) for column in range(width)]
     terms, block_terms = fn.job.terms, fn.job.block_terms
+    row_bytes = channels * width * vector.size << spec.paired
 
     def add_term(running: dict[tuple[int, int], Value], inputs: list[Value], row: Value) -> None:
         if spec.packed is None:
@@ -72,11 +77,11 @@ def emit(module: Module, spec: Multiply) -> Function:
             results = [result + biases[column] for result, (_, column) in zip(results, places, strict=True)]
         lines = [target + (table + 16 * pixel + 8).load() for pixel in range(height)]
         for result, (pixel, column) in zip(results, places, strict=True):
-            if spec.packed:  # so few terms would leave the loop waiting for its stores
+            if spec.packed or spec.short:
                 (lines[pixel] + column * vector.size + RESULTS_AHEAD).prefetch()
             (lines[pixel] + column * vector.size).store(result)
 
-    for first in fn.range(0, terms, block_terms):
+    for first in [fn.arguments[8]] if spec.streamed else fn.range(0, terms, block_terms):
         last = (first + block_terms).min(terms)
         for start in fn.range(0, count, height):
             table = pixels + 16 * start
@@ -86,10 +91,17 @@ def emit(module: Module, spec: Multiply) -> Function:
                 for pixel in range(height)
                 for column in range(width << spec.paired)
             }
+            if spec.streamed:  # each tile asks for two more lines of every row
+                coming = fn.variable(fn.arguments[9] + (start // height * 128).min(max(0, width * vector.size - 64)))
+                coming_row = fn.job.weights_row
             for term in fn.range(first, last):
                 offset = source + (offsets + 8 * term).load()
                 running = {place: each.value for place, each in partial.items()}
-                row = weights + term * (channels * width * vector.size << spec.paired)
+                row = weights + (term - first if spec.streamed else term) * row_bytes
+                if spec.streamed:
+                    for line in (0, 64):
+                        (coming.value + line).prefetch(level=2)
+                    coming.value += coming_row
                 for line in range(0, width * vector.size if spec.cold else 0, 64):
                     (row + WEIGHTS_AHEAD + line).prefetch()
                 add_term(running, [window + offset for window in windows], row)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
 from convlens.cpu import blocks, jit, pool, shuffles
-from convlens.cpu.ir import Module, Type, Value
+from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.geometry import ceil_div
 from convlens.problem import Array, Problem
 
@@ -17,39 +17,75 @@ Transform: TypeAlias = Callable[[list[Value]], list[Value]]
 ROWS_A_TASK = 32
 
 
+def _emit_rows(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int) -> Function:
+    """`(weights, rows, packed, plane_bytes)` packs some rows of one panel."""
+    fn = module.function("pack_rows", 4)
+    weights, rows, packed, plane_bytes = fn.arguments
+    step, width = fn.job.weights_row, vectors * vector.size
+    tap_bytes = fn.job.plane_rows * step
+    for row in fn.range(0, rows, together):
+        for column in fn.range(0, width, vector.size) if taps > 1 else range(0, width, vector.size):
+            read, write, planes = weights + row * step + column, packed + row * width + column * together, []
+            for _ in range(taps):
+                planes.append(shuffles.weave([(read + step * n).load(vector) for n in range(together)]))
+                read += tap_bytes
+            for values in transform(planes):
+                write.store(values)
+                write += plane_bytes
+    return fn
+
+
 def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int = 1) -> None:
     """A task that reads `taps` planes of weights, and writes the planes that `transform` makes of them.
 
     Each filter's weights from `together` neighbouring rows are put side by side.
     """
-    fn = blocks.task(module, "pack", hot=True)
+    pack_rows, fn = _emit_rows(module, vector, vectors, taps, transform, together), blocks.task(module, "pack")
     job, (source, target, _, _, first, last) = fn.job, fn.arguments
     width, cell = vectors * vector.lanes, vector.scalar.size
     for task in fn.range(first, last):
         unit, start = task // job.pack_tasks, task % job.pack_tasks * ROWS_A_TASK
         for panel in fn.range(0, job.panels):
             filter = unit * job.unit_filters + (panel * width).min(job.unit_filters - width)
-            packed = target + (unit * job.panels + panel) * job.panel_bytes
-            for row in fn.range(start, (start + ROWS_A_TASK).min(job.plane_rows), together):
-                for column in fn.range(0, width * cell, vector.size):
-                    read = source + row * job.weights_row + filter * cell + column
-                    starts = [read + job.plane_rows * job.weights_row * tap for tap in range(taps)]
-                    planes = [
-                        shuffles.weave([(first_row + job.weights_row * n).load(vector) for n in range(together)])
-                        for first_row in starts
-                    ]
-                    for plane, values in enumerate(transform(planes)):
-                        (packed + (job.plane_rows * plane + row) * (width * cell) + column * together).store(values)
+            read = source + start * job.weights_row + filter * cell
+            packed = target + (unit * job.panels + panel) * job.panel_bytes + start * (width * cell)
+            fn.call(pack_rows, read, (job.plane_rows - start).min(ROWS_A_TASK), packed, job.plane_rows * (width * cell))
+
+
+class Stream:
+    """Emits the packing of a panel by the task that needs it, one block of terms at a time, into its scratch.
+
+    The task's `weights` then hold only the address of the caller's own, and the biases.
+    """
+
+    def __init__(self, module: Module, vector: Type, vectors: int, taps: int, transform: Transform) -> None:
+        self._pack_rows, self._cell = _emit_rows(module, vector, vectors, taps, transform, 1), vector.scalar.size
+
+    def each_block(self, fn: Function, group: Value, filter: Value) -> Iterator[tuple[Value, Value, Value]]:
+        """The block's first term, its packed planes, `job.stream_plane` bytes apart, and the next block's weights."""
+        job, packed = fn.job, fn.arguments[3] + fn.job.stream
+        panel = fn.arguments[2].load() + (group * job.unit_filters + filter) * self._cell
+        for first in fn.range(0, job.terms, job.block_terms):
+            read, rows = panel + first * job.weights_row, job.block_terms.min(job.terms - first)
+            fn.call(self._pack_rows, read, rows, packed, job.stream_plane)
+            yield first, packed, read + rows * job.weights_row
+
+
+def _run_holding(_kept_alive: Array, run: pool.Run, source: int, target: int) -> int:
+    return run(source, target)
 
 
 class Panels:
     """Each of `units` has `filters` filters, whose last panel steps back to be whole; too few get zeros."""
 
-    def __init__(self, problem: Problem, units: int, filters: int, width: int, rows: int, planes: int) -> None:
+    def __init__(
+        self, problem: Problem, units: int, filters: int, width: int, rows: int, planes: int, streamed: bool = False
+    ) -> None:
+        self._streamed = streamed
         self._problem, self._units, self._filters = problem, units, filters
         self._padded = max(filters, width)
         cell, self.count = problem.compute.itemsize, ceil_div(filters, width)
-        self._bytes = units * self.count * planes * rows * width * cell
+        self._bytes = 64 if streamed else units * self.count * planes * rows * width * cell
         self._tasks = ceil_div(rows, ROWS_A_TASK)
         self.settings = {
             "panels": self.count,
@@ -65,12 +101,27 @@ class Panels:
         tasks = pool.Tasks(bound, "pack", self._units * self._tasks, self._bytes / 8)
         return functools.partial(self._pack, tasks)
 
-    def _pack(self, tasks: pool.Tasks, weights: Array, bias: Array | None) -> Array:
+    def loader(self, bound: jit.Bound, tasks: pool.Tasks) -> Callable[[Array, Array | None], pool.Run]:
+        """From weights and biases to a run of the `tasks`."""
+        if self._streamed:
+            return functools.partial(self._stream, tasks)
+        pack = self.packer(bound)
+        return lambda weights, bias: tasks.using(pack(weights, bias))
+
+    def _stream(self, tasks: pool.Tasks, weights: Array, bias: Array | None) -> pool.Run:
+        head, weights = self._with_bias(bias), self._widened(weights)
+        head[:8].view(np.int64)[0] = jit.address(weights)
+        return functools.partial(_run_holding, weights, tasks.using(head))
+
+    def _with_bias(self, bias: Array | None) -> Array:
         compute = self._problem.compute
         packed = jit.aligned(self._bytes + self._units * self._padded * compute.itemsize)
         if bias is not None:
             packed[self._bytes :].view(compute)[:] = self._widened(bias).ravel()
-        weights = self._widened(weights)
+        return packed
+
+    def _pack(self, tasks: pool.Tasks, weights: Array, bias: Array | None) -> Array:
+        packed, weights = self._with_bias(bias), self._widened(weights)
         tasks.run(0, jit.address(weights), jit.address(packed))
         return packed
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from convlens.cpu import convert, copy, jit
 from convlens.cpu.ir import Function, Module, Operand, Type, Value
-from convlens.geometry import Axis, border_period
+from convlens.geometry import Axis, Geometry, border_period
 from convlens.problem import Layout, Problem
 
 ENDLESS = 1 << 60
@@ -46,10 +46,8 @@ def loader(problem: Problem, buffer: Buffer, channels: int, steps: tuple[int, in
     return jit.compiled(_emit_load, spec, problem.machine).bind(
         {
             **_steps(problem.source, buffer),
-            **_border("row", geometry.rows, geometry.border, steps[0]),
-            **_border("column", geometry.columns, geometry.border, steps[1]),
+            **borders(geometry, steps),
             "fill": fill,
-            "constant": geometry.border == "constant",
         }
     )
 
@@ -86,13 +84,22 @@ def _steps(array: Layout, buffer: Buffer) -> dict[str, int]:
     }
 
 
+def borders(geometry: Geometry, steps: tuple[int, int] = (1, 1)) -> dict[str, int]:
+    """The settings that `stretch` reads."""
+    return {
+        **_border("row", geometry.rows, geometry.border, steps[0]),
+        **_border("column", geometry.columns, geometry.border, steps[1]),
+        "constant": geometry.border == "constant",
+    }
+
+
 def _border(name: str, axis: Axis, border: str, step: int) -> dict[str, int]:
     period, turn = border_period(axis.size, border)
     settings = {"size": axis.size, "before": axis.before, "step": step, "period": period, "turn": turn}
     return {f"{name}_{key}": value for key, value in settings.items()}
 
 
-class _Stretch(NamedTuple):
+class Stretch(NamedTuple):
     """Cells that show evenly spaced pixels."""
 
     pixel: Value
@@ -101,7 +108,8 @@ class _Stretch(NamedTuple):
     outside: Value
 
 
-def _stretch(fn: Function, name: str, first: Value, done: Value, total: Value) -> _Stretch:
+def stretch(fn: Function, name: str, first: Value, done: Value, total: Value) -> Stretch:
+    """The next cells of the padded "row" or "column" axis, when `done` of `total` from `first` on are done."""
     size, step, period = (fn.job[f"{name}_{key}"] for key in ("size", "step", "period"))
     cell = first + done * step - fn.job[f"{name}_before"]
     outside = (cell < 0) | (cell >= size)
@@ -115,7 +123,7 @@ def _stretch(fn: Function, name: str, first: Value, done: Value, total: Value) -
         direction.value = onward.select(step, -step)
         room.value = onward.select(size, period) - phase
     cells = ((room.value + step - 1) // step).min(total - done)
-    return _Stretch(pixel.value, direction.value, cells, outside)
+    return Stretch(pixel.value, direction.value, cells, outside)
 
 
 def _ordered(spec: Spec, columns: Value, channels: Value) -> tuple[Value, Value]:
@@ -146,9 +154,9 @@ def _emit_load(spec: Spec) -> Module:
     image, buffer, row, rows, column, columns, channels = fn.arguments
     job, y = fn.job, fn.variable(0)
     with fn.repeat_while(lambda: y.value < rows):
-        down, x = _stretch(fn, "row", row, y.value, rows), fn.variable(0)
+        down, x = stretch(fn, "row", row, y.value, rows), fn.variable(0)
         with fn.repeat_while(lambda: x.value < columns):
-            across = _stretch(fn, "column", column, x.value, columns)
+            across = stretch(fn, "column", column, x.value, columns)
             held = buffer + y.value * job.buffer_row + x.value * job.buffer_column
             box = (down.cells, *_ordered(spec, across.cells, channels))
             filled = (down.outside | across.outside) & job.constant.differs(0)

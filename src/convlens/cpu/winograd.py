@@ -15,7 +15,7 @@ from convlens.cpu.blocks import Extent
 from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.geometry import ceil_div, round_up
 from convlens.plan import Plan
-from convlens.problem import SCRATCH_BYTES, Array, Problem
+from convlens.problem import SCRATCH_BYTES, Problem
 
 # The transforms magnify rounding errors, so blocks are half as long as the direct sum's.
 BLOCK_TERMS = 64
@@ -98,12 +98,20 @@ def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
     module, vector = Module(), spec.vector
     loop, to_inputs = multiply.emit(module, spec), _emit_inputs(module, vector)
     to_outputs = _emit_outputs(module, vector, spec.tile.vectors, biased)
-    panels.emit_pack(module, vector, spec.tile.vectors, 9, _transform_weights)
+    if spec.streamed:
+        stream = panels.Stream(module, vector, spec.tile.vectors, 9, _transform_weights)
+    else:
+        panels.emit_pack(module, vector, spec.tile.vectors, 9, _transform_weights)
     width, cell = spec.tile.vectors * vector.lanes, vector.scalar.size
 
     fn = blocks.task(module)
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
     inputs, products, totals, results = (scratch + job[n] for n in ("inputs", "products", "totals", "results"))
+
+    def each_plane(count: Value) -> Iterator[tuple[Value, tuple[Value, ...]]]:
+        for n in fn.range(0, 16):
+            yield n, (job.table, count, inputs + n * job.inputs_plane, products + n * job.products_plane, job.offsets)
+
     for block in blocks.each_block(fn):
         first_panel = block.groups.start * job.panels + block.filters.start // width
         block = block._replace(filters=blocks.widened(block.filters, width))
@@ -113,10 +121,16 @@ def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
         count = fn.call(to_inputs, *sizes, scratch, inputs)
         panel = fn.variable(weights + first_panel * job.panel_bytes)
         for filter in fn.tiles(block.filters.size.max(width), width):
-            for n in fn.range(0, 16):
-                planes = (inputs + n * job.inputs_plane, products + n * job.products_plane)
-                own = panel.value + n * job.channels * (width * cell)
-                fn.call(loop, job.table, count, *planes, job.offsets, own, 0, totals)
+            if spec.streamed:
+                for term, packed, coming in stream.each_block(fn, block.groups.start, block.filters.start + filter):
+                    for n, pixels in each_plane(count):
+                        tap = coming + n.min(8) * job.channels * job.weights_row
+                        fn.call(
+                            loop, *pixels, packed + n * job.stream_plane, 0, totals + n * job.totals_plane, term, tap
+                        )
+            else:
+                for n, pixels in each_plane(count):
+                    fn.call(loop, *pixels, panel.value + n * job.channels * (width * cell), 0, totals)
             panel.value += job.panel_bytes
             fn.call(to_outputs, *sizes, products, bias + filter * cell, results + filter * cell)
         blocks.store(fn, block, results, block.filters.size)
@@ -128,13 +142,16 @@ class Winograd:
         geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
         self._problem, self._width = problem, tile.vectors * problem.lanes
         sums = ceil_div(geometry.channels, BLOCK_TERMS)
-        cold = problem.weights_bytes > multiply.CACHED_WEIGHTS
-        self._loop = multiply.Multiply(transfer.vector_type(problem), tile, multiply.summing(sums), False, cold=cold)
+        self._block_terms = ceil_div(geometry.channels, sums)
+        cold = problem.weights_bytes > multiply.CACHED_WEIGHTS and not plan.streamed
+        self._loop = multiply.Multiply(
+            transfer.vector_type(problem), tile, multiply.summing(sums), False, cold=cold, streamed=plan.streamed
+        )
         self.spec = (self._loop, problem.biased)
         total = Extent.of(problem)
         block = self._block(total, plan)
         self._lay_out(block)
-        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.channels, 16)
+        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.channels, 16, plan.streamed)
         steps = np.array([self._stage.buffer.column, self._width * cell], np.int64)
         bound = jit.compiled(emit, self.spec, problem.machine).bind(
             {
@@ -149,14 +166,10 @@ class Winograd:
                 "table": np.arange(self._tiles)[:, None] * steps,
                 "offsets": np.arange(geometry.channels, dtype=np.int64) * cell,
                 "terms": geometry.channels,
-                "block_terms": ceil_div(geometry.channels, sums),
+                "block_terms": self._block_terms,
             }
         )
-        self._pack = packing.packer(bound)
-        self._tasks = pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch)
-
-    def load(self, weights: Array, bias: Array | None) -> pool.Run:
-        return self._tasks.using(self._pack(weights, bias))
+        self.load = packing.loader(bound, pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch))
 
     def _block(self, total: Extent, plan: Plan) -> Extent:
         across = min(ceil_div(total.columns, 2), MOST_TILES // 2)
@@ -166,7 +179,8 @@ class Winograd:
 
         def too_large(block: Extent) -> bool:
             self._lay_out(block)
-            roomy = block.images * block.rows * block.columns >= 8 * FEWEST_TILES
+            # Streamed weights are transformed again for each block, which costs more than leaving the cache.
+            roomy = block.images * block.rows * block.columns >= 8 * FEWEST_TILES and not plan.streamed
             return self._scratch > (CACHED_BYTES if roomy else SCRATCH_BYTES)
 
         block = blocks.shrunk(total, wanted, least, ["images", "rows", "columns", "filters"], too_large)
@@ -182,11 +196,19 @@ class Winograd:
         self._results = transfer.Buffer(block.columns * result, result, cell, True)
         self._tiles = round_up(block.images * block.rows * block.columns // 4, self._loop.tile.rows)
         inputs, products = blocks.pitch(self._tiles * pixel), blocks.pitch(self._tiles * self._width * cell)
+        streamed, totals = self._loop.streamed, self._tiles * self._loop.totals_bytes
+        stream = blocks.pitch(self._block_terms * self._width * cell)
         sizes = {
+            "stream": streamed * 16 * stream,
             "inputs": 16 * inputs,
             "products": 16 * products,
-            "totals": self._tiles * self._loop.totals_bytes,
+            "totals": totals * (16 if streamed else 1),
             "results": block.images * block.rows * self._results.row,
         }
         self._places, self._scratch = blocks.placed(sizes, after=block.images * self._stage.image_bytes)
-        self._places |= {"inputs_plane": inputs, "products_plane": products}
+        self._places |= {
+            "inputs_plane": inputs,
+            "products_plane": products,
+            "totals_plane": totals,
+            "stream_plane": stream,
+        }

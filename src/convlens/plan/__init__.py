@@ -49,6 +49,12 @@ class Planner:
                 break
             self._most_rank = rank
 
+    @property
+    def shows_every_weight(self) -> bool:
+        """Whether, for any weights, one that is not finite spoils every output of its filter."""
+        learned = self._problem.geometry.channels > MOST_CHANNELS
+        return learned and self._method != "lowrank" and self.plans[0].method in ("layer", "winograd")
+
     def choose(self, weights: Array) -> tuple[Plan, factors.Factors | None]:
         if self._method == "lowrank":
             split = factors.split(weights, weights.shape[1]) or factors.by_columns(weights)

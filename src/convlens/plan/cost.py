@@ -19,6 +19,8 @@ RUN = 6.0  # starting a row, or a pixel, of such a copy
 MOST_CONVERSIONS = 12
 TASK = 500.0
 PACK = 2.0  # a byte of weights that NumPy has to put in order
+STREAM = 0.1  # a byte of weights that a task packs for itself
+STREAMED_PIXELS, STREAMED_TILES = 512, 64
 PYTHON = 100_000.0  # a further step in Python
 
 FFT_STAGE = 4.5  # a vector of complex points through one radix
@@ -37,6 +39,8 @@ class Plan(NamedTuple):
     folded: bool = False  # the pass across adds symmetric pairs first
     tiling: fourier.Tiling | None = None
     memory: int = 0  # bytes of packed weights or spectra, where they can outgrow the weights
+    streamed: bool = False  # each task packs the weights that it needs, straight from the caller's array
+    engine: str = ""  # where a method has a special one
 
 
 def _inputs(problem: Problem) -> int:
@@ -139,11 +143,21 @@ def _panels(problem: Problem, together: int, tile: Tile) -> int:
     return filters * problem.geometry.groups // together * problem.compute.itemsize
 
 
+def _streams(problem: Problem, uses: int, most: int) -> bool:
+    """Weights that are too large to keep, and seldom used, do not repay a packed copy."""
+    return problem.weights_bytes > KEPT_BYTES and uses <= most
+
+
 def layer(problem: Problem) -> Plan:
     geometry, packed = problem.geometry, tiles.packed_groups(problem)
+    if choice := tiles.depthwise(problem):
+        vectors = geometry.outputs / geometry.groups * ceil_div(geometry.groups, problem.lanes)
+        cycles = _overlapping(vectors * choice.cycles, _memory(problem), 0.2) + TASK * geometry.batch
+        return Plan("layer", cycles + _packing(problem), (choice.tile,), engine="depthwise")
     together = geometry.groups if packed else 1
-    tile, cycles = tiles.multiply(problem, geometry.filters * together, packed, tiles.pairs_terms(problem))
-    pixels = geometry.batch * geometry.rows.out * geometry.columns.out
+    pixels, paired = geometry.batch * geometry.rows.out * geometry.columns.out, tiles.pairs_terms(problem)
+    streamed = _streams(problem, pixels, STREAMED_PIXELS) and not (packed or paired)
+    tile, cycles = tiles.multiply(problem, geometry.filters * together, packed, paired, pixels * streamed)
     cycles *= geometry.outputs / problem.lanes * (geometry.terms + 4) * round_up(pixels, tile.rows) / pixels
     load = not problem.pixels_readable(packed is not None)
     store = not problem.pixels_writable or geometry.filters * together < problem.lanes * tile.vectors
@@ -151,20 +165,27 @@ def layer(problem: Problem) -> Plan:
     weights = geometry.terms * _panels(problem, together, tile)
     tables = (3 * pixels + TASK) * geometry.groups / together
     cycles = _overlapping(cycles, _memory(problem), 0.5)
-    return Plan("layer", cycles + copies + tables + 2 * MEMORY * weights, (tile,), memory=2 * weights)
+    cycles += copies + tables + (STREAM if streamed else 2 * MEMORY) * weights
+    return Plan("layer", cycles, (tile,), memory=2 * weights, streamed=streamed)
 
 
 def winograd(problem: Problem) -> Plan:
     geometry, lanes = problem.geometry, problem.lanes
-    tile, cycles = tiles.multiply(problem, geometry.filters)
     count = geometry.batch * ceil_div(geometry.rows.out, 2) * ceil_div(geometry.columns.out, 2)
+    streamed = _streams(problem, count, STREAMED_TILES)
+    tile, cycles = tiles.multiply(problem, geometry.filters, pixels=count * streamed)
     count = round_up(count, tile.rows) * geometry.groups
     products = 16 * cycles * geometry.filters / lanes * (1.1 * geometry.channels + 4)
     transforms = 60 * ceil_div(geometry.channels, lanes) + 40 * ceil_div(geometry.filters, lanes)
     copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, True)
     weights = 16 * geometry.channels * _panels(problem, 1, tile)
-    cycles = count * (products + transforms) + copies + _memory(problem) + 3 * MEMORY * weights
-    return Plan("winograd", cycles, (tile,), memory=2 * weights)
+    cycles = (
+        count * (products + transforms)
+        + copies
+        + _memory(problem)
+        + (1.5 * STREAM if streamed else 3 * MEMORY) * weights
+    )
+    return Plan("winograd", cycles, (tile,), memory=2 * weights, streamed=streamed)
 
 
 def fft_at_least(problem: Problem) -> float:
