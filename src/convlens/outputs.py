@@ -39,6 +39,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.unlink()
 
 
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Fail now as `replacing` would, before hours go into what is to be written."""
+    target = Path(os.path.realpath(path))
+    temporary = _hidden_beside(target, "")
+    with _reported_as(path, target, temporary):
+        _mode_of_replaceable(target)
+        temporary.touch(exist_ok=False)
+        temporary.unlink()
+
+
 @contextmanager
 def replacing_folder(path: str | os.PathLike[str], check_old: Callable[[Path], None]) -> Iterator[Path]:
     """`replacing` for a folder. `check_old` raises an `OSError` if what stands at `path` must not be deleted."""

@@ -19,7 +19,9 @@ from convlens.cli.filter import filter_pictures
 from convlens.cli.kernels import kernels
 from convlens.cli.maps import maps
 from convlens.cli.net import net
+from convlens.cli.predict import embed, predict
 from convlens.cli.serve import serve
+from convlens.cli.train import train
 
 app = typer.Typer(
     add_completion=False,
@@ -33,6 +35,9 @@ app.command("filter")(filter_pictures)
 app.command(context_settings={"ignore_unknown_options": True})(kernels)  # a matrix may begin with a minus
 app.command()(net)
 app.command()(serve)
+app.command()(train)
+app.command()(predict)
+app.command()(embed)
 
 
 @app.callback(invoke_without_command=True)

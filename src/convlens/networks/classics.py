@@ -1,4 +1,4 @@
-"""Four classic networks, in the notation that users type."""
+"""Classic networks, in the notation that users type."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -74,6 +74,19 @@ _DEEPFACE = """
     F8: dense 4030, softmax
 """
 
+# DeepFace's order of layers, at a size that two cores can train. Training gives F8 one output a person.
+_DEEPFACE_SMALL = """
+    input 64x56x1
+    C1: conv 32 5x5, relu
+    M2: maxpool 3x3 stride=2 pad=same
+    C3: conv 64 5x5 stride=2, relu
+    L4: local 32 3x3, relu
+    L5: local 32 3x3 stride=2, relu
+    L6: local 32 3x3, relu
+    F7: dense 256, relu, dropout
+    F8: dense 40, softmax
+"""
+
 CLASSICS: Mapping[str, str] = MappingProxyType(
-    {"lenet5": _LENET5, "alexnet": _ALEXNET, "vgg16": _VGG16, "deepface": _DEEPFACE}
+    {"lenet5": _LENET5, "alexnet": _ALEXNET, "vgg16": _VGG16, "deepface": _DEEPFACE, "deepface-small": _DEEPFACE_SMALL}
 )

@@ -27,17 +27,20 @@ def network(text: str, input_size: str | None = None) -> Network:
     return replace(found, input=read_shape(input_size, found.input.channels))
 
 
+def classic_named(text: str) -> str | None:
+    """The built-in network that `text` names, however it is spelled."""
+    return {classic.replace("-", ""): classic for classic in CLASSICS}.get(re.sub(r"[-_\s]", "", text.lower()))
+
+
 def _find(text: str) -> Network:
-    name = re.sub(r"[-_\s]", "", text.lower())
-    for classic, notation in CLASSICS.items():
-        if name == classic.replace("-", ""):
-            return read_network(notation, classic)
+    if classic := classic_named(text):
+        return read_network(CLASSICS[classic], classic)
     if os.path.exists(text):
         return _from_file(Path(text))
     if re.fullmatch(r"[\w./\\-]+|.*\.[A-Za-z]+", text):
         raise ValueError(
             f"no network or file is named {text!r} (give {', '.join(CLASSICS)}, or layers like "
-            f"'conv 6 5x5, maxpool 2, dense 10'){suggestion(name, CLASSICS)}"
+            f"'conv 6 5x5, maxpool 2, dense 10'){suggestion(text.lower(), CLASSICS)}"
         )
     return read_network(text, "typed network")
 

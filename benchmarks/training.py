@@ -1,0 +1,123 @@
+"""An epoch of LeNet-5 beside the same network, weights, batches, loss and optimiser in PyTorch."""
+
+import multiprocessing
+import statistics
+import time
+
+import numpy as np
+
+from benchmarks.timing import PAUSE_SECONDS
+from convlens.cpu.formulas import HEIGHT, SLOPE
+from convlens.learn import optimiser
+from convlens.learn.datasets import MARK_OFFSET, MARK_SCALE, Dataset
+from convlens.learn.model import TEMPERATURE
+from convlens.learn.preparation import Preparation
+from convlens.learn.recipes import RECIPES
+from convlens.learn.training import Training
+
+SAMPLES, EPOCHS, CHECKED_STEPS = 60_000, 40, 20
+RECIPE = RECIPES["lenet5"]
+WAYS = ("convlens", "PyTorch", "PyTorch, channels last", "PyTorch, channels last, compiled")
+
+
+def new_training():
+    """On random pictures of MNIST's size, since no step's time depends on what they show."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(10, size=SAMPLES)
+    samples = rng.random((SAMPLES, 28, 28), np.float32)
+    samples *= rng.random((10, 28, 28), np.float32)[labels]
+    data = Dataset(tuple("0123456789"), labels, samples, Preparation("mark", 28, 28, 2, MARK_SCALE, MARK_OFFSET))
+    return Training("lenet5", RECIPE, data, 0, EPOCHS, False), data
+
+
+def pytorch_step(training, way):
+    """A function like `Training.step`, which starts from the same weights."""
+    import torch
+    from torch.nn import functional
+
+    layout = torch.channels_last if "channels last" in way else torch.contiguous_format
+    tensors = {name: torch.tensor(each) for name, each in training.model.tensors.items()}
+    targets = tensors.pop("output.targets")
+    for name in ("C1.weight", "C3.weight"):
+        tensors[name] = tensors[name].permute(3, 2, 0, 1).contiguous(memory_format=layout)
+    # As a dense layer, C5 is faster than as a convolution.
+    tensors["C5.weight"] = tensors["C5.weight"].reshape(400, 120)
+    connected = tensors["C3.weight"] != 0
+    groups = [[each.requires_grad_() for each in tensors.values() if (each.ndim > 1) == big] for big in (True, False)]
+    settings = [{"params": groups[0], "weight_decay": RECIPE.decay}, {"params": groups[1], "weight_decay": 0}]
+    adam = torch.optim.AdamW(settings, RECIPE.rate, optimiser.BETAS, optimiser.EPSILON, fused=True)
+    steps = training.epochs * training.steps
+    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: optimiser.rate_share(step + 1, steps))
+
+    def losses(x, labels):
+        # Each activation's two constants are folded into the weights around it, which saves two passes.
+        for conv, subsample in (("C1", "S2"), ("C3", "S4")):
+            weight = tensors[f"{conv}.weight"] * (SLOPE if conv == "C1" else connected * (SLOPE * HEIGHT))
+            x = functional.conv2d(x, weight, tensors[f"{conv}.bias"] * SLOPE).tanh_()
+            scale, bias = (tensors[f"{subsample}.{name}"][:, None, None] * SLOPE for name in ("weight", "bias"))
+            x = torch.addcmul(bias, functional.avg_pool2d(x, 2), scale * (4 * HEIGHT)).tanh_()
+        x = x.permute(0, 2, 3, 1).flatten(1)
+        for name in ("C5", "F6"):
+            x = torch.addmm(tensors[f"{name}.bias"], x, tensors[f"{name}.weight"], beta=SLOPE, alpha=SLOPE * HEIGHT)
+            x = x.tanh_()
+        x = x * HEIGHT
+        logits = (2 * x @ targets - x.square().sum(1, keepdim=True) - len(targets)) / TEMPERATURE
+        smoothed = functional.cross_entropy(logits, labels, label_smoothing=RECIPE.smoothing)
+        return smoothed + RECIPE.pull * functional.nll_loss(logits, labels), logits.detach()
+
+    losses = torch.compile(losses) if "compiled" in way else losses
+
+    def step(inputs, labels):
+        x, labels = torch.from_numpy(inputs).permute(0, 3, 1, 2), torch.from_numpy(labels)
+        loss, logits = losses(x.contiguous(memory_format=layout), labels)
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        schedule.step()
+        return functional.cross_entropy(logits, labels).item(), (logits.argmax(1) != labels).float().mean().item()
+
+    return step
+
+
+def first_losses(training, data, steps=CHECKED_STEPS):
+    batches = training.shown[: steps * training.batch].reshape(steps, -1)
+    return [training.step(data.preparation.inputs(data.samples[each]), data.labels[each])[0] for each in batches]
+
+
+def _serve(way, pipe):
+    training, data = new_training()
+    start = time.perf_counter()
+    if way != "convlens":
+        training.step = pytorch_step(training, way)
+    try:
+        pipe.send((first_losses(training, data), time.perf_counter() - start))
+    except RuntimeError as error:  # torch.compile needs a C++ compiler
+        print(f"{way}: {str(error).splitlines()[0]}")
+        return pipe.send(None)
+    while pipe.recv():
+        start = time.perf_counter()
+        training.epoch()
+        pipe.send(time.perf_counter() - start)
+
+
+def run(rounds):
+    context, pipes, starts = multiprocessing.get_context("spawn"), {}, {}
+    for way in WAYS:
+        pipe, theirs = context.Pipe()
+        context.Process(target=_serve, args=(way, theirs)).start()
+        theirs.close()
+        if start := pipe.recv():
+            pipes[way], starts[way] = pipe, start
+            np.testing.assert_allclose(start[0], starts["convlens"][0], rtol=1e-4, err_msg=way)
+    times = {way: [] for way in pipes}
+    for round in range(rounds):
+        for way in list(pipes)[:: -1 if round % 2 else 1]:
+            time.sleep(PAUSE_SECONDS)
+            pipes[way].send(True)
+            times[way].append(pipes[way].recv())
+    print(f"Batches of {RECIPE.batch}; the first {CHECKED_STEPS} losses agree within 1e-4.\n")
+    print("| way | s an epoch | times ours | s to start |\n|---|--:|--:|--:|")
+    for way, pipe in pipes.items():
+        pipe.send(False)
+        seconds, ours = statistics.median(times[way]), statistics.median(times["convlens"])
+        print(f"| {way} | {seconds:.2f} | {seconds / ours:.2f} | {starts[way][1]:.1f} |")

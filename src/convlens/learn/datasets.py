@@ -1,0 +1,124 @@
+"""Labelled pictures, from a folder of IDX files or from one folder a class, as a network's samples."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.images.formats import BY_SUFFIX, SIGNATURE_BYTES, format_of_content
+from convlens.images.reading import imread
+from convlens.learn import idx, marks
+from convlens.learn.preparation import Preparation, as_plane
+from convlens.learn.recipes import RECIPES
+from convlens.networks.lookup import network
+from convlens.problem import Array
+
+MOST_BYTES = 4 << 30
+# So many pictures, spread over the set, show whether it is one of marks.
+EXAMINED, MARKS_SHARE = 100, 0.8
+# The paper's background of -0.1 and ink of 1.175
+MARK_SCALE, MARK_OFFSET = 1.275, -0.1
+
+
+class Source(NamedTuple):
+    """What a folder holds, before any picture is prepared."""
+
+    classes: tuple[str, ...]
+    labels: Array
+    picture: Callable[[int], Array]
+    files: list[Path]
+    skipped: list[Path]  # files of a class that are no pictures
+
+
+class Dataset(NamedTuple):
+    classes: tuple[str, ...]
+    labels: Array
+    samples: Array
+    preparation: Preparation
+
+
+def source_in(folder: Path) -> Source:
+    if folder.is_file():
+        raise ValueError(f"{folder}: is a file; give the folder of the IDX files, or one with a folder for each class")
+    if files := idx.training_files(folder):
+        images = idx.read_images(files[0])
+        names, labels = np.unique(idx.read_labels(files[1], len(images)), return_inverse=True)
+        source = Source(tuple(map(str, names)), labels, images.__getitem__, list(files), [])
+    else:
+        source = _class_folders(folder)
+    if len(source.classes) < 2:
+        raise ValueError(f"{folder}: holds only the class {source.classes[0]!r}; training needs at least two")
+    return source
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Without what file managers leave behind, and with 2 before 10."""
+    litter = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
+    kept = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in litter]
+    return sorted(kept, key=lambda path: (re.sub("[0-9]+", lambda n: n[0].zfill(20), _name(path)), path.name))
+
+
+def _name(path: Path) -> str:
+    """The same on every system, and fit for a file's metadata."""
+    return unicodedata.normalize("NFC", path.name.encode("utf-8", "backslashreplace").decode())
+
+
+def _is_picture(path: Path) -> bool:
+    if path.suffix.lower() in BY_SUFFIX or not path.is_file():
+        return path.suffix.lower() in BY_SUFFIX
+    with path.open("rb") as file:
+        return format_of_content(file.read(SIGNATURE_BYTES)) is not None
+
+
+def _class_folders(folder: Path) -> Source:
+    classes, labels, files, skipped = list[str](), list[int](), list[Path](), list[Path]()
+    for child in filter(Path.is_dir, _entries(folder)):
+        entries = _entries(child)
+        pictures = list(filter(_is_picture, entries))
+        if not pictures:
+            deeper = any(path.is_dir() or "idx" in path.name for path in entries)
+            way_out = "give the folder that itself holds the training data" if deeper else "fill or remove it"
+            raise ValueError(f"{child}: holds no pictures that convlens reads, so it is no class; {way_out}")
+        labels += [len(classes)] * len(pictures)
+        classes.append(_name(child))
+        files += pictures
+        skipped += sorted(set(entries) - set(pictures))
+    if not classes:
+        raise ValueError(f"{folder}: holds neither IDX files nor a folder of pictures for each class")
+    return Source(tuple(classes), np.array(labels), lambda number: read_plane(files[number]), files, skipped)
+
+
+def read_plane(path: Path) -> Array:
+    grey = imread(path, gray=True)
+    try:
+        return as_plane(grey)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda pictures: None) -> Dataset:
+    """For the network of that name."""
+    recipe, input = RECIPES[name], network(name).input
+    count, (height, width) = len(source.labels), (side - 2 * recipe.margin for side in input[:2])
+    if 4 * count * height * width > MOST_BYTES:
+        raise ValueError(f"{count:,} pictures are too many; this network takes {MOST_BYTES // (4 * height * width):,}")
+    examined: Sequence[int] = np.unique(np.linspace(0, count - 1, EXAMINED).astype(int)).tolist()
+    of_marks = recipe.finds_marks and (
+        np.mean([marks.is_mark(as_plane(source.picture(number))) for number in examined]) >= MARKS_SHARE
+    )
+    preparation = Preparation("mark" if of_marks else "picture", height, width, recipe.margin, MARK_SCALE, MARK_OFFSET)
+    samples = np.empty((count, height, width), np.float32)
+    for number in range(count):
+        samples[number] = preparation.sample(source.picture(number))
+        advance(1)
+    if not of_marks:
+        some = samples[:: max(1, count // 2000)].astype(np.float64)
+        scale = 1 / (float(some.std()) or 1.0)
+        preparation = replace(preparation, scale=scale, offset=-float(some.mean()) * scale)
+    return Dataset(source.classes, source.labels, samples, preparation)

@@ -1,0 +1,148 @@
+"""Finds a digit or other mark on its paper, and gives it MNIST's form.
+
+That is light on black, with its longer side 20/28 of the square and its centre of mass in the middle.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from convlens.images.resampling import resized
+from convlens.ops import filter2d
+from convlens.problem import Array
+
+BOX_SHARE = 20 / 28
+# Of a mark's longer side. A pen on paper is far thinner than the strokes that MNIST's scaling gave.
+THINNEST_STROKE = 0.1
+# Larger photos are reduced first, and patches of ink are told apart on a coarser grid still.
+WORKING_SIDE, PATCH_SIDE = 640, 96
+# Anything wider than this share of the picture is light and shadow, and no stroke.
+WIDEST_STROKE = 0.4
+FAINTEST_INK, SOLID_INK = 0.15, 0.35
+
+
+def is_mark(plane: Array) -> bool:
+    """Whether the picture is a little ink, clear of its edges, on an even ground."""
+    plane = _reduced(plane)
+    ink = _ink(plane, tight=True)
+    rim = np.concatenate([ink[0], ink[-1], ink[:, 0], ink[:, -1]])
+    return bool(ink.any() and (ink > FAINTEST_INK).mean() < 0.35 and (rim > FAINTEST_INK).mean() < 0.1)
+
+
+def centred(plane: Array, side: int) -> Array:
+    """The mark in a square of that side. One that has the form already stays as it is."""
+    box = round(side * BOX_SHARE)
+    if plane.shape == (side, side) and _has_form(plane, box):
+        return plane
+    square = np.zeros((3 * side, 3 * side), np.float32)
+    mark = _cut_out(_reduced(plane))
+    if mark.size:
+        mark = _thickened(mark)
+        height, width = (max(1, round(size * box / max(mark.shape))) for size in mark.shape)
+        mark = resized(mark, height, width)
+        top, left = (side + round(side / 2 - centre) for centre in _centre_of_mass(mark))
+        square[top : top + height, left : left + width] = np.minimum(1, mark / np.percentile(mark[mark > 0], 85))
+    return square[side : 2 * side, side : 2 * side]
+
+
+def _has_form(plane: Array, box: int) -> bool:
+    if plane.min() != 0 or not 0.7 <= plane.max() <= 1:
+        return False
+    longer = max(cells.stop - cells.start for cells in _bounds(plane))
+    return 0.7 * box <= longer <= box and all(abs(centre - len(plane) / 2) <= 1 for centre in _centre_of_mass(plane))
+
+
+def _centre_of_mass(ink: Array) -> list[float]:
+    return [float(sums @ np.arange(len(sums)) / sums.sum()) for sums in (ink.sum(axis=1), ink.sum(axis=0))]
+
+
+def _bounds(ink: Array) -> tuple[slice, ...]:
+    return tuple(slice(at[0], at[-1] + 1) for at in (np.flatnonzero(ink.any(axis=axis)) for axis in (1, 0)))
+
+
+def _reduced(plane: Array) -> Array:
+    share = WORKING_SIDE / max(plane.shape)
+    return plane if share >= 1 else resized(plane, *(max(1, round(size * share)) for size in plane.shape))
+
+
+def _cut_out(plane: Array) -> Array:
+    """The mark's ink from 0 to 1, within its bounds; empty on blank paper."""
+    for tight in (False, True):
+        ink = _ink(plane, tight)
+        if not ink.any():
+            continue
+        kept = _main_patches(ink > SOLID_INK)
+        bounds = _bounds(kept)
+        # A stroke along the edge was taken for the table under the paper, so a mark that gets there is found again.
+        if tight or all(cells.start > 0 and cells.stop < size for cells, size in zip(bounds, ink.shape, strict=True)):
+            ink = np.where(ink > FAINTEST_INK, ink, np.float32(0)) * _largest_near(np.pad(kept, 1), 3)
+            return ink[bounds]
+    return np.zeros((0, 0), np.float32)
+
+
+def _ink(plane: Array, tight: bool) -> Array:
+    """How far each pixel stands out from the paper around it, with the strongest at 1."""
+    if min(plane.shape) > PATCH_SIDE:  # against grain
+        plane = filter2d(plane, np.outer([1, 2, 1], [1, 2, 1]) / 16, border="edge")
+    if not _is_dark_on_light(plane):
+        plane = -plane
+    reach = math.ceil(WIDEST_STROKE * max(plane.shape) / 2)
+    around = np.pad(plane, 2 * reach, constant_values=plane.min()) if tight else np.pad(plane, 2 * reach, "edge")
+    lightest = _largest_near(around, 2 * reach + 1)
+    if tight:  # only windows that are centred in the picture count
+        lightest = np.pad(lightest[reach:-reach, reach:-reach], reach, constant_values=np.inf)
+    ink: Array = -_largest_near(-lightest, 2 * reach + 1) - plane
+    ink = np.maximum(ink - np.percentile(ink, 35), 0).astype(np.float32)
+    strongest = float(ink.max())
+    return ink / strongest if strongest > 1e-4 * np.abs(plane).max() else np.zeros_like(ink)
+
+
+def _is_dark_on_light(plane: Array) -> bool:
+    """Ink is the rarer shade, so it skews what is left once a slope of light is taken away."""
+    rest = plane - plane.mean(dtype=np.float64)
+    for axis in (0, 1):
+        place = np.expand_dims(np.arange(plane.shape[axis]) - (plane.shape[axis] - 1) / 2, 1 - axis)
+        rest -= place * (rest * place).mean() / max((place * place).mean(), 1e-9)
+    return bool((rest * rest * rest).sum() < 0)
+
+
+def _largest_near(values: Array, size: int) -> Array:
+    """The maximum of each `size` x `size` window, by doubling."""
+    for _ in range(2):
+        covered = 1
+        while covered < size:
+            step = min(covered, size - covered)
+            values, covered = np.maximum(values[:-step], values[step:]), covered + step
+        values = values.T
+    return values
+
+
+def _main_patches(solid: Array) -> Array:
+    """`solid` without its specks: the heaviest patch of ink, and those that are near it or not much lighter."""
+    step = math.ceil(max(solid.shape) / PATCH_SIDE)
+    rows, columns = solid.nonzero()
+    cells = np.zeros([size // step + 1 for size in solid.shape], np.int32)
+    cells[rows // step, columns // step] = 1
+    labels = cells * np.arange(1, cells.size + 1, dtype=np.int32).reshape(cells.shape)
+    while not np.array_equal(labels, grown := _largest_near(np.pad(labels, 1), 3) * cells):
+        labels = np.where(grown, grown.ravel()[grown - 1], 0)  # a cell takes the label of the cell that it names
+    patch = labels[rows // step, columns // step]
+    weights = np.bincount(patch)
+    heaviest = patch == weights.argmax()
+    spans = [(along, along[heaviest].min(), along[heaviest].max()) for along in (rows, columns)]
+    gap = functools.reduce(np.maximum, (np.maximum(low - along, along - high) for along, low, high in spans))
+    size, share = max(high - low + 1 for _, low, high in spans), weights[patch] / weights.max()
+    chosen = np.isin(patch, patch[((gap <= 0.4 * size) & (share > 0.03)) | ((gap <= size) & (share > 0.25))])
+    kept = np.zeros_like(solid)
+    kept[rows[chosen], columns[chosen]] = True
+    return kept
+
+
+def _thickened(mark: Array) -> Array:
+    framed = np.pad(mark, 1)
+    outline = np.hypot(np.diff(framed, axis=0)[:, 1:], np.diff(framed, axis=1)[1:]).sum()
+    missing = int(THINNEST_STROKE * max(mark.shape) - 2 * mark.sum() / outline)
+    return np.ascontiguousarray(_largest_near(np.pad(mark, missing), missing + 1)) if missing > 0 else mark

@@ -1,0 +1,90 @@
+"""A trained network, with all that it needs to answer for a picture."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlens.learn.layers import outputs_of
+from convlens.learn.preparation import Preparation
+from convlens.networks.notation import read_network
+from convlens.networks.sizes import SizedLayer, measure
+from convlens.problem import Array
+
+BATCH = 64
+# Squared distances run into the hundreds, so they are divided by this before a softmax.
+TEMPERATURE = 8.0
+
+
+def layers_for(notation: str, classes: int) -> list[SizedLayer]:
+    """The described network, with one output a class."""
+    network = read_network(notation, "model")
+    return measure(replace(network, layers=(*network.layers[:-1], replace(network.layers[-1], channels=classes))))
+
+
+def logits_of(last: SizedLayer, output: Any) -> Any:
+    scores = output.reshape(output.shape[0], -1)
+    return scores * (-1 / TEMPERATURE) if last.layer.kind == "distance" else scores
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    result: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Its methods take grey pictures of any size, with white at 1, such as `imread(path, gray=True)` gives."""
+
+    name: str
+    notation: str
+    classes: tuple[str, ...]
+    preparation: Preparation
+    tensors: Mapping[str, Array]
+
+    @functools.cached_property
+    def layers(self) -> list[SizedLayer]:
+        return layers_for(self.notation, len(self.classes))
+
+    def scores(self, pictures: Iterable[ArrayLike]) -> Array:
+        """(pictures, classes): probabilities, in the order of `classes`."""
+        return np.exp(self.log_scores(self.preparation.samples(pictures)))
+
+    def embed(self, pictures: Iterable[ArrayLike]) -> Array:
+        """(pictures, features): the last hidden layer as vectors of length 1."""
+        return self.vectors(self.preparation.samples(pictures))
+
+    def maps(self, picture: ArrayLike) -> dict[str, Array]:
+        """The (H, W, C) input that the network gets, under "input", and each layer's output under its name."""
+        batch = self.preparation.inputs(self.preparation.samples([picture]))
+        names = ["input", *(sized.layer.name for sized in self.layers)]
+        outputs = [batch, *outputs_of(self.layers, self.tensors, batch)]
+        return {name: output[0] for name, output in zip(names, outputs, strict=True)}
+
+    def log_scores(self, samples: Array) -> Array:
+        return self._in_batches(samples, len(self.layers), lambda y: log_softmax(logits_of(self.layers[-1], y)))
+
+    def features(self, samples: Array) -> Array:
+        return self._in_batches(samples, len(self.layers) - 1, lambda y: y.reshape(len(y), -1))
+
+    def vectors(self, samples: Array) -> Array:
+        features = (self.features(samples) - self.tensors["embedding.centre"]) * self.tensors["embedding.scale"]
+        result: Array = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.float32(1e-30))
+        return result
+
+    def _in_batches(self, samples: Array, depth: int, finish: Callable[[Array], Array]) -> Array:
+        """Every batch is filled up, so that one plan serves all, and a picture's bits do not depend on its company."""
+        results = []
+        for first in range(0, max(1, len(samples)), BATCH):
+            batch = np.zeros((BATCH, *samples.shape[1:]), np.float32)
+            count = len(some := samples[first : first + BATCH])
+            batch[:count] = some
+            *_, output = outputs_of(self.layers[:depth], self.tensors, self.preparation.inputs(batch))
+            results.append(finish(output)[:count])
+        return np.concatenate(results)

@@ -1,0 +1,103 @@
+"""Model files: safetensors, with a description as JSON in the metadata."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from convlens.learn.layers import tensor_shapes
+from convlens.learn.model import Model
+from convlens.learn.preparation import FORMS, Preparation
+from convlens.problem import Array
+
+FORMAT_VERSION = 1
+# One key holds all, since safetensors writes several in a random order, and equal models should be equal files.
+KEY = "convlens"
+# By rank, from the order in memory to PyTorch's: (outputs, inputs), (F, C, kh, kw) and (H', W', F, C, kh, kw).
+_STORED_AXES = {2: (1, 0), 4: (3, 2, 0, 1), 6: (3, 4, 5, 2, 0, 1)}
+
+
+def _axes(rank: int) -> tuple[int, ...]:
+    return _STORED_AXES.get(rank, tuple(range(rank)))
+
+
+def _digest(description: Mapping[str, Any], stored: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name in sorted(stored):
+        digest.update(stored[name].astype("<f4", copy=False).data)
+    return digest.hexdigest()
+
+
+def model_bytes(model: Model) -> bytes:
+    stored = {name: np.ascontiguousarray(each.transpose(_axes(each.ndim))) for name, each in model.tensors.items()}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "name": model.name,
+        "network": "\n".join(line.strip() for line in model.notation.strip().splitlines()),
+        "classes": list(model.classes),
+        "preprocessing": dataclasses.asdict(model.preparation),
+    }
+    return safetensors.numpy.save(stored, {KEY: json.dumps(description | {"sha256": _digest(description, stored)})})
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a file that `convlens train` wrote. A damaged, foreign or newer one raises a `ValueError`."""
+    with open(path, "rb") as file:  # for the system's own message
+        is_safetensors = file.read(9)[8:] == b"{"
+    try:
+        if not is_safetensors:
+            raise ValueError("is no convlens model, which is a safetensors file that `convlens train` wrote")
+        with safetensors.safe_open(path, "numpy") as opened:
+            description = _description(opened.metadata() or {})
+            if any(opened.get_slice(name).get_dtype() != "F32" for name in opened.keys()):  # noqa: SIM118
+                raise ValueError("is damaged: its tensors are not float32")
+            stored = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+        if description.pop("sha256", None) != _digest(description, stored):
+            raise ValueError("is damaged or was edited: its checksum does not match")
+        return _model(description, stored)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path}: is damaged or cut short ({error})") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _description(metadata: Mapping[str, str]) -> dict[str, Any]:
+    if KEY not in metadata:
+        raise ValueError("holds tensors, but is no model that `convlens train` wrote; `convlens kernels` lists them")
+    try:
+        description = json.loads(metadata[KEY])
+    except (ValueError, RecursionError):
+        description = None
+    version = description.get("format_version") if isinstance(description, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError("is damaged: its metadata names no format version")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"has format version {version}, and this convlens reads up to {FORMAT_VERSION}; upgrade it")
+    return dict(description)
+
+
+def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model:
+    tensors = {
+        name: np.ascontiguousarray(each.transpose(np.argsort(_axes(each.ndim)))) for name, each in stored.items()
+    }
+    try:
+        preparation, classes = Preparation(**description["preprocessing"]), tuple(map(str, description["classes"]))
+        model = Model(str(description["name"]), description["network"], classes, preparation, tensors)
+        wanted = {name: shape for sized in model.layers for name, shape in tensor_shapes(sized).items()}
+        wanted |= dict.fromkeys(("embedding.centre", "embedding.scale"), (math.prod(model.layers[-1].input),))
+        framed = (*(side + 2 * preparation.margin for side in (preparation.height, preparation.width)), 1)
+        fits = preparation.form in FORMS and framed == model.layers[0].input and model.layers[-1].axes is None
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise ValueError(f"is damaged: its description cannot be read ({error})") from None
+    if not fits or wanted != {name: each.shape for name, each in tensors.items()}:
+        raise ValueError("is damaged: its tensors and its preprocessing do not fit its network")
+    return model
