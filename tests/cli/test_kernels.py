@@ -40,11 +40,15 @@ def test_a_matrix_may_begin_with_a_minus(capsys):
 
 
 def test_large_kernels_and_banks_say_what_is_left_out(capsys):
-    np.save("bank.npy", np.ones((20, 30, 31)))
+    np.save("bank.npy", np.ones((16, 30, 31)))
     assert main(["kernels", "bank.npy"]) == 0
     text = capsys.readouterr().out
     assert text.count("(the central 8x9 weights)") == 16
-    assert "the first 16 of the bank's 20 kernels" in text
+    np.save("bank.npy", np.ones((130, 2, 2)))
+    assert main(["kernels", "bank.npy"]) == 0
+    text = capsys.readouterr().out
+    assert text.count("flat areas") == 128
+    assert "These are the first 128." in text
 
 
 def test_a_file_name_stays_text(capsys):

@@ -48,9 +48,28 @@ def test_the_response_of_a_wide_blur_is_magnified():
 
 
 def test_a_long_bank_says_what_it_leaves_out():
-    figure = plot_kernel(np.ones((11, 1, 1)), IMAGE)
-    assert len(panels(figure)) == 8 * 4
-    assert "The other 3 kernels of the bank are not shown." in texts(figure)
+    figure = plot_kernel(np.ones((257, 1, 1)))
+    assert len(panels(figure)) == 2 * 256
+    assert "the first 256 of 257 kernels of 1 \N{MULTIPLICATION SIGN} 1" in texts(figure)
+
+
+def test_a_colour_bank_is_a_sheet_of_patches_and_one_of_its_kernels_a_row_a_channel():
+    bank = np.zeros((9, 3, 3, 3))
+    bank[:, 1, 1] = (2, -2, 1)
+    patch, response = (panel.get_array() for panel in panels(plot_kernel(bank))[:2])
+    assert (patch[1, 1].tolist(), patch[0, 0].tolist()) == ([1, 0, 0.75], [0.5] * 3)
+    assert_allclose(response, 3)
+    figure = plot_kernel(bank[:1], IMAGE)
+    assert [panel.get_array()[1, 1] for panel in panels(figure)[::4]] == [2, -2, 1]
+    assert "kernel 0 green" in texts(figure)
+
+
+def test_a_deep_bank_has_a_row_a_filter_and_a_column_a_channel():
+    bank = np.zeros((2, 3, 3, 5))
+    bank[1, ..., 3] = 1
+    (drawn,) = panels(plot_kernel(bank))
+    centres = drawn.get_array()[22::44, 22::44].astype(int)
+    assert np.argwhere(centres[..., 0] > centres[..., 2] + 50).tolist() == [[1, 3]]
 
 
 def test_a_large_colour_picture_is_cut_to_its_centre_in_grey():

@@ -101,7 +101,7 @@ def test_titles_stay_text():
     [
         ((IMAGE[0], IMAGE), "image must have 2 or 3 axes"),
         ((IMAGE, np.ones((1, 2, 2, 2))), "maps must have 2 or 3 axes"),
-        ((IMAGE, np.ones((2, 2, 129))), "1 to 128 maps, not 129"),
+        ((IMAGE, np.ones((2, 2, 4097))), "1 to 4096 maps, not 4097"),
         ((IMAGE, IMAGE, np.ones((2, 3, 3))), "1 maps but 2 kernels"),
     ],
 )

@@ -66,7 +66,7 @@ def test_savetxt_reads_back_exactly(tmp_path, delimiter):
         (b'"1,024",512\n', "decimals or thousands"),
         (b"\x961,\x962\n1,2\n", "line 1: '\ufffd1' holds a sign in another encoding"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "neither text nor a .npy"),
-        (pickle.dumps(UNEVEN), "neither text nor a .npy"),
+        (pickle.dumps(UNEVEN), "a pickle, which can run code"),
     ],
     ids=lambda value: ascii(value[:20]),
 )

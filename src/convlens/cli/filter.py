@@ -53,6 +53,8 @@ def filter_pictures(
         typer.Option("--quality", metavar="N", min=1, max=100, help="JPEG (else 95) or WebP (else lossless)."),
     ] = None,
     scheduler: options.Scheduler = None,
+    order: options.Order = None,
+    pick: options.Pick = None,
 ) -> None:
     """Filter pictures, keeping their size, colours and bit depth.
 
@@ -66,19 +68,24 @@ def filter_pictures(
     import numpy as np
 
     from convlens.filtering import Filter
-    from convlens.kernels import named_kernel
 
     if len(kernels) > 1:
         raise ValueError("filter takes one -k; `convlens maps` shows several kernels side by side")
+    (kernel,) = options.picked_kernels(options.named_kernels(kernels, order), pick)
+    if kernel.channels > 1:
+        raise ValueError(
+            f"{kernel.name} sums {kernel.channels} channels into one, but filter keeps each channel apart; "
+            "`convlens maps` applies it"
+        )
     apply = Filter(
-        named_kernel(kernels[0]),
+        kernel,
         options.sliding(padding, stride, dilation, border, fill, flip),
         None if dtype is None else np.dtype(options.one_of("--dtype", dtype, _DTYPES)),
         options.one_of("--nan", nan, ("propagate", "interpolate")),
         nodata,
     )
     targets = _targets(images, output, format)
-    paths.refuse_overwriting([*images, *kernels], targets.values())
+    paths.refuse_overwriting([*images, *options.kernel_files(kernels)], targets.values())
     into_folder = len(images) > 1 or paths.names_a_folder(output)
     with runner(scheduler) as run, paths.folder_for_outputs(Path(output)) if into_folder else nullcontext():
         work = partial(_filter_file, apply, run, quality, "use --format " if into_folder else "write .")

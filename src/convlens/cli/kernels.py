@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _FIGURES = (".png", ".svg", ".pdf")
 _MOST_DESCRIBED = 16
+_MOST_LISTED = 128
 _LARGEST_PRINTED = 11
 
 
@@ -36,15 +37,16 @@ def kernels(
         Path | None,
         typer.Option("--image", metavar="IMAGE", readable=False, help="Your picture for the before and after."),
     ] = None,
+    order: options.Order = None,
+    pick: options.Pick = None,
 ) -> None:
     """List the catalogue, or describe one kernel.
 
     \b
       convlens kernels gaussian:sigma=2 -o gaussian.png
       convlens kernels "-1 0 1; -2 0 2; -1 0 1"
+      convlens kernels resnet.safetensors:conv1.weight -o conv1.png
     """
-    from convlens.kernels import named_kernel
-
     # The command lets unknown options through, so that a matrix may begin with a minus.
     if text is not None and text.startswith("-") and text.lstrip("-")[:1].isalpha():
         raise ValueError(f"no such option: {text}")
@@ -53,15 +55,18 @@ def kernels(
     if text is None:
         if output is not None:
             raise ValueError("-o draws one kernel; name it, as in `convlens kernels sobel -o sobel.png`")
+        if pick is not None or order is not None:
+            raise ValueError("--pick and --order are for one bank; name it, as in `convlens kernels kirsch --pick 0`")
         print(_catalogue())
         return
-    kernel = named_kernel(text)
+    (kernel,) = options.picked_kernels(options.named_kernels([text], order), pick)
     if output is not None:
-        paths.refuse_overwriting([text, image or text], [output])
-        _write_figure(kernel, output, image)
-    print(_description(kernel))
+        paths.refuse_overwriting([*options.kernel_files([text]), image or text], [output])
+        shown = _write_figure(kernel, output, image)
+    is_large = len(kernel.bank) * kernel.channels > _MOST_DESCRIBED
+    print(_summary(kernel) if is_large else _description(kernel.by_channel()))
     if output is not None:
-        print(f"\n{printable(str(output))}: weights, frequency response, before and after")
+        print(f"\n{printable(str(output))}: {shown}")
 
 
 def _catalogue() -> str:
@@ -81,14 +86,33 @@ def _description(kernel: NamedKernel) -> str:
     from convlens.kernels.analysis import design_rules
 
     parts = []
-    for label, weights in zip(kernel.labels[:_MOST_DESCRIBED], kernel.bank, strict=False):
+    for label, weights in zip(kernel.labels, kernel.bank, strict=True):
         rules = "\n".join(f"  {topic:<10}{sentence}" for topic, sentence in design_rules(weights).items())
         parts += [printable(label), _grid(weights), rules]
-    if len(kernel.bank) > _MOST_DESCRIBED:
-        parts.append(f"These are the first {_MOST_DESCRIBED} of the bank's {len(kernel.bank)} kernels.")
     if kernel.is_gradient_pair:
         parts.append("The two are a gradient pair: `convlens filter` writes their magnitude.")
     return "\n\n".join(parts)
+
+
+def _summary(kernel: NamedKernel) -> str:
+    """A line for each kernel of a bank that is too large to describe."""
+    from convlens.kernels.analysis import colour_share, norm, strongest_wave
+
+    count, over = len(kernel.bank), {1: "", 3: " over red, green and blue"}
+    lines = [
+        printable(
+            f"{kernel.name}: {count} {'kernel' if count == 1 else 'kernels'} of {kernel.size[0]}x{kernel.size[1]}"
+        )
+        + over.get(kernel.channels, f" over {kernel.channels} channels"),
+        "",
+        f"{'kernel':>8}{'norm':>11}{'sum':>11}{'  colour' * (kernel.channels == 3)}  answers most to",
+    ]
+    for member, weights in zip(kernel.members or range(count), kernel.bank[:_MOST_LISTED], strict=False):
+        colour = f"{colour_share(weights):8.0%}" if kernel.channels == 3 else ""
+        lines.append(f"{member:>8}{norm(weights):11.3g}{weights.sum():11.3g}{colour}  {strongest_wave(weights)}")
+    more = f"These are the first {_MOST_LISTED}. " * (count > _MOST_LISTED)
+    rules = " gives one kernel's weights and design rules." if kernel.channels <= _MOST_DESCRIBED else " lists others."
+    return "\n".join([*lines, "", f"{more}--pick N{rules}"] if more or kernel.channels <= _MOST_DESCRIBED else lines)
 
 
 def _grid(weights: Weights) -> str:
@@ -105,17 +129,22 @@ def _grid(weights: Weights) -> str:
     return "\n".join(lines)
 
 
-def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> None:
+def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> str:
+    """Returns what the figure shows."""
     if output.suffix.lower() not in _FIGURES:
         raise ValueError(f"{output}: the name must end in .png, .svg or .pdf")
     from dataclasses import replace
 
-    from convlens.figures.kernel import plot_kernel
+    from convlens.figures.kernel import MAX_ROWS, plot_kernel
     from convlens.figures.saving import save_figure
 
+    is_sheet = len(kernel.bank) * kernel.channels > MAX_ROWS
+    if is_sheet and image is not None:
+        raise ValueError("this bank's figure has no before and after; --pick fewer kernels, or use `convlens maps`")
     picture = None if image is None else _grey(image)
     figure = plot_kernel(replace(kernel, name=printable(kernel.name)), picture)
     save_figure(lambda: figure, output)
+    return "a sheet of the kernels" if is_sheet else "weights, frequency response, before and after"
 
 
 def _grey(image: Path) -> Pixels:

@@ -1,15 +1,19 @@
-"""`convlens maps`: a grey picture and a bank of kernels in, feature maps out."""
+"""`convlens maps`: a picture and a bank of kernels, or a model's layer, in, feature maps out."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from convlens.cli import options, paths
 from convlens.cli.errors import about, printable
+from convlens.cli.maps_output import Legend, announce, wants_figure, write_figure
+from convlens.cli.model_maps import Request, layer_maps
 from convlens.cli.running import Runner, runner
 
 if TYPE_CHECKING:
@@ -20,7 +24,7 @@ if TYPE_CHECKING:
     from convlens.pieces.jobs import Maps
     from convlens.sliding import Sliding
 
-FIGURES, ARRAYS = (".png", ".svg", ".pdf"), (".npy", ".tif", ".tiff", ".zarr")
+_VALUES_AT_ONCE = 50_000_000  # of the maps for a figure
 
 Kernels = Annotated[
     list[str] | None,
@@ -59,108 +63,199 @@ def maps(
     ] = None,
     page: Annotated[int | None, typer.Option("--page", metavar="N", help="The page of a stack, from 0.")] = None,
     scheduler: options.Scheduler = None,
+    order: options.Order = None,
+    pick: options.Pick = None,
+    model: Annotated[
+        Path | None, typer.Option("--model", metavar="FILE", readable=False, help="An .onnx model, in place of -k.")
+    ] = None,
+    layer: Annotated[
+        str | None, typer.Option("--layer", metavar="NAME", help="The model's layer. Without it, they are listed.")
+    ] = None,
+    mean: Annotated[
+        str | None,
+        typer.Option("--mean", metavar="X|R,G,B", help="Taken from the model's pixels, which are 0 to 1; or imagenet."),
+    ] = None,
+    std: Annotated[
+        str | None, typer.Option("--std", metavar="X|R,G,B", help="What they are then divided by; or imagenet.")
+    ] = None,
+    input_size: Annotated[
+        str | None,
+        typer.Option("--input", metavar="SIZE", help="N or HxW, for a model of any size.  [default: the picture's]"),
+    ] = None,
 ) -> None:
-    """Turn a picture into one feature map for each kernel.
+    """Turn a picture into one feature map for each kernel, or into the maps of a model's layer.
 
     \b
       convlens maps photo.jpg -k sobel -k laplacian
       convlens maps photo.jpg -k gabor -o maps.npy
+      convlens maps photo.jpg -k resnet.safetensors:conv1.weight
+      convlens maps photo.jpg --model resnet.onnx --layer NAME
 
-    The picture is read as grey, with white at 1. A large TIFF, Zarr or .npy is read piece by piece.
+    The picture is read as grey, or as RGB for colour kernels, with white at 1. A large TIFF, Zarr or .npy is read
+    piece by piece.
     """
-    from convlens import mapping
-    from convlens.images.limits import check_size
+    sliding = options.sliding(padding, stride, dilation, border, fill, flip)
+    picked = {"page": page, "channel": channel}
+    title = printable(", ".join([image.name, *(f"{name} {n}" for name, n in picked.items() if n is not None)]))
+    if model is None:
+        _refuse_given("goes with --model", {"--layer": layer, "--mean": mean, "--std": std, "--input": input_size})
+        named = options.picked_kernels(options.named_kernels(kernels or ["edges"], order), pick)
+        paths.refuse_overwriting([image, *options.kernel_files(kernels or [])], [output])
+        _kernel_maps(image, page, channel, nodata, named, sliding, scheduler, output, title)
+        return
+    given = {"-k": kernels, "--order": order, "--scheduler": scheduler, "--fill": fill, "--flip": flip or None}
+    typed = {"--padding": padding, "--stride": stride, "--dilation": dilation, "--border": border}
+    given |= {option: text for option, text in typed.items() if text not in ("valid", "1", "constant")}
+    _refuse_given("does not go with --model, whose layers run as they are", given)
+    paths.refuse_overwriting([image, model], [output])
+    _model_maps(Request(model, image, layer, mean, std, input_size, channel, nodata), page, pick, output, title)
+
+
+def _refuse_given(why: str, values: Mapping[str, object]) -> None:
+    for option, value in values.items():
+        if value is not None:
+            raise ValueError(f"{option} {why}")
+
+
+def _model_maps(request: Request, page: int | None, pick: str | None, output: Path, title: str) -> None:
+    from convlens.images.picture import Picture
     from convlens.images.reading import chosen_page, open_pages
-    from convlens.kernels import named_kernel
+    from convlens.images.writing import write_pages
+
+    as_figure = wants_figure(output)
+    with open_pages(request.image) as pages:
+        picture = pages.read(chosen_page(request.image, pages.total, page, "--page "))
+    seen, values, kernels = layer_maps(request, picture)
+    places = options.places(pick, values.shape[2])
+    shapes = [(values.shape[0], values.shape[1])] * len(places)
+    if as_figure:
+        labels = [printable(f"{request.layer} {place}") for place in places]
+        legend = Legend(None if kernels is None else list(kernels[places]), labels, title)
+        write_figure(output, seen, shapes, (values[..., place] for place in places), legend)
+    else:
+        write_pages(output, [Picture(values if pick is None else values[..., places])])
+    is_resized = seen.shape[:2] != picture.pixels.shape[:2]
+    announce(output, shapes, ", from the picture resized to {} x {}".format(*seen.shape) * is_resized)
+
+
+def _kernel_maps(
+    image: Path,
+    page: int | None,
+    channel: int | None,
+    nodata: float | None,
+    named: list[NamedKernel],
+    sliding: Sliding,
+    scheduler: str | None,
+    output: Path,
+    title: str,
+) -> None:
+    from convlens import mapping
+    from convlens.images.reading import chosen_page, open_pages
     from convlens.pieces.choice import needs_pieces
 
-    sliding = options.sliding(padding, stride, dilation, border, fill, flip)
-    named = [named_kernel(text) for text in kernels or ["edges"]]
     _check_output(output, named, sliding)
-    paths.refuse_overwriting([image, *(kernels or [])], [output])
-    banks, to_grey = [kernel.bank for kernel in named], partial(mapping.grey_of, channel=channel, nodata=nodata)
-    picked = {"page": page, "channel": channel}
-    title = ", ".join([image.name, *(f"{name} {n}" for name, n in picked.items() if n is not None)])
-    legend = _legend(named, flip, printable(title))
-
+    banks, legend = [kernel.bank for kernel in named], _legend(named, sliding.flip, title)
+    prepare = partial(mapping.input_of, channels=_channels(named), channel=channel, nodata=nodata)
     with runner(scheduler) as run, open_pages(image) as pages:
         index = chosen_page(image, pages.total, page, "--page ")
         scene = pages.scene(index) if pages.scene else None
         picture = scene.outline if scene else pages.read(index)
         with about(image):
-            grids = [sliding.grid(picture.pixels.shape, bank.shape[1:]) for bank in banks]
-            outline = mapping.outline_of(to_grey(picture.outline(1, 1)), grids[0], len(legend.labels))
+            sample = prepare(picture.outline(1, 1))
+            grids = [sliding.grid(picture.pixels.shape, kernel.size) for kernel in named]
+            outline = mapping.outline_of(sample, grids[0], len(legend.labels))
+        shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
         if needs_pieces(image, pages, (picture, outline), on_cluster=run.on_cluster) and scene:
             from convlens.pieces.jobs import Maps
 
-            _in_pieces(Maps(image, index, scene, to_grey, banks, sliding), outline, output, legend, run)
+            job = Maps(image, index, scene, prepare, banks, sliding)
+            _in_pieces(job, outline, sample.bands, shapes, output, legend, run)
         else:
             picture = pages.read(index) if scene else picture
             with about(image):
-                for rows, columns in grids:
-                    check_size(rows.out, columns.out, len(legend.labels), "the result")
-                grey = to_grey(picture)
-                results = [mapping.maps_of(bank, grey, sliding) for bank in banks]
-            _write_whole(grey, results, output, legend)
-    count = len(legend.labels)
-    sizes = ", ".join(dict.fromkeys(f"{rows.out} x {columns.out}" for rows, columns in grids))
-    print(printable(f"{output}: {count} {'map' if count == 1 else 'maps'} of {sizes}"))
+                source = prepare(picture)
+            _write_whole(image, source, banks, sliding, shapes, output, legend)
+    announce(output, shapes)
+
+
+def _channels(kernels: list[NamedKernel]) -> int:
+    """Of the one picture that all the banks read. Grey follows from colour, but from no other channels."""
+    counts = sorted({kernel.channels for kernel in kernels})
+    if len(counts) > 1 and counts != [1, 3]:
+        raise ValueError(f"kernels over {counts[0]} and {counts[-1]} channels cannot read one picture; run them apart")
+    return counts[-1]
 
 
 def _check_output(output: Path, kernels: list[NamedKernel], sliding: Sliding) -> None:
-    suffix = output.suffix.lower()
-    if suffix not in FIGURES + ARRAYS:
-        raise ValueError(f"{output}: the name must end in .png, .svg or .pdf (a figure), or .npy, .tif or .zarr")
-    sizes = dict.fromkeys("{}x{}".format(*kernel.bank.shape[1:]) for kernel in kernels)
-    if suffix in ARRAYS and len(sizes) > 1 and sliding.padding != "same":
-        raise ValueError(f"{output}: kernels of {' and '.join(sizes)} share an array only with --padding same")
-    if suffix in FIGURES:
+    sizes = dict.fromkeys("{}x{}".format(*kernel.size) for kernel in kernels)
+    if wants_figure(output):
         from convlens.figures.maps import check_count
 
         check_count(sum(len(kernel.bank) for kernel in kernels))
+    elif len(sizes) > 1 and sliding.padding != "same":
+        raise ValueError(f"{output}: kernels of {' and '.join(sizes)} share an array only with --padding same")
 
 
-class _Legend(NamedTuple):
-    """What a figure shows beside the maps."""
-
-    weights: list[Pixels]
-    labels: list[str]
-    title: str
-
-
-def _legend(kernels: list[NamedKernel], flip: bool, title: str) -> _Legend:
+def _legend(kernels: list[NamedKernel], flip: bool, title: str) -> Legend:
     turn = -1 if flip else 1
     weights = [each[::turn, ::turn] for kernel in kernels for each in kernel.bank]
-    return _Legend(weights, [label + ", flipped" * flip for kernel in kernels for label in kernel.labels], title)
+    labels = [printable(label) + ", flipped" * flip for kernel in kernels for label in kernel.labels]
+    return Legend(weights, labels, title)
 
 
-def _write_whole(grey: Picture, results: list[Picture], output: Path, legend: _Legend) -> None:
+def _write_whole(
+    image: Path,
+    source: Picture,
+    banks: list[Pixels],
+    sliding: Sliding,
+    shapes: list[tuple[int, int]],
+    output: Path,
+    legend: Legend,
+) -> None:
+    from convlens.images.limits import check_size
     from convlens.images.writing import write_pages
-    from convlens.mapping import numbers_of
+    from convlens.mapping import maps_of, numbers_of
 
-    if output.suffix.lower() in ARRAYS:
-        return write_pages(output, [numbers_of(results)])
-    from convlens.figures import plot_maps
-    from convlens.figures.saving import save_figure
+    as_figure = wants_figure(output)
+    at_once = max(1, _VALUES_AT_ONCE // max(rows * columns for rows, columns in shapes))
 
-    planes = [result.pixels[..., index] for result in results for index in range(result.bands)]
-    save_figure(
-        lambda: plot_maps(grey.pixels, planes, legend.weights, labels=legend.labels, title=legend.title), output
-    )
+    def planes() -> Iterator[Pixels]:
+        for some in (bank[first : first + at_once] for bank in banks for first in range(0, len(bank), at_once)):
+            with about(image):
+                values = maps_of(some, source, sliding).pixels
+            yield from values.transpose(2, 0, 1)
+
+    with about(image):
+        for rows, columns in set(shapes):
+            check_size(rows, columns, 1 if as_figure else len(shapes), "the result")
+        results = [] if as_figure else [maps_of(bank, source, sliding) for bank in banks]
+    if as_figure:
+        write_figure(output, source.pixels, shapes, planes(), legend)
+    else:
+        write_pages(output, [numbers_of(results)])
 
 
-def _in_pieces(maps: Maps, outline: Picture, output: Path, legend: _Legend, run: Runner) -> None:
+def _in_pieces(
+    maps: Maps,
+    outline: Picture,
+    channels: int,
+    shapes: list[tuple[int, int]],
+    output: Path,
+    legend: Legend,
+    run: Runner,
+) -> None:
     from convlens.images.writing import open_canvas
 
-    if output.suffix.lower() in ARRAYS:
+    if not wants_figure(output):
         return maps.write(partial(open_canvas, output, [outline]), partial(run, output))
     from convlens.figures.maps import block_sides, plot_overviews
     from convlens.figures.saving import save_figure
 
     def draw() -> Figure:
-        sizes = [(step.grid[0].out, step.grid[1].out) for step in maps.steps]
-        shapes = [size for size, bank in zip(sizes, maps.banks, strict=True) for _ in bank]
-        grey, *reduced = maps.overviews(block_sides(maps.scene.outline.pixels.shape, shapes), partial(run, output))
-        return plot_overviews(grey, reduced, *legend)
+        sides = block_sides(maps.scene.outline.pixels.shape, shapes, with_kernels=True)
+        image, *reduced = maps.overviews(sides, partial(run, output))
+        # Of several channels, the overview holds the first, and the figure says so.
+        image = replace(image, shape=(*image.shape, channels)) if channels > 1 else image
+        return plot_overviews(image, shapes, reduced, *legend)
 
     save_figure(draw, output)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from convlens.cli.errors import printable
+from convlens.cli.errors import about, printable
 
 if TYPE_CHECKING:
-    from convlens.networks import Network, SizedLayer
+    from convlens.networks import Shape, SizedLayer
 
 _HEADINGS = ("layer", "operation", "output", "padding", "field", "parameters", "multiply-adds")
 
@@ -19,7 +21,7 @@ def net(
         str,
         typer.Argument(
             metavar="NET",
-            help="lenet5, alexnet, vgg16, deepface, typed layers, or a text file of them.",
+            help="lenet5, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or an .onnx model.",
             show_default=False,
         ),
     ],
@@ -42,17 +44,42 @@ def net(
     """
     import json
 
+    name, size, layers = _measured_model(Path(text), input_size) if _is_model(text) else _measured(text, input_size)
+    print(json.dumps(_report(name, size, layers)) if as_json else table(size, layers))
+
+
+def _is_model(text: str) -> bool:
+    from convlens.kernels.tensors import format_of
+
+    return os.path.isfile(text) and format_of(Path(text)) is not None
+
+
+def _measured(text: str, input_size: str | None) -> tuple[str, Shape, list[SizedLayer]]:
     from convlens.networks import measure, network
 
     found = network(text, input_size)
-    layers = measure(found)
-    print(json.dumps(_report(found, layers)) if as_json else _table(found, layers))
+    return found.name, found.input, measure(found)
 
 
-def _report(network: Network, layers: list[SizedLayer]) -> dict[str, object]:
+def _measured_model(path: Path, input_size: str | None) -> tuple[str, Shape, list[SizedLayer]]:
+    from convlens.cli.model_maps import check_onnx
+
+    check_onnx(path)
+    from convlens.graphs.model import Model
+    from convlens.networks import Shape
+    from convlens.networks.imported import measure_model
+    from convlens.networks.notation import read_shape
+
+    with about(path):
+        model = Model(path)
+        size = Shape(*model.size(None if input_size is None else read_shape(input_size, model.channels)))
+        return path.name, size, measure_model(model, size)
+
+
+def _report(name: str, size: Shape, layers: list[SizedLayer]) -> dict[str, object]:
     return {
-        "name": network.name,
-        "input": network.input,
+        "name": name,
+        "input": size,
         "layers": [_layer_report(sized) for sized in layers],
         **_totals(layers),
     }
@@ -68,7 +95,7 @@ def _layer_report(sized: SizedLayer) -> dict[str, object]:
         "dilation": axes and sized.layer.dilation,
         "groups": sized.layer.groups,
         "padding": axes and [(axis.before, axis.after) for axis in axes],
-        "output": sized.output,
+        "output": sized.output if all(sized.output) else None,
         "receptive_field": sized.receptive_field,
         **_totals([sized]),
     }
@@ -79,11 +106,11 @@ def _totals(layers: list[SizedLayer]) -> dict[str, int]:
     return {count: sum(getattr(sized, count) for sized in layers) for count in counts}
 
 
-def _table(network: Network, layers: list[SizedLayer]) -> str:
+def table(size: Shape, layers: list[SizedLayer]) -> str:
     total = _totals(layers)
     rows = [
         _HEADINGS,
-        ("input", "", str(network.input), "", "", "", ""),
+        ("input", "", str(size), "", "", "", ""),
         *map(_row, layers),
         ("total", "", "", "", "", f"{total['parameters']:,}", f"{total['multiply_adds']:,}"),
     ]
@@ -92,16 +119,18 @@ def _table(network: Network, layers: list[SizedLayer]) -> str:
     lines = ["  ".join(map("{:{}{}}".format, row, "<<>>>>>", widths)).rstrip() for row in rows]
     lines.append(f"\nWeights: {total['weights']:,}. Biases: {total['biases']:,}.")
     lines.append("Outputs are height x width x channels; the receptive field is in input pixels.")
+    if not all(all(sized.output) for sized in layers):
+        lines.append("Layers whose output is ? could not be run, and the total leaves out their multiply-adds.")
     return "\n".join(lines)
 
 
 def _row(sized: SizedLayer) -> tuple[str, ...]:
     return (
         printable(sized.layer.name),
-        _operation(sized),
-        str(sized.output),
+        printable(_operation(sized)),
+        str(sized.output) if all(sized.output) else "?",
         _padding(sized),
-        "all" if sized.receptive_field is None else "{}x{}".format(*sized.receptive_field),
+        "{}x{}".format(*sized.receptive_field) if sized.receptive_field else "all" if sized.field_is_known else "?",
         f"{sized.parameters:,}",
         f"{sized.multiply_adds:,}",
     )

@@ -1,15 +1,18 @@
-"""The options that `maps` and `filter` share."""
+"""The options that commands share."""
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
+    from convlens.kernels import NamedKernel
     from convlens.sliding import Sliding
 
-KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1") or a file.'
+KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1"), a file or MODEL:TENSOR.'
 BORDER_HELP = "constant, edge, symmetric, reflect or wrap, as in numpy.pad."
 
 Padding = Annotated[
@@ -29,8 +32,53 @@ Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers share the files."),
 ]
+Order = Annotated[
+    str | None,
+    typer.Option("--order", metavar="AXES", help="A model's weights: FCHW (PyTorch, the default) or HWCF (Keras)."),
+]
+Pick = Annotated[
+    str | None, typer.Option("--pick", metavar="LIST", help="Only these kernels or maps, from 0, as in 0-7,12.")
+]
 
 _LARGEST_STEP = 1_000_000
+
+
+def named_kernels(texts: list[str], order: str | None) -> list[NamedKernel]:
+    from convlens.kernels import named_kernel
+
+    named = [named_kernel(text, order) for text in texts]
+    if order is not None and len(kernel_files(texts)) == len(texts):
+        raise ValueError("--order is for a model's weights, as in model.npz:conv1")
+    return named
+
+
+def kernel_files(texts: list[str]) -> list[str | Path]:
+    """Whatever may be a file among the KERNELs: each as typed, and the model that it names."""
+    from convlens.kernels.lookup import model_and_tensor
+
+    return [*texts, *(found[0] for found in map(model_and_tensor, texts) if found)]
+
+
+def picked_kernels(kernels: list[NamedKernel], pick: str | None) -> list[NamedKernel]:
+    if pick is None:
+        return kernels
+    if len(kernels) > 1:
+        raise ValueError("--pick picks from one bank; give one -k")
+    return [kernels[0].picked(places(pick, len(kernels[0].bank)))]
+
+
+def places(pick: str | None, count: int) -> list[int]:
+    """The places that `--pick` names among `count`, each once; all of them without it."""
+    if pick is None:
+        return list(range(count))
+    found: dict[int, None] = {}
+    for part in pick.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,9})(?:-(\d{1,9}))?\s*", part)
+        first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, -1)
+        if not first <= last < count:
+            raise ValueError(f"--pick must be numbers or ranges from 0 to {count - 1}, as in 0-7,12, not {pick!r}")
+        found |= dict.fromkeys(range(first, last + 1))
+    return list(found)
 
 
 def sliding(padding: str, stride: str, dilation: str, border: str | None, fill: float | None, flip: bool) -> Sliding:

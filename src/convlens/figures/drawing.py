@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from convlens.figures.layout import Box
 
 DPI = 130
 INK, FAINT, FRAME = "#1d232b", "#66707c", "#c5cbd3"
+BY = " \N{MULTIPLICATION SIGN} "
 
 
 def real_array(name: str, given: ArrayLike, ranks: tuple[int, ...]) -> NDArray[Any]:
@@ -35,6 +37,21 @@ def short_number(value: float, digits: int) -> str:
 def pixels_along(box: Box) -> int:
     """Up to twice the panel's own pixels, which leaves Matplotlib something to smooth."""
     return round(2 * DPI * max(box.width, box.height))
+
+
+def blank_figure(width: float, height: float) -> Figure:
+    figure = Figure((width, height), dpi=DPI, facecolor="white")
+    figure.set_layout_engine("none")
+    return figure
+
+
+def split_labels(labels: Sequence[str]) -> tuple[str, list[str]]:
+    """The words that all the labels share, and what is left of each, as in "conv1" and "0", "1"."""
+    words = [label.removesuffix(", flipped").split(" ") for label in labels]
+    shared = next((n for n, same in enumerate(zip(*words, strict=False)) if len(set(same)) > 1), len(words[0]))
+    shared = min(shared, min(map(len, words)) - 1)
+    flipped = ", flipped" * labels[0].endswith(", flipped")
+    return " ".join(words[0][:shared]) + flipped * bool(shared), [" ".join(each[shared:]) for each in words]
 
 
 def add_axes(figure: Figure, box: Box) -> Axes:
@@ -59,6 +76,11 @@ def add_colour_bar(figure: Figure, box: Box, drawn: ScalarMappable, past: str) -
     if bar.solids:
         bar.solids.set(rasterized=False, edgecolor="face", linewidth=0.3)
     return bar
+
+
+def ends_passed(below: bool, above: bool) -> str:
+    """Matplotlib's word for the ends of a colour bar that some values lie beyond."""
+    return "both" if below and above else "min" if below else "max" if above else "neither"
 
 
 def add_heading(figure: Figure, box: Box, width: float, title: str, facts: str) -> None:

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
+from convlens.figures.bank import plot_bank
 from convlens.figures.drawing import (
-    DPI,
+    BY,
     FAINT,
     FRAME,
     INK,
@@ -19,6 +20,8 @@ from convlens.figures.drawing import (
     add_framed_axes,
     add_heading,
     add_text,
+    blank_figure,
+    ends_passed,
     pixels_along,
     real_array,
     short_number,
@@ -45,7 +48,6 @@ _LARGEST_PRINTED = 9
 _CROP = 320  # about the panel's own pixels, so that a 3x3 kernel's work can be seen
 _WIDEST_CROP = 1024
 _FACE = np.s_[50:370, 100:420]  # in the sample photo
-_BY = " \N{MULTIPLICATION SIGN} "
 
 
 def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None) -> Figure:
@@ -53,8 +55,9 @@ def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None) -> Figure:
 
     Parameters
     ----------
-    kernel : array (kh, kw) or (F, kh, kw), or anything that `kernel` reads
-        A bank gets a row for each kernel, up to its first 8.
+    kernel : array (kh, kw), (F, kh, kw) or (F, kh, kw, C), or anything that `kernel` reads
+        A bank gets a row for each kernel and channel. One that would need more than 8 is drawn as a sheet of its
+        weights and frequency responses, without the picture.
     image : array (H, W) or (H, W, C), optional
         The picture, in place of a sample photo. It is shown in grey, and a large one is cut to its centre.
 
@@ -64,11 +67,13 @@ def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None) -> Figure:
         Write it with `savefig`. No display is needed.
     """
     named = named_kernel(kernel)
+    if len(named.bank) * named.channels > MAX_ROWS:
+        return plot_bank(named)
+    named = named.by_channel()
     before, facts = _before(image, min(max(_CROP, 4 * max(named.bank.shape[1:])), _WIDEST_CROP))
-    count = min(len(named.bank), MAX_ROWS)
-    figure = Figure((_WIDTH, count * _ROW + MARGIN), dpi=DPI, facecolor="white")
-    figure.set_layout_engine("none")
-    for row, (label, weights) in enumerate(zip(named.labels[:count], named.bank, strict=False)):
+    count = len(named.bank)
+    figure = blank_figure(_WIDTH, count * _ROW + MARGIN)
+    for row, (label, weights) in enumerate(zip(named.labels, named.bank, strict=True)):
         top = MARGIN / 2 + row * _ROW
         boxes = [Box(left, top + HEADING, _PANEL, _PANEL) for left in _LEFTS]
         place = f", {row + 1} of {len(named.bank)}" if len(named.bank) > 1 else ""
@@ -79,9 +84,6 @@ def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None) -> Figure:
             baseline = top + _RULES_TOP + line * _LINE
             add_text(figure, MARGIN, baseline, topic, 10, FAINT)
             add_text(figure, MARGIN + 0.9, baseline, sentence, 10, INK)
-    if count < len(named.bank):
-        note = f"The other {len(named.bank) - count} kernels of the bank are not shown."
-        add_text(figure, MARGIN, count * _ROW + MARGIN / 2, note, 10, INK, weight="bold")
     return figure
 
 
@@ -93,7 +95,7 @@ def _before(image: ArrayLike | None, side: int) -> tuple[NDArray[Any], str]:
     whole = real_array("image", image, (2, 3))
     top, left = (max(0, (length - side) // 2) for length in whole.shape[:2])
     part = whole[top : top + side, left : left + side]
-    facts = _BY.join(map(str, part.shape[:2]))
+    facts = BY.join(map(str, part.shape[:2]))
     if part.ndim == 3 and part.shape[2] > 4:
         raise ValueError(f"image must be grey or colour, not {part.shape[2]} channels; pass image[..., 0]")
     grey = part if part.ndim == 2 else to_grey(Picture(part, alpha=part.shape[2] in (2, 4)))
@@ -109,7 +111,7 @@ def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, 
     # The ends of the scale are too dark to print on.
     end = 1.4 * reach
     drawn = axes.imshow(shown, SIGNED, vmin=-end, vmax=end, aspect="auto", origin="upper", interpolation="nearest")
-    add_heading(figure, box, _PANEL + 0.6, label, _BY.join(map(str, weights.shape)) + place)
+    add_heading(figure, box, _PANEL + 0.6, label, BY.join(map(str, weights.shape)) + place)
     _colour_bar(figure, box, drawn)
     if not is_printed:
         return
@@ -177,7 +179,7 @@ def _colour_bar(figure: Figure, beside: Box, drawn: ScalarMappable) -> None:
     low, high = drawn.get_clim()
     least, most = finite_range(np.asarray(drawn.get_array())) or (low, high)
     noise = 1e-5 * (high - low)
-    past = ["neither", "min", "max", "both"][(least < low - noise) + 2 * (most > high + noise)]
+    past = ends_passed(least < low - noise, most > high + noise)
     bar = add_colour_bar(figure, box, drawn, past)
     bar.formatter = FuncFormatter(lambda value, _: short_number(value, 4))
     bar.ax.locator_params(nbins=5)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from convlens.overview import Overview, step_for
 
-MISSING_COLOUR = "#8fd19e"  # green, which neither scale holds
+MISSING_COLOUR = "#8fd19e"  # green, which no scale holds
 SIGNED = colormaps["RdBu_r"].with_extremes(bad=MISSING_COLOUR)
 UNSIGNED = colormaps["gray"].with_extremes(bad=MISSING_COLOUR)
+STRENGTH = colormaps["magma"].with_extremes(bad=MISSING_COLOUR)  # tells small tiles apart better than grey
 
 _OUTLYING = 0.005  # the share of pixels that may lie past an end, so that a few do not wash out the rest
 _ROUNDING = 1e-5  # a sign this small beside the other is the arithmetic's
@@ -52,6 +53,13 @@ def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool 
         colours = UNSIGNED
     below, above = low < bottom, high > top
     return Scale(colours, bottom, top, "both" if below and above else "min" if below else "max" if above else "neither")
+
+
+def as_colours(weights: NDArray[Any]) -> NDArray[np.float64]:
+    """A kernel over red, green and blue as the patch that excites it most. Zero is mid-grey."""
+    weights = np.nan_to_num(weights, nan=0, posinf=0, neginf=0).astype(np.float64)
+    colours: NDArray[np.float64] = 0.5 + weights / (2 * np.abs(weights).max() or 1)
+    return colours
 
 
 def reduced(values: NDArray[Any], longest: int, *, keep_peaks: bool) -> NDArray[np.float64]:

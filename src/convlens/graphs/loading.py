@@ -28,13 +28,26 @@ def load(path: Path) -> onnx.ModelProto:
     return model
 
 
+def check_nodes(model: onnx.ModelProto) -> None:
+    """Refuse a layer without the inputs and attributes that are read here. The whole checker would open files."""
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = model.ir_version
+    context.opset_imports = {each.domain: each.version for each in model.opset_import}
+    for node in model.graph.node:
+        if node.op_type.endswith(("Conv", "ConvInteger", "ConvTranspose", "Pool", "Gemm")) and not node.domain:
+            try:
+                onnx.checker.check_node(node, context)
+            except onnx.checker.ValidationError as error:
+                raise ValueError(f"not a sound ONNX model: {' '.join(str(error).split())}") from None
+
+
 def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
     """The stored tensors, by the names that nodes know them by."""
     found = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Constant" and node.output:
             found.update((node.output[0], each.t) for each in node.attribute if each.name == "value")
-    return found
+    return {name: each for name, each in found.items() if isinstance(name, str)}  # a damaged name comes as bytes
 
 
 def type_name(code: int) -> str:
@@ -73,7 +86,7 @@ def embed(tensor: onnx.TensorProto, folder: Path | None) -> None:
 
 
 def data_file(tensor: onnx.TensorProto, folder: Path) -> Path:
-    return folder / {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+    return folder / str({entry.key: entry.value for entry in tensor.external_data}.get("location", ""))
 
 
 def external_tensors(part: Any) -> Iterator[onnx.TensorProto]:

@@ -9,6 +9,7 @@ Weights = NDArray[np.float64]
 
 _NOISE = 1e-6  # relative; wide enough for weights that were stored as float32
 _NEARLY = 0.01
+_WAVES = 129  # frequencies tried along each axis
 _RANK_CAP = 256  # an exact rank past this would take minutes at the largest size
 
 
@@ -44,6 +45,43 @@ def frequency_response(weights: Weights, limit: float = 0.5, samples: int = 257)
     down, across = (np.exp(2j * np.pi * np.outer(frequencies, np.arange(n))) for n in weights.shape)
     gain: Weights = np.abs((down.real @ weights + 1j * (down.imag @ weights)) @ across.T)
     return gain
+
+
+def joint_response(weights: Weights, samples: int) -> Weights:
+    """As `frequency_response`, also for a kernel (kh, kw, C): its gain on the mix of channels that suits each wave."""
+    planes = np.moveaxis(np.atleast_3d(weights), 2, 0)
+    if len(planes) > planes[0].size:  # fewer planes with the same sum of squared gains
+        planes = np.linalg.qr(planes.reshape(len(planes), -1)).R.reshape(-1, *planes.shape[1:])
+    gain: Weights = np.hypot.reduce([frequency_response(plane, 0.5, samples) for plane in planes])
+    return gain
+
+
+def strongest_wave(weights: Weights) -> str:
+    """The pattern that a kernel answers most to. Angles are those of `gabor`: 0 is upright stripes."""
+    if not weights.any():
+        return "nothing"
+    if weights.shape[:2] == (1, 1):
+        return "every pattern alike"
+    gain = joint_response(weights, _WAVES)
+    steps = np.arange(_WAVES) - _WAVES // 2
+    # Of equal gains, as along a one-row kernel's columns, the slowest wave counts.
+    rows, columns = (steps[each] for each in np.nonzero(gain >= (1 - _NOISE) * gain.max()))
+    slowest = np.hypot(rows, columns).argmin()
+    down, across = rows[slowest], columns[slowest]
+    if down == across == 0:
+        return "flat areas"
+    period, angle = (_WAVES - 1) / np.hypot(down, across), round(np.degrees(np.arctan2(down, across))) % 180
+    return f"stripes {period:.1f} pixels apart, at {angle} degrees"
+
+
+def norm(weights: Weights) -> float:
+    """The root of the sum of squares, without overflow."""
+    return float(np.hypot.reduce(weights.ravel(), initial=0))
+
+
+def colour_share(weights: Weights) -> float:
+    """The share of the squared weights of a kernel (kh, kw, 3) that a grey picture cannot reach."""
+    return (norm(weights - weights.mean(axis=2, keepdims=True)) / (norm(weights) or 1)) ** 2
 
 
 def _size_rule(height: int, width: int) -> str:

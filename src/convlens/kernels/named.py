@@ -46,6 +46,14 @@ class NamedKernel:
         members = tuple(self.members[place] if self.members else str(place) for place in places)
         return NamedKernel(self.name, self.weights[list(places)], members)
 
+    def by_channel(self) -> NamedKernel:
+        """A one-channel bank, with a kernel for each channel of each of these."""
+        if self.channels == 1:
+            return self
+        names = ("red", "green", "blue") if self.channels == 3 else [f"channel {n}" for n in range(self.channels)]
+        members = tuple(f"{member} {name}" for member in self.members or range(len(self.bank)) for name in names)
+        return NamedKernel(self.name, np.moveaxis(self.weights, 3, 1).reshape(-1, *self.size), members)
+
     @property
     def is_gradient_pair(self) -> bool:
         """Whether this is one derivative in two directions a quarter turn apart, so it has a magnitude."""

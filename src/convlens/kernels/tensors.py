@@ -11,7 +11,6 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -20,13 +19,13 @@ PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle")
 MAX_ARRAYS = 20_000  # in an .npz, where each costs a read
 PICKLED = (
     "a pickle, which can run code when it is read; if you trust it, convert it with "
-    "safetensors.torch.save_file(torch.load(FILE), 'model.safetensors'), or save its arrays with numpy.savez"
+    "safetensors.torch.save_file(torch.load(FILE), 'model.safetensors'), torch.onnx.export or numpy.savez"
 )
 
 _START = 32  # bytes that tell the formats apart
 _LONGEST_NPY_HEADER = 4096
 _SAFETENSORS_TYPES = {"BF": "bfloat", "F": "float", "I": "int", "U": "uint"}
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError, SyntaxError, TokenError)
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError, SyntaxError, TokenError)
 
 
 class TensorInfo(NamedTuple):
@@ -47,7 +46,7 @@ class Tensors(NamedTuple):
 
 
 def format_of(path: Path) -> str | None:
-    """One of safetensors, npz, onnx and pickle, by the content and else by the name; None for any other file."""
+    """One of safetensors, npz, onnx, pickle and pointer, by the content and else by the name; or None."""
     with path.open("rb") as file:
         start, suffix = file.read(_START), path.suffix.lower()
     if start.startswith(npy.MAGIC_PREFIX):
@@ -63,7 +62,7 @@ def format_of(path: Path) -> str | None:
     if start.startswith(b"\x08"):  # the field that gives its version
         return "onnx"
     if start.startswith(b"version https://git-lfs"):
-        raise ValueError("a Git LFS pointer, not the model; fetch that with `git lfs pull`")
+        return "pointer"
     return suffix[1:] if suffix in MODEL_SUFFIXES else None
 
 
@@ -86,6 +85,8 @@ def open_tensors(path: Path, *, external_data: bool) -> Iterator[Tensors]:
             yield _open_onnx(path, external_data)
         case "pickle":
             raise ValueError(PICKLED)
+        case "pointer":
+            raise ValueError("a Git LFS pointer, not the model; fetch that with `git lfs pull`")
         case _:
             raise ValueError("not a .safetensors, .npz or .onnx file; save the weights as one of those")
 

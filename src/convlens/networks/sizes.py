@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from convlens.geometry import Axis
 from convlens.networks.layers import Layer, Network, Shape
 
+UNKNOWN = Shape(0, 0, 0)  # of a model's layer that can be neither worked out nor run
+
 
 @dataclass(frozen=True)
 class SizedLayer:
@@ -21,6 +23,7 @@ class SizedLayer:
     biases: int
     multiply_adds: int
     receptive_field: tuple[int, int] | None = None  # None from the first layer that sees its whole input
+    field_is_known: bool = True
 
     @property
     def parameters(self) -> int:

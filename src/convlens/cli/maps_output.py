@@ -1,0 +1,43 @@
+"""Where `convlens maps` puts its maps: a figure, or a file of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from convlens.cli.errors import printable
+
+if TYPE_CHECKING:
+    from convlens.images.picture import Pixels
+
+FIGURES, ARRAYS = (".png", ".svg", ".pdf"), (".npy", ".tif", ".tiff", ".zarr")
+
+
+class Legend(NamedTuple):
+    """What a figure shows beside the maps."""
+
+    weights: list[Pixels] | None
+    labels: list[str]
+    title: str
+
+
+def wants_figure(output: Path) -> bool:
+    if output.suffix.lower() not in FIGURES + ARRAYS:
+        raise ValueError(f"{output}: the name must end in .png, .svg or .pdf (a figure), or .npy, .tif or .zarr")
+    return output.suffix.lower() in FIGURES
+
+
+def write_figure(
+    output: Path, image: Pixels, shapes: Sequence[tuple[int, int]], planes: Iterable[Pixels], legend: Legend
+) -> None:
+    """`planes`, of those `shapes`, are taken one at a time, so they need not all fit in memory."""
+    from convlens.figures.maps import plot_planes
+    from convlens.figures.saving import save_figure
+
+    save_figure(lambda: plot_planes(image, shapes, planes, *legend), output)
+
+
+def announce(output: Path, shapes: Sequence[tuple[int, int]], note: str = "") -> None:
+    sizes = ", ".join(dict.fromkeys(f"{rows} x {columns}" for rows, columns in shapes))
+    print(printable(f"{output}: {len(shapes)} {'map' if len(shapes) == 1 else 'maps'} of {sizes}{note}"))

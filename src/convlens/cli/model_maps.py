@@ -1,0 +1,120 @@
+"""`convlens maps --model`: a picture and a layer's name in, that layer's maps out."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from convlens.cli.errors import about
+
+if TYPE_CHECKING:
+    from convlens.images.picture import Picture, Pixels
+
+_IMAGENET = {"--mean": (0.485, 0.456, 0.406), "--std": (0.229, 0.224, 0.225)}
+
+
+class Request(NamedTuple):
+    """The options as typed."""
+
+    model: Path
+    image: Path
+    layer: str | None
+    mean: str | None
+    std: str | None
+    size: str | None
+    channel: int | None
+    nodata: float | None
+
+
+class LayerMaps(NamedTuple):
+    """All that drawing and saving need of a model."""
+
+    seen: Pixels  # the picture at the model's size, (H, W, C) with white at 1
+    maps: Pixels  # (H', W', F)
+    kernels: Pixels | None = None  # (F, kh, kw, C), to draw beside the maps
+
+
+def layer_maps(request: Request, picture: Picture) -> LayerMaps:
+    """Each kind of model has its function here."""
+    check_onnx(request.model)
+    return _onnx_maps(request, picture)
+
+
+def check_onnx(path: Path) -> None:
+    from convlens.kernels.tensors import format_of, open_tensors
+
+    if format_of(path) not in ("onnx", None):
+        with about(path), open_tensors(path, external_data=False):  # which refuses what holds no plain weights
+            raise ValueError(
+                f"holds weights but no layers; use `convlens maps IMAGE -k {path}:TENSOR`, or an .onnx model"
+            )
+
+
+def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
+    from convlens.graphs.model import Model
+    from convlens.networks.notation import read_shape
+
+    with about(request.model):
+        model = Model(request.model)
+        wanted = None if request.size is None else read_shape(request.size, model.channels)
+        size = model.size(wanted, picture.pixels.shape)
+        if request.layer is None:
+            from convlens.cli.net import table
+            from convlens.networks import Shape
+            from convlens.networks.imported import measure_model
+
+            print(table(Shape(*size), measure_model(model, Shape(*size))), flush=True)
+            raise ValueError("name one of these layers with --layer")
+        step, tensor = model.step(request.layer)
+        model.check_fits(size)
+    seen = seen_by_model(request, picture, *size)
+    pixels = normalised(request, seen)
+    with about(request.model):
+        if model.input.dtype == "uint8":
+            if request.mean or request.std:
+                raise ValueError("takes 8-bit pixels and scales them itself; leave out --mean and --std")
+            pixels = (255 * seen).round().clip(0, 255)
+        return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step))
+
+
+def seen_by_model(request: Request, picture: Picture, height: int, width: int, channels: int) -> Pixels:
+    """The whole picture as (height, width, channels), with white at 1."""
+    import numpy as np
+
+    from convlens.images.resizing import resized
+    from convlens.mapping import input_of
+
+    with about(request.image):
+        if channels not in (1, 3) and (channels != picture.bands or request.channel is not None):
+            raise ValueError(f"does not give the {channels} channels that the model reads")
+        planes = input_of(picture, channels, request.channel, request.nodata).planes
+        if not np.isfinite(planes).all():  # a ReLU or a pooling may turn NaN into a number that looks sound
+            raise ValueError("has missing or infinite pixels, which a model cannot take; fill them first")
+    return planes if planes.shape[:2] == (height, width) else resized(planes, height, width)
+
+
+def normalised(request: Request, seen: Pixels) -> Pixels:
+    import numpy as np
+
+    mean, std = (
+        _per_channel(*each, seen.shape[2]) for each in (("--mean", request.mean or "0"), ("--std", request.std or "1"))
+    )
+    if min(std) <= 0:
+        raise ValueError(f"--std must be over 0, not {request.std!r}")
+    if max(mean) > 1 >= seen.max():
+        raise ValueError("--mean is for pixels from 0 to 1; divide it and --std by 255")
+    pixels: Pixels = (seen - np.array(mean, np.float32)) / np.array(std, np.float32)
+    return pixels
+
+
+def _per_channel(option: str, text: str, channels: int) -> tuple[float, ...]:
+    try:
+        words = text.strip("[]() ").replace(",", " ").split()
+        numbers = _IMAGENET[option] if text.lower() == "imagenet" else tuple(map(float, words))
+    except ValueError:
+        numbers = ()
+    if len(numbers) not in (1, channels) or not all(map(math.isfinite, numbers)):
+        more = {1: ", as the model reads one channel", 3: ", R,G,B or imagenet"}.get(channels, f" or {channels}")
+        raise ValueError(f"{option} must be one number{more}, not {text!r}")
+    return numbers

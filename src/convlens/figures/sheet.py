@@ -1,0 +1,220 @@
+"""Many maps as a sheet of tiles."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Colormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter
+from numpy.typing import NDArray
+
+from convlens.figures.drawing import (
+    BY,
+    DPI,
+    FAINT,
+    FRAME,
+    INK,
+    add_axes,
+    add_colour_bar,
+    add_heading,
+    add_text,
+    blank_figure,
+    ends_passed,
+    short_number,
+    split_labels,
+)
+from convlens.figures.layout import GAP, HEADING, MARGIN, Box
+from convlens.figures.shading import SIGNED, STRENGTH, as_colours, finite_range, reduced, scale_for
+from convlens.overview import Overview
+
+MOST_LABELLED = 128  # more tiles share one scale, and only rows are numbered
+_IMAGE = 2.6
+_KERNEL = 0.36
+_GUTTER = 0.07
+_ROW_LABEL = 0.35
+
+
+class _Tile(NamedTuple):
+    values: NDArray[np.float64]
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, plane: Overview) -> _Tile:
+        low, high = plane.finite_range or (0, 0)
+        return cls(plane.peaks() if low < 0 < high else plane.means(), low, high)
+
+
+class Sheet:
+    """The picture and a key on the left, and the tiles on the right."""
+
+    def __init__(self, image: tuple[int, ...], shapes: Sequence[tuple[int, ...]], with_kernels: bool) -> None:
+        self.shapes, count = shapes, len(shapes)
+        self.is_labelled = count <= MOST_LABELLED
+        shape = min(max(shapes[0][1] / shapes[0][0], 0.25), 4)
+        side = 1.25 if self.is_labelled else max(0.26, min(0.7, 10.5 / math.sqrt(count)))
+        width, height = side * math.sqrt(shape), side / math.sqrt(shape)
+        self.header = (_KERNEL + 0.05 if with_kernels else 0.18) * self.is_labelled
+        self.tile = Box(0, 0, max(width, 1.1 * self.is_labelled), height)
+        gutter = 1.7 * _GUTTER if self.is_labelled else side / 14
+        self.step = (self.tile.width + gutter, self.header + height + gutter)
+        self.across = columns_for(count, self.step[0] / self.step[1])
+        self.image = Box(MARGIN, MARGIN + HEADING, _IMAGE, 1.4 * _IMAGE).holding(*image[:2])
+        left = MARGIN + _IMAGE + 1.5 * GAP + _ROW_LABEL * (not self.is_labelled)
+        down = -(-count // self.across)
+        self.grid = Box(left, MARGIN + HEADING, self.across * self.step[0] - gutter, down * self.step[1] - gutter)
+
+    @property
+    def tile_pixels(self) -> int:
+        return round((2 if self.is_labelled else 1) * DPI * max(self.tile.width, self.tile.height))
+
+    def draw(self, maps: Iterable[Overview], weights: Sequence[NDArray[Any]] | None, labels: Sequence[str]) -> Figure:
+        """All but the picture."""
+        tiles, (name, labels) = list(map(_Tile.of, maps)), split_labels(labels)
+        key = Box(MARGIN, self.image.top + self.image.height + 0.4, 0.14, 1.7)
+        bottom = max(self.grid.top + self.grid.height, key.top + key.height + 1.2)
+        figure = blank_figure(self.grid.left + self.grid.width + MARGIN, bottom + MARGIN)
+        sizes = ", ".join(dict.fromkeys(BY.join(map(str, shape)) for shape in self.shapes))
+        low, high = min(tile.low for tile in tiles), max(tile.high for tile in tiles)
+        facts = f"{len(tiles)} maps of {sizes}, from {short_number(low, 3)} to {short_number(high, 3)}"
+        add_heading(figure, self.grid, self.grid.width, name or "maps", facts)
+        # A layer's maps share their colours, so that a tile with one sign still shows which.
+        colours = SIGNED if low < -1e-5 * high else STRENGTH
+        if self.is_labelled:
+            notes = self._draw_labelled(figure, key, tiles, weights, labels, colours)
+        else:
+            notes = self._draw_mosaic(figure, key, tiles, labels, colours)
+        if not all(np.isfinite(tile.values).all() for tile in tiles):
+            notes += " Green: no data."
+        for line, text in enumerate(textwrap.wrap(notes, 40)):
+            add_text(figure, MARGIN, key.top + key.height + 0.35 + 0.17 * line, text, 8.5, FAINT)
+        return figure
+
+    def _draw_labelled(
+        self,
+        figure: Figure,
+        key: Box,
+        tiles: list[_Tile],
+        weights: Sequence[NDArray[Any]] | None,
+        labels: Sequence[str],
+        colours: Colormap,
+    ) -> str:
+        page = add_page(figure)
+        for index, (tile, label) in enumerate(zip(tiles, labels, strict=True)):
+            row, column = divmod(index, self.across)
+            left, top = self.grid.left + column * self.step[0], self.grid.top + row * self.step[1]
+            box = self.tile._replace(left=left, top=top + self.header).holding(*self.shapes[index])
+            reach = _reach(tile.values, tile.low, tile.high)
+            add_tile(page, box, tile.values, cmap=colours, norm=_norm(colours, reach))
+            end = "\N{PLUS-MINUS SIGN}" * (colours is SIGNED) + short_number(reach, 2) if reach else "all 0"
+            if weights is None:
+                add_text(figure, left, box.top - 0.05, label, 8, INK, box.width - 0.5, "bold")
+                page.text(left + box.width, box.top - 0.05, end, size=7.5, color=FAINT, ha="right")
+                continue
+            add_kernel(page, Box(left, top, _KERNEL, _KERNEL), weights[index])
+            room = self.tile.width - _KERNEL - 0.07
+            add_text(figure, left + _KERNEL + 0.07, top + 0.15, label, 8.5, INK, room, "bold")
+            add_text(figure, left + _KERNEL + 0.07, top + 0.32, end, 7.5, FAINT, room)
+        bar = add_colour_bar(figure, key, ScalarMappable(_norm(colours, 1), colours), "neither")
+        ticks = {-1: "\N{MINUS SIGN}limit", 0: "0", 1: "+limit"} if colours is SIGNED else {0: "0", 1: "limit"}
+        bar.set_ticks(list(ticks), labels=list(ticks.values()))
+        notes = "Each map has a scale of its own, whose limit is given above it."
+        if weights is not None:
+            in_colour = any(each.ndim == 3 for each in weights)
+            notes += " Beside that is its kernel" + (", in colour, with zero as grey." if in_colour else ".")
+        return notes
+
+    def _draw_mosaic(
+        self, figure: Figure, key: Box, tiles: list[_Tile], labels: Sequence[str], colours: Colormap
+    ) -> str:
+        """One picture for all the tiles, since thousands of their own would take long to draw."""
+        values = np.concatenate([tile.values.ravel() for tile in tiles])
+        low, high = min(tile.low for tile in tiles), max(tile.high for tile in tiles)
+        reach = _reach(values[values != 0], low, high)  # deep in a network, most values are 0
+        shading = ScalarMappable(_norm(colours, reach), colours)
+        scale = 2 * DPI
+        canvas = np.full((round(self.grid.height * scale) + 1, round(self.grid.width * scale) + 1, 4), 255, np.uint8)
+        for index, tile in enumerate(tiles):
+            row, column = divmod(index, self.across)
+            top, left = round(row * self.step[1] * scale), round(column * self.step[0] * scale)
+            sides = (int(self.tile.height * scale), int(self.tile.width * scale))
+            down, across = (
+                np.arange(side) * cells // side for side, cells in zip(sides, tile.values.shape, strict=True)
+            )
+            canvas[top : top + sides[0], left : left + sides[1]] = shading.to_rgba(tile.values, bytes=True)[down][
+                :, across
+            ]
+        axes = add_axes(figure, self.grid)
+        axes.set_axis_off()
+        axes.imshow(canvas, aspect="auto", origin="upper")
+        for column in range(0, self.across, 4):
+            place = (self.grid.left + column * self.step[0], self.grid.top + self.grid.height + 0.16)
+            add_text(figure, *place, f"+{column}", 7.5, FAINT)
+        for row, label in enumerate(labels[:: self.across]):
+            baseline = self.grid.top + row * self.step[1] + self.tile.height / 2 + 0.04
+            add_text(figure, self.grid.left - _ROW_LABEL, baseline, label, 7.5, FAINT, _ROW_LABEL - 0.04)
+        bar = add_colour_bar(figure, key, shading, ends_passed(low < -reach, high > reach))
+        bar.formatter = FuncFormatter(lambda value, _: short_number(value, 4))
+        bar.ax.locator_params(nbins=5)
+        strongest = sorted(range(len(tiles)), key=lambda index: -max(tiles[index].high, -tiles[index].low))[:5]
+        notes = f"All maps share this scale. Each row holds {self.across}, counted on from the one named on its left."
+        return notes + f" The strongest peaks are in {', '.join(labels[index] for index in strongest)}." * bool(reach)
+
+
+def columns_for(count: int, cell_shape: float, shape: float = 1.4) -> int:
+    """The columns that give a grid of about that `shape`. Full rows are better, and so are rows of 4, 8, 12..."""
+
+    def badness(across: int) -> float:
+        misfit = abs(math.log(across * cell_shape / -(-count // across) / shape))
+        empty = -count % across
+        return 1.2 * misfit + 0.3 * (empty > 0) + 0.5 * empty / across + 0.1 * (across % 4 > 0)
+
+    return min(range(1, count + 1), key=badness)
+
+
+def add_page(figure: Figure) -> Axes:
+    """Axes that cover the figure and count in inches from its top left, so that tiles need none of their own."""
+    width, height = figure.get_size_inches()
+    page = add_axes(figure, Box(0, 0, width, height))
+    page.set(xlim=(0, width), ylim=(height, 0), autoscale_on=False)
+    page.set_axis_off()
+    return page
+
+
+def add_tile(page: Axes, box: Box, values: NDArray[Any], **style: Any) -> None:
+    extent = (box.left, box.left + box.width, box.top + box.height, box.top)
+    page.imshow(values, extent=extent, aspect="auto", origin="upper", **style)
+    page.add_artist(Rectangle((box.left, box.top), box.width, box.height, fill=False, ec=FRAME, lw=0.5))
+
+
+def add_kernel(page: Axes, room: Box, weights: NDArray[Any]) -> None:
+    """A kernel (kh, kw) or (kh, kw, 3) on a scale of its own."""
+    rows, columns = weights.shape[:2]
+    cell = min(room.width / columns, room.height / rows)
+    box = room._replace(width=max(columns * cell, 0.04), height=max(rows * cell, 0.04))
+    shown = reduced(weights, round(2 * DPI * room.width), keep_peaks=True)
+    if shown.ndim == 3:
+        return add_tile(page, box, as_colours(shown), interpolation="nearest")
+    reach = 1.2 * max(map(abs, finite_range(shown) or (0,)))
+    add_tile(page, box, shown, cmap=SIGNED, norm=_norm(SIGNED, reach), interpolation="nearest")
+
+
+def _reach(values: NDArray[Any], low: float, high: float) -> float:
+    """How far from zero the scale goes."""
+    if low == high or not values.size:
+        return max(-low, high)
+    scale = scale_for(values, low, high)
+    return min(max(-scale.low, scale.high), max(-low, high))
+
+
+def _norm(colours: Colormap, reach: float) -> Normalize:
+    reach = reach or 1
+    return Normalize(-reach if colours is SIGNED else 0, reach)

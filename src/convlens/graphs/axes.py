@@ -1,0 +1,66 @@
+"""What each axis of a tensor means, as letters such as NCHW. ONNX does not say, but its convolutions do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+import onnx
+
+# Their first input and their output are channels-first.
+WINDOWED = {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool"}
+_CHANNELS_FIRST = WINDOWED | {"ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "BatchNormalization"}
+_RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Shape"}
+_USUAL_CHANNELS = (1, 3, 4)
+
+
+def from_convolutions(nodes: Sequence[onnx.NodeProto]) -> dict[str, str]:
+    """The letters of the tensors that lead to a convolution or a pooling, if they have four axes."""
+    letters: dict[str, str] = {}
+    for node in reversed(nodes):
+        if node.op_type in _CHANNELS_FIRST:
+            letters[node.input[0]] = letters[node.output[0]] = "NCHW"
+        elif (after := letters.get(node.output[0])) and (order := _permutation(node)):
+            for name in node.input:
+                letters.setdefault(name, "".join(after[order.index(axis)] for axis in range(4)))
+    return letters
+
+
+def carried_on(nodes: Sequence[onnx.NodeProto], known: dict[str, str], data: Collection[str]) -> dict[str, str]:
+    """`known`, and the letters of what follows from those tensors."""
+    letters = {name: each for name, each in known.items() if name in data and len(each) == 4}
+    for node in nodes:
+        before = next((letters[name] for name in node.input if name in letters), None)
+        if before and (order := _permutation(node)):
+            for name in node.output:
+                letters.setdefault(name, "".join(before[axis] for axis in order))
+    return letters
+
+
+def _permutation(node: onnx.NodeProto) -> list[int]:
+    """Where each of four output axes comes from; empty if the node makes other axes."""
+    if node.op_type != "Transpose":
+        return [] if node.op_type in _RESHAPING else [0, 1, 2, 3]
+    order = next((list(each.ints) for each in node.attribute if each.name == "perm"), [3, 2, 1, 0])
+    return order if sorted(order) == [0, 1, 2, 3] else []
+
+
+def of_input(sides: Sequence[int | None]) -> str | None:
+    """The letters that an input's sizes suggest, where None is a size that may vary."""
+    if len(sides) == 4:
+        return "NCHW" if sides[1] in _USUAL_CHANNELS else "NHWC" if sides[3] in _USUAL_CHANNELS else None
+    return "HWC" if sides[2] in _USUAL_CHANNELS else "CHW" if sides[0] == 3 else "NHW"
+
+
+def as_maps(shape: Sequence[int], letters: str) -> tuple[int, int, int, int]:
+    """A tensor's (images, height, width, maps).
+
+    `letters` are for four axes. Of any other number the first counts images; one more makes maps of 1x1, and else
+    the last two are a map's.
+    """
+    if len(shape) == 4:
+        images, height, width, count = (shape[letters.index(letter)] for letter in "NHWC")
+        return images, height, width, count
+    if len(shape) < 3:
+        return math.prod(shape[:-1]), 1, 1, math.prod(shape[-1:])
+    return shape[0], shape[-2], shape[-1], math.prod(shape[1:-2])

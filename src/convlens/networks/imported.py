@@ -1,0 +1,144 @@
+"""The layers of an ONNX model, counted as those of a typed stack are."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from convlens.geometry import Axis
+from convlens.graphs.axes import WINDOWED
+from convlens.graphs.loading import type_name
+from convlens.graphs.model import Model, Step
+from convlens.networks.layers import Layer, Shape
+from convlens.networks.sizes import UNKNOWN, SizedLayer
+
+Shapes = dict[str, tuple[int, ...]]
+
+# The inputs that hold an operator's weights and biases. As in PyTorch, running statistics are no parameters.
+_CONVOLUTIONS = {"Conv": (1, 2), "ConvInteger": (1, None), "QLinearConv": (3, 8), "ConvTranspose": (1, 2)}
+_PRODUCTS = {"Gemm": (1, 2), "MatMul": (1, None), "MatMulInteger": (1, None), "QLinearMatMul": (3, None)}
+_NORMS = {f"{kind}Normalization": (1, 2) for kind in ("Batch", "Instance", "Layer", "Group")}
+_LEARNED = _CONVOLUTIONS | _PRODUCTS | _NORMS | {"PRelu": (1, None)}
+_SCALES, _SHIFTS = {"Mul", "Div"}, {"Add", "Sub"}
+_SETTINGS = {"Resize", "Upsample", "QuantizeLinear", "DequantizeLinear"}  # their floats are not learned
+# An output depends only on the inputs at its own place.
+_POINTWISE = {
+    *("Abs", "Add", "BatchNormalization", "Cast", "Clip", "DequantizeLinear", "Div", "Dropout", "Elu", "Erf", "Exp"),
+    *("Gelu", "HardSigmoid", "HardSwish", "Identity", "LeakyRelu", "LRN", "Max", "Min", "Mish", "Mul", "Neg", "Pow"),
+    *("PRelu", "QuantizeLinear", "Relu", "Selu", "Sigmoid", "Softplus", "Sqrt", "Sub", "Sum", "Tanh", "Transpose"),
+}
+
+
+class _Field(NamedTuple):
+    """Along the rows and the columns: the input pixels that one output sees, and those between two outputs."""
+
+    span: tuple[int, int] | None  # None for all of them
+    jump: tuple[int, int] = (1, 1)
+
+
+def measure_model(model: Model, size: Shape) -> list[SizedLayer]:
+    """A row for each node that works on the picture, in the graph's order."""
+    shapes, counted = model.shapes(size), set[str]()
+    fields = {model.input.name: _Field((1, 1))}
+    rows = []
+    for step in model.steps:
+        sized = _sized(model, step, shapes, counted)
+        if field := _field(model, step, sized, shapes, fields):
+            fields.update(dict.fromkeys(step.node.output, field))
+        rows.append(replace(sized, receptive_field=field.span if field else None, field_is_known=field is not None))
+    return rows
+
+
+def _sized(model: Model, step: Step, shapes: Shapes, counted: set[str]) -> SizedLayer:
+    node = step.node
+    first = next((name for name in node.input if name in model.data), "")
+    before, after = (
+        Shape(*model.as_maps(name, shapes[name])[1:]) if name in shapes else UNKNOWN for name in (first, node.output[0])
+    )
+    weights, biases = (_count(name, shapes, counted) for name in _parameters(model, step, shapes))
+    layer, axes = Layer(step.name, node.op_type, after.channels, groups=step.attributes.get("group", 1)), None
+    if node.op_type in WINDOWED and before != UNKNOWN and (axes := _axes(step, before, shapes)):
+        rows, columns = axes
+        window, stride = (rows.taps, columns.taps), (rows.stride, columns.stride)
+        layer = replace(layer, window=window, stride=stride, dilation=(rows.dilation, columns.dilation))
+    return SizedLayer(layer, before, after, axes, weights, biases, _multiply_adds(step, before, after, shapes))
+
+
+def _input(step: Step, place: int | None) -> str:
+    return step.node.input[place] if place is not None and place < len(step.node.input) else ""
+
+
+def _parameters(model: Model, step: Step, shapes: Shapes) -> tuple[str, str]:
+    """The names of its weights and its biases, or empty ones."""
+    kind = step.node.op_type
+    if kind in _LEARNED:
+        weights, biases = (_input(step, place) for place in _LEARNED[kind])
+        return weights * (weights not in model.data), biases * (biases not in model.data)
+    if kind not in _SCALES | _SHIFTS | _SETTINGS:  # such as a class token, or an operator of a runtime's own
+        floats = (
+            x for x in step.node.input if x in model.constants and "float" in type_name(model.constants[x].data_type)
+        )
+        return next((name for name in floats if math.prod(shapes[name]) > 1), ""), ""
+    # A single number is part of a formula, such as the 6 of a hard swish.
+    stored = next(
+        (name for name in step.node.input if name not in model.data and math.prod(shapes.get(name, ())) > 1), ""
+    )
+    return stored * (kind in _SCALES), stored * (kind in _SHIFTS)
+
+
+def _count(name: str, shapes: Shapes, counted: set[str]) -> int:
+    """Parameters that layers share count at the first."""
+    if name not in shapes or name in counted:
+        return 0
+    counted.add(name)
+    return math.prod(shapes[name])
+
+
+def _weight_shape(step: Step, shapes: Shapes) -> tuple[int, ...]:
+    return shapes.get(_input(step, _LEARNED.get(step.node.op_type, (None,))[0]), ())
+
+
+def _axes(step: Step, before: Shape, shapes: Shapes) -> tuple[Axis, Axis] | None:
+    given = step.attributes
+    window = given.get("kernel_shape") or _weight_shape(step, shapes)[2:]
+    pads, rule = given.get("pads", (0, 0, 0, 0)), given.get("auto_pad", b"")
+    strides, dilations = given.get("strides", (1, 1)), given.get("dilations", (1, 1))
+    if [len(each) for each in (window, strides, dilations, pads)] != [2, 2, 2, 4] or min(strides) < 1:
+        return None
+    paddings = ["same" if rule.startswith(b"SAME") else (pads[axis], pads[axis + 2]) for axis in (0, 1)]
+    axes = map(Axis.padded, before[:2], window, strides, dilations, paddings)
+    rows, columns = (replace(x, before=x.after, after=x.before) if rule == b"SAME_LOWER" else x for x in axes)
+    return rows, columns
+
+
+def _multiply_adds(step: Step, before: Shape, after: Shape, shapes: Shapes) -> int:
+    kind, weights = step.node.op_type, _weight_shape(step, shapes)
+    if kind in _CONVOLUTIONS and weights:
+        return math.prod(before if kind == "ConvTranspose" else after) * math.prod(weights[1:])
+    if kind in _PRODUCTS and weights:
+        return math.prod(after) * weights[-1 if step.attributes.get("transB") or len(weights) == 1 else -2]
+    return 0
+
+
+def _field(model: Model, step: Step, sized: SizedLayer, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
+    """None after an operator whose reach is not worked out, such as a resize. Of branches, the widest counts."""
+    kind = step.node.op_type
+    sources = [fields.get(name) for name in step.node.input if name in model.data]
+    joins_channels = kind == "Concat" and sized.output[:2] == sized.input[:2]
+    is_local = sized.axes is not None or kind in _POINTWISE or joins_channels
+    is_dense = kind in _PRODUCTS and shapes.get(step.node.output[0], ())[:-1] == (model.input.side("N") or 1,)
+    is_global = is_dense or (kind.startswith(("Global", "Reduce")) and sized.output[:2] == (1, 1))
+    if is_global or any(source and source.span is None for source in sources):
+        return _Field(None)
+    spans = [source.span for source in sources if source and source.span]
+    if not sources or not sources[0] or len(spans) < len(sources):
+        return None
+    (down, across), (height, width) = sources[0].jump, map(max, zip(*spans, strict=True))
+    if kind == "Pad" and sized.output.channels == sized.input.channels:  # the field includes padding
+        return sources[0]
+    if sized.axes is None:
+        return _Field((height, width), (down, across)) if is_local else None
+    rows, columns = sized.axes
+    span = (height + (rows.span - 1) * down, width + (columns.span - 1) * across)
+    return _Field(span, (down * rows.stride, across * columns.stride))
