@@ -1,5 +1,7 @@
 """`convlens serve`: the explorer page."""
 
+import os
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +27,8 @@ def serve(
     The page is served to this computer alone, and needs no network.
     """
     require_extra("web", "convlens serve")
+    # Its matrices are small, and BLAS's threads would spin on the engine's cores after each product.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import webbrowser
 
     from convlens.web.server import serve_page
@@ -34,4 +38,7 @@ def serve(
         if not no_browser:
             webbrowser.open(address)
 
+    # A closed terminal stops the server in good order too, so that no upload stays on the disk.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
     serve_page(image, port, options.sliding, announce)

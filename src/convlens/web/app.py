@@ -45,7 +45,9 @@ def make_app(store: Store, worker: Worker) -> ASGIApp:
 
     async def file(request: Request) -> Response:
         content, media_type = _picked(files, request.path_params["name"] or "index.html")
-        return Response(content, media_type=media_type)
+        # Browsers fetch the icon again whenever the address changes. Scripts must match the server that runs.
+        keeping = "max-age=3600" if media_type == _MEDIA_TYPES[".svg"] else "no-store"
+        return Response(content, media_type=media_type, headers={"Cache-Control": keeping})
 
     async def study_of(request: Request) -> Study:
         chunks = [chunk async for chunk in _body(request, "kernel", MAX_QUESTION_BYTES)]

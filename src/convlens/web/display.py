@@ -10,7 +10,7 @@ from convlens.figures.shading import SIGNED, UNSIGNED, Scale, scale_for
 from convlens.images.picture import Pixels
 from convlens.overview import Overview, step_for
 
-LARGE, SMALL = 960, 240  # the longest side of a panel, and of a thumbnail
+LARGE, MEDIUM, SMALL = 960, 720, 240  # the longest side of a panel, of one of a pair, and of a thumbnail
 _TOP_LEVEL, _MISSING_LEVEL = 254, 255
 _SAMPLED_SIDE = 160  # enough for the percentiles of a scale
 

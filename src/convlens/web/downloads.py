@@ -14,7 +14,7 @@ from convlens.web.fields import FieldError, blaming
 from convlens.web.limits import MAX_DOWNLOAD_VALUES
 from convlens.web.recipes import KERNEL_FILE, result_name
 from convlens.web.study import Study
-from convlens.web.views.maps import kept_scale
+from convlens.web.views.maps import kept_scale, panel_side
 
 
 def write_download(study: Study, folder: Path) -> tuple[Path, str]:
@@ -33,7 +33,7 @@ def write_download(study: Study, folder: Path) -> tuple[Path, str]:
 
 def _numbers(study: Study) -> Picture:
     """What `convlens maps` writes."""
-    (rows, columns), kernel = study.grid, study.kernel
+    (rows, columns), kernel = study.grid(), study.kernel
     if rows.out * columns.out * len(kernel.bank) > MAX_DOWNLOAD_VALUES:
         raise ValueError(f"these maps hold over {MAX_DOWNLOAD_VALUES:,} values; the command below writes them")
     study.plan(len(kernel.bank))
@@ -45,6 +45,6 @@ def _as_shown(study: Study) -> Picture:
     """The chosen map at full size, in a figure's colours."""
     study.plan(1)
     plane = study.map(study.chosen)
-    scale = display.reduced(plane, display.LARGE, kept_scale(study, study.chosen)).scale
+    scale = display.reduced(plane, panel_side(study), kept_scale(study, study.chosen)).scale
     palette = scale.colours(np.append(np.linspace(0, 1, 255), np.nan), bytes=True)[:, :3]
     return Picture(palette[display.levels(plane, scale)], rgb=True)

@@ -20,9 +20,9 @@ def blaming(field: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, MemoryError) as error:
-        # The library's messages point to options, which the page has as fields.
-        message = str(error).replace(f"--{field}", field) or "there is not enough memory"
-        raise FieldError(field, message) from error
+        # The library's messages point to options, which the page has as fields or not at all.
+        message = str(error).replace(f"--{field}", field).replace('pass dtype="float64"', "rescale the weights")
+        raise FieldError(field, message or "there is not enough memory") from error
 
 
 class Fields:

@@ -11,5 +11,5 @@ MAX_KERNEL_SIDE = 255
 MAX_BANK_WEIGHTS = 1_000_000
 MAX_FILTERS = 1024
 MAX_REACH = 4096  # of a dilated kernel, of the padding, and of a stride
-MAX_CYCLES = 6e10  # by the planner's estimate: some seconds
+MAX_CYCLES = 5e10  # by the planner's estimate: a wait of some 15 seconds
 MAX_DOWNLOAD_VALUES = 256_000_000

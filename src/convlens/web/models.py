@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from convlens.kernels import NamedKernel
-from convlens.kernels.learned import TensorInfo, banks_in, learned_kernel
+from convlens.kernels.learned import DEFAULT_ORDER, TensorInfo, banks_in, learned_kernel
+from convlens.web.fields import FieldError
 from convlens.web.shelf import Upload
 
 # The orders of a tensor's axes that the page offers. Without one, a tensor that looks like Keras's is queried.
-ORDERS = {"": "As PyTorch and ONNX", "HWCF": "Keras: kh, kw, C, F", "FHWC": "F, kh, kw, C", "FCHW": "F, C, kh, kw"}
+ORDERS = {"": "As in PyTorch, ONNX", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCHW": "FCHW"}
 
 
 class Model:
@@ -15,19 +16,28 @@ class Model:
 
     def __init__(self, upload: Upload) -> None:
         self.upload = upload
-        with upload.blaming("model"):
-            self.tensors = {order: _first_layers_first(banks_in(upload.path, order or None)) for order in ORDERS}
-            if not any(self.tensors.values()):
-                raise ValueError(f"{upload.name}: no tensor holds kernels over 1 or 3 channels, as a picture has")
+        self._tensors: dict[str, list[TensorInfo]] = {}
         self._last: tuple[tuple[str, str], NamedKernel] | None = None
+
+    def tensors(self, order: str) -> list[TensorInfo]:
+        """Those that fit a picture. Banks over colours come before the depthwise ones of deeper layers."""
+        if order not in self._tensors:
+            with self.upload.blaming("model"):
+                if order not in ORDERS:
+                    raise ValueError(f"the axes must be {', '.join(filter(None, ORDERS))}, not {order[:40]!r}")
+                fitting = banks_in(self.upload.path, order or None)
+            channels = (order or DEFAULT_ORDER).index("C")
+            self._tensors[order] = sorted(fitting, key=lambda info: info.shape[channels : channels + 1] != (3,))
+        return self._tensors[order]
+
+    def first_choice(self) -> dict[str, str]:
+        for order in ORDERS:
+            if tensors := self.tensors(order):
+                return {"order": order, "tensor": tensors[0].name}
+        raise FieldError("model", f"{self.upload.name}: no tensor holds kernels over 1 or 3 channels, as a picture has")
 
     def kernel(self, tensor: str, order: str) -> NamedKernel:
         if self._last is None or self._last[0] != (tensor, order):
             with self.upload.blaming("model"):
                 self._last = (tensor, order), learned_kernel(self.upload.path, tensor, order or None)
         return self._last[1]
-
-
-def _first_layers_first(tensors: list[TensorInfo]) -> list[TensorInfo]:
-    """Banks over colours come before the depthwise ones of deeper layers."""
-    return sorted(tensors, key=lambda info: info.shape[1] != 3)

@@ -15,7 +15,6 @@ _MOST_WRITTEN_OUT = 1200  # weights: at 25 letters each, a command stays within 
 
 
 def recipe(study: Study) -> dict[str, Any]:
-    study.grid  # noqa: B018  (it refuses what does not fit)
     needs_file = _kernel_argument(study) == KERNEL_FILE
     return {"command": _command(study), "python": _python(study), "kernelFile": KERNEL_FILE if needs_file else None}
 
@@ -96,6 +95,6 @@ def _python(study: Study) -> str:
     else:
         kernel = as_lists(study.kernel.weights)
     options = "".join(f", {name}={value!r}" for name, value in _options(study).items())
-    shape = (*(axis.out for axis in study.grid), len(study.kernel.bank))
+    shape = (*(axis.out for axis in study.grid()), len(study.kernel.bank))
     call = f"maps = cl.conv(image, kernel{options})  # {shape}"
     return "\n".join([*imports, "", f"image = {image}", f"kernel = {kernel}", call])

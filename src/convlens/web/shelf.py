@@ -38,7 +38,9 @@ class Shelf(Generic[Item]):
 
     def __getitem__(self, key: str) -> Item:
         if key not in self._items:
-            raise FieldError(self._field, f"the server does not hold this {self._field} now; choose the file again")
+            raise FieldError(
+                self._field, f"the server no longer holds this {self._field}; choose it again, or remove it"
+            )
         self._items[key] = item = self._items.pop(key)
         return item
 

@@ -43,6 +43,6 @@ class Store:
 
     def add_model(self, upload: Upload) -> dict[str, Any]:
         model = Model(upload)
+        choice = model.first_choice()
         self.models.put(upload.key, model)
-        order, tensors = next(each for each in model.tensors.items() if each[1])
-        return {"key": upload.key, "order": order, "tensor": tensors[0].name}
+        return {"key": upload.key, **choice}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,7 @@ from convlens.web.typed import bounded, typed_kernel
 
 # Those of `convlens maps`, in the order that it reads them.
 SLIDING_DEFAULTS = {"padding": "valid", "stride": "1", "dilation": "1", "border": "constant"}
+_CYCLES_TO_SHOW = 12  # an output
 
 
 class Study:
@@ -93,8 +95,8 @@ class Study:
                     raise FieldError(name, f"this {name} reaches {reach:,} pixels, and the page takes {MAX_REACH:,}")
         return grid
 
-    @cached_property
     def grid(self) -> tuple[Axis, Axis]:
+        """The rows and columns on the photo, if the kernel fits it."""
         rows, columns = self.grid_on(self.photo.grey.pixels.shape)
         if rows.out * columns.out > 2 * MAX_PICTURE_PIXELS:
             raise FieldError("padding", f"the maps would be {rows.out} x {columns.out}, too large for the page")
@@ -106,10 +108,10 @@ class Study:
 
     def plan(self, count: int) -> Explanation:
         """How the chosen map is computed, if `count` such maps can be had in some seconds."""
-        self.grid  # noqa: B018  (it refuses what does not fit)
+        self.grid()
         with blaming(self.kernel_field):
             plan = explain(self.planes, self._bank_of_one(self.chosen), **self._options)
-            if count * plan.cost > MAX_CYCLES:
+            if count * (plan.cost + _CYCLES_TO_SHOW * math.prod(plan.output_shape)) > MAX_CYCLES:
                 raise ValueError("these maps would keep the page waiting; `convlens maps` computes them")
         return plan
 

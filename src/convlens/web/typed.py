@@ -53,6 +53,12 @@ def exact_texts(weights: Weights) -> list[str]:
     return [repr(value).removesuffix(".0") for value in values]
 
 
+def fractions(weights: Weights) -> list[str] | None:
+    """The weights over their common denominator, if they have a small one and no short decimals."""
+    texts: list[str] = weight_texts(weights.ravel(), 3).tolist() if weights.size <= _MOST_TRIED_AS_FRACTIONS else []
+    return texts if any("/" in text for text in texts) else None
+
+
 def as_lists(weights: Weights) -> str:
     """Nested lists, which both Python and `-k` read."""
     return repr(weights.tolist()).replace(".0,", ",").replace(".0]", "]")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from convlens.geometry import PADDINGS
 from convlens.kernels import designs
 from convlens.kernels.analysis import Weights
 from convlens.ops import conv
@@ -14,44 +17,60 @@ from convlens.sliding import Sliding
 from convlens.web.study import Study
 
 _LARGEST = 31
-_MOST_PIXELS = 13_000_000  # beyond this, warming costs more than compiling
+_MOST_PIXELS = 13_000_000  # beyond this, warming would hold an edit up for longer than compiling does
+_MOST_REMEMBERED = 2000
+
+
+class _Call(NamedTuple):
+    """The planner's method follows a kernel's size and its rank, which is 0 here for a full one."""
+
+    rank: int
+    size: tuple[int, int]
+    sliding: Sliding
 
 
 class Warmer:
-    """A new kernel size compiles for up to a third of a second. Each `step` takes one size out of the way."""
+    """A new kernel size compiles for up to a third of a second. Each `step` takes one such wait out of the way."""
 
     def __init__(self) -> None:
-        self._setting: tuple[tuple[int, ...], Sliding] | None = None
-        self._done: set[tuple[str, int, int]] = set()
+        self._done: set[tuple[tuple[int, ...], _Call]] = set()
 
     def step(self, study: Study) -> bool:
         """Whether there was anything left to do."""
         planes = study.photo.planes(1)
-        if planes.size > _MOST_PIXELS:
+        call = next((each for each in _likely(study) if (planes.shape, each) not in self._done), None)
+        if call is None:
             return False
-        if self._setting != (planes.shape, study.sliding):
-            self._setting, self._done = (planes.shape, study.sliding), set()
-        likely = next((each for each in _likely(*study.kernel.size) if each not in self._done), None)
-        if likely is None:
-            return False
-        self._done.add(likely)
+        if len(self._done) >= _MOST_REMEMBERED:
+            self._done.clear()
+        self._done.add((planes.shape, call))
         with suppress(ValueError):  # it does not fit the picture
-            conv(planes, _example(*likely)[np.newaxis, ..., np.newaxis], channel_axis=0, **study.sliding.arguments)
+            rows, columns = call.sliding.grid(planes.shape[1:], call.size)
+            if max(planes.size, rows.out * columns.out) <= _MOST_PIXELS:
+                conv(planes, _example(call)[np.newaxis, ..., np.newaxis], channel_axis=0, **call.sliding.arguments)
         return True
 
 
-def _likely(rows: int, columns: int) -> Iterator[tuple[str, int, int]]:
-    """The planner's method follows a kernel's size and rank, so each size comes in three kinds."""
-    near = [(rows, columns), (rows + 1, columns), (rows, columns + 1), (rows - 1, columns), (rows, columns - 1)]
-    yield from (("dense", *size) for size in near if min(size) >= 1 and max(size) <= _LARGEST)
-    odd = range(3, _LARGEST + 1, 2)
-    yield from (("dense", side, side) for side in reversed(odd))  # the large ones go by FFT, the slowest to compile
-    yield from (("rank 1", side, side) for side in odd)
-    yield from (("rank 2", side, side) for side in odd)
-    yield from ((kind, side, side) for kind in ("rank 1", "dense") for side in range(2, _LARGEST, 2))
+def _likely(study: Study) -> Iterator[_Call]:
+    """One step from the settings on screen, and then every square size."""
+    (rows, columns), sliding = study.kernel.size, study.sliding
+    if max(rows, columns) <= 2 * _LARGEST:
+        for down, across in ((0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)):
+            yield _Call(0, (max(1, rows + down), max(1, columns + across)), sliding)
+        others = [
+            replace(sliding, strides=(sliding.strides[0] + 1,) * 2),
+            replace(sliding, dilations=(sliding.dilations[0] + 1,) * 2),
+            *(replace(sliding, padding=padding) for padding in PADDINGS),
+        ]
+        yield from (_Call(rank, (rows, columns), other) for other in others for rank in (0, 1))
+    odd, even = range(3, _LARGEST + 1, 2), range(2, _LARGEST, 2)
+    # Large full-rank kernels come first: they go by FFT, which is the slowest to compile.
+    for rank, sides in ((0, odd[::-1]), (1, odd), (2, odd), (1, even), (0, even)):
+        yield from (_Call(rank, (side, side), sliding) for side in sides)
 
 
-def _example(kind: str, rows: int, columns: int) -> Weights:
-    if kind == "dense":
-        return np.random.default_rng(0).random((rows, columns))
-    return (designs.gaussian if kind == "rank 1" else designs.log)(rows / 6, rows)
+def _example(call: _Call) -> Weights:
+    rows, columns = call.size
+    if call.rank == 0:
+        return np.random.default_rng(0).random(call.size)
+    return np.ones(call.size) if call.rank == 1 else designs.log(max(rows, columns) / 6, rows)

@@ -10,6 +10,7 @@ from convlens.geometry import Axis
 from convlens.images.picture import Pixels
 from convlens.kernels.analysis import Weights
 from convlens.sliding import Sliding
+from convlens.web.typed import fractions
 
 
 def taps(axis: Axis, output: int) -> Pixels:
@@ -47,6 +48,7 @@ def window(
         "values": values,
         "padded": padded,
         "weights": weights,
+        "fractions": fractions(weights) if len(weights) == 1 else None,
         "flipped": sliding.flip,
         "products": values * weights,
     }

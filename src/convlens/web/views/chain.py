@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from convlens.figures.shading import finite_range
-from convlens.kernels import NamedKernel, compose
+from convlens.kernels import CATALOGUE, NamedKernel, compose
 from convlens.kernels.analysis import Weights, keeps_brightness
 from convlens.kernels.catalogue import from_catalogue
 from convlens.ops import conv
 from convlens.web import display
 from convlens.web.fields import FieldError, blaming
 from convlens.web.study import Study
-from convlens.web.typed import as_rows, bounded, typed_kernel
+from convlens.web.typed import as_rows, bounded, fractions, typed_kernel
 
 MAX_LINKS = 8
 
@@ -33,7 +33,7 @@ def chain(study: Study) -> dict[str, Any]:
             if any(np.greater(equivalent.shape, planes.shape[1:])):
                 raise ValueError("with this kernel, the chain sees more than the whole picture")
             chained = conv(chained, link.weights)[..., 0]
-        links.append({"name": link.name, "weights": link.weights, "field": equivalent.shape})
+        links.append({"name": link.name, "field": equivalent.shape, **_printed(link.weights)})
 
     with blaming("chain"):
         at_once = conv(planes[0], equivalent)[..., 0]
@@ -42,7 +42,7 @@ def chain(study: Study) -> dict[str, Any]:
         difference = finite_range(np.abs(chained - at_once))
     return {
         "links": links,
-        "equivalent": equivalent,
+        "equivalent": _printed(equivalent),
         "text": as_rows(equivalent),
         "weights": {"chain": sum(np.size(link["weights"]) for link in links), "equivalent": equivalent.size},
         "chained": display.shaded(chained, display.LARGE, scale),
@@ -51,11 +51,24 @@ def chain(study: Study) -> dict[str, Any]:
     }
 
 
+def single_kernels() -> list[str]:
+    """What the catalogue offers as a link: each kernel, and each named member of a bank."""
+    texts = []
+    for name, entry in CATALOGUE.items():
+        if not callable(entry.members):
+            texts += [f"{name}:{member}" for member in entry.members] or [name]
+    return texts
+
+
 def link_of_kernel(study: Study) -> dict[str, Any]:
     """The chosen kernel as the text of a link. One over colours is summed, since a chain works on grey."""
     text = study.fields.text("kernel")
     is_named = study.model is None and len(study.kernel.bank) == 1 and from_catalogue(text)
     return {"text": " ".join(text.split()) if is_named else as_rows(study.weights(study.chosen).sum(axis=0))}
+
+
+def _printed(weights: Weights) -> dict[str, Any]:
+    return {"weights": weights, "fractions": fractions(weights)}
 
 
 def _single(kernel: NamedKernel) -> NamedKernel:

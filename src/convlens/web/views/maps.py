@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from convlens.cpu import jit
 from convlens.figures.shading import UNSIGNED, Scale
 from convlens.geometry import Axis
 from convlens.images.picture import Pixels
 from convlens.kernels.analysis import design_rules, frequency_response, keeps_brightness
 from convlens.web import display
 from convlens.web.study import Study
-from convlens.web.window import cells_at, size_formula, taps, window
+from convlens.web.window import cells_at, taps, window
 
 SHEET = 64  # maps at a time
 _MOST_SIDE_BY_SIDE = 2
@@ -35,24 +36,29 @@ def kept_scale(study: Study, index: int) -> Scale | None:
     return display.brightness_scale(study.planes) if is_like_input else None
 
 
+def panel_side(study: Study) -> int:
+    return display.MEDIUM if len(study.kernel.bank) == _MOST_SIDE_BY_SIDE else display.LARGE
+
+
 def large_maps(study: Study) -> dict[str, Any]:
     """Both maps of a pair, or the chosen one of a larger bank."""
     count, labels = len(study.kernel.bank), study.kernel.labels
     shown = range(count) if count <= _MOST_SIDE_BY_SIDE else [study.chosen]
     plan, seconds, maps = study.plan(len(shown)), 0.0, []
+    compilations = jit.compiled.cache_info().misses
     for index in shown:
         start = time.perf_counter()
         plane = study.map(index)
         seconds += time.perf_counter() - start
-        shaded = display.shaded(plane, display.LARGE, kept_scale(study, index))
+        shaded = display.shaded(plane, panel_side(study), kept_scale(study, index))
         maps.append({"index": index, "label": labels[index], **shaded})
     study.store.on_screen = study
     return {
         "maps": maps,
-        "axes": [size_formula(axis) for axis in study.grid],
         "method": plan.method,
         "why": plan.why,
         "seconds": seconds,
+        "compiled": jit.compiled.cache_info().misses > compilations,
     }
 
 
@@ -77,16 +83,16 @@ def sheet(study: Study) -> dict[str, Any]:
 def probe(study: Study) -> dict[str, Any]:
     """One output of the chosen map, as the engine computed it, with its window and a close-up of both."""
     study.plan(1)
-    (rows, columns), plane = study.grid, study.map(study.chosen)
+    (rows, columns), plane = study.grid(), study.map(study.chosen)
     at = study.fields.place("row", rows.out, rows.out // 2), study.fields.place("column", columns.out, columns.out // 2)
 
-    down, across = map(_around_window, study.grid, at)
-    values, padded = cells_at(study.planes, down, across, study.grid, study.sliding)
+    down, across = map(_around_window, study.grid(), at)
+    values, padded = cells_at(study.planes, down, across, study.grid(), study.sliding)
     brightness = display.brightness_scale(study.planes)
-    top, left = (_around(place, _CLOSE_UP, 0, axis.out) for place, axis in zip(at, study.grid, strict=True))
-    scale = display.reduced(plane, display.LARGE, kept_scale(study, study.chosen)).scale
+    top, left = (_around(place, _CLOSE_UP, 0, axis.out) for place, axis in zip(at, study.grid(), strict=True))
+    scale = display.reduced(plane, panel_side(study), kept_scale(study, study.chosen)).scale
     return {
-        **window(study.planes, study.applied(study.chosen), study.grid, study.sliding, at),
+        **window(study.planes, study.applied(study.chosen), study.grid(), study.sliding, at),
         "sum": np.asarray(plane[at]),
         "index": study.chosen,
         "label": study.kernel.labels[study.chosen],

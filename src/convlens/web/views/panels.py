@@ -12,6 +12,7 @@ from convlens.web.limits import MAX_KERNEL_SIDE, MAX_MODEL_BYTES, MAX_PICTURE_BY
 from convlens.web.models import ORDERS
 from convlens.web.study import Study
 from convlens.web.typed import exact_texts
+from convlens.web.views.chain import single_kernels
 from convlens.web.views.maps import SHEET
 
 # By a parameter's name: its slider's least, most and step. The box beside it takes any number.
@@ -46,7 +47,8 @@ def choices(study: Study) -> dict[str, Any]:
         for name, entry in CATALOGUE.items()
     ]
     limits = {"picture": MAX_PICTURE_BYTES, "model": MAX_MODEL_BYTES, "side": MAX_KERNEL_SIDE, "sheet": SHEET}
-    return {"catalogue": catalogue, "paddings": PADDINGS, "borders": BORDERS, "orders": ORDERS, "limits": limits}
+    names = {"paddings": PADDINGS, "borders": BORDERS, "orders": ORDERS}
+    return {"catalogue": catalogue, "links": single_kernels(), "limits": limits, **names}
 
 
 def photo(study: Study) -> dict[str, Any]:
@@ -83,5 +85,5 @@ def model(study: Study) -> dict[str, Any]:
     if not (key := study.fields.text("model")):
         return {"name": "", "tensors": []}
     held = study.store.models[key]
-    tensors = held.tensors.get(study.fields.text("order"), [])
+    tensors = held.tensors(study.fields.text("order"))
     return {"name": held.upload.name, "tensors": [info._asdict() for info in tensors]}

@@ -45,6 +45,8 @@ export async function busyWith(work) {
   }
 }
 
+const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+
 /** One of the server's questions, asked again whenever what it depends on changes. */
 export class Question {
   #wanted = null;
@@ -53,21 +55,35 @@ export class Question {
   #sent = 0;
   #shown = 0;
 
-  /** `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none. */
-  constructor(name, element, draw) {
-    Object.assign(this, { name, element, draw });
+  /**
+   * `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none.
+   * Other questions wait until an `urgent` one's answer is on screen.
+   */
+  constructor(name, element, draw, { urgent = false } = {}) {
+    Object.assign(this, { name, element, draw, urgent });
     questions.push(this);
   }
 
   ask(request) {
     this.#wanted = JSON.stringify(request);
-    if (this.#wanted !== this.#asked && this.#inFlight < MOST_IN_FLIGHT) busyWith(() => this.#send(this.#wanted));
+    if (this.urgent || !questions.some((each) => each.urgent && each.#inFlight)) this.#catchUp();
   }
 
   /** Drop the answers that are on their way, and take the next request as new. */
   forget() {
     this.#wanted = this.#asked = null;
     this.#shown = this.#sent;
+  }
+
+  #catchUp() {
+    if (this.#wanted === this.#asked || this.#inFlight >= MOST_IN_FLIGHT) return;
+    busyWith(async () => {
+      const { urgent } = this;
+      await this.#send(this.#wanted);
+      if (!urgent) return;
+      await painted();
+      questions.forEach((each) => each.#catchUp());
+    });
   }
 
   async #send(body) {
@@ -80,9 +96,9 @@ export class Question {
     );
     this.#inFlight--;
     const isCurrent = body === this.#wanted;
-    if (this.#wanted !== this.#asked) busyWith(() => this.#send(this.#wanted));
-    else if (error?.field === "page") this.#wanted = this.#asked = null; // worth another try
+    this.#catchUp();
     if (ticket <= this.#shown || (error && !isCurrent)) return;
+    if (error?.field === "page") this.#wanted = this.#asked = null; // the same request is worth another try
     this.#shown = ticket;
     report(this, error);
     this.element?.classList.toggle("stale", Boolean(error));

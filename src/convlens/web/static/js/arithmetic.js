@@ -34,11 +34,16 @@ export class Arithmetic {
     if (String(answer.weights.shape) !== String(this.#answer?.weights.shape)) this.#tap = null;
     this.#answer = answer;
     const channels = answer.weights.shape[0];
-    const captions = [channels > 1 ? "Window: R, G, B" : "Window", answer.flipped ? "Weights, flipped" : "Weights", "Products"];
+    const captions = [
+      channels > 1 ? "Window: R, G, B" : "Window",
+      answer.flipped ? "Weights, flipped" : "Weights",
+      "Products",
+    ];
     this.#terms.forEach(({ name, grids, caption, stack }, place) => {
       caption.textContent = captions[place];
       resized(grids, channels, stack, (channel) => this.#grid(name, channel));
       const look = name === "values" ? { scale, padded: answer.padded } : { scale: signedScale(answer[name].data) };
+      if (name === "weights") look.fractions = answer.fractions;
       const sizes = channels > 1 ? { ...this.sizes, room: 140, heat: 84 } : this.sizes;
       grids.forEach((grid, channel) => grid.show(channelOf(answer[name], channel), { ...sizes, ...look }));
     });
@@ -72,7 +77,9 @@ export class Arithmetic {
     }
     const [channel, row, column] = tap;
     const cell = row * columns.length + column;
-    const [value, weight, product] = [values, weights, products].map((all) => short(channelOf(all, channel).data[cell], 5));
+    const [value, weight, product] = [values, weights, products].map((all) =>
+      short(channelOf(all, channel).data[cell], 5),
+    );
     const what = `${padded.data[cell] ? "Padding" : "Input"}${weights.shape[0] > 1 ? `, ${COLOURS[channel]},` : ""}`;
     this.#readout.textContent = `${what} at row ${rows[row]}, column ${columns[column]}: ${value} × ${weight} = ${product}`;
   }

@@ -19,7 +19,10 @@ function ramp(stops) {
   for (let level = 0; level <= TOP; level++) {
     const place = (level / TOP) * (points.length - 1);
     const [from, to] = [points[Math.floor(place)], points[Math.ceil(place)]];
-    bytes.set(from.map((start, channel) => start + (to[channel] - start) * (place % 1)), 4 * level);
+    bytes.set(
+      from.map((start, channel) => start + (to[channel] - start) * (place % 1)),
+      4 * level,
+    );
   }
   bytes.set(MISSING, 4 * (TOP + 1));
   return bytes;
@@ -68,7 +71,7 @@ export function paint(canvas, { data, shape }, scale, padded) {
   }
   padded?.data.forEach((isPadding, place) => isPadding && markPadding(picture.data, place, width));
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  canvas.getContext("2d").putImageData(picture, 0, 0);
+  canvas.getContext("2d", { alpha: false }).putImageData(picture, 0, 0);
 }
 
 function markPadding(bytes, place, width) {

@@ -15,7 +15,10 @@ export class Grid {
   element = h("div", {}, this.#numbers, this.#plane.element);
 
   /** Cells are `cell` pixels wide, or less to stay within `room`. Colours alone take `heat` pixels. */
-  show(values, { scale = signedScale(values.data), padded, cell = 46, room = 230, heat = 150, font = 12 } = {}) {
+  show(
+    values,
+    { scale = signedScale(values.data), padded, fractions, cell = 46, room = 230, heat = 150, font = 12 } = {},
+  ) {
     const [rows, columns] = (this.size = values.shape.slice(-2));
     const side = Math.min(cell, Math.floor(room / Math.max(rows, columns)) - 2);
     this.#numbers.hidden = side < LEAST_CELL;
@@ -25,12 +28,15 @@ export class Grid {
       this.#plane.element.style.width = `${Math.max(8, (heat * columns) / Math.max(rows, columns))}px`;
       return this.#plane.show({ levels: levelsOf(values, scale), scale, padded });
     }
-    const points = Math.min(font, Math.max(9, side / 3.4));
+    const isWhole = values.data.every((value) => Number.isInteger(value) && Math.abs(value) < 100);
+    const points = Math.min(font, Math.max(9, side / (isWhole ? 2.8 : 3.9)));
+    const letters = Math.floor(side / (0.63 * points));
+    const texts = fractions?.every((text) => text.length <= letters) ? fractions : null;
     this.#numbers.style.cssText = `--cell: ${side}px; font-size: ${points}px`;
     this.#numbers.style.gridTemplateColumns = `repeat(${columns}, auto)`;
     this.cells.forEach(({ element }, place) => {
       const [value, isPadding] = [values.data[place], Boolean(padded?.data[place])];
-      element.textContent = fitted(value, Math.floor(side / (0.56 * points)));
+      element.textContent = texts?.[place].replace("-", "−") ?? fitted(value, letters);
       element.title = short(value, 7) + (isPadding ? " (padding)" : "");
       element.classList.toggle("padded", isPadding);
       tint(element, value, scale);

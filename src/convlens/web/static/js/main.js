@@ -15,8 +15,13 @@ function start(choices) {
   declare({ view: VIEWS[0].id });
   const panels = [...new Set(VIEWS.flatMap((view) => view.panels))].map((panel) => {
     const { element, update } = panel.create(choices);
-    const open = isNarrow ? Boolean(panel.essential) : !panel.folded;
-    const frame = h("details", { class: "panel", id: `${panel.id}-panel`, open }, h("summary", {}, panel.title), element);
+    const open = !isNarrow || Boolean(panel.essential);
+    const frame = h(
+      "details",
+      { class: "panel", id: `${panel.id}-panel`, open },
+      h("summary", {}, panel.title),
+      element,
+    );
     return { panel, frame, update };
   });
   const views = VIEWS.map((view) => {

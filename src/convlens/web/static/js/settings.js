@@ -32,7 +32,9 @@ function load() {
 function save() {
   clearTimeout(saving);
   saving = undefined;
-  const changed = Object.keys(defaults).filter((name) => JSON.stringify(settings[name]) !== JSON.stringify(defaults[name]));
+  const changed = Object.keys(defaults).filter(
+    (name) => JSON.stringify(settings[name]) !== JSON.stringify(defaults[name]),
+  );
   const pairs = changed.flatMap((name) => [settings[name]].flat().map((value) => [name, value]));
   const hash = String(new URLSearchParams(pairs)).replaceAll("%3A", ":").replaceAll("%2C", ",");
   history.replaceState(null, "", hash ? `#${hash}` : location.pathname);

@@ -37,7 +37,8 @@ export function fileChooser(field, label, choices) {
 }
 
 export function acceptDrops(choices) {
-  const take = (files) => [...files].forEach((file) => upload(LIKE_A_MODEL.test(file.name) ? "model" : "picture", file, choices));
+  const take = (files) =>
+    [...files].forEach((file) => upload(LIKE_A_MODEL.test(file.name) ? "model" : "picture", file, choices));
   addEventListener("dragover", (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();

@@ -15,7 +15,8 @@ const NOT_ONE_CELL = /[\s,;#[\]]/;
 
 export class Editor {
   #cells = null; // the exact text of every weight, for each kernel of the bank
-  #member = 0;
+  #chosen = 0; // the kernel on show, by its place in the bank
+  #member = 0; // and by its place in the cells
   #size = [1, 1];
   #at = [0, 0];
   #boxes = [];
@@ -28,11 +29,19 @@ export class Editor {
   constructor(set, longest) {
     this.set = set;
     this.sides = ["Rows", "Columns"].map((name) =>
-      h("input", { type: "number", class: "number", id: name.toLowerCase(), min: 1, max: longest, required: true, "aria-label": name }),
+      h("input", {
+        type: "number",
+        class: "number",
+        id: name.toLowerCase(),
+        min: 1,
+        max: longest,
+        required: true,
+        "aria-label": name,
+      }),
     );
     // Not on input: on the way to 15, a 1 would crop the kernel.
     this.sides.forEach((side) => side.addEventListener("change", () => this.#resize(side)));
-    this.sizeField = field("rows", "Size", [this.sides[0], "×", this.sides[1]]);
+    this.sizeField = field("rows", "Grid", [this.sides[0], "×", this.sides[1]]);
     this.element = h("div", { class: "stack" }, this.sizeField, this.#weights);
     this.#heat.element.classList.add("heat");
     makePointable(this.#heat.element, "The weight to edit", {
@@ -50,10 +59,12 @@ export class Editor {
     const [rows, columns] = weights.shape.slice(1);
     const isNewSize = String(this.#size) !== String([rows, columns]);
     const hasBoxes = cells !== null && Math.max(rows, columns) <= MOST_BOXES;
+    if (chosen !== this.#chosen && this.#weights.contains(document.activeElement)) document.activeElement.blur();
+    this.#chosen = chosen;
     this.#cells = cells;
     this.#member = cells?.length > 1 ? chosen : 0;
     this.#size = [rows, columns];
-    report(this, null);
+    if (!this.#weights.contains(document.activeElement)) report(this, null); // a box in use keeps its slip
     this.sides.forEach((side, axis) => {
       reflect(side, this.#size[axis]);
       side.disabled = !cells;
@@ -148,9 +159,11 @@ export class Editor {
 
   #send(control, place) {
     const [rows, columns] = this.#size;
-    const kernels = this.#cells.map((cells) => Array.from({ length: rows }, (_, row) => cells.slice(row * columns, (row + 1) * columns)));
+    const kernels = this.#cells.map((cells) =>
+      Array.from({ length: rows }, (_, row) => cells.slice(row * columns, (row + 1) * columns)),
+    );
     const listed = (items) => (Array.isArray(items) ? `[${items.map(listed).join(", ")}]` : items);
-    const text = kernels.length > 1 ? `[${kernels.map(listed).join(",\n ")}]` : kernels[0].map((row) => row.join(" ")).join(";\n");
-    this.set(text, control, place);
+    // In brackets, a first row with a slip in it cannot pass for a title.
+    this.set(`[${(kernels.length > 1 ? kernels : kernels[0]).map(listed).join(",\n ")}]`, control, place);
   }
 }

@@ -23,7 +23,7 @@ function create({ catalogue, limits }) {
   const summary = faint();
   const parameters = new Parameters(set);
   const member = h("select", { onchange: () => change({ map: member.value }) });
-  const memberField = field("member", "Of the bank", [member]);
+  const memberField = field("member", "Showing", [member]);
   const editor = new Editor(set, limits.side);
   const text = h("textarea", {
     id: "kernel-text",
@@ -43,8 +43,9 @@ function create({ catalogue, limits }) {
     summary.hidden = !entry;
     names.value = entry?.name ?? "";
     summary.textContent = entry?.summary ?? "";
-    parameters.show(entry, kernel.values);
-    if (listed !== String(kernel.labels)) member.replaceChildren(...kernel.labels.map((label, place) => option(place, label)));
+    parameters.show(entry, kernel.values, kernel.weights.shape[1]);
+    if (listed !== String(kernel.labels))
+      member.replaceChildren(...kernel.labels.map((label, place) => option(place, label)));
     listed = String(kernel.labels);
     member.value = kernel.chosen;
     memberField.hidden = kernel.labels.length === 1;

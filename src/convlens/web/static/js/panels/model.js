@@ -3,7 +3,6 @@
 import { Question } from "../api.js";
 import { button, faint, h, option, reflect } from "../dom.js";
 import { errorSlot } from "../errors.js";
-import { sizeText } from "../numbers.js";
 import { change, declare, picked, settings } from "../settings.js";
 import { fileChooser } from "../uploads.js";
 import { field } from "./field.js";
@@ -12,8 +11,11 @@ declare({ model: "", tensor: "", order: "" });
 
 function create(choices) {
   const name = h("b", { id: "model-name" });
+  const formats = faint(".safetensors, .npz or .onnx");
   const [choose, input] = fileChooser("model", "Choose", choices);
-  const remove = button("✕", () => change({ model: "", tensor: "", order: "" }), { "aria-label": "Put the model away" });
+  const remove = button("✕", () => change({ model: "", tensor: "", order: "" }), {
+    "aria-label": "Put the model away",
+  });
   const tensor = h("select", { onchange: () => change({ tensor: tensor.value, map: "0" }) });
   const orders = Object.entries(choices.orders).map(([value, label]) => option(value, label));
   const order = h("select", { onchange: () => change({ order: order.value }) }, ...orders);
@@ -21,19 +23,20 @@ function create(choices) {
 
   const question = new Question("model", null, (model, isCurrent) => {
     name.textContent = name.title = model.name;
-    const options = model.tensors.map((each) => option(each.name, `${each.name}  (${sizeText(each.shape)})`));
+    const options = model.tensors.map((each) => option(each.name, `${each.name} ${each.shape.join("×")}`));
     tensor.replaceChildren(option("", "None: use the kernel above"), ...options);
     tensor.value = settings.tensor;
     if (model.name) element.closest("details").open = true;
     // Another order of axes has other tensors that fit.
     if (isCurrent && tensor.selectedIndex < 0 && options.length) change({ tensor: options[0].value, map: "0" });
   });
-  const file = h("div", { class: "file" }, h("div", {}, name, faint(".safetensors, .npz or .onnx")), choose, remove, input);
+  const file = h("div", { class: "file" }, h("div", {}, name, formats), choose, remove, input);
   const element = h("div", { class: "stack" }, file, details, errorSlot("model", choose));
   return {
     element,
     update() {
       details.hidden = remove.hidden = !settings.model;
+      formats.hidden = !remove.hidden;
       reflect(tensor, settings.tensor);
       reflect(order, settings.order);
       question.ask(picked(["model", "order"]));

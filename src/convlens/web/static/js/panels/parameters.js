@@ -12,8 +12,8 @@ export class Parameters {
     this.set = set;
   }
 
-  /** `values` are those that the kernel's text gives. */
-  show(entry, values) {
+  /** `values` are those that the kernel's text gives. A size that is left to follow the others has become `side`. */
+  show(entry, values, side) {
     if (entry !== this.#entry) {
       this.#entry = entry;
       this.#rows = (entry?.parameters ?? []).map((parameter) => this.#row(parameter));
@@ -25,7 +25,7 @@ export class Parameters {
     for (const { parameter, slider, box } of this.#rows) {
       const value = values[parameter.name] ?? parameter.default;
       reflect(box, value ?? "");
-      reflect(slider, value ?? parameter.slider[0]);
+      reflect(slider, value ?? side);
     }
   }
 
@@ -48,7 +48,9 @@ export class Parameters {
   }
 
   #text() {
-    const changed = this.#rows.filter(({ parameter, box }) => !["", String(parameter.default)].includes(box.value.trim()));
+    const changed = this.#rows.filter(
+      ({ parameter, box }) => !["", String(parameter.default)].includes(box.value.trim()),
+    );
     const values = changed.map(({ parameter, box }) => `${parameter.name}=${box.value.trim()}`);
     return values.length ? `${this.#entry.name}:${values}` : this.#entry.name;
   }

@@ -29,13 +29,26 @@ function create({ paddings, borders }) {
     return input;
   }
 
-  const pixels = countingBox("padding", 0, { id: "pixels", "aria-label": "Padding in pixels", placeholder: "N or T,B,L,R" });
+  const pixels = countingBox("padding", 0, {
+    id: "pixels",
+    "aria-label": "Padding in pixels",
+    placeholder: "N or T,B,L,R",
+  });
   const padding = h("select", {}, ...[...paddings, BY_HAND].map((name) => option(name)));
   padding.addEventListener("change", () => change({ padding: padding.value === BY_HAND ? "1" : padding.value }));
-  const border = h("select", { onchange: () => change({ border: border.value }) }, ...borders.map((name) => option(name)));
+  const border = h(
+    "select",
+    { onchange: () => change({ border: border.value }) },
+    ...borders.map((name) => option(name)),
+  );
   const fill = box("fill", { id: "fill", class: "number", "aria-label": "Fill value", title: "The border's value" });
   const steps = ["stride", "dilation"].map((name) => {
-    const input = countingBox(name, 1, { class: "number", id: `${name}-text`, "aria-label": `${name}, as N or R,C`, title: "N, or R,C" });
+    const input = countingBox(name, 1, {
+      class: "number",
+      id: `${name}-text`,
+      "aria-label": `${name}, as N or R,C`,
+      title: "N, or R,C",
+    });
     const slider = h("input", { type: "range", min: 1, max: 8, oninput: () => change({ [name]: slider.value }) });
     const label = name[0].toUpperCase() + name.slice(1);
     return { name, input, slider, element: field(name, label, [slider, input], errorSlot(name, input)) };
@@ -48,7 +61,7 @@ function create({ paddings, borders }) {
     field("padding", "Padding", [padding, pixels], errorSlot("padding", padding)),
     field("border", "Border", [border, fill], errorSlot("border", border), errorSlot("fill", fill)),
     ...steps.map((step) => step.element),
-    field("flip", "Flip", [flip, h("label", { for: "flip", class: "faint" }, "turn by 180°: true convolution")]),
+    field("flip", "Flip", [flip, h("label", { for: "flip", class: "faint" }, "by 180°: true convolution")]),
   );
 
   function update() {

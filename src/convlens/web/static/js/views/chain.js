@@ -11,11 +11,16 @@ import { change, picked } from "../settings.js";
 
 const MOST_RULED = 41; // cells a side
 
-function term(sign, name, weights, room) {
+function term(sign, name, { weights, fractions }, room) {
   const grid = new Grid();
-  grid.show(weights, { room, cell: 44, heat: 170 });
+  grid.show(weights, { fractions, room, cell: 44, heat: 170, font: 13 });
   const caption = h("figcaption", {}, h("b", {}, name), faint(sizeText(weights.shape)));
-  return h("div", { class: "term" }, sign && h("span", { class: "sign" }, sign), h("figure", {}, caption, grid.element));
+  return h(
+    "div",
+    { class: "term" },
+    sign && h("span", { class: "sign" }, sign),
+    h("figure", {}, caption, grid.element),
+  );
 }
 
 /** Each link's receptive field, around the one output. */
@@ -41,19 +46,35 @@ function create() {
   const field = h("div");
   const [chained, atOnce] = [new Figure(), new Figure()];
   const difference = h("p", { class: "status faint", id: "difference" });
-  const explore = button("Open it in Maps", () => change({ view: "maps", kernel: equivalentText, tensor: "", map: "0" }), {
-    class: "end",
-    id: "explore",
-  });
+  const explore = button(
+    "Open it in Maps",
+    () => change({ view: "maps", kernel: equivalentText, tensor: "", map: "0" }),
+    {
+      class: "end",
+      id: "explore",
+    },
+  );
   const element = h(
     "div",
     { class: "view" },
-    card("equivalent", "A chain is one kernel", [faint("as long as nothing, such as a ReLU, comes between"), explore], links, verdict),
+    card(
+      "equivalent",
+      "A chain is one kernel",
+      [faint("as long as nothing, such as a ReLU, comes between"), explore],
+      links,
+      verdict,
+    ),
     h(
       "div",
       { class: "field-and-stage" },
       card("field", "Receptive field", [faint("what one output sees")], field),
-      card("both-ways", "Both ways, on the photo", [faint("with valid padding")], h("div", { class: "stage" }, chained.element, atOnce.element), difference),
+      card(
+        "both-ways",
+        "Both ways, on the photo",
+        [faint("with valid padding")],
+        h("div", { class: "stage" }, chained.element, atOnce.element),
+        difference,
+      ),
     ),
   );
 
@@ -61,14 +82,16 @@ function create() {
     equivalentText = chain.text;
     const room = Math.min(330, links.clientWidth - 40);
     links.replaceChildren(
-      ...chain.links.map((link, place) => term(place ? "∗" : "", link.name, link.weights, Math.min(room, 240))),
+      ...chain.links.map((link, place) => term(place ? "∗" : "", link.name, link, Math.min(room, 240))),
       term("=", "the equivalent", chain.equivalent, room),
     );
-    const size = sizeText(chain.equivalent.shape);
+    const size = sizeText(chain.equivalent.weights.shape);
     verdict.textContent =
       `The chain has ${counted(chain.weights.chain, "weight")}. ` +
       `One ${size} kernel sees as far, and has ${counted(chain.weights.equivalent, "weight")}.`;
-    const growth = chain.links.map((link, place) => h("li", {}, faint(`after kernel ${place + 1}: `), h("b", {}, sizeText(link.field))));
+    const growth = chain.links.map((link, place) =>
+      h("li", {}, faint(`after kernel ${place + 1}: `), h("b", {}, sizeText(link.field))),
+    );
     field.replaceChildren(rings(chain.links.map((link) => link.field)), h("ol", { class: "growth" }, ...growth));
     chained.show("One after another", chain.chained);
     atOnce.show(`One ${size}`, chain.atOnce);

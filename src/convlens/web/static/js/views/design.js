@@ -33,21 +33,33 @@ function curves({ across, down, response: { scale } }) {
 
 export function createDesign() {
   const [label, rules, response, legend] = [faint(), h("dl", { id: "rules" }), new Plane(), new Legend()];
-  const chart = svg("svg", { viewBox: "0 0 260 195", role: "img", "aria-label": "Gain against frequency, across and down" });
+  const chart = svg("svg", {
+    viewBox: "0 0 260 195",
+    role: "img",
+    "aria-label": "Gain against frequency, across and down",
+  });
   const caption = (...parts) => h("figcaption", { class: "faint" }, ...parts);
   const key = [h("b", { class: "across" }, "― across"), " and ", h("b", { class: "down" }, "╌ down")];
   const body = h(
     "div",
     { class: "design" },
     rules,
-    h("figure", { class: "response", title: "Flat areas are at the centre, and the finest detail at the edges" }, caption("Frequency response"), response.element, legend.element),
+    h(
+      "figure",
+      { class: "response", title: "Flat areas are at the centre, and the finest detail at the edges" },
+      caption("Frequency response"),
+      response.element,
+      legend.element,
+    ),
     h("figure", { class: "curves" }, caption("Gain on waves ", ...key), chart),
   );
   const element = card("design", "Design", [label], body);
   const question = new Question("design", element, (design) => {
     const scale = { ...design.response.scale, palette: "gain" };
     label.textContent = `of ${design.label}`;
-    rules.replaceChildren(...Object.entries(design.rules).flatMap(([topic, rule]) => [h("dt", {}, topic), h("dd", {}, rule)]));
+    rules.replaceChildren(
+      ...Object.entries(design.rules).flatMap(([topic, rule]) => [h("dt", {}, topic), h("dd", {}, rule)]),
+    );
     response.show({ levels: design.response.levels, scale });
     legend.show(scale);
     chart.replaceChildren(...curves(design));

@@ -1,7 +1,8 @@
 // The views, in the order of their tabs.
 //
 // A view is { id, title, panels, create }. `create(choices)` returns { element, update, leave? }: `update` runs at
-// each change of the settings while the view is on screen. A panel has the same form, without panels of its own.
+// each change of the settings while the view is on screen. A panel is { id, title, essential?, create }, and
+// starts folded in a narrow window unless it is essential.
 
 import { chainView } from "./chain.js";
 import { mapsView } from "./maps.js";

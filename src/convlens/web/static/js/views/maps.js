@@ -39,15 +39,18 @@ function create(choices) {
   const inputQuestion = new Question("input", null, (shown) =>
     input.show(shown.levels.shape[0] === 3 ? "Input, RGB" : "Input, grey", shown),
   );
-  const question = new Question("maps", element, ({ maps, method, why, seconds }) => {
+  const question = new Question("maps", element, draw, { urgent: true });
+
+  function draw({ maps, method, why, seconds, compiled }) {
     resized(figures, maps.length, stage, newFigure);
     maps.forEach((map, place) => {
       figures[place].index = map.index;
       figures[place].show(map.label, map);
     });
-    status.textContent = `Computed at full size in ${short(1000 * seconds, 2)} ms. Method ${method}: ${why}.`;
+    const done = compiled ? "Compiled, and computed" : "Computed";
+    status.textContent = `${done} at full size in ${short(1000 * seconds, 2)} ms. Method ${method}: ${why}.`;
     element.dispatchEvent(new Event("drawn", { bubbles: true }));
-  });
+  }
 
   const sheet = createSheet(STUDY, choices.limits.sheet, element);
   const others = [probe, createDesign(), createRecipe(STUDY)];
@@ -55,10 +58,16 @@ function create(choices) {
     element: [sheet.element, element, ...others.map((part) => part.element)],
     update() {
       question.ask(picked([...STUDY, "map"]));
+      sheet.update();
       inputQuestion.ask(picked(["picture", "model", "tensor", "order"]));
-      [sheet, ...others].forEach((part) => part.update());
+      others.forEach((part) => part.update());
     },
   };
 }
 
-export const mapsView = { id: "maps", title: "Maps", panels: [picturePanel, kernelPanel, slidingPanel, modelPanel], create };
+export const mapsView = {
+  id: "maps",
+  title: "Maps",
+  panels: [picturePanel, kernelPanel, slidingPanel, modelPanel],
+  create,
+};

@@ -25,9 +25,18 @@ export function createProbe(names, onAnswer) {
     h("figure", {}, h("figcaption", {}, "Input, close up"), input.element),
     h("figure", {}, h("figcaption", {}, "Map, close up"), output.element),
   );
-  const where = h("div", { class: "row end" }, ...places.map((box) => h("label", { class: "faint" }, `${box.id} `, box)));
+  const where = h(
+    "div",
+    { class: "row end" },
+    ...places.map((box) => h("label", { class: "faint" }, `${box.id} `, box)),
+  );
   const title = faint();
-  const element = card("probe", "One output", [title, hint, where], h("div", { class: "probe" }, closeUps, arithmetic.element));
+  const element = card(
+    "probe",
+    "One output",
+    [title, hint, where],
+    h("div", { class: "probe" }, closeUps, arithmetic.element),
+  );
 
   function pin(pinned) {
     isPinned = pinned;

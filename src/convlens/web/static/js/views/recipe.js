@@ -9,16 +9,20 @@ const DOWNLOADS = { npy: "All maps, .npy", tif: "All maps, .tif", png: "This map
 
 function snippet(id, title) {
   const code = h("pre", { id, tabindex: 0 });
-  const copy = button("Copy", async () => {
-    try {
-      await navigator.clipboard.writeText(code.textContent);
-      copy.textContent = "Copied";
-    } catch {
-      getSelection().selectAllChildren(code);
-      copy.textContent = "Selected: press Ctrl-C";
-    }
-    setTimeout(() => (copy.textContent = "Copy"), 1500);
-  }, { id: `copy-${id}`, "aria-live": "polite" });
+  const copy = button(
+    "Copy",
+    async () => {
+      try {
+        await navigator.clipboard.writeText(code.textContent);
+        copy.textContent = "Copied";
+      } catch {
+        getSelection().selectAllChildren(code);
+        copy.textContent = "Selected: press Ctrl-C";
+      }
+      setTimeout(() => (copy.textContent = "Copy"), 1500);
+    },
+    { id: `copy-${id}`, "aria-live": "polite" },
+  );
   return { code, element: h("div", { class: "snippet" }, h("div", { class: "row" }, h("h3", {}, title), copy), code) };
 }
 
@@ -42,7 +46,12 @@ export function createRecipe(names) {
   const [command, python, note] = [snippet("command", "Command"), snippet("python", "Python"), faint()];
   const snippets = h("div", { class: "snippets" }, command.element, python.element);
   const body = h("div", { class: "stack" }, errorSlot("download"), snippets, note);
-  const element = card("recipe", "Take it with you", [faint("at full size"), h("div", { class: "row end" }, ...buttons)], body);
+  const element = card(
+    "recipe",
+    "Take it with you",
+    [faint("at full size"), h("div", { class: "row end" }, ...buttons)],
+    body,
+  );
   const question = new Question("recipe", snippets, (recipe) => {
     report("download", null);
     command.code.textContent = recipe.command;

@@ -33,8 +33,11 @@ export function createSheet(names, perPage, enlarged) {
     tiles.forEach(({ element, index }) => element.setAttribute("aria-pressed", String(index) === settings.map));
   }
 
-  const question = new Question("sheet", element, ({ maps, count, name }) => {
+  const question = new Question("sheet", element, draw);
+
+  function draw({ maps, count, name }) {
     element.hidden = !maps.length;
+    question.urgent = !element.hidden;
     resized(tiles, maps.length, grid, newTile);
     if (!maps.length) return;
     maps.forEach((map, place) => {
@@ -52,7 +55,7 @@ export function createSheet(names, perPage, enlarged) {
     note.textContent = `${name}: ${which}, each on its own scale. Pick one to enlarge it.`;
     markChosen();
     element.dispatchEvent(new Event("drawn", { bubbles: true }));
-  });
+  }
 
   return {
     element,

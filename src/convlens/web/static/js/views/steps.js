@@ -86,8 +86,15 @@ function create() {
     move: (cell, how) => how !== "hover" && player.jump((at = cell)[0] * output.size[1] + cell[1]),
   });
 
-  const figure = (id, name, size, grid) => h("figure", { id }, h("figcaption", {}, h("b", {}, `${name} `), size), grid.element);
-  const board = h("div", { class: "board" }, figure("small-input", "Input", inputSize, input), h("span", { class: "sign" }, "→"), figure("small-output", "Output", outputSize, output));
+  const figure = (id, name, size, grid) =>
+    h("figure", { id }, h("figcaption", {}, h("b", {}, `${name} `), size), grid.element);
+  const board = h(
+    "div",
+    { class: "board" },
+    figure("small-input", "Input", inputSize, input),
+    h("span", { class: "sign" }, "→"),
+    figure("small-output", "Output", outputSize, output),
+  );
   const results = h(
     "div",
     { class: "view" },
@@ -97,16 +104,24 @@ function create() {
 
   const question = new Question("steps", results, (answer, isCurrent) => {
     const [rows, columns] = answer.axes;
-    const sizes = { cell: 50, font: 16, room: Math.max(Math.min(470, board.clientWidth - 8), 28 * Math.max(...answer.input.values.shape)) };
+    const sizes = {
+      cell: 50,
+      font: 16,
+      room: Math.max(Math.min(470, board.clientWidth - 8), 28 * Math.max(...answer.input.values.shape)),
+    };
     const scale = { ...signedScale(answer.input.values.data, 2.4), palette: "quiet" };
     const isPadded = answer.input.padded.data.includes(1);
     if (isCurrent) at = answer.at;
     input.show(answer.input.values, { ...sizes, scale, padded: answer.input.padded });
-    input.mark(answer.rows.map((row) => row + rows.before), answer.columns.map((column) => column + columns.before));
+    input.mark(
+      answer.rows.map((row) => row + rows.before),
+      answer.columns.map((column) => column + columns.before),
+    );
     output.show(answer.output, { ...sizes, cell: Math.min(50, Math.floor(sizes.room / Math.max(...input.size)) - 2) });
     output.mark([answer.at[0]], [answer.at[1]]);
     output.cells.forEach(({ element }, step) => element.classList.toggle("ahead", step > answer.step));
-    inputSize.textContent = sizeText([rows.size, columns.size]) + (isPadded ? `, padded to ${sizeText(input.size)}` : "");
+    inputSize.textContent =
+      sizeText([rows.size, columns.size]) + (isPadded ? `, padded to ${sizeText(input.size)}` : "");
     outputSize.textContent = sizeText(output.size);
     label.textContent = `with ${answer.label}`;
     place.textContent = `row ${answer.at[0]}, column ${answer.at[1]}`;
@@ -120,7 +135,12 @@ function create() {
     "div",
     { class: "snippets" },
     card("size", "Size of the output", [], formula),
-    card("small-matrix", "Your own input", [faint("type or paste a matrix")], h("div", { class: "stack" }, matrix, errorSlot("matrix", matrix))),
+    card(
+      "small-matrix",
+      "Your own input",
+      [faint("type or paste a matrix")],
+      h("div", { class: "stack" }, matrix, errorSlot("matrix", matrix)),
+    ),
   );
   return {
     element: [results, foot],

@@ -1,0 +1,73 @@
+import json
+
+import numpy as np
+import pytest
+
+import convlens as cl
+from benchmarks import browser
+from convlens.cli import options
+from convlens.images.sample import sample_photo
+from convlens.web.fields import Fields
+from convlens.web.photos import Photo
+from convlens.web.store import Store
+from convlens.web.study import Study
+
+
+@pytest.fixture(scope="session")
+def photo(tmp_path_factory):
+    """A colour picture of 90 x 120, small enough to be shown pixel for pixel."""
+    path = tmp_path_factory.mktemp("photo") / "photo.png"
+    cl.imwrite(path, cl.imread(sample_photo())[100:370:3, 80:440:3])
+    return path
+
+
+@pytest.fixture(scope="session")
+def grey(photo):
+    return cl.imread(photo, gray=True)
+
+
+@pytest.fixture(scope="session")
+def layer():
+    """64 filters over colours, in PyTorch's order."""
+    return np.random.default_rng(0).normal(size=(64, 3, 3, 2)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def address(photo):
+    with browser.serving(photo) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def store(photo, tmp_path):
+    return Store(Photo.read(photo, photo.name, str(photo)), options.sliding, tmp_path)
+
+
+@pytest.fixture
+def study(store):
+    return lambda **settings: Study(store, Fields(json.dumps({"kernel": "edges"} | settings).encode()))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    pytest.importorskip("playwright")
+    if browser.chromium_path() is None:
+        pytest.skip("no Chromium on PATH")
+    with browser.chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(chromium, address):
+    """The explorer, open. A script's error, or a request to anywhere else, fails the test."""
+    faults = []
+    with chromium.new_context(viewport={"width": 1440, "height": 1000}) as context:
+        context.set_default_timeout(20_000)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.removeprefix("blob:").startswith(address) or faults.append(sent.url))
+        page.goto(address)
+        browser.settle(page)
+        yield page
+    assert not faults

@@ -1,0 +1,110 @@
+"""The answers' numbers, without a browser."""
+
+import re
+
+import numpy as np
+import pytest
+
+import convlens as cl
+from convlens.geometry import BORDERS
+from convlens.web import warming
+from convlens.web.fields import FieldError
+from convlens.web.photos import Photo
+from convlens.web.typed import as_rows, typed_kernel
+from convlens.web.views import QUESTIONS
+from convlens.web.views.panels import SLIDERS
+from convlens.web.wire import packed
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("flip", ["", "1"])
+def test_a_window_is_what_numpy_pad_gives_and_its_products_sum_to_the_output(study, grey, border, flip):
+    settings = {"kernel": "1 2 3; 4 5 -6", "padding": "3,100,4,1", "stride": "2,1", "dilation": "1,3", "fill": "0.5"}
+    pads, fill = ((3, 100), (4, 1)), {"constant_values": 0.5} if border == "constant" else {}
+    padded, outside = np.pad(grey, pads, border, **fill), np.pad(grey < 0, pads, constant_values=True)
+    for row, column in [(0, 0), (1, 2), (20, 50), (95, 118)]:
+        answer = QUESTIONS["probe"](study(**settings, border=border, flip=flip, row=str(row), column=str(column)))
+        window = np.s_[2 * row : 2 * row + 2, column : column + 7 : 3]
+        assert np.array_equal(answer["values"][0], padded[window])
+        assert np.array_equal(answer["padded"], outside[window])
+        assert answer["weights"][0, 0, 0] == (-6 if flip else 1)
+        assert answer["products"].sum() == pytest.approx(answer["sum"], abs=1e-5)
+
+
+def test_every_slider_makes_a_kernel_at_both_ends():
+    for name, entry in cl.kernels.CATALOGUE.items():
+        for parameter in entry.defaults:
+            least, most, _ = SLIDERS[parameter]
+            for value in (3 if (name, parameter) == ("log", "size") else least, most):
+                assert np.isfinite(typed_kernel(f"{name}:{parameter}={value}").weights).all()
+
+
+@pytest.mark.parametrize("name", cl.kernels.CATALOGUE)
+def test_weights_come_back_from_their_text_bit_for_bit(name):
+    for weights in (cl.kernel(name), cl.kernel(name).reshape(-1, 1)[:9] * 1e-7):
+        assert np.array_equal(typed_kernel(as_rows(weights)).weights, weights)
+
+
+@pytest.mark.parametrize(
+    ("settings", "field", "words"),
+    [
+        ({"kernel": "1 2; 3"}, "kernel", "1"),
+        ({"kernel": "gausian"}, "kernel", "did you mean 'gaussian'"),
+        ({"kernel": "box:size=256"}, "kernel", "255 a side"),
+        ({"kernel": "gaussian:sigma=1e9"}, "kernel", "limit"),
+        ({"kernel": "gabor:orientations=360,scales=3,frequency=0.5"}, "kernel", "1,080 kernels"),
+        ({"kernel": "box:size=91"}, "padding", "use padding same"),
+        ({"kernel": 3}, "kernel", "must be text"),
+        ({"padding": "-1"}, "padding", "padding must be"),
+        ({"padding": "5000"}, "padding", "4,096"),
+        ({"stride": "0"}, "stride", "stride must be"),
+        ({"dilation": "9999", "padding": "same"}, "dilation", "4,096"),
+        ({"border": "mirror"}, "border", "border must be"),
+        ({"fill": "1e39"}, "fill", "a number"),
+        ({"picture": "photo.png"}, "picture", "no longer holds"),
+        ({"model": "model.npz", "tensor": "w"}, "model", "no longer holds"),
+    ],
+)
+def test_a_mistake_names_its_field(study, settings, field, words):
+    with pytest.raises(FieldError, match=words) as caught:
+        QUESTIONS["maps"](study(**settings))
+    assert caught.value.field == field
+
+
+def test_work_of_minutes_is_refused(study):
+    with pytest.raises(FieldError, match="waiting"):
+        QUESTIONS["sheet"](study(kernel="gabor:orientations=64,frequency=0.04", padding="4000"))
+
+
+def test_a_typed_kernel_is_never_a_file(study, tmp_path):
+    (tmp_path / "k.txt").write_text("1 2\n3 4")
+    path = str(tmp_path / "k.txt")
+    assert cl.kernel(path).shape == (2, 2)
+    for question in ("kernel", "maps", "chain", "steps"):
+        with pytest.raises(FieldError):
+            QUESTIONS[question](study(kernel=path, link=[path]))
+
+
+@pytest.mark.parametrize("kernel", ["0", "1e200 -1e200", "1e38 1e38 1e38; 1e38 1e38 1e38", "1e-320 0", "1e-44", "-1"])
+@pytest.mark.parametrize("pixels", [0, np.nan, 3e38, None])
+def test_extreme_numbers_get_an_answer_or_a_message(store, study, tmp_path, kernel, pixels):
+    if pixels is not None:
+        np.save(tmp_path / "flat.npy", np.full((4, 2000), pixels, np.float32))
+        store.first_photo = Photo.read(tmp_path / "flat.npy", "flat", "flat")
+    answered, refusals = [], []
+    for name, question in QUESTIONS.items():
+        try:
+            answered.append(packed(question(study(kernel=kernel, link=[kernel] * 2))) and name)
+        except FieldError as error:
+            refusals.append(str(error))
+    assert all(re.search("rescale the weights|scale them down", each) for each in refusals), refusals
+    assert "kernel" in answered
+
+
+def test_after_warming_a_new_size_compiles_nothing(study, monkeypatch):
+    monkeypatch.setattr(warming, "_LARGEST", 5)
+    warmer = warming.Warmer()
+    assert any(not warmer.step(study()) for _ in range(100))
+    edits = [{"kernel": "gaussian:size=5"}, {"kernel": "box:size=4"}, {"kernel": "1 2 3 4; 5 1 7 8; 0 1 1 9"}]
+    for settings in [*edits, {"stride": "2"}, {"dilation": "2"}, {"padding": "same"}]:
+        assert not QUESTIONS["maps"](study(**settings))["compiled"], settings
