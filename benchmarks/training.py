@@ -20,11 +20,11 @@ RECIPE = RECIPES["lenet5"]
 WAYS = ("convlens", "PyTorch", "PyTorch, channels last", "PyTorch, channels last, compiled")
 
 
-def new_training():
+def new_training(count=SAMPLES):
     """On random pictures of MNIST's size, since no step's time depends on what they show."""
     rng = np.random.default_rng(0)
-    labels = rng.integers(10, size=SAMPLES)
-    samples = rng.random((SAMPLES, 28, 28), np.float32)
+    labels = rng.integers(10, size=count)
+    samples = rng.random((count, 28, 28), np.float32)
     samples *= rng.random((10, 28, 28), np.float32)[labels]
     data = Dataset(tuple("0123456789"), labels, samples, Preparation("mark", 28, 28, 2, MARK_SCALE, MARK_OFFSET))
     return Training("lenet5", RECIPE, data, 0, EPOCHS, False), data

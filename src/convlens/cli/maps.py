@@ -66,7 +66,8 @@ def maps(
     order: options.Order = None,
     pick: options.Pick = None,
     model: Annotated[
-        Path | None, typer.Option("--model", metavar="FILE", readable=False, help="An .onnx model, in place of -k.")
+        Path | None,
+        typer.Option("--model", metavar="FILE", readable=False, help="An .onnx or a trained model, in place of -k."),
     ] = None,
     layer: Annotated[
         str | None, typer.Option("--layer", metavar="NAME", help="The model's layer. Without it, they are listed.")

@@ -36,19 +36,38 @@ class LayerMaps(NamedTuple):
 
 
 def layer_maps(request: Request, picture: Picture) -> LayerMaps:
-    """Each kind of model has its function here."""
-    check_onnx(request.model)
-    return _onnx_maps(request, picture)
+    return _trained_maps(request, picture) if is_trained(request.model) else _onnx_maps(request, picture)
 
 
-def check_onnx(path: Path) -> None:
+def is_trained(path: Path) -> bool:
+    """Whether `convlens train` wrote the model, which is else an ONNX one. Bare weights are refused."""
     from convlens.kernels.tensors import format_of, open_tensors
+    from convlens.networks.layers import MODEL_KEY
 
-    if format_of(path) not in ("onnx", None):
-        with about(path), open_tensors(path, external_data=False):  # which refuses what holds no plain weights
-            raise ValueError(
-                f"holds weights but no layers; use `convlens maps IMAGE -k {path}:TENSOR`, or an .onnx model"
-            )
+    if format_of(path) in ("onnx", None):
+        return False
+    with about(path), open_tensors(path, external_data=False) as tensors:  # it refuses what holds no plain weights
+        if MODEL_KEY in tensors.metadata:
+            return True
+        raise ValueError(f"holds weights but no layers; use `convlens maps IMAGE -k {path}:TENSOR`, or an .onnx model")
+
+
+def _trained_maps(request: Request, picture: Picture) -> LayerMaps:
+    from convlens.cli.net import table
+    from convlens.learn import load_model
+
+    if request.mean or request.std or request.size:
+        raise ValueError(f"{request.model}: prepares its own input; leave out --mean, --std and --input")
+    model = load_model(request.model)
+    if request.layer is None:
+        print(table(model.layers[0].input, model.layers), flush=True)
+        raise ValueError(f"{request.model}: name one of these layers with --layer")
+    maps = model.maps(seen_by_model(request, picture, *picture.pixels.shape[:2], 1)[..., 0])
+    name = {each.lower(): each for each in maps}.get(request.layer.lower())
+    if name is None:
+        raise ValueError(f"{request.model}: has no layer {request.layer!r}; its layers are {', '.join(maps)}")
+    seen = maps["input"] - maps["input"].min()
+    return LayerMaps(seen / (seen.max() or 1), maps[name], model.kernels(name))
 
 
 def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
@@ -82,7 +101,7 @@ def seen_by_model(request: Request, picture: Picture, height: int, width: int, c
     """The whole picture as (height, width, channels), with white at 1."""
     import numpy as np
 
-    from convlens.images.resizing import resized
+    from convlens.images.resampling import resized
     from convlens.mapping import input_of
 
     with about(request.image):

@@ -21,7 +21,7 @@ def net(
         str,
         typer.Argument(
             metavar="NET",
-            help="lenet5, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or an .onnx model.",
+            help="lenet5, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or a model.",
             show_default=False,
         ),
     ],
@@ -62,9 +62,15 @@ def _measured(text: str, input_size: str | None) -> tuple[str, Shape, list[Sized
 
 
 def _measured_model(path: Path, input_size: str | None) -> tuple[str, Shape, list[SizedLayer]]:
-    from convlens.cli.model_maps import check_onnx
+    from convlens.cli.model_maps import is_trained
 
-    check_onnx(path)
+    if is_trained(path):
+        from convlens.learn import load_model
+
+        if input_size is not None:
+            raise ValueError(f"{path}: was trained at one size; leave out --input")
+        layers = load_model(path).layers
+        return path.name, layers[0].input, layers
     from convlens.graphs.model import Model
     from convlens.networks import Shape
     from convlens.networks.imported import measure_model

@@ -11,6 +11,7 @@ import typer
 
 from convlens.cli import options
 from convlens.cli.errors import printable
+from convlens.cli.maps_output import FIGURES
 from convlens.cli.paths import refuse_overwriting
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def train(
     name = options.one_of("NET", classic_named(network) or network, tuple(RECIPES))
     if output.suffix.lower() != ".safetensors":
         raise ValueError(f"{output}: a model's name must end in .safetensors")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+    if plot and plot.suffix.lower() not in FIGURES:
         raise ValueError(f"{plot}: a figure's name must end in .png, .svg or .pdf")
     source, outputs = source_in(data), [output, plot] if plot else [output]
     refuse_overwriting(source.files, outputs)

@@ -43,6 +43,7 @@ class Tensors(NamedTuple):
     infos: dict[str, TensorInfo]
     read: Callable[[str], NDArray[Any]]
     aliases: dict[str, str]  # other names, such as that of the layer that holds a tensor
+    metadata: tuple[str, ...] = ()  # its keys
 
 
 def format_of(path: Path) -> str | None:
@@ -104,7 +105,7 @@ def _open_safetensors(path: Path) -> Iterator[Tensors]:
                 kind = part.get_dtype().rstrip("0123456789")
                 dtype = part.get_dtype().replace(kind, _SAFETENSORS_TYPES.get(kind, kind)).lower()
                 infos[name] = TensorInfo(name, tuple(part.get_shape()), dtype)
-            yield Tensors("safetensors", infos, file.get_tensor, {})
+            yield Tensors("safetensors", infos, file.get_tensor, {}, tuple(file.metadata() or ()))
     except SafetensorError as error:
         raise ValueError(f"not a complete .safetensors file ({error})") from None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,7 @@ MOST_BYTES = 4 << 30
 EXAMINED, MARKS_SHARE = 100, 0.8
 # The paper's background of -0.1 and ink of 1.175
 MARK_SCALE, MARK_OFFSET = 1.275, -0.1
+_PARTS = "train(ing)?|test(ing)?|val(id|idation)?"
 
 
 class Source(NamedTuple):
@@ -91,6 +92,8 @@ def _class_folders(folder: Path) -> Source:
         skipped += sorted(set(entries) - set(pictures))
     if not classes:
         raise ValueError(f"{folder}: holds neither IDX files nor a folder of pictures for each class")
+    if len(classes) > 1 and all(re.fullmatch(_PARTS, name.lower()) for name in classes):
+        raise ValueError(f"{folder}: {' and '.join(classes)} are parts of a data set, not classes; give one of them")
     return Source(tuple(classes), np.array(labels), lambda number: read_plane(files[number]), files, skipped)
 
 
@@ -108,17 +111,21 @@ def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda 
     count, (height, width) = len(source.labels), (side - 2 * recipe.margin for side in input[:2])
     if 4 * count * height * width > MOST_BYTES:
         raise ValueError(f"{count:,} pictures are too many; this network takes {MOST_BYTES // (4 * height * width):,}")
-    examined: Sequence[int] = np.unique(np.linspace(0, count - 1, EXAMINED).astype(int)).tolist()
-    of_marks = recipe.finds_marks and (
-        np.mean([marks.is_mark(as_plane(source.picture(number))) for number in examined]) >= MARKS_SHARE
-    )
-    preparation = Preparation("mark" if of_marks else "picture", height, width, recipe.margin, MARK_SCALE, MARK_OFFSET)
+    form = "picture" if recipe.form == "mark" and not _holds_marks(source) else recipe.form
+    preparation = Preparation(form, height, width, recipe.margin)
     samples = np.empty((count, height, width), np.float32)
     for number in range(count):
         samples[number] = preparation.sample(source.picture(number))
         advance(1)
-    if not of_marks:
+    if form == "mark":
+        preparation = replace(preparation, scale=MARK_SCALE, offset=MARK_OFFSET)
+    elif form == "picture":
         some = samples[:: max(1, count // 2000)].astype(np.float64)
         scale = 1 / (float(some.std()) or 1.0)
         preparation = replace(preparation, scale=scale, offset=-float(some.mean()) * scale)
     return Dataset(source.classes, source.labels, samples, preparation)
+
+
+def _holds_marks(source: Source) -> bool:
+    examined = np.unique(np.linspace(0, len(source.labels) - 1, EXAMINED).astype(int)).tolist()
+    return sum(marks.is_mark(as_plane(source.picture(number))) for number in examined) >= MARKS_SHARE * len(examined)

@@ -66,7 +66,7 @@ def read_labels(path: Path, images: int) -> Array:
 
 def training_files(folder: Path) -> tuple[Path, Path] | None:
     """The images and labels to train on, if `folder` holds IDX files. Files named as tests are never opened."""
-    named = [path for path in sorted(folder.iterdir()) if re.match(r"[^.].*(idx\d|ubyte)", path.name.lower())]
+    named = [path for path in sorted(folder.iterdir()) if re.match(r"[^.].*(\bidx\d?\b|ubyte)", path.name.lower())]
     if not (files := [path for path in named if path.is_file()]):
         return None
     found = list[Path]()

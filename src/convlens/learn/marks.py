@@ -22,14 +22,14 @@ WORKING_SIDE, PATCH_SIDE = 640, 96
 # Anything wider than this share of the picture is light and shadow, and no stroke.
 WIDEST_STROKE = 0.4
 FAINTEST_INK, SOLID_INK = 0.15, 0.35
+PAPER_SHARE, CLEAR_SKEW = 0.07, 0.6
 
 
 def is_mark(plane: Array) -> bool:
     """Whether the picture is a little ink, clear of its edges, on an even ground."""
     plane = _reduced(plane)
     ink = _ink(plane, tight=True)
-    rim = np.concatenate([ink[0], ink[-1], ink[:, 0], ink[:, -1]])
-    return bool(ink.any() and (ink > FAINTEST_INK).mean() < 0.35 and (rim > FAINTEST_INK).mean() < 0.1)
+    return bool(ink.any() and (ink > FAINTEST_INK).mean() < 0.35 and (_rim(ink) > FAINTEST_INK).mean() < 0.1)
 
 
 def centred(plane: Array, side: int) -> Array:
@@ -41,8 +41,9 @@ def centred(plane: Array, side: int) -> Array:
     mark = _cut_out(_reduced(plane))
     if mark.size:
         mark = _thickened(mark)
-        height, width = (max(1, round(size * box / max(mark.shape))) for size in mark.shape)
-        mark = resized(mark, height, width)
+        if not box - 2 <= max(mark.shape) <= box:  # so small a step would only blur it
+            mark = resized(mark, *(max(1, round(size * box / max(mark.shape))) for size in mark.shape))
+        height, width = mark.shape
         top, left = (side + round(side / 2 - centre) for centre in _centre_of_mass(mark))
         square[top : top + height, left : left + width] = np.minimum(1, mark / np.percentile(mark[mark > 0], 85))
     return square[side : 2 * side, side : 2 * side]
@@ -101,12 +102,17 @@ def _ink(plane: Array, tight: bool) -> Array:
 
 
 def _is_dark_on_light(plane: Array) -> bool:
-    """Ink is the rarer shade, so it skews what is left once a slope of light is taken away."""
+    light = resized((plane > plane.min() / 2 + plane.max() / 2).astype(np.float32), 8, 8)
+    if (light > 0.9).mean() > PAPER_SHARE:  # too broad for a stroke, so it is paper, even on a larger dark table
+        return True
+    # Else ink is the rarer shade, unless its strokes are fat and cropped close.
     rest = plane - plane.mean(dtype=np.float64)
-    for axis in (0, 1):
-        place = np.expand_dims(np.arange(plane.shape[axis]) - (plane.shape[axis] - 1) / 2, 1 - axis)
-        rest -= place * (rest * place).mean() / max((place * place).mean(), 1e-9)
-    return bool((rest * rest * rest).sum() < 0)
+    skew, spread = (rest * rest * rest).mean(), (rest * rest).mean() ** 1.5
+    return bool(skew < 0 if abs(skew) > CLEAR_SKEW * spread else _rim(plane).mean() > plane.mean())
+
+
+def _rim(plane: Array) -> Array:
+    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
 
 
 def _largest_near(values: Array, size: int) -> Array:

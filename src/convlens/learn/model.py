@@ -67,6 +67,11 @@ class Model:
         outputs = [batch, *outputs_of(self.layers, self.tensors, batch)]
         return {name: output[0] for name, output in zip(names, outputs, strict=True)}
 
+    def kernels(self, layer: str) -> Array | None:
+        """A convolution's bank as (F, kh, kw, C), which `conv` takes; None for another kind of layer."""
+        weights = self.tensors.get(f"{layer}.weight")
+        return None if weights is None or weights.ndim != 4 else np.moveaxis(weights, -1, 0)
+
     def log_scores(self, samples: Array) -> Array:
         return self._in_batches(samples, len(self.layers), lambda y: log_softmax(logits_of(self.layers[-1], y)))
 

@@ -13,14 +13,16 @@ from convlens.images.resampling import resized
 from convlens.learn import marks
 from convlens.problem import Array
 
-FORMS = ("mark", "picture")
+# A mark is cut out of its paper and centred, as MNIST's digits are. A picture is only resized. A face is resized,
+# and then given a mean of 0 and a variance of 1, whatever its exposure.
+FORMS = ("mark", "picture", "face")
 
 
 @dataclass(frozen=True)
 class Preparation:
     """A picture becomes a sample of `height` x `width`, which gets a black margin and is then scaled."""
 
-    form: str  # a "mark" is cut out of its paper and centred, as MNIST's digits are; a "picture" is only resized
+    form: str
     height: int
     width: int
     margin: int = 0
@@ -31,7 +33,12 @@ class Preparation:
         plane = as_plane(picture)
         if self.form == "mark":
             return marks.centred(plane, self.height)
-        return plane if plane.shape == (self.height, self.width) else resized(plane, self.height, self.width)
+        if plane.shape != (self.height, self.width):
+            plane = resized(plane, self.height, self.width)
+        if self.form == "face":
+            centred = plane - plane.mean(dtype=np.float64)
+            plane = (centred / (centred.std() or 1)).astype(np.float32)
+        return plane
 
     def samples(self, pictures: Iterable[ArrayLike]) -> Array:
         return np.fromiter(map(self.sample, pictures), np.dtype((np.float32, (self.height, self.width))))

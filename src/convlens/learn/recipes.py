@@ -12,7 +12,7 @@ from convlens.learn.distortions import Distortion
 @dataclass(frozen=True)
 class Recipe:
     margin: int  # black cells around a sample
-    finds_marks: bool
+    form: str  # of its samples; where "mark" does not fit the data, it gives way to "picture"
     batch: int
     epochs: int
     fewest_steps: int  # a small set gets more epochs
@@ -29,7 +29,7 @@ RECIPES: Mapping[str, Recipe] = MappingProxyType(
     {
         "lenet5": Recipe(
             margin=2,
-            finds_marks=True,
+            form="mark",
             batch=128,
             epochs=40,
             fewest_steps=2000,
@@ -43,7 +43,7 @@ RECIPES: Mapping[str, Recipe] = MappingProxyType(
         ),
         "deepface-small": Recipe(
             margin=0,
-            finds_marks=False,
+            form="face",
             batch=64,
             epochs=60,
             fewest_steps=3000,
@@ -51,7 +51,9 @@ RECIPES: Mapping[str, Recipe] = MappingProxyType(
             decay=0.1,
             smoothing=0.1,
             pull=0.0,
-            distortion=Distortion(shift=0.1, scale=0.15, squeeze=0.08, shear=0.1, turn=0.25, contrast=0.4, mirror=True),
+            distortion=Distortion(
+                shift=0.1, scale=0.15, squeeze=0.08, shear=0.1, turn=0.25, mirror=True, light=0.6, hidden=0.6
+            ),
             always_distorts=True,
             validation=0.05,
         ),

@@ -17,11 +17,10 @@ import safetensors.numpy
 from convlens.learn.layers import tensor_shapes
 from convlens.learn.model import Model
 from convlens.learn.preparation import FORMS, Preparation
+from convlens.networks.layers import MODEL_KEY
 from convlens.problem import Array
 
 FORMAT_VERSION = 1
-# One key holds all, since safetensors writes several in a random order, and equal models should be equal files.
-KEY = "convlens"
 # By rank, from the order in memory to PyTorch's: (outputs, inputs), (F, C, kh, kw) and (H', W', F, C, kh, kw).
 _STORED_AXES = {2: (1, 0), 4: (3, 2, 0, 1), 6: (3, 4, 5, 2, 0, 1)}
 
@@ -46,7 +45,9 @@ def model_bytes(model: Model) -> bytes:
         "classes": list(model.classes),
         "preprocessing": dataclasses.asdict(model.preparation),
     }
-    return safetensors.numpy.save(stored, {KEY: json.dumps(description | {"sha256": _digest(description, stored)})})
+    return safetensors.numpy.save(
+        stored, {MODEL_KEY: json.dumps(description | {"sha256": _digest(description, stored)})}
+    )
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -71,10 +72,10 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def _description(metadata: Mapping[str, str]) -> dict[str, Any]:
-    if KEY not in metadata:
+    if MODEL_KEY not in metadata:
         raise ValueError("holds tensors, but is no model that `convlens train` wrote; `convlens kernels` lists them")
     try:
-        description = json.loads(metadata[KEY])
+        description = json.loads(metadata[MODEL_KEY])
     except (ValueError, RecursionError):
         description = None
     version = description.get("format_version") if isinstance(description, dict) else None

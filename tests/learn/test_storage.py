@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from safetensors import safe_open
+
+import convlens as cl
+from convlens.learn import load_model
+from convlens.learn.storage import _digest, model_bytes
+
+# Files of every released format stay here for good, with the answers that they gave when they were written.
+KEPT = Path(__file__).parents[1] / "models"
+LENET = KEPT / "lenet5-v1.safetensors"
+
+
+def seven():
+    picture = np.ones((90, 70), np.float32)
+    picture[20:26, 15:50] = 0
+    for row in range(20, 70):
+        picture[row, 54 - row // 2 : 60 - row // 2] = 0
+    return picture
+
+
+@pytest.mark.parametrize(("name", "answers"), json.loads((KEPT / "answers.json").read_text()).items())
+def test_a_released_file_opens_whole_and_answers_as_it_did(name, answers):
+    model = load_model(KEPT / name)
+    assert list(model.classes) == answers["classes"]
+    np.testing.assert_allclose(model.scores([seven()])[0], answers["scores"], rtol=1e-3)
+    np.testing.assert_allclose(model.embed([seven()])[0, :4], answers["embedding"], atol=1e-4)
+
+
+def test_saving_what_was_loaded_changes_nothing(tmp_path):
+    model = load_model(LENET)
+    (tmp_path / "größe").write_bytes(model_bytes(model))
+    again = load_model(tmp_path / "größe")
+    assert (again.name, again.classes, again.preparation) == (model.name, model.classes, model.preparation)
+    assert model_bytes(again) == model_bytes(model)
+
+
+def test_a_trained_bank_is_a_kernel_like_any_other():
+    model = load_model(LENET)
+    maps, bank = model.maps(seven()), cl.kernel(f"{LENET}:C1")
+    assert model.classes[model.scores([seven()]).argmax()] == "7"
+    sums = cl.conv(maps["input"][..., 0], bank) + model.tensors["C1.bias"]
+    np.testing.assert_allclose(maps["C1"], 1.7159 * np.tanh(2 * sums / 3), atol=1e-5)
+
+
+def rewritten(dropped=None, **changes):
+    """With a checksum that fits."""
+    tensors = safetensors.numpy.load_file(LENET)
+    tensors.pop(dropped, None)
+    with safe_open(LENET, "numpy") as file:
+        description = json.loads(file.metadata()["convlens"]) | changes
+    del description["sha256"]
+    return safetensors.numpy.save(
+        tensors, {"convlens": json.dumps(description | {"sha256": _digest(description, tensors)})}
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: b"", "is no convlens model"),
+        (lambda content: b"\x80\2a pickle", "is no convlens model"),
+        (lambda content: content[:-1], "damaged or cut short"),
+        (lambda content: content[:500], "damaged or cut short"),
+        (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "checksum does not match"),
+        (lambda content: content.replace(b'\\"7\\"', b'\\"1\\"'), "checksum does not match"),
+        (lambda content: safetensors.numpy.save({"a": np.ones(3)}), "no model that `convlens train` wrote"),
+        (lambda content: safetensors.numpy.save({"a": np.ones(3)}, {"convlens": "{"}), "no format version"),
+        (lambda content: rewritten(format_version=99), "has format version 99.*upgrade"),
+        (lambda content: rewritten("C3.bias"), "do not fit its network"),
+        (lambda content: rewritten(classes=["a", "b"]), "do not fit its network"),
+        (lambda content: rewritten(network=5), "description cannot be read"),
+    ],
+)
+def test_a_damaged_foreign_or_newer_file_is_refused(tmp_path, change, message):
+    (tmp_path / "m.safetensors").write_bytes(change(LENET.read_bytes()))
+    with pytest.raises(ValueError, match=f"m.safetensors: .*{message}"):
+        load_model(tmp_path / "m.safetensors")
