@@ -47,6 +47,7 @@ def _cases(edits):
     pasted = _typing("#kernel-text", [_dense(side, side) for side in sides])
     boxes = _typing("#size-text", range(4, 32))
     yield "a weight of the 3x3 pair", {}, 0, _typing(".cells input >> nth=0", counts)
+    yield "a weight of the 8 Kirsch kernels", {"kernel": "kirsch"}, 0, _typing(".cells input >> nth=0", counts)
     yield "a weight of a 31x31", {"kernel": _dense(31, 31)}, 0, _typing("#weight", counts)
     yield "sigma of a 31x31 Gaussian", {"kernel": "gaussian:size=31"}, 0, _typing("#sigma-text", tenths)
     yield "angle of 4 Gabor filters, 35x35", {"kernel": "gabor"}, 0, _typing("#angle-text", counts)

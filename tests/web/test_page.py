@@ -226,6 +226,8 @@ def test_a_dropped_photo_its_download_and_its_command(page, tmp_path, monkeypatc
     settle(page)
     expected = cl.conv(cl.imread(name, gray=True), cl.kernel("edges"))
     assert_maps(page, expected)
+    plane, mark = (page.locator(f"#maps {each} >> nth=0").bounding_box() for each in (".plane", ".mark"))
+    assert mark["x"] + mark["width"] / 2 == pytest.approx(plane["x"] + plane["width"] / 2, abs=1)
     assert (page.text_content("#picture-name"), page.locator("img").count()) == (name, 1)
 
     with page.expect_download() as download:

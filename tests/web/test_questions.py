@@ -1,6 +1,7 @@
 """The answers' numbers, without a browser."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -69,6 +70,9 @@ def test_a_mistake_names_its_field(study, settings, field, words):
     with pytest.raises(FieldError, match=words) as caught:
         QUESTIONS["maps"](study(**settings))
     assert caught.value.field == field
+    for question in QUESTIONS.values():  # none fails in another way
+        with suppress(FieldError):
+            packed(question(study(**settings)))
 
 
 def test_work_of_minutes_is_refused(study):

@@ -19,7 +19,7 @@ from convlens.web.limits import MAX_PICTURE_PIXELS
 from convlens.web.shelf import Upload
 
 # OME-TIFF may keep planes in other files. A bare name finds nothing beside an upload; anything else might.
-_PATH_IN_TIFF = re.compile(rb"""FileName\s*=\s*(?:"[^"/\\:&]{0,255}+[^"]|'[^'/\\:&]{0,255}+[^'])""")
+_PATH_IN_TIFF = re.compile(rb"""<!DOCTYPE|FileName\s*=\s*(?:"[^"/\\:&]{0,255}+[^"]|'[^'/\\:&]{0,255}+[^'])""")
 
 
 @dataclass(frozen=True, eq=False)

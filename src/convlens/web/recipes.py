@@ -6,7 +6,6 @@ import shlex
 from pathlib import PurePath
 from typing import Any
 
-from convlens.kernels.catalogue import from_catalogue
 from convlens.web.study import SLIDING_DEFAULTS, Study
 from convlens.web.typed import as_lists, as_rows
 
@@ -26,8 +25,8 @@ def result_name(study: Study) -> str:
 def _kernel_argument(study: Study) -> str:
     if study.model:
         return f"{_as_path(study.model.upload.name)}:{study.fields.text('tensor')}"
-    if from_catalogue(text := study.fields.text("kernel")):
-        return " ".join(text.split())
+    if study.catalogue_text:
+        return study.catalogue_text
     return as_rows(study.kernel.weights) if study.kernel.weights.size <= _MOST_WRITTEN_OUT else KERNEL_FILE
 
 
@@ -90,7 +89,7 @@ def _python(study: Study) -> str:
     argument = _kernel_argument(study)
     if study.model and (order := study.fields.text("order")):
         kernel = f"cl.kernel({argument!r}, order={order!r})"
-    elif study.model or argument == KERNEL_FILE or from_catalogue(argument):
+    elif study.model or argument == KERNEL_FILE or study.catalogue_text:
         kernel = f"cl.kernel({argument!r})"
     else:
         kernel = as_lists(study.kernel.weights)

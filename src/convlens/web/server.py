@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -25,6 +26,7 @@ def serve_page(
     image: Path | None, port: int | None, read_sliding: ReadSliding, announce: Callable[[str], None]
 ) -> None:
     """`announce` gets the page's address once it can be asked for. Without a `port`, any free one will do."""
+    sys.setswitchinterval(0.0005)  # else a request gets the interpreter back from warming only every 5 ms
     path = image or sample_photo()
     photo = Photo.read(path, path.name, str(path.absolute()))
     with _listening(port) as listener, tempfile.TemporaryDirectory(prefix="convlens-") as folder:

@@ -13,6 +13,7 @@ from convlens.geometry import Axis
 from convlens.images.picture import Pixels
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import Weights
+from convlens.kernels.catalogue import from_catalogue
 from convlens.kernels.cells import plain_signs, read_number
 from convlens.ops import conv, explain
 from convlens.sliding import Sliding
@@ -49,6 +50,13 @@ class Study:
                 return typed_kernel(self.fields.text("kernel"))
         with blaming("model"):
             return bounded(self.model.kernel(self.fields.text("tensor"), self.fields.text("order")))
+
+    @cached_property
+    def catalogue_text(self) -> str | None:
+        """The kernel's text on one line, if it names an entry of the catalogue."""
+        text = self.fields.text("kernel")
+        with blaming("kernel"):
+            return " ".join(text.split()) if self.model is None and from_catalogue(text) else None
 
     @cached_property
     def chosen(self) -> int:

@@ -17,7 +17,7 @@ from convlens.sliding import Sliding
 from convlens.web.study import Study
 
 _LARGEST = 31
-_MOST_PIXELS = 13_000_000  # beyond this, warming would hold an edit up for longer than compiling does
+_MOST_PIXELS = 13_000_000  # beyond this, warming would take the cores for longer than compiling does
 _MOST_REMEMBERED = 2000
 
 

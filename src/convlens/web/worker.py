@@ -1,4 +1,4 @@
-"""The one thread that computes. It bounds the memory in use, and leaves the engine every core."""
+"""Requests are computed one at a time, which bounds the memory in use and leaves the engine every core."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_QUIET_SECONDS = 0.4  # longer than the gaps in typing or dragging
+_QUIET_SECONDS = 0.25  # longer than the gaps in typing or dragging
 
 
 class AbandonedError(Exception):
@@ -20,6 +20,7 @@ class Worker:
     def __init__(self, when_idle: Callable[[], bool]) -> None:
         """`when_idle` does a little work, and says whether it found any."""
         self._thread = ThreadPoolExecutor(1, "convlens page")
+        self._spare = ThreadPoolExecutor(1, "convlens idle")  # so that no request waits for idle work to end
         self._turn = asyncio.Lock()
         self._when_idle = when_idle
         self._idling: asyncio.Task[None] | None = None
@@ -41,8 +42,9 @@ class Worker:
 
     async def _idle(self) -> None:
         await asyncio.sleep(_QUIET_SECONDS)
-        while await asyncio.wrap_future(self._thread.submit(self._when_idle)):
+        while await asyncio.wrap_future(self._spare.submit(self._when_idle)):
             pass
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        for thread in (self._thread, self._spare):
+            thread.shutdown(cancel_futures=True)

@@ -9,7 +9,6 @@ import numpy as np
 from convlens.figures.shading import finite_range
 from convlens.kernels import CATALOGUE, NamedKernel, compose
 from convlens.kernels.analysis import Weights, keeps_brightness
-from convlens.kernels.catalogue import from_catalogue
 from convlens.ops import conv
 from convlens.web import display
 from convlens.web.fields import FieldError, blaming
@@ -62,9 +61,8 @@ def single_kernels() -> list[str]:
 
 def link_of_kernel(study: Study) -> dict[str, Any]:
     """The chosen kernel as the text of a link. One over colours is summed, since a chain works on grey."""
-    text = study.fields.text("kernel")
-    is_named = study.model is None and len(study.kernel.bank) == 1 and from_catalogue(text)
-    return {"text": " ".join(text.split()) if is_named else as_rows(study.weights(study.chosen).sum(axis=0))}
+    name = study.catalogue_text if len(study.kernel.bank) == 1 else None
+    return {"text": name or as_rows(study.weights(study.chosen).sum(axis=0))}
 
 
 def _printed(weights: Weights) -> dict[str, Any]:

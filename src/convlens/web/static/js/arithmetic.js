@@ -7,6 +7,7 @@ import { counted, short } from "./numbers.js";
 import { makePointable } from "./pointing.js";
 
 const COLOURS = ["red", "green", "blue"];
+const ROUNDING = 1e-6; // of the largest product: what float32 leaves when products cancel
 
 export class Arithmetic {
   #answer;
@@ -47,7 +48,10 @@ export class Arithmetic {
       const sizes = channels > 1 ? { ...this.sizes, room: 140, heat: 84 } : this.sizes;
       grids.forEach((grid, channel) => grid.show(channelOf(answer[name], channel), { ...sizes, ...look }));
     });
-    this.#sum.textContent = short(answer.sum.data[0], 5);
+    const [sum] = answer.sum.data;
+    const isRounding = sum !== 0 && Math.abs(sum) < ROUNDING * signedScale(answer.products.data, 1).high;
+    this.#sum.textContent = isRounding && answer.products.data.some(Boolean) ? "≈ 0" : short(sum, 5);
+    this.#sum.title = short(sum, 8);
     this.#explain();
   }
 
@@ -81,6 +85,7 @@ export class Arithmetic {
       short(channelOf(all, channel).data[cell], 5),
     );
     const what = `${padded.data[cell] ? "Padding" : "Input"}${weights.shape[0] > 1 ? `, ${COLOURS[channel]},` : ""}`;
-    this.#readout.textContent = `${what} at row ${rows[row]}, column ${columns[column]}: ${value} × ${weight} = ${product}`;
+    const where = `${what} at row ${rows[row]}, column ${columns[column]}`;
+    this.#readout.textContent = `${where}: ${value} × ${weight} = ${product}`;
   }
 }

@@ -10,6 +10,7 @@ const EVERY_LEVEL = { shape: [1, 255], data: Uint8Array.from({ length: 255 }, (_
 export class Plane {
   size = [1, 1];
   canvas = h("canvas", { width: 1, height: 1 });
+  #marked = [];
   #mark = h("span", { class: "mark", hidden: true });
   element = h("div", { class: "plane" }, this.canvas, this.#mark);
 
@@ -19,10 +20,12 @@ export class Plane {
     paint(this.canvas, levels, scale, padded);
     this.element.style.aspectRatio = Math.min(size[1] / size[0], 16);
     this.element.classList.toggle("sharp", Math.max(...size) <= LARGEST_SHARP);
+    this.mark(...this.#marked); // it may have been set while the size was another
   }
 
   /** Outline the cells from the first to the last of `rows` and `columns`, or without them nothing. */
   mark(rows, columns) {
+    this.#marked = [rows, columns];
     this.#mark.hidden = !rows;
     if (!rows) return;
     const [[top, height], [left, width]] = [rows, columns].map((cells, axis) => {

@@ -57,7 +57,7 @@ export function createRecipe(names) {
     command.code.textContent = recipe.command;
     python.code.textContent = recipe.python;
     note.textContent = recipe.kernelFile
-      ? `This kernel is too large to write out: download it as ${recipe.kernelFile}, and run these beside it and your photo.`
+      ? `The kernel is too large to write out: download it as ${recipe.kernelFile}, and run these in its folder.`
       : "Run these in the folder that holds your files.";
   });
   return { element, update: () => question.ask(picked(names)) };

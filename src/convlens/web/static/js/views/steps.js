@@ -22,10 +22,12 @@ function formulas([rows, columns]) {
     line(name, `⌊(${size} + ${before} + ${after} − ${span}) / ${stride}⌋ + 1 = `, h("b", {}, out));
   const span = ({ taps, dilation, span }) => `(${taps} − 1) × ${dilation} + 1 = ${span}`;
   return [
-    ...line("Outputs", faint("⌊(input + padding before + padding after − span) / stride⌋ + 1")),
+    ...line("Outputs", faint("⌊(n + pad + pad − span) / stride⌋ + 1")),
     ...filled("Rows", rows),
     ...filled("Columns", columns),
-    ...line("Span", faint("(kernel − 1) × dilation + 1: "), `${span(rows)} down, ${span(columns)} across`),
+    ...line("Span", faint("(kernel − 1) × dilation + 1")),
+    ...line("Down", span(rows)),
+    ...line("Across", span(columns)),
   ];
 }
 
@@ -99,7 +101,12 @@ function create() {
     "div",
     { class: "view" },
     card("board", "The window, step by step", [label], board, player.element),
-    card("step-sum", "This output", [place], arithmetic.element),
+    h(
+      "div",
+      { class: "side-by-side" },
+      card("step-sum", "This output", [place], arithmetic.element),
+      card("size", "Size of the output", [], formula),
+    ),
   );
 
   const question = new Question("steps", results, (answer, isCurrent) => {
@@ -131,19 +138,9 @@ function create() {
     if (!settings.matrix) reflect(matrix, answer.cells.map((row) => row.join(" ")).join("\n"));
   });
 
-  const foot = h(
-    "div",
-    { class: "snippets" },
-    card("size", "Size of the output", [], formula),
-    card(
-      "small-matrix",
-      "Your own input",
-      [faint("type or paste a matrix")],
-      h("div", { class: "stack" }, matrix, errorSlot("matrix", matrix)),
-    ),
-  );
+  const own = h("div", { class: "stack" }, matrix, errorSlot("matrix", matrix));
   return {
-    element: [results, foot],
+    element: [results, card("small-matrix", "Your own input", [faint("type or paste a matrix")], own)],
     leave: player.pause,
     update() {
       if (settings.matrix) reflect(matrix, settings.matrix);
