@@ -67,10 +67,11 @@ class Case:
             x = rng.random(shape, dtype)
         if self.scene == "stars":  # one pixel in 2000, with fluxes over five decades
             x = np.where(x < 5e-4, 10 ** (5 * rng.random(shape, dtype)), 0)
-        if self.scene == "wings":  # 300 Gaussian stars, each drawn out to where float32 ends
-            x[:], star = 0, np.exp(-(np.arange(-15, 16) ** 2) / 4.5)
-            for y, across in rng.integers(0, np.subtract(self.size, 31), (300, 2)):
-                x[0, y : y + 31, across : across + 31, 0] += 10 ** (3 * rng.random()) * np.outer(star, star)
+        if self.scene in ("wings", "crowded"):  # Gaussian stars, each drawn out to where float32 ends
+            count, side = (300, 31) if self.scene == "wings" else (2000, 45)
+            x[:], star = 0, np.exp(-((np.arange(side) - side // 2) ** 2) / 4.5)
+            for y, across in rng.integers(0, np.subtract(self.size, side), (count, 2)):
+                x[0, y : y + side, across : across + side, 0] += 10 ** (3 * rng.random()) * np.outer(star, star)
         if self.scene == "margin":  # a tilted scene, as a satellite sees it
             y, across = np.ogrid[: self.size[0], : self.size[1]]
             inside = (abs(across - self.size[1] / 2 + 0.2 * (y - self.size[0] / 2)) < 0.4 * self.size[1]) & (
@@ -135,13 +136,17 @@ CASES = [
     Case("LeNet C3", "layer", (14, 14), 5, 0.85, 1.5, batch=256, channels=6, filters=16),
     Case("depthwise 3x3", "layer", (56, 56), 3, 0.8, batch=8, channels=144, filters=144, groups=144, same=True),
     Case("depthwise, stride 2", "layer", (57, 57), 3, 0.8, batch=8, channels=96, filters=96, groups=96, stride=2),
+    Case("depthwise 7x7", "layer", (56, 56), 7, 0.8, batch=8, channels=96, filters=96, groups=96, same=True),
     Case("grouped 3x3", "layer", (28, 28), 3, 0.8, batch=8, channels=256, filters=256, groups=32, same=True),
     Case("pointwise 1x1", "layer", (28, 28), 1, 0.8, batch=8, channels=256, filters=512),
     Case("strided 3x3", "layer", (57, 57), 3, 0.8, batch=8, channels=64, filters=128, stride=2, same=True),
     Case("deep 3x3, one image", "layer", (14, 14), 3, 0.8, channels=512, filters=512, same=True),
-    # These are to be read against the plain 4K cases above; no peer gets the first three right.
+    Case("deep 3x3, one 7x7 image", "layer", (7, 7), 3, 0.8, channels=512, filters=512, same=True),
+    Case("dense layer as 1x1, batch of 32", "layer", (1, 1), 1, 0.8, batch=32, channels=1024, filters=512),
+    # These are to be read against the plain 4K cases above; no peer gets the first four right.
     Case("4K stars, 63x63", "filter", UHD, 63, scene="stars"),
     Case("4K stars with wings, 63x63", "filter", UHD, 63, scene="wings"),
+    Case("4K crowded stars with wings, 63x63", "filter", UHD, 63, scene="crowded"),
     Case("4K no-data margin, 63x63", "filter", UHD, 63, scene="margin"),
     Case("ten times 4K, 7x7", "filter", (6831, 12143), 7),
 ]

@@ -7,7 +7,7 @@ them in a table of stacks: `STACK` pixels above one another, which share their l
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from convlens.cpu.ir import INT, Function, Module, Type, Value
@@ -19,6 +19,7 @@ KERNEL_GAP = ROWS + STACK - 2
 SCAN = 64  # stacks at a time, one for each bit of an integer
 # Cycles for a patch, for each scan, and for each stack that it finds.
 PATCH_CYCLES, SCAN_CYCLES, STACK_CYCLES = 150, 10, 20
+SAMPLED = 3  # the cost is reckoned from every third row of patches
 # Faint pixels are summed at this power of two times their size: subnormal numbers are slow, and round coarsely.
 LIFT, LIFTED_UNDER = 48, 30
 
@@ -29,8 +30,8 @@ class Patch(NamedTuple):
     part: Value  # the real or the imaginary tile
     rows: Value  # a bit for each row, and each lane, that has an output left
     lanes: Value
-    faintest: Value  # the keys of the pixels that matter
-    brightest: Value
+    faintest: Value  # lane by lane, the key of the faintest pixel that matters
+    brightest: Value  # and, for all lanes, that of the brightest
 
 
 def _lowest_bit(bits: Value) -> Value:
@@ -39,6 +40,28 @@ def _lowest_bit(bits: Value) -> Value:
 
 def _bit_length(bits: Value) -> Value:
     return 64 - bits.fn.declared("llvm.ctlz.i64", INT, bits, bits.fn.value(1, Type(False, 1)))
+
+
+def _faintest_by_column(faintest: Value, taps: Value) -> Callable[[Value], Value]:
+    """For a scan from a column of the patch's window on: the faintest key that matters to a lane that sees it.
+
+    The first columns are seen only by the first lanes, and the last by the last.
+    """
+    fn, lanes, key = faintest.fn, faintest.type.lanes, faintest.type.scalar.size
+    up_to = onward = faintest
+    for step in (1 << n for n in range(lanes.bit_length() - 1)):
+        up_to = up_to.intrinsic("smin", up_to.shuffle([max(lane - step, 0) for lane in range(lanes)]))
+        onward = onward.intrinsic("smin", onward.shuffle([min(lane + step, lanes - 1) for lane in range(lanes)]))
+    table, of_all = fn.stack((2 * lanes + 2 * SCAN) * key), onward.lane(0).splat(SCAN)
+    after = table + (lanes + SCAN) * key
+    for place, keys in ((table, up_to), (table + lanes * key, of_all), (after, onward), (after + lanes * key, of_all)):
+        place.store(keys)
+
+    def scan(column: Value) -> Value:
+        left, right = table + column.min(lanes) * key, after + (column - taps + 1).max(-SCAN) * key
+        return left.load(of_all.type).intrinsic("smax", right.load(of_all.type))
+
+    return scan
 
 
 def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
@@ -73,8 +96,8 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
         inside = fn.lane_numbers(words) < sizes.word(columns - x)
         return (inside & (found <= sizes.word(ceiling))).select(found, 0)
 
-    def each_patch() -> Iterator[Patch]:
-        for y in fn.range(0, rows, ROWS):
+    def each_patch(every: int = 1) -> Iterator[Patch]:
+        for y in fn.range(0, rows, every * ROWS):
             for part in fn.range(0, 2):
                 for x in fn.range(0, columns, lanes):
                     found = [left((y + n).min(rows - 1), x, part) for n in range(ROWS)]
@@ -83,18 +106,19 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
                         in_rows = fn.value(0)
                         for n, each in enumerate(found):
                             in_rows |= each.differs(0).lane_bits().intrinsic("umin", 1) << n
-                        low = sizes.smallest(found).reduce("umin").cast("zext", INT)
+                        faintest = (sizes.smallest(found) - sizes.negligible).intrinsic("smax", 1)
                         brightest = high.reduce("smax").cast("zext", INT)
-                        yield Patch(y, x, part, in_rows, in_lanes, (low - sizes.negligible).max(1), brightest)
+                        yield Patch(y, x, part, in_rows, in_lanes, faintest, brightest)
 
     def each_scan(patch: Patch) -> Iterator[tuple[Value, Value, Value, Value]]:
         """A channel, a row and a column, and a bit for each stack from there on that matters."""
         top, bottom = patch.y + _lowest_bit(patch.rows), (patch.y + _bit_length(patch.rows)).min(rows) + piece_rows - 1
         start, stop = patch.x + _lowest_bit(patch.lanes), patch.x + _bit_length(patch.lanes) + piece_columns - 1
-        low, high = (each.cast("trunc", sizes.key).splat(SCAN) for each in (patch.faintest, patch.brightest))
+        high = patch.brightest.cast("trunc", sizes.key).splat(SCAN)
+        faintest = _faintest_by_column(patch.faintest.cast("trunc", sizes.key.times(lanes)), piece_columns)
         for channel in fn.range(0, channels):
             for x in fn.range(start, stop, SCAN):
-                inside = fn.value(-1) >> (SCAN - (stop - x)).max(0)
+                inside, low = fn.value(-1) >> (SCAN - (stop - x)).max(0), faintest(x - patch.x)
                 for y in fn.range(top & -STACK, bottom, STACK):
                     places = table(channel, y >> (STACK.bit_length() - 1), patch.part * width + x)
                     largest, smallest = (place.load(low.type) for place in places)
@@ -106,11 +130,11 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
             place.store(extreme.cast("trunc", sizes.key.times(lanes)))
 
     cycles = fn.variable(0)
-    for patch in each_patch():
+    for patch in each_patch(SAMPLED):
         cycles.value += PATCH_CYCLES
         for _, _, _, bits in each_scan(patch):
             cycles.value += bits.intrinsic("ctpop") * STACK_CYCLES + SCAN_CYCLES
-        with fn.when(cycles.value * filters > budget):
+        with fn.when(cycles.value * filters * rows.min(SAMPLED * ROWS) > budget * rows.min(ROWS)):
             fn.finish()
 
     lifted = fn.variable((ceiling < sizes.key_of_power(LIFTED_UNDER)).select(1, 0))
