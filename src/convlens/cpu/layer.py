@@ -19,7 +19,9 @@ MOST_PIXELS = 1024
 FEWEST_PIXELS = 96
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
 RESIDENT_WEIGHTS = 24 << 10
+# A sum of fewer terms than this is over before its last results are stored.
 SHORT_TERMS = 64
+CACHED_INPUT = 8 << 20
 
 
 def _emit_list(module: Module, pairs: Type, spares: int) -> Function:
@@ -109,6 +111,9 @@ class Layer:
             terms, block_terms = terms // 2, block_terms - 1
         self._block_terms = ceil_div(terms, ceil_div(terms, block_terms))
         sums = multiply.summing(ceil_div(terms, block_terms))
+        whole = total.filters >= self._width
+        in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
+        input_bytes = geometry.batch * geometry.rows.size * abs(problem.source.row)
         self.spec = multiply.Multiply(
             transfer.vector_type(problem),
             tile,
@@ -118,9 +123,8 @@ class Layer:
             self._paired,
             streamed=plan.streamed,
             short=terms < SHORT_TERMS,
+            distant=in_place and geometry.channels >= 2 * multiply.PIXELS_AHEAD and input_bytes > CACHED_INPUT,
         )
-        whole = total.filters >= self._width
-        in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
         cuts = regions.cuts(problem, Extent(1, 1, 1, 1, 1), in_place)
         self._stages = not regions.all_interior(cuts)
         self._writes_in_place = whole and problem.pixels_writable
@@ -179,7 +183,7 @@ class Layer:
         self._results_image = block.rows * self._results.row
         pixels = block.images * block.rows * block.columns + self.spec.tile.rows
         sizes = {
-            "table": 16 * pixels + 64,
+            "table": 16 * (pixels + multiply.PIXELS_AHEAD),
             "stream": self.spec.streamed * self._block_terms * self._width * cell,
             "totals": self.spec.totals_bytes * pixels,
             "results": 0 if self._writes_in_place else result * pixels,

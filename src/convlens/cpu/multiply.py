@@ -14,6 +14,8 @@ from convlens.plan.tiles import Tile
 # How many bytes ahead results, and weights that no cache holds, are asked for.
 RESULTS_AHEAD, WEIGHTS_AHEAD = 8 << 10, 16 << 10
 CACHED_WEIGHTS = 8 << 20
+# A `distant` loop reads this many entries past the end of its table, and only prefetches what they point to.
+PIXELS_AHEAD = 16
 
 
 class Multiply(NamedTuple):
@@ -26,6 +28,7 @@ class Multiply(NamedTuple):
     cold: bool = False  # the weights are over CACHED_WEIGHTS
     streamed: bool = False  # a call takes one block of terms, whose weights have just been packed
     short: bool = False  # so few terms would leave the loop waiting for its stores
+    distant: bool = False  # many channels are read in place, from an input that no cache holds
 
     @property
     def totals_bytes(self) -> int:
@@ -104,6 +107,8 @@ def emit(module: Module, spec: Multiply) -> Function:
                     coming.value += coming_row
                 for line in range(0, width * vector.size if spec.cold else 0, 64):
                     (row + WEIGHTS_AHEAD + line).prefetch()
+                if spec.distant:  # the next pixels take turns, so each is asked for before its line is used up
+                    ((table + 16 * height + 16 * (term & (PIXELS_AHEAD - 1))).load() + offset).prefetch()
                 add_term(running, [window + offset for window in windows], row)
                 for place, each in partial.items():
                     each.value = running[place]
