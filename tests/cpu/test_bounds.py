@@ -10,7 +10,7 @@ PROGRAM = """
     import numpy as np
     from random_calls import random_call
     from convlens import dispatch
-    from convlens.cpu import jit, pool
+    from convlens.cpu import jit, layer, pool
 
     def guarded(size, at_end):
         inner = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -40,6 +40,7 @@ PROGRAM = """
         dispatch.host = lambda: machine
         for seed in range(int(sys.argv[2]) // (3 if width else 1)):
             call = random_call((seed, width, len(sys.argv[1])), sys.argv[1])
+            layer.CACHED_INPUT = 0 if seed % 2 else 1 << 60
             print(call.seed, flush=True)
             at_end = True
             result = call.run()

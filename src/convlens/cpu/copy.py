@@ -16,6 +16,7 @@ from convlens.problem import DType
 WIDEST_PICK = 8
 # A box's rows are too short for the CPU to see a stream in them, so later ones are asked for early.
 ROWS_AHEAD = 4
+LINE = 64
 
 
 class Copy(NamedTuple):
@@ -28,6 +29,7 @@ class Copy(NamedTuple):
     size: int = 0
     length: int = 0
     reads: str = "pixels"
+    past_cache: bool = False  # whole cache lines of a dense run are stored without being fetched first
 
     @classmethod
     def suiting(
@@ -96,6 +98,21 @@ def emit(module: Module, spec: Copy) -> Function:
             yield
             fn.finish()
 
+    if spec.past_cache:
+        aligned = ((array | row_step | run_step) & (item - 1)).equals(0)
+        for _ in when(value_step.equals(item) & (length * item >= 16 * LINE) & aligned):
+            for stored, held in each_run():
+                end = stored + length * item
+                # The ends, with a line of room, go through the cache: no line should be written both ways.
+                start, stop = (stored + (2 * LINE - 1)) & -LINE, (end - LINE) & -LINE
+                for low, high in ((stored, start), (stop, end)):
+                    (low + row_step * ROWS_AHEAD).prefetch()
+                    (high - 1 + row_step * ROWS_AHEAD).prefetch()
+                    for at in fn.tiles(high - low, spec.vector.size):
+                        move(low + at, held + (low - stored) + at, lanes)
+                for at in fn.range(start, stop, spec.vector.size):
+                    at.store_past_cache((held + (at - stored)).load(spec.vector))
+            fn.fence()
     if spec.path == "dense":
         for width in sorted({lanes, min(4, lanes)}, reverse=True):
             for _ in when(value_step.equals(item) & (length >= width)):

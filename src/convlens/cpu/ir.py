@@ -192,6 +192,10 @@ class Value:
     def store(self, value: Operand) -> None:
         self.fn.write(f"store {self.fn.value(value)}, {self.pointer}, align 1")
 
+    def store_past_cache(self, value: Value) -> None:
+        """To an address that is a multiple of the value's size. Follow the last with `Function.fence`."""
+        self.fn.write(f"store {value}, {self.pointer}, align {value.type.size}, !nontemporal !{{i32 1}}")
+
     def prefetch(self, level: int = 1) -> None:
         """A hint only, for that `level` of cache: it reads nothing, and cannot fault."""
         self.fn.module.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
@@ -329,6 +333,9 @@ class Function:
         self._jump(condition, body, done, then=body)
         yield
         self.write(f"br label %{done}\n{done}:")
+
+    def fence(self) -> None:
+        self.write("fence seq_cst")
 
     def finish(self) -> None:
         """Return `result` here."""

@@ -15,6 +15,8 @@ from convlens.geometry import Axis, Geometry, border_period
 from convlens.problem import Layout, Problem
 
 ENDLESS = 1 << 60
+# A larger result has left the cache by the time anyone reads it.
+UNCACHED_BYTES = 48 << 20
 
 
 class Buffer(NamedTuple):
@@ -55,6 +57,8 @@ def loader(problem: Problem, buffer: Buffer, channels: int, steps: tuple[int, in
 def storer(problem: Problem, buffer: Buffer, channels: int) -> jit.Bound:
     """`(target, buffer, rows, columns, channels)` returns nonzero if an integer result was NaN."""
     spec = _spec(problem, problem.target, buffer, True, problem.geometry.columns.out, channels, 1)
+    if problem.target.dtype == problem.compute and problem.geometry.outputs * problem.compute.itemsize > UNCACHED_BYTES:
+        spec = spec._replace(copy=spec.copy._replace(past_cache=spec.copy.path == "dense"))
     return jit.compiled(_emit_store, spec, problem.machine).bind(_steps(problem.target, buffer))
 
 

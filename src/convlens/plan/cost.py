@@ -134,7 +134,8 @@ def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, sto
     run = channels * geometry.columns.size if dense else channels
     loads = _inputs(problem) * _copy(problem, source, source.channel, run, source.column, geometry.columns.size)
     stores = geometry.outputs * _copy(problem, target, target.channel, filters, target.column, geometry.columns.out)
-    return loads * load + stores * store
+    planar = target.channel != target.dtype.itemsize  # then each store goes to another plane
+    return loads * load + stores * store * (1.5 if planar else 1)
 
 
 def _panels(problem: Problem, together: int, tile: Tile) -> int:
