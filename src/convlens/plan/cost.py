@@ -184,7 +184,7 @@ def winograd(problem: Problem) -> Plan:
         count * (products + transforms)
         + copies
         + _memory(problem)
-        + (1.5 * STREAM if streamed else 3 * MEMORY) * weights
+        + (STREAM if streamed else 3 * MEMORY) * weights
     )
     return Plan("winograd", cycles, (tile,), memory=2 * weights, streamed=streamed)
 
