@@ -137,6 +137,36 @@ def test_branches_shared_weights_and_sizes_that_only_a_run_gives(shell):
     assert shell.ok("net m.onnx").splitlines()[6].split()[:4] == ["y", "Resize", "24x28x3", "?"]
 
 
+def test_net_gives_the_sizes_of_a_run_where_inference_errs(shell):
+    model("N,3,H,W", "p = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x) y = Relu(p)")
+    assert rows(shell, "--input 5")["y"]["output"] == [*layer(shell, "y --input 5").shape] == [3, 3, 3]
+    model("N,3,H,W", "y = Conv<strides=[2,2]>(x, w)")
+    assert "does not run on an input of (1, 3, 2, 2)" in shell.refused("net m.onnx --input 2")
+
+
+def test_the_first_convolution_settles_open_channels(shell):
+    model("N,C,H,W", "y = Conv(x, w)", w=np.ones((4, 8, 3, 3), "f4"))
+    assert json.loads(shell.ok("net m.onnx --input 9 --json"))["input"] == [9, 9, 8]
+    assert "fixed at HxWx8" in shell.refused("net m.onnx --input 9x9x3")
+
+
+def test_a_models_own_functions(shell):
+    graph = "(float[1,3,12,14] x) => (float[1] y) {{ y = own.Block({}) }}"
+    graph += '<domain: "own", opset_import: ["": {}]> Block(a, k) => (r) {{ c = Conv(a, k) r = Relu(c) }}'
+    for opset in (19, 14):  # only one of the model's own opset is expanded
+        save_model("m.onnx", graph.format("x, w", opset), w=W)
+        assert_allclose(layer(shell, "y"), cl.conv(RGB / 255, W.transpose(0, 2, 3, 1)).clip(0), atol=1e-5)
+    save_model("m.onnx", graph.format("x, w, w", 19), w=W)
+    assert "not a sound ONNX model" in shell.refused("net m.onnx")
+
+
+@pytest.mark.parametrize("name", ["m.h5", "m.keras", "m.tflite"])
+def test_a_keras_file_gets_the_way_to_convert_it(shell, name):
+    Path(name).write_bytes(b"PK\3\4")
+    for line in (f"net {name}", f"kernels {name}", f"maps a.png -k {name}:w", f"maps a.png --model {name}"):
+        assert "convert the model to ONNX" in shell.refused(line)
+
+
 def test_layers_before_one_that_cannot_run_still_can(shell):
     graph = "(float[1,3,12,14] x, float[1] mask) => (float[1] y) { c = Conv(x, w) o = own.Odd(c) y = Mul(c, mask) }"
     save_model("m.onnx", graph, w=W)

@@ -88,6 +88,27 @@ def test_keras_weights_are_never_misread_without_a_word():
         cl.kernel(f"{path}:w", order="NHWC")
 
 
+@pytest.mark.parametrize("shape", [(3, 3, 64, 64), (1, 1, 3, 16), (5, 5, 1, 6)])
+def test_every_usual_keras_layer_needs_an_order(shape):
+    path = save("npz", first=np.ones((3, 3, 3, 64)), w=np.ones(shape))
+    with pytest.raises(ValueError, match="looks like Keras's"):
+        cl.kernel(f"{path}:w")
+    with pytest.raises(ValueError, match="some do if the order is given as HWCF"):
+        cl.kernel(path)
+    assert (banks_in(path), banks_in(path, "HWCF")[0].name) == ([], "first")
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 31, 31), (1, 1, 1, 31), (1, 1, 3, 5), (3, 3, 5, 5), (64, 3, 16, 16)])
+def test_usual_pytorch_layers_need_none(shape):
+    assert named_kernel(save("npz", w=np.ones(shape)) + ":w").size == shape[2:]
+
+
+def test_the_order_holds_for_a_bank_of_three_axes():
+    path = save("npz", w=COLOUR[:, 0].transpose(1, 2, 0))
+    assert_array_equal(cl.kernel(f"{path}:w", order="HWCF"), COLOUR[:, 0])
+    assert_array_equal(cl.kernel(f"{path}:w"), COLOUR[:, 0].transpose(1, 2, 0))
+
+
 @pytest.mark.parametrize("name", ["onnx::Conv_193", "conv/kernel:0", "/stem/0.weight", "größe 1"])
 @pytest.mark.parametrize("file", ["m.safetensors", r"C:\nets\m.safetensors", "12:30.safetensors", "upload"])
 def test_colons_and_slashes_on_both_sides(file, name, tmp_path):
@@ -105,6 +126,15 @@ def test_a_missing_model_is_named():
 def test_a_layer_names_its_weights():
     assert_array_equal(cl.kernel(save("npz", **{"conv1.weight": COLOUR}) + ":conv1"), EXPECTED)
     assert_array_equal(cl.kernel(save_model("m.onnx", GRAPH, names=["/stem/Conv"], w=COLOUR) + ":/stem/Conv"), EXPECTED)
+
+
+def test_a_convolution_names_weights_that_are_converted_on_their_way():
+    nodes = "same = Identity(w) wide = Cast<to=1>(same) y = Conv(x, wide) q = DequantizeLinear(k, s) z = Conv(x, q)"
+    weights = {"w": COLOUR.astype(np.float16), "k": COLOUR.astype(np.int8), "s": np.float32(1)}
+    path = save_model("m.onnx", GRAPH.replace("y = Conv(x, w)", nodes), **weights)
+    assert_array_equal(cl.kernel(f"{path}:y"), EXPECTED)
+    with pytest.raises(ValueError, match="quantised"):
+        cl.kernel(f"{path}:z")
 
 
 class Trap:

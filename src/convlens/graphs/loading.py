@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from onnx import external_data_helper, numpy_helper
 
 MAX_BYTES = 2**31 - 1  # the most that a protobuf message holds
+_CONVERSIONS = {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"}
 
 
 def load(path: Path) -> onnx.ModelProto:
@@ -48,6 +49,18 @@ def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
         if node.op_type == "Constant" and node.output:
             found.update((node.output[0], each.t) for each in node.attribute if each.name == "value")
     return {name: each for name, each in found.items() if isinstance(name, str)}  # a damaged name comes as bytes
+
+
+def convolution_weights(graph: onnx.GraphProto) -> dict[str, str]:
+    """By each convolution's name and its output's, the tensor that its weights are converted from, or are."""
+    sources, found = dict[str, str](), dict[str, str]()
+    for node in graph.node:
+        inputs = [sources.get(name, name) for name in node.input]
+        if node.op_type in _CONVERSIONS and inputs:
+            sources |= dict.fromkeys(node.output, inputs[0])
+        elif node.op_type == "Conv" and len(inputs) > 1:
+            found |= dict.fromkeys([*node.output, node.name], inputs[1])
+    return found
 
 
 def type_name(code: int) -> str:

@@ -50,7 +50,10 @@ class Model:
     def __init__(self, path: Path) -> None:
         self.folder, self.proto = path.parent, loading.load(path)
         if self.proto.functions:
-            self.proto = onnx.inliner.inline_local_functions(self.proto)
+            try:
+                self.proto = onnx.inliner.inline_local_functions(self.proto)
+            except (RuntimeError, onnx.checker.ValidationError):
+                raise ValueError("not a sound ONNX model: its functions cannot be expanded") from None
         graph = self.proto.graph
         nodes = [node for node in graph.node if node.output]
         loading.check_nodes(self.proto)
@@ -85,15 +88,24 @@ class Model:
 
     @property
     def channels(self) -> int:
-        """Where the input leaves them open, the first convolution tells."""
-        first = next((step for step in self.steps if step.node.op_type == "Conv"), None)
+        """Where the input leaves them open, the first convolution tells, unless patches were stacked for it."""
+        read = self._channels_read(self.steps) or 3
+        return self._fixed_channels or (read if read <= 4 else 3)
+
+    @property
+    def _fixed_channels(self) -> int | None:
+        direct = [step for step in self.steps if self.input.name in step.node.input[:1]]
+        return self.input.side("C") or self._channels_read(direct)
+
+    def _channels_read(self, steps: list[Step]) -> int | None:
+        """By the first convolution among `steps`."""
+        first = next((step for step in steps if step.node.op_type == "Conv"), None)
         weights = first and self.constants.get(first.node.input[1])
-        read = weights.dims[1] * first.attributes.get("group", 1) if first and weights else 3
-        return self.input.side("C") or (read if read <= 4 else 3)
+        return weights.dims[1] * first.attributes.get("group", 1) if first and weights and weights.dims[1:] else None
 
     def size(self, wanted: Size | None, otherwise: tuple[int, ...] | None = None) -> Size:
         """The input's size: the model's own as far as that is fixed, then `wanted`, then `otherwise`."""
-        fixed = (self.input.side("H"), self.input.side("W"), self.input.side("C"))
+        fixed = (self.input.side("H"), self.input.side("W"), self._fixed_channels)
         described = "x".join(str(side or letter) for side, letter in zip(fixed, "HWC", strict=True))
         if wanted and any(side not in (None, given) for side, given in zip(fixed, wanted, strict=True)):
             raise ValueError(
@@ -121,7 +133,9 @@ class Model:
         """The shape of each tensor for an input of `size`, as far as it can be found."""
         shapes = self._inferred(size)
         # Some follow only from values that the graph computes, or from operators that only the runtime knows.
-        if unknown := [step.node.output[0] for step in self.steps if step.node.output[0] not in shapes]:
+        outputs = [step.node.output[0] for step in self.steps]
+        doubted = next((n for n, step in enumerate(self.steps) if _may_be_misjudged(step, shapes)), len(outputs))
+        if unknown := [name for n, name in enumerate(outputs) if n >= doubted or name not in shapes]:
             try:
                 self.check_fits(size, shapes)
                 results = self._run(np.zeros(size, self.input.dtype), unknown)
@@ -196,6 +210,16 @@ class Model:
         with suppress(onnx.shape_inference.InferenceError):
             light = onnx.shape_inference.infer_shapes(light, data_prop=True)
         return {name: tuple(each.dims) for name, each in self.constants.items()} | dict(_known_shapes(light.graph))
+
+
+def _may_be_misjudged(step: Step, shapes: dict[str, tuple[int, ...]]) -> bool:
+    """Inference counts a strided window that is larger than its input, and one that starts past the input's end."""
+    if step.node.op_type not in axes.WINDOWED:
+        return False
+    given = step.attributes
+    stride, window = max(given.get("strides") or [1]), min(given.get("kernel_shape") or [1])
+    may_start_outside = given.get("ceil_mode") and (any(given.get("pads", ())) or stride > window)
+    return bool(may_start_outside or (stride > 1 and 1 in shapes.get(step.node.output[0], ())[2:]))
 
 
 def _sides(value: onnx.ValueInfoProto) -> Sides | None:

@@ -35,7 +35,9 @@ def part(model: onnx.ModelProto, tensors: Sequence[str], *, light: bool = False)
         if not needed.isdisjoint(filter(None, node.output)):
             needed.update(reads(node))
             nodes.append(node)
-    cut = onnx.ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
+    cut = onnx.ModelProto(
+        ir_version=max(model.ir_version, 4), opset_import=model.opset_import, functions=model.functions
+    )
     graph, stored = cut.graph, {tensor.name for tensor in model.graph.initializer}
     graph.name = "part"
     graph.node.extend(reversed(nodes))

@@ -31,9 +31,8 @@ def banks_in(path: str | os.PathLike[str], order: str | None = None) -> list[Ten
 
     No other file is read. Shapes are as stored, and `order` is that of `learned_kernel`.
     """
-    axes = _axes(order)
     with _opened(Path(path), external_data=False) as tensors:
-        return _fitting(tensors, axes)
+        return _fitting(tensors, order)
 
 
 def learned_kernel(
@@ -53,16 +52,16 @@ def learned_kernel(
     Returns
     -------
     A bank whose weights are (F, kh, kw) over one channel and (F, kh, kw, C) over more, as `conv` takes them.
-    A tensor of two or three axes is a kernel or a bank as it is.
+    A tensor of three axes is a bank in that order without the C, and one of two is a kernel as it is.
     """
     axes = _axes(order)
     with _opened(Path(path), external_data) as tensors:
         if not name:
-            raise ValueError(_choices(tensors, axes, Path(path)))
+            raise ValueError(_choices(tensors, order, Path(path)))
         info = tensors.infos.get(name) or tensors.infos.get(tensors.aliases.get(name, f"{name}.weight"))
         if info is None:
             close = difflib.get_close_matches(name, [n for n, t in tensors.infos.items() if len(t.shape) > 1], n=1)
-            hint = f"did you mean {close[0]!r}?" if close else _choices(tensors, axes, Path(path))
+            hint = f"did you mean {close[0]!r}?" if close else _choices(tensors, order, Path(path))
             raise ValueError(f"holds no tensor named {name!r}; {hint}")
         if fault := _fault(info, tensors.format):
             raise ValueError(f"{name} {fault}")
@@ -73,8 +72,8 @@ def learned_kernel(
             )
         check_size(name, *info.shape)
         weights = as_weights(tensors.read(info.name).astype(np.float64), over_channels=True)
-    if weights.ndim == 4:
-        weights = weights.transpose(axes)
+    if weights.ndim > 2:
+        weights = (weights if weights.ndim == 4 else np.expand_dims(weights, axes[3])).transpose(axes)
         weights = np.ascontiguousarray(weights[..., 0] if weights.shape[3] == 1 else weights)
     return NamedKernel(name, weights)
 
@@ -108,27 +107,33 @@ def _fault(info: TensorInfo, format: str) -> str | None:
 
 
 def _looks_channels_last(info: TensorInfo, format: str) -> bool:
-    """A small square first, and then no square: read as FCHW, it would give odd kernels without a word."""
+    """A small square first, and then no usual kernel: read as FCHW, it would give odd ones without a word."""
     if len(info.shape) != 4 or format == "onnx":
         return False
     rows, columns, channels, filters = info.shape
-    return 1 < rows == columns <= _WIDEST_USUAL and channels != filters and max(channels, filters) > rows
+    if not rows == columns <= _WIDEST_USUAL:
+        return False
+    if rows == 1:  # a lone kernel may well be a large square, a row or a column
+        return 1 < min(channels, filters) < max(channels, filters) > _WIDEST_USUAL
+    return max(channels, filters) > (_WIDEST_USUAL if channels == filters else rows)
 
 
-def _fitting(tensors: Tensors, axes: tuple[int, ...]) -> list[TensorInfo]:
+def _fitting(tensors: Tensors, order: str | None) -> list[TensorInfo]:
+    axes = _axes(order)
     usable = [info for info in tensors.infos.values() if not _fault(info, tensors.format)]
     if layers := [info for info in usable if len(info.shape) == 4]:
-        return [info for info in layers if info.shape[axes[3]] in (1, 3)]
+        readable = (info for info in layers if order or not _looks_channels_last(info, tensors.format))
+        return [info for info in readable if info.shape[axes[3]] in (1, 3)]
     if not usable and any(info.dtype == "object" for info in tensors.infos.values()):
         raise ValueError(f"holds {PICKLED}")
     return [info for info in usable if max(info.shape[-2:]) <= _WIDEST_LISTED_MATRIX and tensors.format != "onnx"]
 
 
-def _choices(tensors: Tensors, axes: tuple[int, ...], path: Path) -> str:
-    fitting = _fitting(tensors, axes)
+def _choices(tensors: Tensors, order: str | None, path: Path) -> str:
+    axes, fitting = _axes(order), _fitting(tensors, order)
     if not fitting:
-        others = (order for order in ("HWCF", "FHWC", DEFAULT_ORDER) if _fitting(tensors, _axes(order)))
-        hint = next((f"; some do if the order is given as {order}" for order in others), "")
+        others = (other for other in ("HWCF", "FHWC", DEFAULT_ORDER) if _fitting(tensors, other))
+        hint = next((f"; some do if the order is given as {other}" for other in others), "")
         return f"no tensor holds kernels over 1 or 3 channels, as a picture has{hint}"
     fitting.sort(key=lambda info: info.shape[axes[3]] != 3 if len(info.shape) == 4 else True)
     listed = ", ".join(f"{info.name} {info.shape}" for info in fitting[:_MOST_LISTED])

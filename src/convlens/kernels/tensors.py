@@ -22,6 +22,7 @@ PICKLED = (
     "safetensors.torch.save_file(torch.load(FILE), 'model.safetensors'), torch.onnx.export or numpy.savez"
 )
 
+_TENSORFLOW_SUFFIXES = (".h5", ".keras", ".tflite")
 _START = 32  # bytes that tell the formats apart
 _LONGEST_NPY_HEADER = 4096
 _SAFETENSORS_TYPES = {"BF": "bfloat", "F": "float", "I": "int", "U": "uint"}
@@ -47,13 +48,15 @@ class Tensors(NamedTuple):
 
 
 def format_of(path: Path) -> str | None:
-    """One of safetensors, npz, onnx, pickle and pointer, by the content and else by the name; or None."""
+    """One of safetensors, npz, onnx, pickle, tensorflow and pointer, by the content or the name; or None."""
     with path.open("rb") as file:
         start, suffix = file.read(_START), path.suffix.lower()
     if start.startswith(npy.MAGIC_PREFIX):
         return None
     if suffix in PICKLE_SUFFIXES:
         return "pickle"
+    if suffix in _TENSORFLOW_SUFFIXES:
+        return "tensorflow"
     if start[4:9] == b"\0\0\0\0{":  # before pickles, since the header's length may begin as they do
         return "safetensors"
     if start.startswith(b"PK") and start[2:4] in (b"\3\4", b"\5\6"):
@@ -86,6 +89,11 @@ def open_tensors(path: Path, *, external_data: bool) -> Iterator[Tensors]:
             yield _open_onnx(path, external_data)
         case "pickle":
             raise ValueError(PICKLED)
+        case "tensorflow":
+            raise ValueError(
+                "Keras and TensorFlow Lite files are not read; convert the model to ONNX, as tf2onnx does, "
+                "or save its weights with numpy.savez"
+            )
         case "pointer":
             raise ValueError("a Git LFS pointer, not the model; fetch that with `git lfs pull`")
         case _:
@@ -152,5 +160,5 @@ def _open_onnx(path: Path, external_data: bool) -> Tensors:
     graph = loading.load(path).graph
     stored, folder = loading.constants(graph), path.parent if external_data else None
     infos = {name: TensorInfo(name, tuple(t.dims), loading.type_name(t.data_type)) for name, t in stored.items()}
-    layers = {node.name: node.input[1] for node in graph.node if node.op_type == "Conv" and len(node.input) > 1}
+    layers = loading.convolution_weights(graph)
     return Tensors("onnx", infos, lambda name: loading.values_of(stored[name], folder), layers)
