@@ -128,3 +128,18 @@ def test_a_microscopes_pixel_size_is_the_resolution(noise):
     sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 250, "PhysicalSizeYUnit": "nm"}
     tifffile.imwrite("a.ome.tif", noise(4, 4), metadata=sizes)
     assert read_picture("a.ome.tif").resolution == pytest.approx((20_000, 40_000, "cm"))
+
+
+@pytest.mark.parametrize("software", ["PerkinElmer-QPI", "other"])
+def test_no_other_file_is_opened_for_an_ome_description(software, noise, monkeypatch):
+    own = noise(4, 4, dtype="uint8")
+    tifffile.imwrite("other.tif", ~own)
+    description = """<?xml version="1.0"?><OME UUID="a"><Image><Pixels DimensionOrder="XYCZT" Type="uint8" SizeX="4"
+        SizeY="4" SizeC="1" SizeZ="1" SizeT="1"><Channel SamplesPerPixel="1"/><TiffData PlaneCount="1">
+        <UUID FileName="other.tif">b</UUID></TiffData></Pixels></Image></OME>"""
+    imagej = [(270, "s", 0, "ImageJ=1.11a\n", False)]
+    tifffile.imwrite("a.tif", own, description=description, software=software, extratags=imagej, metadata=None)
+    opened, open_file = [], tifffile.FileHandle.open
+    monkeypatch.setattr(tifffile.FileHandle, "open", lambda self: (open_file(self), opened.append(self.name)))
+    assert_array_equal(imread("a.tif"), own)
+    assert set(opened) == {"a.tif"}

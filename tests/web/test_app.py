@@ -10,7 +10,6 @@ from urllib.parse import quote, urlsplit
 
 import numpy as np
 import pytest
-import tifffile
 
 from convlens.web.limits import KEPT_MODELS, KEPT_PICTURES, MAX_PICTURE_BYTES
 
@@ -74,18 +73,12 @@ def huge_png(photo):
     return photo[:12] + header + struct.pack(">I", zlib.crc32(header)) + photo[33:]
 
 
-def tiff_of_other_files(photo):
-    description = '<?xml version="1.0"?><OME><TiffData><UUID FileName="../other.tif">x</UUID></TiffData></OME>'
-    return saved(tifffile.imwrite, np.zeros((4, 4), np.uint8), description=description, metadata=None)
-
-
 @pytest.mark.parametrize(
     ("field", "make", "words"),
     [
         ("picture", lambda photo: b"hello", "not an image"),
         ("picture", lambda photo: photo[:200], "truncated or damaged"),
         ("picture", huge_png, "limit of 64 megapixels"),
-        ("picture", tiff_of_other_files, "points to other files"),
         ("picture", lambda photo: saved(np.save, np.zeros((5, 5, 7))), "7 channels"),
         ("model", lambda photo: photo, "not a .safetensors"),
         ("model", lambda photo: pickle.dumps({"w": [1]}), "pickle"),

@@ -1,15 +1,32 @@
 """What is refused before any memory is taken for it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 MAX_PIXELS = 500_000_000
-MAX_VALUES = 4 * MAX_PIXELS
+_VALUES_A_PIXEL = 4
+
+_own_limit: ContextVar[int | None] = ContextVar("pixel limit", default=None)
 
 
 class RefusedError(ValueError):
     """A file that is sound, but that convlens does not read. The message goes after the file's name."""
 
 
+@contextmanager
+def pixel_limit(most: int) -> Iterator[None]:
+    """Another limit than `MAX_PIXELS`, for this thread alone."""
+    token = _own_limit.set(most)
+    try:
+        yield
+    finally:
+        _own_limit.reset(token)
+
+
 def check_size(height: int, width: int, channels: int = 1, what: str = "the picture") -> None:
-    if height * width > MAX_PIXELS:
-        raise RefusedError(f"{what} has {height} x {width} pixels, over the limit of {MAX_PIXELS // 10**6} megapixels")
-    if height * width * channels > MAX_VALUES:
-        raise RefusedError(f"{what} has {height} x {width} x {channels} values, over the limit of {MAX_VALUES:,}")
+    pixels = _own_limit.get() or MAX_PIXELS
+    if height * width > pixels:
+        raise RefusedError(f"{what} has {height} x {width} pixels, over the limit of {pixels // 10**6} megapixels")
+    if height * width * channels > (values := _VALUES_A_PIXEL * pixels):
+        raise RefusedError(f"{what} has {height} x {width} x {channels} values, over the limit of {values:,}")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +47,14 @@ class Entry:
             return NamedKernel(self.name, weights, self.members(**self.defaults | values))
         settings = ",".join(f"{name}={value:g}" for name, value in values.items() if value is not None)
         return NamedKernel(f"{self.name}:{settings}" if settings else self.name, weights, self.members)
+
+
+class Request(NamedTuple):
+    """An entry, with the values given for its parameters or the name of one of its members."""
+
+    entry: Entry
+    values: dict[str, float | None]
+    member: str
 
 
 def _gabor_members(frequency: float, orientations: int, scales: int, angle: float, **_: float) -> tuple[str, ...]:
@@ -92,13 +101,20 @@ _NEXT_SETTING = re.compile(r"[,;:\s](?=[a-z]+=)")
 
 def from_catalogue(text: str) -> NamedKernel | None:
     """The kernel that `text` asks for, as in "gaussian:sigma=2", or None if it names no entry."""
-    request = _REQUEST.fullmatch(text.strip().lower())
-    if request is None or request[1] not in CATALOGUE:
+    request = read_request(text)
+    if request is None:
         return None
-    entry, settings = CATALOGUE[request[1]], (request[2] or request[3] or "").strip()
-    if settings and not entry.defaults:
-        return _pick_member(entry.build(), settings)
-    return entry.build(**_read_settings(entry, settings))
+    kernel = request.entry.build(**request.values)
+    return _pick_member(kernel, request.member) if request.member else kernel
+
+
+def read_request(text: str) -> Request | None:
+    """What `text` asks of the catalogue, or None if it names no entry."""
+    found = _REQUEST.fullmatch(text.strip().lower())
+    if found is None or found[1] not in CATALOGUE:
+        return None
+    entry, settings = CATALOGUE[found[1]], (found[2] or found[3] or "").strip()
+    return Request(entry, _read_settings(entry, settings), "") if entry.defaults else Request(entry, {}, settings)
 
 
 def nearest_name(word: str) -> str | None:

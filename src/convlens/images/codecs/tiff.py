@@ -25,7 +25,8 @@ _CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that g
 
 
 def read(file: BinaryIO) -> Pages:
-    tiff = tifffile.TiffFile(file)
+    # These three kinds name other files, which tifffile would open and take pixels from. Their own pages still read.
+    tiff = tifffile.TiffFile(file, is_ome=False, is_mmstack=False, is_ndtiff=False)
     pages, masks = _full_size_pages(tiff)
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
     if len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated:
@@ -145,10 +146,10 @@ def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels, missing: Pixel
     codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
     tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
     geo = {code: _tag_values(tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
-    gdal = page.tags.valueof(_GDAL_NOTES)
+    gdal, first = page.tags.valueof(_GDAL_NOTES), tiff.pages.first
     picture = replace(
         picture,
-        resolution=(tiff_stacks.ome_resolution(tiff.ome_metadata or "") if tiff.is_ome else None) or tagged,
+        resolution=(tiff_stacks.ome_resolution(first.description) if first.is_ome else None) or tagged,
         planar=len(samples) > 1,
         gdal=GdalNotes.parse(gdal, same_bands=picture.planes.shape == planes.shape) if gdal else None,
         geo=GeoTags(geo) if geo else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from convlens.geometry import BORDERS, PADDINGS
 from convlens.kernels import CATALOGUE
-from convlens.kernels.catalogue import _REQUEST, _read_settings
+from convlens.kernels.catalogue import read_request
 from convlens.web import display
 from convlens.web.limits import MAX_KERNEL_SIDE, MAX_MODEL_BYTES, MAX_PICTURE_BYTES
 from convlens.web.models import ORDERS
@@ -74,11 +74,8 @@ def kernel(study: Study) -> dict[str, Any]:
 
 
 def _catalogue_entry(text: str) -> dict[str, Any]:
-    request = _REQUEST.fullmatch(text.lower())
-    if request is None or (entry := CATALOGUE.get(request[1])) is None:
-        return {}
-    values = _read_settings(entry, request[2] or request[3] or "") if entry.defaults else {}
-    return {"entry": entry.name, "values": values}
+    request = read_request(text)
+    return {"entry": request.entry.name, "values": request.values} if request else {}
 
 
 def model(study: Study) -> dict[str, Any]:
