@@ -180,12 +180,8 @@ def winograd(problem: Problem) -> Plan:
     transforms = 60 * ceil_div(geometry.channels, lanes) + 40 * ceil_div(geometry.filters, lanes)
     copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, True)
     weights = 16 * geometry.channels * _panels(problem, 1, tile)
-    cycles = (
-        count * (products + transforms)
-        + copies
-        + _memory(problem)
-        + (STREAM if streamed else 3 * MEMORY) * weights
-    )
+    packing = (STREAM if streamed else 3 * MEMORY) * weights
+    cycles = count * (products + transforms) + copies + _memory(problem) + packing
     return Plan("winograd", cycles, (tile,), memory=2 * weights, streamed=streamed)
 
 
