@@ -63,18 +63,18 @@ def pytorch_step(training, way):
         x = x * HEIGHT
         logits = (2 * x @ targets - x.square().sum(1, keepdim=True) - len(targets)) / TEMPERATURE
         smoothed = functional.cross_entropy(logits, labels, label_smoothing=RECIPE.smoothing)
-        return smoothed + RECIPE.pull * functional.nll_loss(logits, labels), logits.detach()
+        return smoothed + RECIPE.pull * functional.nll_loss(logits, labels), smoothed.detach(), logits.detach()
 
     losses = torch.compile(losses) if "compiled" in way else losses
 
     def step(inputs, labels):
         x, labels = torch.from_numpy(inputs).permute(0, 3, 1, 2), torch.from_numpy(labels)
-        loss, logits = losses(x.contiguous(memory_format=layout), labels)
+        loss, smoothed, logits = losses(x.contiguous(memory_format=layout), labels)
         adam.zero_grad()
         loss.backward()
         adam.step()
         schedule.step()
-        return functional.cross_entropy(logits, labels).item(), (logits.argmax(1) != labels).float().mean().item()
+        return smoothed.item(), (logits.argmax(1) != labels).float().mean().item()
 
     return step
 

@@ -51,7 +51,7 @@ def test_scanned_marks_in_class_folders_and_their_vectors(shell):
         folder = Path("data" if number < 300 else "new", names[DIGITS.target[number]])
         folder.mkdir(parents=True, exist_ok=True)
         page.save(folder / f"{number}.jpg")
-    assert shell.run("train lenet5 data -o model.safetensors --epochs 30 --distort --plot curves.svg")[0] == 0
+    assert shell.run("train lenet5 data -o model.safetensors --epochs 150 --distort --plot curves.svg")[0] == 0
     assert load_model("model.safetensors").preparation.form == "mark"
     files = sorted(Path("new").glob("*/*"), key=lambda path: path.name)
     listed = " ".join(f"'{path}'" for path in files)
@@ -67,7 +67,7 @@ def test_scanned_marks_in_class_folders_and_their_vectors(shell):
     assert "exactly two pictures" in shell.refused(f"embed model.safetensors {listed}")
     assert "would overwrite the input" in shell.refused("embed model.safetensors vectors.npy -o vectors.npy")
     cl.imwrite("holes.tif", np.full((9, 9), np.nan, np.float32))
-    assert "holes.tif: the picture holds NaN" in shell.refused("predict model.safetensors holes.tif")
+    assert "holes.tif: the picture has missing or infinite" in shell.refused("predict model.safetensors holes.tif")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -75,6 +75,7 @@ def test_ctrl_c_keeps_the_best_model_so_far(data):
     line = [sys.executable, "-m", "convlens", "train", "lenet5", "data", "-o", "m.safetensors", "--epochs", "99999"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert "parameters" in process.stderr.readline()
+        assert "taken whole" in process.stderr.readline()
         assert process.stderr.readline().startswith("epoch 1/")
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=60)
@@ -121,3 +122,18 @@ def test_the_lens_on_a_trained_model(shell):
     assert shell.ok("net m.safetensors") == shell.ok("net lenet5")
     assert "its layers are input, C1, S2" in shell.refused("maps three.png --model m.safetensors --layer C2")
     assert "prepares its own input" in shell.refused("maps three.png --model m.safetensors --layer C1 --mean 0.5")
+
+
+def test_any_ink_on_transparency_is_read_and_blank_paper_gets_no_label(shell):
+    shutil.copy(Path(__file__).parents[1] / "models/lenet5-v1.safetensors", "m.safetensors")
+    ink = np.pad(PIXELS[3].repeat(6, 0).repeat(6, 1), 30)
+    for name, shade in (("black", 0), ("white", 255)):
+        cl.imwrite(f"{name}.png", np.dstack([np.full_like(ink, shade)] * 3 + [ink]))
+    cl.imwrite("blank.png", np.full((50, 50), 250, np.uint8))
+    answers = json.loads(shell.ok("predict m.safetensors black.png white.png blank.png --json"))
+    assert [each["label"] for each in answers] == ["3", "3", None]
+    assert set(answers[2]["scores"].values()) == {0.1}
+    assert shell.ok("predict m.safetensors blank.png") == "blank.png: no mark found\n"
+    assert "blank.png: no mark found" in shell.refused("embed m.safetensors white.png blank.png")
+    write_idx(Path("labels"), np.uint8([77]))
+    assert "none names a class" in shell.refused("predict m.safetensors white.png --labels labels")

@@ -5,7 +5,7 @@ import sys
 import pytest
 from random_calls import METHODS, THEMES
 
-PROGRAM = """
+GUARDS = """
     import ctypes, mmap
     import numpy as np
     from random_calls import random_call
@@ -35,7 +35,8 @@ PROGRAM = """
     pool.Tasks.run = run
     pool.Tasks.using = lambda self, weights: using(self, moved(weights, at_end))
     jit.aligned = lambda size: guarded(size, at_end)
-
+"""
+CALLS = """
     for width, machine in enumerate(jit.machines()):
         dispatch.host = lambda: machine
         for seed in range(int(sys.argv[2]) // (3 if width else 1)):
@@ -51,9 +52,27 @@ PROGRAM = """
                 call.check(call.run())
     print("inside")
 """
+GRADIENTS = """
+    from random_gradients import random_layer
+
+    for width, machine in enumerate(jit.machines()):
+        dispatch.host = lambda: machine
+        for seed in range(8 if width else 24):
+            layer = random_layer((seed, width))
+            print(layer.seed, flush=True)
+            for at_end in (False, True):
+                layer.x, layer.grad = moved(layer.x, at_end), moved(layer.grad, at_end)
+                layer.check(*layer.gradients())
+    print("inside")
+"""
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("method", [*METHODS[1:], *THEMES])
 def test_no_loop_steps_outside(python, method):
-    assert python(PROGRAM, method, 15 if method in THEMES else 30).endswith("inside\n")
+    assert python(GUARDS + CALLS, method, 15 if method in THEMES else 30).endswith("inside\n")
+
+
+def test_no_gradient_steps_outside(python):
+    assert python(GUARDS + GRADIENTS).endswith("inside\n")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from convlens.learn.marks import centred, is_mark
+from convlens.learn.marks import centred, placement
 
 
 def seven(size=(300, 400), corner=(250, 40), height=120, pen=14):
@@ -27,6 +27,9 @@ PAGES = {
     "faint and grainy": 0.7 - 0.25 * seven() + NOISE,
     "unevenly lit": (1 - 0.7 * seven()) * np.linspace(0.9, 0.45, 400),
     "half in a shadow": (1 - 0.8 * seven()) * np.where(np.arange(300)[:, None] > 200, 0.5, 1),
+    "in a printed box": 1
+    - np.maximum(seven(), np.pad(np.pad(np.zeros((170, 150)), 4, constant_values=1), ((10, 112), (210, 32)))),
+    "between ruled lines": (1 - seven()) * (np.arange(300)[:, None] % 180 // 4 != 2),
     "with specks": speckled(1 - seven()),
     "in a scanner's black frame": np.pad(1 - seven(), ((9, 0), (30, 4))),
     "on a dark table": np.pad(1 - seven(), ((200, 60), (90, 250)), constant_values=0.2),
@@ -56,6 +59,10 @@ def test_blank_paper_gives_a_blank(shape):
     assert not centred(np.ones(shape, np.float32), 28).any()
 
 
+def test_grain_is_no_mark():
+    assert not centred((0.8 + NOISE).astype(np.float32), 28).any()
+
+
 def test_a_photo_is_no_mark():
-    assert is_mark(1 - seven())
-    assert not is_mark(np.random.default_rng(0).random((60, 60), np.float32))
+    assert placement(1 - seven()) == pytest.approx([0.27, 0.73, 0.32, 1], abs=0.03)
+    assert not placement(np.random.default_rng(0).random((60, 60), np.float32))

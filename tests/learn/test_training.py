@@ -67,6 +67,16 @@ def test_each_class_holds_out_its_share_and_no_more_than_it_can_spare():
     assert tiny.best[0].number == 3
 
 
+@pytest.mark.parametrize(("count", "kept"), [(1100, 1), (300, 4)])
+def test_the_best_epoch_is_kept_unless_too_few_pictures_vouch_for_it(count, kept):
+    labels = DIGITS.target[:count].copy()
+    data = prepared(Source(tuple("0123456789"), labels, PICTURES.__getitem__, [], []), "lenet5")
+    training = Training("lenet5", RECIPES["lenet5"], data, 0, 4, False)
+    labels[training.held_out] = 9 - labels[training.held_out]  # so that learning makes the validation worse
+    losses = [epoch.validation.loss for epoch in training.run()]
+    assert (np.argmin(losses), training.best[0].number) == (0, kept)
+
+
 def test_steps_match_pytorchs():
     pytest.importorskip("torch")
     from benchmarks.training import first_losses, new_training, pytorch_step

@@ -36,8 +36,10 @@ def predict(
     model = load_model(model_file)
     places, samples = _samples(model, inputs)
     truth = idx.read_labels(labels, len(places)) if labels else None
-    scores = np.exp(model.log_scores(samples))
-    answers = [model.classes[best] for best in scores.argmax(axis=1)]
+    if truth is not None and set(map(str, truth)).isdisjoint(model.classes):
+        raise ValueError(f"{labels}: its labels are numbers, and none names a class, such as {model.classes[0]!r}")
+    scores, blanks = np.exp(model.log_scores(samples)), model.preparation.blanks(samples)
+    answers = [None if blank else model.classes[best] for best, blank in zip(scores.argmax(1), blanks, strict=True)]
     if as_json:
         rows = (dict(zip(model.classes, (float(f"{n:.6g}") for n in row), strict=True)) for row in scores.tolist())
         found = zip(places, answers, rows, strict=True)
@@ -45,8 +47,7 @@ def predict(
         print("[\n" + ",\n".join(listed) + "\n]")
     elif truth is None:
         for place, label, score in zip(places, answers, scores.max(axis=1), strict=True):
-            name = place["file"] + (f"[{place['index']}]" if "index" in place else "")
-            print(printable(f"{name}: {label} ({score:.1%})"))
+            print(printable(f"{_named(place)}: " + ("no mark found" if label is None else f"{label} ({score:.1%})")))
     if truth is not None:
         wrong = sum(label != str(true) for label, true in zip(answers, truth, strict=True))
         summary = f"{wrong:,} of {len(truth):,} wrong: an error of {wrong / len(truth):.2%}"
@@ -72,15 +73,22 @@ def embed(
         refuse_overwriting([model_file, *inputs], [output])
         check_writable(output)
     model = load_model(model_file)
-    vectors = model.vectors(_samples(model, inputs)[1]) if output or len(inputs) <= 2 else np.empty(0)
+    places, samples = _samples(model, inputs)
+    if not output and len(places) != 2:
+        raise ValueError("give -o vectors.npy for the vectors, or exactly two pictures for their similarity")
+    if (blanks := model.preparation.blanks(samples)).any():
+        raise ValueError(f"{_named(places[blanks.argmax()])}: no mark found, so it has no vector")
+    vectors = model.vectors(samples)
     if output:
         with replacing(output) as temporary, temporary.open("wb") as file:
             np.save(file, vectors)
         print(printable(f"{output}: {vectors.shape[0]:,} x {vectors.shape[1]:,}, a vector a picture"))
-    elif len(vectors) == 2:
-        print(f"{vectors[0] @ vectors[1]:.4f}")
     else:
-        raise ValueError("give -o vectors.npy for the vectors, or exactly two pictures for their similarity")
+        print(f"{vectors[0] @ vectors[1]:.4f}")
+
+
+def _named(place: dict[str, Any]) -> str:
+    return f"{place['file']}[{place['index']}]" if "index" in place else str(place["file"])
 
 
 def _samples(model: Model, inputs: list[Path]) -> tuple[list[dict[str, Any]], Array]:
@@ -88,8 +96,8 @@ def _samples(model: Model, inputs: list[Path]) -> tuple[list[dict[str, Any]], Ar
     import numpy as np
 
     from convlens.cli.progress import showing
-    from convlens.images import imread
     from convlens.learn import idx
+    from convlens.learn.pictures import read_plane
 
     places, samples = list[dict[str, Any]](), []
     with showing("reading", len(inputs)) as advance:
@@ -98,7 +106,7 @@ def _samples(model: Model, inputs: list[Path]) -> tuple[list[dict[str, Any]], Ar
                 pictures = idx.read_images(path)
                 places += [{"file": str(path), "index": index} for index in range(len(pictures))]
             else:
-                pictures = imread(path, gray=True)[None]
+                pictures = read_plane(path)[None]
                 places.append({"file": str(path)})
             with about(path):
                 samples.append(model.preparation.samples(pictures))

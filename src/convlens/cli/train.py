@@ -43,6 +43,7 @@ def train(
 ) -> None:
     """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far."""
     from convlens.learn.datasets import source_in
+    from convlens.learn.preparation import FORMS
     from convlens.learn.recipes import RECIPES
     from convlens.learn.storage import model_bytes
     from convlens.learn.training import Training
@@ -62,6 +63,7 @@ def train(
     training = Training(name, RECIPES[name], _read(source, name), seed, epochs, distort)
     del source
     _say(f"{name}: {sum(sized.parameters for sized in training.model.layers):,} parameters; {_shares(training)}")
+    _say(f"Each picture is {FORMS[training.model.preparation.form]}")
     stopped = _run(training)
     if training.best is None:
         _say(f"Stopped within the first epoch, so there is no model to keep; {output} was not written")

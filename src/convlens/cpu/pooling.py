@@ -76,7 +76,8 @@ def emit(spec: Spec) -> Module:
 
 class Pooling:
     def __init__(self, largest: bool, shape: tuple[int, ...], rows: Axis, columns: Axis, machine: Machine) -> None:
-        batch, _, _, channels = self._shape = shape
+        batch, channels = shape[0], shape[3]
+        self._shape = (batch, rows.size, columns.size, channels)
         self._result = (batch, rows.out, columns.out, channels)
         padded = any(axis.before or axis.after for axis in (rows, columns))
         if rows.dilation != 1 or columns.dilation != 1 or (padded and not largest):

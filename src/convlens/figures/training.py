@@ -30,7 +30,7 @@ def plot_training(
     """`labels` and `answers` are of the last curve's pictures, under the model of epoch `kept`."""
     figure = Figure((11, 5.4), DPI, layout="constrained")
     panels = figure.subplot_mosaic([["loss", "matrix"], ["error", "matrix"]], width_ratios=[1, 1.05])
-    for name, title, scale, unit in (("loss", "Cross-entropy", 1, ""), ("error", "Error", 100, "%")):
+    for name, title, scale, unit in (("loss", "Loss", 1, ""), ("error", "Error", 100, "%")):
         values = [np.multiply(curve.losses if name == "loss" else curve.errors, scale) for curve in curves]
         _draw_curves(panels[name], title, unit, dict(zip((curve.name for curve in curves), values, strict=True)), kept)
     panels["loss"].legend(frameon=False, fontsize=9)

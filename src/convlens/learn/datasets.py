@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.images.formats import BY_SUFFIX, SIGNATURE_BYTES, format_of_content
-from convlens.images.reading import imread
 from convlens.learn import idx, marks
-from convlens.learn.preparation import Preparation, as_plane
+from convlens.learn.pictures import as_plane, read_plane
+from convlens.learn.preparation import Preparation
 from convlens.learn.recipes import RECIPES
 from convlens.networks.lookup import network
 from convlens.problem import Array
@@ -22,9 +22,12 @@ from convlens.problem import Array
 MOST_BYTES = 4 << 30
 # So many pictures, spread over the set, show whether it is one of marks.
 EXAMINED, MARKS_SHARE = 100, 0.8
+# A fact tells the class if it varies by so much, and so little of that variance is within classes.
+TELLING_SPREAD, TELLING_SHARE = 0.03, 0.35
 # The paper's background of -0.1 and ink of 1.175
 MARK_SCALE, MARK_OFFSET = 1.275, -0.1
-_PARTS = "train(ing)?|test(ing)?|val(id|idation)?"
+# "train" may be a class, but a folder of such a name holds pictures to test with.
+_TEST_PART = r"(test(ing)?|val(id|idation)?)[-_ ]?(set|data|images|\d*)"
 
 
 class Source(NamedTuple):
@@ -92,17 +95,10 @@ def _class_folders(folder: Path) -> Source:
         skipped += sorted(set(entries) - set(pictures))
     if not classes:
         raise ValueError(f"{folder}: holds neither IDX files nor a folder of pictures for each class")
-    if len(classes) > 1 and all(re.fullmatch(_PARTS, name.lower()) for name in classes):
-        raise ValueError(f"{folder}: {' and '.join(classes)} are parts of a data set, not classes; give one of them")
+    for name in classes:
+        if re.fullmatch(_TEST_PART, name.lower()):
+            raise ValueError(f"{folder / name}: is named as a part of a data set, not as a class; move or rename it")
     return Source(tuple(classes), np.array(labels), lambda number: read_plane(files[number]), files, skipped)
-
-
-def read_plane(path: Path) -> Array:
-    grey = imread(path, gray=True)
-    try:
-        return as_plane(grey)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda pictures: None) -> Dataset:
@@ -117,6 +113,8 @@ def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda 
     for number in range(count):
         samples[number] = preparation.sample(source.picture(number))
         advance(1)
+    if np.array_equal(samples.min(axis=0), samples.max(axis=0)):
+        raise ValueError("all the pictures look the same to the network, so there is nothing to learn")
     if form == "mark":
         preparation = replace(preparation, scale=MARK_SCALE, offset=MARK_OFFSET)
     elif form == "picture":
@@ -127,5 +125,14 @@ def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda 
 
 
 def _holds_marks(source: Source) -> bool:
+    """Whether the pictures are marks, and their place, size and shade, which that form discards, tell no class."""
     examined = np.unique(np.linspace(0, len(source.labels) - 1, EXAMINED).astype(int)).tolist()
-    return sum(marks.is_mark(as_plane(source.picture(number))) for number in examined) >= MARKS_SHARE * len(examined)
+    found = {number: each for number in examined if (each := marks.placement(as_plane(source.picture(number))))}
+    if len(found) < MARKS_SHARE * len(examined):
+        return False
+    facts, labels = np.array(list(found.values())), source.labels[list(found)]
+    classes = [facts[labels == label] for label in np.unique(labels)]
+    if len(classes) == len(facts):  # no class has two to compare
+        return True
+    within = sum(len(each) * each.var(axis=0) for each in classes) / (len(facts) - len(classes))
+    return not ((facts.std(axis=0) > TELLING_SPREAD) & (within < TELLING_SHARE * facts.var(axis=0, ddof=1))).any()

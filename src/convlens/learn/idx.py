@@ -14,6 +14,7 @@ from convlens.problem import Array
 
 MOST_BYTES = 1 << 30
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_NAME = r"[^.].*(\bidx\d?|\bidx\d-\w+|ubyte)( \(\d+\))?(\.gz)?"
 _GZIP = b"\x1f\x8b"
 
 
@@ -52,7 +53,10 @@ def _read(path: Path, axes: int, what: str) -> Array:
 
 
 def read_images(path: Path) -> Array:
-    return _read(path, 3, "images")
+    """Values from 0 to 255 have white at 255, in whatever type they are stored."""
+    images = _read(path, 3, "images")
+    is_widened = images.itemsize > 1 and images.min() >= 0 and 1 < images.max() <= 255
+    return np.divide(images, 255, dtype=np.float32) if is_widened else images
 
 
 def read_labels(path: Path, images: int) -> Array:
@@ -66,7 +70,7 @@ def read_labels(path: Path, images: int) -> Array:
 
 def training_files(folder: Path) -> tuple[Path, Path] | None:
     """The images and labels to train on, if `folder` holds IDX files. Files named as tests are never opened."""
-    named = [path for path in sorted(folder.iterdir()) if re.match(r"[^.].*(\bidx\d?\b|ubyte)", path.name.lower())]
+    named = [path for path in sorted(folder.iterdir()) if re.fullmatch(_NAME, path.name.lower())]
     if not (files := [path for path in named if path.is_file()]):
         return None
     found = list[Path]()

@@ -5,31 +5,39 @@ That is light on black, with its longer side 20/28 of the square and its centre 
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
 
 from convlens.images.resampling import resized
+from convlens.learn.patches import largest_near, main_patches
 from convlens.ops import filter2d
 from convlens.problem import Array
 
 BOX_SHARE = 20 / 28
 # Of a mark's longer side. A pen on paper is far thinner than the strokes that MNIST's scaling gave.
 THINNEST_STROKE = 0.1
-# Larger photos are reduced first, and patches of ink are told apart on a coarser grid still.
-WORKING_SIDE, PATCH_SIDE = 640, 96
+# Larger photos are reduced first, and smaller ones are too small to have grain.
+WORKING_SIDE, GRAINY_SIDE = 640, 96
 # Anything wider than this share of the picture is light and shadow, and no stroke.
 WIDEST_STROKE = 0.4
 FAINTEST_INK, SOLID_INK = 0.15, 0.35
+LEAST_CONTRAST = 0.03
 PAPER_SHARE, CLEAR_SKEW = 0.07, 0.6
 
 
-def is_mark(plane: Array) -> bool:
-    """Whether the picture is a little ink, clear of its edges, on an even ground."""
+def placement(plane: Array) -> list[float] | None:
+    """What `centred` discards of a mark, each from 0 to 1: its row, column and size, and whether it is dark.
+
+    None unless the picture is a little ink, clear of its edges, on an even ground.
+    """
     plane = _reduced(plane)
     ink = _ink(plane, tight=True)
-    return bool(ink.any() and (ink > FAINTEST_INK).mean() < 0.35 and (_rim(ink) > FAINTEST_INK).mean() < 0.1)
+    if not ink.any() or (ink > FAINTEST_INK).mean() >= 0.35 or (_rim(ink) > FAINTEST_INK).mean() >= 0.1:
+        return None
+    kept = main_patches(ink > SOLID_INK)
+    size = max(cells.stop - cells.start for cells in _bounds(kept)) / max(ink.shape)
+    return [*np.divide(_centre_of_mass(kept), ink.shape), size, _is_dark_on_light(plane)]
 
 
 def centred(plane: Array, side: int) -> Array:
@@ -75,30 +83,31 @@ def _cut_out(plane: Array) -> Array:
         ink = _ink(plane, tight)
         if not ink.any():
             continue
-        kept = _main_patches(ink > SOLID_INK)
+        kept = main_patches(ink > SOLID_INK)
         bounds = _bounds(kept)
         # A stroke along the edge was taken for the table under the paper, so a mark that gets there is found again.
         if tight or all(cells.start > 0 and cells.stop < size for cells, size in zip(bounds, ink.shape, strict=True)):
-            ink = np.where(ink > FAINTEST_INK, ink, np.float32(0)) * _largest_near(np.pad(kept, 1), 3)
+            ink = np.where(ink > FAINTEST_INK, ink, np.float32(0)) * largest_near(np.pad(kept, 1), 3)
             return ink[bounds]
     return np.zeros((0, 0), np.float32)
 
 
 def _ink(plane: Array, tight: bool) -> Array:
     """How far each pixel stands out from the paper around it, with the strongest at 1."""
-    if min(plane.shape) > PATCH_SIDE:  # against grain
+    if is_grainy := min(plane.shape) > GRAINY_SIDE:
         plane = filter2d(plane, np.outer([1, 2, 1], [1, 2, 1]) / 16, border="edge")
     if not _is_dark_on_light(plane):
         plane = -plane
     reach = math.ceil(WIDEST_STROKE * max(plane.shape) / 2)
     around = np.pad(plane, 2 * reach, constant_values=plane.min()) if tight else np.pad(plane, 2 * reach, "edge")
-    lightest = _largest_near(around, 2 * reach + 1)
+    lightest = largest_near(around, 2 * reach + 1)
     if tight:  # only windows that are centred in the picture count
         lightest = np.pad(lightest[reach:-reach, reach:-reach], reach, constant_values=np.inf)
-    ink: Array = -_largest_near(-lightest, 2 * reach + 1) - plane
-    ink = np.maximum(ink - np.percentile(ink, 35), 0).astype(np.float32)
-    strongest = float(ink.max())
-    return ink / strongest if strongest > 1e-4 * np.abs(plane).max() else np.zeros_like(ink)
+    depth = -largest_near(-lightest, 2 * reach + 1) - plane
+    lightest_grain, paper = np.percentile(depth, [5, 35]).tolist()
+    ink: Array = np.maximum(depth - paper, 0).astype(np.float32)
+    strongest, grain = float(ink.max()), 5 * (paper - lightest_grain) * is_grainy
+    return ink / strongest if strongest > max(grain, LEAST_CONTRAST * np.abs(plane).max()) else np.zeros_like(ink)
 
 
 def _is_dark_on_light(plane: Array) -> bool:
@@ -115,40 +124,8 @@ def _rim(plane: Array) -> Array:
     return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
 
 
-def _largest_near(values: Array, size: int) -> Array:
-    """The maximum of each `size` x `size` window, by doubling."""
-    for _ in range(2):
-        covered = 1
-        while covered < size:
-            step = min(covered, size - covered)
-            values, covered = np.maximum(values[:-step], values[step:]), covered + step
-        values = values.T
-    return values
-
-
-def _main_patches(solid: Array) -> Array:
-    """`solid` without its specks: the heaviest patch of ink, and those that are near it or not much lighter."""
-    step = math.ceil(max(solid.shape) / PATCH_SIDE)
-    rows, columns = solid.nonzero()
-    cells = np.zeros([size // step + 1 for size in solid.shape], np.int32)
-    cells[rows // step, columns // step] = 1
-    labels = cells * np.arange(1, cells.size + 1, dtype=np.int32).reshape(cells.shape)
-    while not np.array_equal(labels, grown := _largest_near(np.pad(labels, 1), 3) * cells):
-        labels = np.where(grown, grown.ravel()[grown - 1], 0)  # a cell takes the label of the cell that it names
-    patch = labels[rows // step, columns // step]
-    weights = np.bincount(patch)
-    heaviest = patch == weights.argmax()
-    spans = [(along, along[heaviest].min(), along[heaviest].max()) for along in (rows, columns)]
-    gap = functools.reduce(np.maximum, (np.maximum(low - along, along - high) for along, low, high in spans))
-    size, share = max(high - low + 1 for _, low, high in spans), weights[patch] / weights.max()
-    chosen = np.isin(patch, patch[((gap <= 0.4 * size) & (share > 0.03)) | ((gap <= size) & (share > 0.25))])
-    kept = np.zeros_like(solid)
-    kept[rows[chosen], columns[chosen]] = True
-    return kept
-
-
 def _thickened(mark: Array) -> Array:
     framed = np.pad(mark, 1)
     outline = np.hypot(np.diff(framed, axis=0)[:, 1:], np.diff(framed, axis=1)[1:]).sum()
     missing = int(THINNEST_STROKE * max(mark.shape) - 2 * mark.sum() / outline)
-    return np.ascontiguousarray(_largest_near(np.pad(mark, missing), missing + 1)) if missing > 0 else mark
+    return np.ascontiguousarray(largest_near(np.pad(mark, missing), missing + 1)) if missing > 0 else mark

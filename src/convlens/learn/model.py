@@ -53,7 +53,7 @@ class Model:
         return layers_for(self.notation, len(self.classes))
 
     def scores(self, pictures: Iterable[ArrayLike]) -> Array:
-        """(pictures, classes): probabilities, in the order of `classes`."""
+        """(pictures, classes): probabilities, in the order of `classes`. For blank paper they are all equal."""
         return np.exp(self.log_scores(self.preparation.samples(pictures)))
 
     def embed(self, pictures: Iterable[ArrayLike]) -> Array:
@@ -73,7 +73,9 @@ class Model:
         return None if weights is None or weights.ndim != 4 else np.moveaxis(weights, -1, 0)
 
     def log_scores(self, samples: Array) -> Array:
-        return self._in_batches(samples, len(self.layers), lambda y: log_softmax(logits_of(self.layers[-1], y)))
+        logits = self._in_batches(samples, len(self.layers), functools.partial(logits_of, self.layers[-1]))
+        logits[self.preparation.blanks(samples)] = 0
+        return log_softmax(logits)
 
     def features(self, samples: Array) -> Array:
         return self._in_batches(samples, len(self.layers) - 1, lambda y: y.reshape(len(y), -1))

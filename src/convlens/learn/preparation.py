@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.images.picture import full_scale
 from convlens.images.resampling import resized
 from convlens.learn import marks
+from convlens.learn.pictures import as_plane
 from convlens.problem import Array
 
-# A mark is cut out of its paper and centred, as MNIST's digits are. A picture is only resized. A face is resized,
-# and then given a mean of 0 and a variance of 1, whatever its exposure.
-FORMS = ("mark", "picture", "face")
+FORMS = {
+    "mark": "cut out of its paper, scaled and centred, as MNIST's digits are",
+    "picture": "taken whole, in grey, and resized",
+    "face": "taken whole, in grey, resized, and given a mean of 0 and a variance of 1",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Preparation:
     def samples(self, pictures: Iterable[ArrayLike]) -> Array:
         return np.fromiter(map(self.sample, pictures), np.dtype((np.float32, (self.height, self.width))))
 
+    def blanks(self, samples: Array) -> Array:
+        """For each, whether it is of paper on which no mark was found."""
+        return np.logical_and(self.form == "mark", ~samples.any(axis=(1, 2)))
+
     def framed(self, samples: Array) -> Array:
         edge = self.margin
         frames = np.zeros((len(samples), self.height + 2 * edge, self.width + 2 * edge), np.float32)
@@ -55,15 +61,3 @@ class Preparation:
 
     def inputs(self, samples: Array) -> Array:
         return self.scaled(self.framed(samples))
-
-
-def as_plane(picture: ArrayLike) -> Array:
-    """Float32 with white at 1. Integers are scaled by their type's maximum, as `imread(gray=True)` does."""
-    array = np.asarray(picture)
-    if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biuf":
-        raise ValueError(f"a model takes grey pictures of shape (H, W), not {array.dtype} of shape {array.shape}")
-    with np.errstate(over="ignore"):
-        plane: Array = (array if array.dtype.kind == "f" else array / full_scale(array.dtype)).astype(np.float32)
-    if array.dtype.kind == "f" and not np.isfinite(plane).all():
-        raise ValueError("the picture holds NaN or infinity, which a model cannot take")
-    return plane

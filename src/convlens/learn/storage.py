@@ -96,7 +96,7 @@ def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model
         wanted = {name: shape for sized in model.layers for name, shape in tensor_shapes(sized).items()}
         wanted |= dict.fromkeys(("embedding.centre", "embedding.scale"), (math.prod(model.layers[-1].input),))
         framed = (*(side + 2 * preparation.margin for side in (preparation.height, preparation.width)), 1)
-        fits = preparation.form in FORMS and framed == model.layers[0].input and model.layers[-1].axes is None
+        fits = str(preparation.form) in FORMS and framed == model.layers[0].input and model.layers[-1].axes is None
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"is damaged: its description cannot be read ({error})") from None
     if not fits or wanted != {name: each.shape for name, each in tensors.items()}:

@@ -21,18 +21,21 @@ from convlens.networks.classics import CLASSICS
 from convlens.problem import Array
 
 MOST_HELD_OUT = 3000
+# Fewer than the first say nothing, and fewer than the second would choose an epoch by luck.
+FEWEST_HELD_OUT, FEWEST_TO_CHOOSE = 10, 100
 # An embedding's components are scaled by what this many training samples give.
 CALIBRATING = 4096
 
 
 class Score(NamedTuple):
-    loss: float  # cross-entropy
+    loss: float  # the cross-entropy with smoothed labels
     error: float  # the share of wrong answers
 
     @classmethod
-    def of(cls, log_scores: Array, labels: Array) -> Score:
+    def of(cls, log_scores: Array, labels: Array, smoothing: float) -> Score:
         own = log_scores[np.arange(len(labels)), labels]
-        return cls(-float(own.mean()), float((log_scores.argmax(axis=1) != labels).mean()))
+        loss = -(1 - smoothing) * float(own.mean()) - smoothing * float(log_scores.mean())
+        return cls(loss, float((log_scores.argmax(axis=1) != labels).mean()))
 
 
 class Epoch(NamedTuple):
@@ -68,9 +71,10 @@ class Training:
         """`best` is whole at every moment, so this may be interrupted anywhere."""
         for number in range(len(self.history) + 1, self.epochs + 1):
             training = self.epoch(advance)
-            epoch = Epoch(number, training, Score.of(*self.answers(self.model)) if len(self.held_out) else None)
+            validation = Score.of(*self.answers(self.model), self._recipe.smoothing) if len(self.held_out) else None
+            epoch = Epoch(number, training, validation)
             self.history.append(epoch)
-            record = self.best and self.best[0].validation
+            record = self.best[0].validation if self.best and len(self.held_out) >= FEWEST_TO_CHOOSE else None
             if not (record and epoch.validation) or epoch.validation.loss <= record.loss:
                 tensors = {name: each.copy() for name, each in self.model.tensors.items()}
                 self.best = epoch, replace(self.model, tensors=tensors)
@@ -96,11 +100,11 @@ class Training:
 
         backward, values = make_vjp(logits)(self._weights.vector)
         log_scores = log_softmax(values)
-        # The loss is the cross-entropy with smoothed labels, less `pull` times the right class's logit.
+        # Of the loss, less `pull` times the right class's logit.
         slope = np.exp(log_scores) - recipe.smoothing / values.shape[1]
         slope[np.arange(len(labels)), labels] -= 1 - recipe.smoothing + recipe.pull
         self._optimiser.step(backward(slope / len(labels)))
-        return Score.of(log_scores, labels)
+        return Score.of(log_scores, labels, recipe.smoothing)
 
     def answers(self, model: Model) -> tuple[Array, Array]:
         """The model's log scores and the true labels, of the samples held out or, without any, of those shown."""
@@ -128,6 +132,7 @@ def _split(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array
     """The samples to hold out, an equal share of each class, and the others. Both are shuffled."""
     order, counts = rng.permutation(len(labels)), np.bincount(labels)
     wanted = np.round(counts * min(share, MOST_HELD_OUT / len(labels)))
+    wanted *= wanted.sum() >= FEWEST_HELD_OUT
     by_class = order[np.argsort(labels[order], kind="stable")]
     held = np.empty(len(labels), bool)
     held[by_class] = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts) < np.repeat(wanted, counts)
