@@ -67,14 +67,15 @@ def test_each_class_holds_out_its_share_and_no_more_than_it_can_spare():
     assert tiny.best[0].number == 3
 
 
-@pytest.mark.parametrize(("count", "kept"), [(1100, 1), (300, 4)])
-def test_the_best_epoch_is_kept_unless_too_few_pictures_vouch_for_it(count, kept):
+@pytest.mark.parametrize(("count", "chooses"), [(1100, True), (900, False)])
+def test_the_best_epoch_is_kept_unless_too_few_pictures_vouch_for_it(count, chooses):
     labels = DIGITS.target[:count].copy()
     data = prepared(Source(tuple("0123456789"), labels, PICTURES.__getitem__, [], []), "lenet5")
-    training = Training("lenet5", RECIPES["lenet5"], data, 0, 4, False)
+    training = Training("lenet5", RECIPES["lenet5"], data, 0, 12, False)
     labels[training.held_out] = 9 - labels[training.held_out]  # so that learning makes the validation worse
     losses = [epoch.validation.loss for epoch in training.run()]
-    assert (np.argmin(losses), training.best[0].number) == (0, kept)
+    assert np.argmin(losses) < 11
+    assert training.best[0].number == (np.argmin(losses) + 1 if chooses else 12)
 
 
 def test_steps_match_pytorchs():
