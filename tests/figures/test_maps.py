@@ -108,3 +108,23 @@ def test_titles_stay_text():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         plot_maps(*arguments)
+
+
+def test_maps_of_one_size_all_have_numbers_or_none():
+    maps = np.ones((10, 10, 16))
+    maps[0, 0, 1:] = -0.000123
+    counts = {len(image.axes.texts) for image in drawn_maps(plot_maps(IMAGE, maps))}
+    assert len(counts) == 1
+
+
+def test_a_kernel_shows_each_of_a_few_channels_and_says_where_it_sums_them():
+    def texts(figure):
+        return " ".join(text.get_text() for text in figure.texts)
+
+    bank = RANDOM.standard_normal((17, 5, 5, 32))
+    figure = plot_maps(IMAGE, IMAGE, bank[:1, ..., :6])
+    (apart,) = (axes.images for axes in figure.axes if len(axes.images) > 1)
+    assert_array_equal(np.dstack([image.get_array() for image in apart]), bank[0, ..., :6])
+    assert "6 inputs" in texts(figure)
+    assert "sum of 32 channels" in texts(plot_maps(IMAGE, IMAGE, bank[:1]))
+    assert "summed over its 32 channels" in texts(plot_maps(IMAGE, [IMAGE] * 17, bank))

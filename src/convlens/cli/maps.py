@@ -12,7 +12,7 @@ import typer
 
 from convlens.cli import options, paths
 from convlens.cli.errors import about, printable
-from convlens.cli.maps_output import Legend, announce, wants_figure, write_figure
+from convlens.cli.maps_output import Legend, announce, wants_figure, write_figure, write_layer_figure
 from convlens.cli.model_maps import Request, layer_maps
 from convlens.cli.running import Runner, runner
 
@@ -126,17 +126,14 @@ def _model_maps(request: Request, page: int | None, pick: str | None, output: Pa
     as_figure = wants_figure(output)
     with open_pages(request.image) as pages:
         picture = pages.read(chosen_page(request.image, pages.total, page, "--page "))
-    seen, values, kernels = layer_maps(request, picture)
-    places = options.places(pick, values.shape[2])
-    shapes = [(values.shape[0], values.shape[1])] * len(places)
+    layer = layer_maps(request, picture)
+    places = options.places(pick, layer.maps.shape[2])
     if as_figure:
-        labels = [printable(f"{request.layer} {place}") for place in places]
-        legend = Legend(None if kernels is None else list(kernels[places]), labels, title)
-        write_figure(output, seen, shapes, (values[..., place] for place in places), legend)
+        write_layer_figure(output, layer, places, title)
     else:
-        write_pages(output, [Picture(values if pick is None else values[..., places])])
-    is_resized = seen.shape[:2] != picture.pixels.shape[:2]
-    announce(output, shapes, ", from the picture resized to {} x {}".format(*seen.shape) * is_resized)
+        write_pages(output, [Picture(layer.maps if pick is None else layer.maps[..., places])])
+    shapes = [(layer.maps.shape[0], layer.maps.shape[1])] * len(places)
+    announce(output, shapes, f", from {layer.preparation}" * bool(layer.preparation))
 
 
 def _kernel_maps(

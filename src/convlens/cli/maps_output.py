@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from convlens.cli.errors import printable
 
 if TYPE_CHECKING:
+    from convlens.cli.model_maps import LayerMaps
     from convlens.images.picture import Pixels
 
 FIGURES, ARRAYS = (".png", ".svg", ".pdf"), (".npy", ".tif", ".tiff", ".zarr")
@@ -36,6 +37,23 @@ def write_figure(
     from convlens.figures.saving import save_figure
 
     save_figure(lambda: plot_planes(image, shapes, planes, *legend), output)
+
+
+def write_layer_figure(output: Path, layer: LayerMaps, places: list[int], title: str) -> None:
+    from convlens.figures.maps import plot_chart
+    from convlens.figures.saving import save_figure
+    from convlens.figures.values import DISTANCES, SCORES
+
+    if layer.classes:
+        values, classes = layer.maps[0, 0, places], [printable(layer.classes[place]) for place in places]
+        name, meaning = printable(layer.name), DISTANCES if layer.are_distances else SCORES
+        return save_figure(lambda: plot_chart(layer.seen, values, name, classes, title, meaning), output)
+    if layer.bitmaps and places == list(range(layer.maps.shape[2])):
+        labels, planes = list(layer.bitmaps), list(layer.bitmaps.values())
+    else:
+        labels, planes = [f"{layer.name} {place}" for place in places], [layer.maps[..., place] for place in places]
+    legend = Legend(None if layer.kernels is None else list(layer.kernels[places]), list(map(printable, labels)), title)
+    write_figure(output, layer.seen, [(len(plane), plane.shape[1]) for plane in planes], planes, legend)
 
 
 def announce(output: Path, shapes: Sequence[tuple[int, int]], note: str = "") -> None:

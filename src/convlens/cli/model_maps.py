@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from convlens.images.picture import Picture, Pixels
 
 _IMAGENET = {"--mean": (0.485, 0.456, 0.406), "--std": (0.229, 0.224, 0.225)}
+_PREPARATIONS = {
+    "mark": "the picture's mark, cut out and centred in {} x {}",
+    "picture": "the picture resized to {} x {}",
+    "face": "the picture resized to {} x {}, with a mean of 0 and a variance of 1",
+}
 
 
 class Request(NamedTuple):
@@ -32,7 +37,12 @@ class LayerMaps(NamedTuple):
 
     seen: Pixels  # the picture at the model's size, (H, W, C) with white at 1
     maps: Pixels  # (H', W', F)
-    kernels: Pixels | None = None  # (F, kh, kw, C), to draw beside the maps
+    kernels: Pixels | None  # (F, kh, kw, C), to draw beside the maps
+    name: str  # the layer's, as the model spells it
+    preparation: str  # what was done to the picture, if anything
+    classes: tuple[str, ...] = ()  # if the maps are those of a trained model's last layer
+    are_distances: bool = False
+    bitmaps: dict[str, Pixels] | None = None  # by their labels, where the layer's values make a picture
 
 
 def layer_maps(request: Request, picture: Picture) -> LayerMaps:
@@ -55,6 +65,8 @@ def is_trained(path: Path) -> bool:
 def _trained_maps(request: Request, picture: Picture) -> LayerMaps:
     from convlens.cli.net import table
     from convlens.learn import load_model
+    from convlens.learn.pictures import plane_of
+    from convlens.learn.targets import BITMAP
 
     if request.mean or request.std or request.size:
         raise ValueError(f"{request.model}: prepares its own input; leave out --mean, --std and --input")
@@ -62,12 +74,26 @@ def _trained_maps(request: Request, picture: Picture) -> LayerMaps:
     if request.layer is None:
         print(table(model.layers[0].input, model.layers), flush=True)
         raise ValueError(f"{request.model}: name one of these layers with --layer")
-    maps = model.maps(seen_by_model(request, picture, *picture.pixels.shape[:2], 1)[..., 0])
-    name = {each.lower(): each for each in maps}.get(request.layer.lower())
+    height, width = picture.pixels.shape[:2]
+    grey = seen_by_model(request, picture, height, width, 1)[..., 0]
+    maps = model.maps(plane_of(picture) if picture.alpha and request.channel is None else grey)  # as `predict` does
+    name = request.layer if request.layer in maps else {each.lower(): each for each in maps}.get(request.layer.lower())
     if name is None:
         raise ValueError(f"{request.model}: has no layer {request.layer!r}; its layers are {', '.join(maps)}")
     seen = maps["input"] - maps["input"].min()
-    return LayerMaps(seen / (seen.max() or 1), maps[name], model.kernels(name))
+    form, last = model.preparation, model.layers[-1].layer
+    done = _PREPARATIONS[form.form].format(form.height, form.width)
+    done += ", and framed to {} x {}".format(*seen.shape) * bool(form.margin)
+    found = LayerMaps(seen / (seen.max() or 1), maps[name], model.kernels(name), name, done)
+    if name == last.name:
+        return found._replace(classes=model.classes, are_distances=last.kind == "distance")
+    is_bitmap = maps[name].shape == (1, 1, math.prod(BITMAP)) and found.kernels is None
+    if name == list(maps)[-2] and last.kind == "distance" and is_bitmap:
+        nearest = int(maps[last.name].argmin())
+        target = model.tensors[f"{last.name}.targets"][:, nearest]
+        bitmaps = {f"{name}, as a picture": maps[name], f"nearest target: {model.classes[nearest]}": target}
+        return found._replace(bitmaps={label: values.reshape(BITMAP) for label, values in bitmaps.items()})
+    return found
 
 
 def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
@@ -94,7 +120,8 @@ def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
             if request.mean or request.std:
                 raise ValueError("takes 8-bit pixels and scales them itself; leave out --mean and --std")
             pixels = (255 * seen).round().clip(0, 255)
-        return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step))
+        done = _PREPARATIONS["picture"].format(*size) * (seen.shape[:2] != picture.pixels.shape[:2])
+        return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step), request.layer, done)
 
 
 def seen_by_model(request: Request, picture: Picture, height: int, width: int, channels: int) -> Pixels:

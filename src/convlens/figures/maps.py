@@ -7,34 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.drawing import (
-    BY,
-    FAINT,
-    INK,
-    add_colour_bar,
-    add_framed_axes,
-    add_heading,
-    add_text,
     blank_figure,
     pixels_along,
     real_array,
-    short_number,
+    split_labels,
 )
-from convlens.figures.layout import KERNEL, SIDE_GAP, Box, lay_out
-from convlens.figures.shading import SIGNED, Scale, as_colours, finite_range, reduced, scale_for
+from convlens.figures.layout import lay_out
+from convlens.figures.panels import draw_image, draw_map, is_printed, letters_by_shape
 from convlens.figures.sheet import Sheet
-from convlens.figures.values import VALUES_IMAGE, plot_values
+from convlens.figures.values import MAPS, VALUES_IMAGE, Meaning, plot_values
 from convlens.overview import Overview, step_for
 
 MAX_MAPS = 4096
 _MOST_PANELS = 16  # more make a sheet
-_LONGEST_PRINTED_SIDE = 12
 
 
 def plot_maps(
@@ -56,8 +45,8 @@ def plot_maps(
     maps : array (H', W', F) or (H', W'), or a list of 2-D arrays of any sizes
         Up to 4096 maps.
     kernels : array (F, kh, kw), (F, kh, kw, C) or (kh, kw), or a list of 2-D arrays, optional
-        The weights that made the maps. Those over three channels are shown in colour, and over any other
-        number summed.
+        The weights that made the maps. Those over three channels are shown in colour. Up to 16 other
+        channels lie side by side; more, and any on a sheet, are summed, and the figure says so.
     labels : list of str, optional
         A title for each map.
     title : str
@@ -88,20 +77,32 @@ def plot_planes(
     title: str,
 ) -> Figure:
     """`plot_maps` for checked arguments, and for `planes` of those `shapes` that come one at a time."""
-    white = np.iinfo(picture.dtype).max if picture.dtype.name in ("uint8", "uint16") else 1
     labels = list(map(str, labels))
-
-    def image(step: int) -> Overview:
-        shown = picture if picture.shape[2:] in ((3,), (4,)) else np.atleast_3d(picture)[..., 0]
-        return replace(Overview.of(shown, step), shape=picture.shape)
-
     if set(shapes) == {(1, 1)} and len(shapes) > (1 if weights is None else _MOST_PANELS):
-        figure = plot_values(np.array([plane.item() for plane in planes], float), labels)
-        _draw_image(figure, VALUES_IMAGE, image(step_for(picture.shape, pixels_along(VALUES_IMAGE))), title, white)
-        return figure
+        return plot_chart(picture, np.array([plane.item() for plane in planes], float), *split_labels(labels), title)
     check_count(len(shapes))
     image_step, *steps = block_sides(picture.shape, shapes, with_kernels=weights is not None)
-    return plot_overviews(image(image_step), shapes, map(Overview.of, planes, steps), weights, labels, title, white)
+    image, maps = _overview(picture, image_step), map(Overview.of, planes, steps)
+    return plot_overviews(image, shapes, maps, weights, labels, title, _white(picture))
+
+
+def plot_chart(
+    picture: NDArray[Any], values: NDArray[Any], name: str, labels: Sequence[str], title: str, meaning: Meaning = MAPS
+) -> Figure:
+    """The picture, beside a layer that gives one number for each of the `labels`."""
+    figure = plot_values(values, name, labels, meaning)
+    image = _overview(picture, step_for(picture.shape, pixels_along(VALUES_IMAGE)))
+    draw_image(figure, VALUES_IMAGE, image, title, _white(picture))
+    return figure
+
+
+def _overview(picture: NDArray[Any], step: int) -> Overview:
+    shown = picture if picture.shape[2:] in ((3,), (4,)) else np.atleast_3d(picture)[..., 0]
+    return replace(Overview.of(shown, step), shape=picture.shape)
+
+
+def _white(picture: NDArray[Any]) -> float:
+    return np.iinfo(picture.dtype).max if picture.dtype.name in ("uint8", "uint16") else 1
 
 
 def block_sides(image: tuple[int, ...], maps: Sequence[tuple[int, ...]], *, with_kernels: bool) -> list[int]:
@@ -125,17 +126,22 @@ def plot_overviews(
 ) -> Figure:
     """`plot_maps` from arrays that are already reduced to the blocks of `block_sides`."""
     if weights is not None:
-        weights = [each.sum(axis=2) if each.shape[2:] not in ((), (3,)) else each for each in weights]
+        weights = [each[..., 0] if each.shape[2:] == (1,) else each for each in weights]
     if len(shapes) > _MOST_PANELS:
         sheet = Sheet(image.shape, shapes, weights is not None)
         figure = sheet.draw(maps, weights, labels)
-        _draw_image(figure, sheet.image, image, title, white)
+        draw_image(figure, sheet.image, image, title, white)
         return figure
     layout = lay_out(image.shape[0], image.shape[1], len(labels))
     figure = blank_figure(layout.width, layout.height)
-    _draw_image(figure, layout.image, image, title, white)
-    for index, (box, plane) in enumerate(zip(layout.maps, maps, strict=True)):
-        _draw_map(figure, box, plane, None if weights is None else weights[index], labels[index])
+    draw_image(figure, layout.image, image, title, white)
+    maps = list(maps)
+    letters = (
+        letters_by_shape(plane.means() for plane in maps if is_printed(plane.shape)),
+        letters_by_shape(each for each in weights or () if is_printed(each.shape)),
+    )
+    for index, (room, plane) in enumerate(zip(layout.maps, maps, strict=True)):
+        draw_map(figure, room, plane, None if weights is None else weights[index], labels[index], letters)
     return figure
 
 
@@ -150,84 +156,3 @@ def _planes(name: str, given: Any, axis: int) -> list[NDArray[Any]]:
         return [real_array(name, item, (2,)) for item in given]
     array = real_array(name, given, (1, 2, 3, 4) if name == "kernels" else (2, 3))
     return list(np.moveaxis(array, axis, 0)) if array.ndim >= 3 else [np.atleast_2d(array)]
-
-
-def _draw_image(figure: Figure, room: Box, image: Overview, title: str, white: float) -> None:
-    box = room.holding(*image.shape[:2])
-    axes, shown = add_framed_axes(figure, box), image.means()
-    facts = BY.join(map(str, image.shape))
-    if shown.ndim == 3:
-        if finite := finite_range(shown):
-            white = max(white, finite[1])
-        axes.imshow(np.nan_to_num(shown / white).clip(0, 1), aspect="auto", origin="upper")
-    else:
-        if image.shape[2:] > (1,):
-            facts += ", channel 0"
-        _shade(axes, box, shown, scale_for(shown, *finite_range(shown) or (0, 1), may_centre=False))
-        facts += _missing_note(image)
-    add_heading(figure, box, max(room.width, 1.6), title, facts)
-
-
-def _draw_map(figure: Figure, room: Box, plane: Overview, weights: NDArray[Any] | None, label: str) -> None:
-    box, finite = room.holding(*plane.shape), plane.finite_range
-    low, high = finite or (0, 1)
-    shown = plane.peaks() if low < 0 < high else plane.means()
-    scale = scale_for(shown, low, high)
-    drawn = _shade(add_framed_axes(figure, box), box, shown, scale)
-    facts = BY.join(map(str, plane.shape))
-    if finite:
-        facts += f", from {short_number(low, 3)} to {short_number(high, 3)}"
-    add_heading(figure, box, room.width + KERNEL, label, facts + _missing_note(plane))
-
-    left, top = box.left + box.width + SIDE_GAP, box.top
-    if weights is not None:
-        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights)
-    bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
-    bar = add_colour_bar(figure, bar_box, drawn, scale.past)
-    ticks = MaxNLocator(6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high)
-    values = [tick for tick in ticks.tick_values(scale.low, scale.high) if scale.low <= tick <= scale.high]
-    bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
-
-
-def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
-    """Draw the weights, as numbers if they are few, and return where the free space under them begins."""
-    rows, columns = weights.shape[:2]
-    cell = min(room.width / 3, room.width / max(rows, columns))
-    box = room._replace(width=max(columns * cell, 0.06), height=max(rows * cell, 0.06))
-    shown = reduced(weights, pixels_along(box), keep_peaks=True)
-    # The darkest ends of the scale are left out, so that the kernel does not outshout its map.
-    reach = 1.5 * (max(map(abs, finite_range(shown) or (0,))) or 1)
-    axes = add_framed_axes(figure, box)
-    if shown.ndim == 3:
-        axes.imshow(as_colours(shown), aspect="auto", origin="upper", interpolation="nearest")
-    else:
-        _shade(axes, box, shown, Scale(SIGNED, -reach, reach, "neither")).set_interpolation("nearest")
-    if axes.texts:
-        return box.top + box.height + 0.18
-    add_text(figure, box.left, box.top + box.height + 0.14, BY.join(map(str, weights.shape)), 8, FAINT)
-    return box.top + box.height + 0.28
-
-
-def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale) -> AxesImage:
-    """Draw `values` as colours, and as numbers too where they are few enough to read."""
-    drawn = axes.imshow(values, scale.colours, vmin=scale.low, vmax=scale.high, aspect="auto", origin="upper")
-    if max(values.shape) > _LONGEST_PRINTED_SIDE:
-        return drawn
-    texts = {place: _cell_text(float(value)) for place, value in np.ndenumerate(values)}
-    cell_points = 72 * min(box.width / values.shape[1], box.height / values.shape[0])
-    points = min(9, cell_points / (0.62 * max(map(len, texts.values())) + 0.3))
-    if points >= 5:
-        is_dark = drawn.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.55
-        for (row, column), text in texts.items():
-            colour = "white" if is_dark[row, column] else INK
-            axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
-    return drawn
-
-
-def _cell_text(value: float) -> str:
-    text = short_number(value, 2 if abs(value) < 10 else 5 if value.is_integer() else 3)
-    return text.replace("0.", ".", 1) if 0 < abs(value) < 0.995 else text
-
-
-def _missing_note(plane: Overview) -> str:
-    return "" if plane.all_finite else ", green: no data"

@@ -128,8 +128,9 @@ class Sheet:
         bar.set_ticks(list(ticks), labels=list(ticks.values()))
         notes = "Each map has a scale of its own, whose limit is given above it."
         if weights is not None:
-            in_colour = any(each.ndim == 3 for each in weights)
-            notes += " Beside that is its kernel" + (", in colour, with zero as grey." if in_colour else ".")
+            channels = {each.shape[2] for each in weights if each.ndim == 3}
+            notes += " Beside that is its kernel" + ", in colour, with zero as grey" * (3 in channels)
+            notes += "".join(f", summed over its {count} channels" for count in channels - {3}) + "."
         return notes
 
     def _draw_mosaic(
@@ -180,11 +181,11 @@ def columns_for(count: int, cell_shape: float, shape: float = 1.4) -> int:
     return min(range(1, count + 1), key=badness)
 
 
-def add_page(figure: Figure) -> Axes:
-    """Axes that cover the figure and count in inches from its top left, so that tiles need none of their own."""
-    width, height = figure.get_size_inches()
-    page = add_axes(figure, Box(0, 0, width, height))
-    page.set(xlim=(0, width), ylim=(height, 0), autoscale_on=False)
+def add_page(figure: Figure, box: Box | None = None) -> Axes:
+    """Axes over the figure, or a `box` of it, that count in inches from its top left, so that tiles need none."""
+    box = box or Box(0, 0, *figure.get_size_inches())
+    page = add_axes(figure, box)
+    page.set(xlim=(box.left, box.left + box.width), ylim=(box.top + box.height, box.top), autoscale_on=False)
     page.set_axis_off()
     return page
 
@@ -192,11 +193,12 @@ def add_page(figure: Figure) -> Axes:
 def add_tile(page: Axes, box: Box, values: NDArray[Any], **style: Any) -> None:
     extent = (box.left, box.left + box.width, box.top + box.height, box.top)
     page.imshow(values, extent=extent, aspect="auto", origin="upper", **style)
-    page.add_artist(Rectangle((box.left, box.top), box.width, box.height, fill=False, ec=FRAME, lw=0.5))
+    page.add_artist(Rectangle((box.left, box.top), box.width, box.height, fill=False, ec=FRAME, lw=0.5, clip_on=False))
 
 
 def add_kernel(page: Axes, room: Box, weights: NDArray[Any]) -> None:
-    """A kernel (kh, kw) or (kh, kw, 3) on a scale of its own."""
+    """A kernel on a scale of its own: three channels as colours, and any others summed."""
+    weights = weights if weights.shape[2:] in ((), (3,)) else weights.sum(axis=2)
     rows, columns = weights.shape[:2]
     cell = min(room.width / columns, room.height / rows)
     box = room._replace(width=max(columns * cell, 0.04), height=max(rows * cell, 0.04))

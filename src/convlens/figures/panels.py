@@ -1,0 +1,161 @@
+"""One panel of the figure of maps: the picture, or a map with its kernel and colour bar."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from convlens.figures.drawing import (
+    BY,
+    FAINT,
+    INK,
+    add_colour_bar,
+    add_framed_axes,
+    add_heading,
+    add_text,
+    pixels_along,
+    short_number,
+)
+from convlens.figures.layout import KERNEL, SIDE_GAP, Box
+from convlens.figures.shading import SIGNED, Scale, as_colours, finite_range, reduced, scale_for
+from convlens.figures.sheet import add_page, add_tile
+from convlens.overview import Overview
+
+_LONGEST_PRINTED_SIDE = 12
+_MOST_CHANNELS_APART = 16
+
+_Letters = dict[tuple[int, ...], int]
+
+
+def draw_image(figure: Figure, room: Box, image: Overview, title: str, white: float) -> None:
+    box = room.holding(*image.shape[:2])
+    axes, shown = add_framed_axes(figure, box), image.means()
+    facts = BY.join(map(str, image.shape))
+    if shown.ndim == 3:
+        if finite := finite_range(shown):
+            white = max(white, finite[1])
+        axes.imshow(np.nan_to_num(shown / white).clip(0, 1), aspect="auto", origin="upper")
+    else:
+        if image.shape[2:] > (1,):
+            facts += ", channel 0"
+        _shade(axes, box, shown, scale_for(shown, *finite_range(shown) or (0, 1), may_centre=False))
+        facts += _missing_note(image)
+    add_heading(figure, box, max(room.width, 1.6), title, facts)
+
+
+def draw_map(
+    figure: Figure,
+    room: Box,
+    plane: Overview,
+    weights: NDArray[Any] | None,
+    label: str,
+    letters: tuple[_Letters, _Letters],
+) -> None:
+    """`letters` are those of the maps, and of the kernels."""
+    box, finite = room.holding(*plane.shape), plane.finite_range
+    low, high = finite or (0, 1)
+    shown = plane.peaks() if low < 0 < high else plane.means()
+    scale = scale_for(shown, low, high)
+    drawn = _shade(add_framed_axes(figure, box), box, shown, scale, letters[0])
+    facts = BY.join(map(str, plane.shape))
+    if finite:
+        facts += f", from {short_number(low, 3)} to {short_number(high, 3)}"
+    add_heading(figure, box, room.width + KERNEL, label, facts + _missing_note(plane))
+
+    left, top = box.left + box.width + SIDE_GAP, box.top
+    if weights is not None:
+        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights, letters[1])
+    bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
+    bar = add_colour_bar(figure, bar_box, drawn, scale.past)
+    ticks = MaxNLocator(6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high)
+    values = [tick for tick in ticks.tick_values(scale.low, scale.high) if scale.low <= tick <= scale.high]
+    bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
+
+
+def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], letters: _Letters) -> float:
+    """Draw the weights, as numbers if they are few, and return where the free space under them begins."""
+    caption = BY.join(map(str, weights.shape))
+    if weights.shape[2:] not in ((), (3,)):
+        if weights.shape[2] <= _MOST_CHANNELS_APART:
+            return _draw_channels(figure, room, weights)
+        weights, caption = weights.sum(axis=2), f"sum of {weights.shape[2]} channels"
+    rows, columns = weights.shape[:2]
+    cell = min(room.width / 3, room.width / max(rows, columns))
+    box = room._replace(width=max(columns * cell, 0.06), height=max(rows * cell, 0.06))
+    shown = reduced(weights, pixels_along(box), keep_peaks=True)
+    # The darkest ends of the scale are left out, so that the kernel does not outshout its map.
+    reach = 1.5 * (max(map(abs, finite_range(shown) or (0,))) or 1)
+    axes = add_framed_axes(figure, box)
+    if shown.ndim == 3:
+        axes.imshow(as_colours(shown), aspect="auto", origin="upper", interpolation="nearest")
+    else:
+        _shade(axes, box, shown, Scale(SIGNED, -reach, reach, "neither"), letters).set_interpolation("nearest")
+    if axes.texts and not caption.startswith("sum"):
+        return box.top + box.height + 0.18
+    add_text(figure, box.left, box.top + box.height + 0.14, caption, 8, FAINT, KERNEL + 0.25)
+    return box.top + box.height + 0.28
+
+
+def _draw_channels(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
+    """A kernel for each input channel, row by row and on one scale. Their sum would hide which are read."""
+    rows, columns, channels = weights.shape
+    across = math.ceil(math.sqrt(channels))
+    down = -(-channels // across)
+    cell = min(room.width / (across * (columns + 1) - 1), room.height / (down * (rows + 1) - 1))
+    box = room._replace(width=(across * (columns + 1) - 1) * cell, height=(down * (rows + 1) - 1) * cell)
+    axes = add_page(figure, box)
+    reach = 1.2 * (max(map(abs, finite_range(weights) or (0,))) or 1)
+    for channel in range(channels):
+        row, column = divmod(channel, across)
+        left, top = box.left + column * (columns + 1) * cell, box.top + row * (rows + 1) * cell
+        tile = Box(left, top, columns * cell, rows * cell)
+        add_tile(axes, tile, weights[..., channel], cmap=SIGNED, vmin=-reach, vmax=reach, interpolation="nearest")
+    caption = f"{channels} inputs, {rows}{BY}{columns}"
+    add_text(figure, box.left, box.top + box.height + 0.14, caption, 8, FAINT, KERNEL + 0.25)
+    return box.top + box.height + 0.28
+
+
+def is_printed(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 and max(shape) <= _LONGEST_PRINTED_SIDE
+
+
+def letters_by_shape(panels: Iterable[NDArray[Any]]) -> _Letters:
+    """The longest number in the panels of each shape, so that all of them have numbers, of one size, or none."""
+    letters: _Letters = {}
+    for values in panels:
+        letters[values.shape] = max(letters.get(values.shape, 0), *(len(_cell_text(float(x))) for x in values.flat))
+    return letters
+
+
+def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale, letters: _Letters | None = None) -> AxesImage:
+    """Draw `values` as colours, and as numbers too where they are few enough to read."""
+    drawn = axes.imshow(values, scale.colours, vmin=scale.low, vmax=scale.high, aspect="auto", origin="upper")
+    if not is_printed(values.shape):
+        return drawn
+    texts = {place: _cell_text(float(value)) for place, value in np.ndenumerate(values)}
+    cell_points = 72 * min(box.width / values.shape[1], box.height / values.shape[0])
+    longest = max((letters or {}).get(values.shape, 0), *map(len, texts.values()))
+    points = min(9, cell_points / (0.62 * longest + 0.3))
+    if points >= 5:
+        is_dark = drawn.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.55
+        for (row, column), text in texts.items():
+            colour = "white" if is_dark[row, column] else INK
+            axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
+    return drawn
+
+
+def _cell_text(value: float) -> str:
+    text = short_number(value, 2 if abs(value) < 10 else 5 if value.is_integer() else 3)
+    return text.replace("0.", ".", 1) if 0 < abs(value) < 0.995 else text
+
+
+def _missing_note(plane: Overview) -> str:
+    return "" if plane.all_finite else ", green: no data"
