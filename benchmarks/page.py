@@ -11,14 +11,17 @@ from PIL import Image
 
 import convlens as cl
 from benchmarks.browser import chromium, serving, settle
+from convlens.extras import has_extra
 from convlens.images.sample import sample_photo
 
 TARGET_MILLISECONDS = 100
 WARMING_SECONDS = 8
+LENET = Path(__file__).parents[1] / "tests/models/lenet5-v1.safetensors"
 
 # A message posted from an animation frame arrives once that frame is painted.
 STOPWATCH = """() => {
   addEventListener("input", (event) => (window.edited = event.timeStamp), true);
+  addEventListener("pointermove", (event) => (window.edited = event.timeStamp), true);
   addEventListener("change", (event) => event.target.type === "number" && (window.edited = event.timeStamp), true);
   addEventListener("drawn", () => {
     window.painted = new Promise((resolve) => requestAnimationFrame(() => {
@@ -95,6 +98,26 @@ def _times(browser, folder, settings, pause, edits):
             _check(page, image, bank)
 
 
+def _pen_times(browser, moves):
+    """A 7 is drawn for LeNet-5, a move at a time."""
+    with serving("--model", LENET) as (address, _), browser.new_page(viewport={"width": 1920, "height": 1080}) as page:
+        page.goto(address)
+        settle(page)
+        page.evaluate(STOPWATCH)
+        box, along = page.locator("#pad").bounding_box(), np.linspace(0, 2, moves + 1)
+        across = box["x"] + box["width"] * np.interp(along, [0, 1, 2], [0.25, 0.75, 0.4])
+        down = box["y"] + box["height"] * np.interp(along, [0, 1, 2], [0.2, 0.2, 0.85])
+        page.mouse.move(across[0], down[0])
+        page.mouse.down()
+        settle(page)
+        for point in zip(across[1:], down[1:], strict=True):
+            page.evaluate("window.painted = null")
+            page.mouse.move(*point)
+            settle(page)
+            yield page.evaluate("async () => (await painted) - edited")
+        assert page.inner_text("#winner") == "7", "the page read another digit"
+
+
 def run(rounds, only=("",)):
     print(f"| edit | edits | median, ms | slowest, ms | under {TARGET_MILLISECONDS} ms |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name, chromium() as browser:
@@ -102,9 +125,12 @@ def run(rounds, only=("",)):
         photo = np.tile(cl.imread(sample_photo()), (2, 4, 1))[:1080, :1920]
         Image.fromarray(photo).save(folder / "photo.jpg", quality=92)
         np.savez(folder / "model.npz", conv1=np.random.default_rng(0).normal(size=(64, 3, 7, 7)))
-        for case, *script in _cases(3 * rounds):
+        cases = {case: _times(browser, folder, *script) for case, *script in _cases(3 * rounds)}
+        if has_extra("learn"):
+            cases["a move of the pen, through LeNet-5"] = _pen_times(browser, 21)
+        for case, timing in cases.items():
             if any(text in case for text in only):
-                times = list(_times(browser, folder, *script))
+                times = list(timing)
                 assert min(times) > 0, "an edit drew nothing"
                 quick = sum(each < TARGET_MILLISECONDS for each in times)
                 print(

@@ -1,9 +1,13 @@
 import io
+import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import urllib.request
+from pathlib import Path
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
@@ -14,6 +18,27 @@ from convlens import extras
 
 def test_a_missing_picture(shell):
     assert shell.refused("serve none.png --no-browser") == "convlens: none.png: No such file or directory"
+
+
+def test_a_missing_or_unfit_model(shell):
+    assert shell.refused("serve --model none --no-browser") == "convlens: none: No such file or directory"
+    Path("m.txt").write_text("hello")
+    assert "m.txt: not a .safetensors" in shell.refused("serve --model m.txt --no-browser")
+
+
+def test_a_trained_model_opens_in_its_view_and_its_file_outlasts_any_uploads(tmp_path):
+    pytest.importorskip("autograd")
+    path = Path(shutil.copy(Path(__file__).parents[1] / "models/lenet5-v1.safetensors", tmp_path))
+    with serving("--model", path) as (address, _):
+        address, _, settings = address.partition("#")
+        settings, direct = dict(parse_qsl(settings)), urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        assert settings["view"] == "network"
+        for name in "abc":
+            direct.open(f"{address}api/upload/model?name={name}", path.read_bytes()).close()
+        for question, words in (("network", '"parameters": 60000'), ("recipe", f"{path}:C1.weight")):
+            with direct.open(f"{address}api/ask/{question}", json.dumps(settings).encode()) as answer:
+                assert words.encode() in answer.read()
+    assert path.exists()
 
 
 def test_a_port_that_is_taken(shell):

@@ -1,4 +1,6 @@
 import json
+import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +32,30 @@ def grey(photo):
 def layer():
     """64 filters over colours, in PyTorch's order."""
     return np.random.default_rng(0).normal(size=(64, 3, 3, 2)).astype(np.float32)
+
+
+@pytest.fixture(scope="session")
+def lenet_file():
+    pytest.importorskip("autograd")
+    return Path(__file__).parents[1] / "models/lenet5-v1.safetensors"
+
+
+@pytest.fixture(scope="session")
+def untrained():
+    """Makes a model with random weights."""
+    pytest.importorskip("autograd")
+    from convlens.learn.layers import first_weights
+    from convlens.learn.model import Model, layers_for
+    from convlens.learn.preparation import Preparation
+
+    def make(notation, classes=("a", "b"), form="picture", **preparation):
+        layers = layers_for(notation, len(classes))
+        tensors = first_weights(layers, np.random.default_rng(0))
+        tensors |= dict.fromkeys(("embedding.centre", "embedding.scale"), np.ones(math.prod(layers[-1].input), "f4"))
+        sides = {"height": layers[0].input.height, "width": layers[0].input.width}
+        return Model("mine", notation, tuple(classes), Preparation(form, **sides | preparation), tensors)
+
+    return make
 
 
 @pytest.fixture(scope="module")

@@ -5,18 +5,12 @@ import shlex
 
 import numpy as np
 import pytest
+from page_driving import MARKUP, TIMES, choose, click, drop, fill, give, number, pixels, press, visit
 
 import convlens as cl
 from benchmarks.browser import settle
 from convlens.cli import main
 from convlens.kernels.analysis import design_rules
-
-MARKUP = "<img src=x onerror=alert(1)>"
-TIMES = "\N{MULTIPLICATION SIGN}"
-
-
-def number(text):
-    return float(text.replace("\N{MINUS SIGN}", "-").removesuffix(" (padding)"))
 
 
 def cells(page, selector):
@@ -34,44 +28,6 @@ def assert_maps(page, expected):
         size, ends = caption.split(", ")
         assert size == f"{plane.shape[0]} {TIMES} {plane.shape[1]}"
         assert [number(end) for end in ends.split(" to ")] == pytest.approx([plane.min(), plane.max()], rel=0.006)
-
-
-def pixels(page, selector):
-    read = "c => [c.height, c.width, Array.from(c.getContext('2d').getImageData(0, 0, c.width, c.height).data)]"
-    height, width, data = page.eval_on_selector(selector, read)
-    return np.reshape(data, (height, width, 4))[..., :3]
-
-
-def fill(page, selector, text):
-    page.fill(selector, text)
-    settle(page)
-
-
-def choose(page, selector, value):
-    page.select_option(selector, value)
-    settle(page)
-
-
-def click(page, selector, **options):
-    page.click(selector, **options)
-    settle(page)
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        settle(page)
-
-
-def give(page, field, name, content):
-    page.set_input_files(f"#{field}-file", {"name": name, "mimeType": "application/octet-stream", "buffer": content})
-    settle(page)
-
-
-def visit(page, address):
-    page.goto("about:blank")
-    page.goto(address)
-    settle(page)
 
 
 def test_it_opens_on_the_edges_of_the_photo(page, grey):
@@ -217,13 +173,7 @@ def test_a_dropped_photo_its_download_and_its_command(page, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     name, image = f"{MARKUP} 'é'.png", np.random.default_rng(0).integers(256, size=(30, 2000), dtype=np.uint8)
     cl.imwrite(name, image)
-    drop = """([name, bytes]) => {
-      const dataTransfer = new DataTransfer();
-      dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
-      document.querySelector("main").dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-    }"""
-    page.evaluate(drop, [name, list((tmp_path / name).read_bytes())])
-    settle(page)
+    drop(page, {name: (tmp_path / name).read_bytes()})
     expected = cl.conv(cl.imread(name, gray=True), cl.kernel("edges"))
     assert_maps(page, expected)
     plane, mark = (page.locator(f"#maps {each} >> nth=0").bounding_box() for each in (".plane", ".mark"))
@@ -333,3 +283,31 @@ def test_zero_takes_the_colour_of_the_scheme(page):
         page.emulate_media(color_scheme="dark")
     settle(page)
     assert np.median(pixels(page, ".map .plane canvas")) < 60
+
+
+def test_of_several_dropped_files_the_last_is_shown_and_a_refusal_stays(page, photo):
+    click(page, "nav >> text=Step by step")
+    sent = []
+    page.on("request", lambda request: "upload" in request.url and sent.append(request.url))
+    drop(page, {f"{n}.png": photo.read_bytes() for n in range(5)})
+    assert (len(sent), page.inner_text("#picture-name"), page.is_visible("#maps")) == (1, "4.png", True)
+    drop(page, {"bad.npz": b"no model", "good.png": photo.read_bytes()})
+    assert (page.inner_text("#picture-name"), page.inner_text("#model-error")[:8]) == ("good.png", "bad.npz:")
+
+
+def test_a_picture_that_is_put_away_takes_its_message_and_its_upload_along(page, photo):
+    give(page, "picture", "one.png", photo.read_bytes())
+    give(page, "picture", "notes.txt", b"no picture")
+    held = []
+    page.route("**/upload/picture*", lambda route: held.append(route))
+    with page.expect_request("**/upload/picture*"):
+        page.set_input_files("#picture-file", {"name": "late.png", "mimeType": "", "buffer": photo.read_bytes()})
+    page.click("[aria-label='Back to the first picture']")
+    held[0].continue_()
+    settle(page)
+    assert (page.inner_text("#picture-name"), page.locator(".error:visible").count()) == ("photo.png", 0)
+
+
+def test_a_chain_with_a_mistake_has_no_kernel_to_open(page, address):
+    visit(page, f"{address}#view=chain&link=nonsense")
+    assert page.is_disabled("#explore")

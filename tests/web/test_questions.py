@@ -9,8 +9,10 @@ import pytest
 import convlens as cl
 from convlens.geometry import BORDERS
 from convlens.web import warming
+from convlens.web.downloads import write_download
 from convlens.web.fields import FieldError
 from convlens.web.photos import Photo
+from convlens.web.shelf import Upload
 from convlens.web.typed import as_rows, typed_kernel
 from convlens.web.views import QUESTIONS
 from convlens.web.views.panels import SLIDERS
@@ -96,9 +98,9 @@ def test_extreme_numbers_get_an_answer_or_a_message(store, study, tmp_path, kern
         np.save(tmp_path / "flat.npy", np.full((4, 2000), pixels, np.float32))
         store.first_photo = Photo.read(tmp_path / "flat.npy", "flat", "flat")
     answered, refusals = [], []
-    for name, question in QUESTIONS.items():
+    for name in QUESTIONS.keys() - {"network", "pass"}:  # these two take a model, and no kernel
         try:
-            answered.append(packed(question(study(kernel=kernel, link=[kernel] * 2))) and name)
+            answered.append(packed(QUESTIONS[name](study(kernel=kernel, link=[kernel] * 2))) and name)
         except FieldError as error:
             refusals.append(str(error))
     assert all(re.search("rescale the weights|scale them down", each) for each in refusals), refusals
@@ -112,3 +114,18 @@ def test_after_warming_a_new_size_compiles_nothing(study, monkeypatch):
     edits = [{"kernel": "gaussian:size=5"}, {"kernel": "box:size=4"}, {"kernel": "1 2 3 4; 5 1 7 8; 0 1 1 9"}]
     for settings in [*edits, {"stride": "2"}, {"dilation": "2"}, {"padding": "same"}]:
         assert not QUESTIONS["maps"](study(**settings))["compiled"], settings
+
+
+def test_no_fft_is_left_to_compile_once_a_picture_is_uploaded(store, study, tmp_path):
+    (path := tmp_path / "folder/upload").parent.mkdir()
+    with path.open("wb") as file:
+        np.save(file, np.ones((700, 900), np.float32))
+    store.add_picture(Upload(path, "large", "key"))
+    kernels = [as_rows(np.random.default_rng(side).random((side, side))) for side in range(23, 32, 2)]
+    answers = [QUESTIONS["maps"](study(picture="key", kernel=kernel)) for kernel in kernels]
+    assert {(answer["method"], answer["compiled"]) for answer in answers} == {("fft", False)}
+
+
+def test_a_name_that_is_not_utf8_can_name_a_download(store, study, photo, tmp_path):
+    store.first_photo = Photo.read(photo, "caf\udce9.png", "caf\udce9.png")
+    assert write_download(study(download="npy"), tmp_path)[1].encode().startswith(b"caf")

@@ -16,13 +16,17 @@ def serve(
         Path | None,
         typer.Argument(metavar="IMAGE", help="The picture to start with.", readable=False, show_default=False),
     ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option("--model", metavar="FILE", readable=False, help="A trained model, or weights, to start with."),
+    ] = None,
     port: Annotated[
         int | None,
         typer.Option("--port", metavar="N", min=0, max=65535, help="0 takes any free port.  [default: 8642, if free]"),
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
 ) -> None:
-    """Explore kernels on your own photo, in the browser.
+    """Explore kernels on your own photo, or draw for a trained model, in the browser.
 
     The page is served to this computer alone, and needs no network.
     """
@@ -41,4 +45,4 @@ def serve(
     # A closed terminal stops the server in good order too, so that no upload stays on the disk.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
-    serve_page(image, port, options.sliding, announce)
+    serve_page(image, model, port, options.sliding, announce)

@@ -13,3 +13,12 @@ MAX_FILTERS = 1024
 MAX_REACH = 4096  # of a dilated kernel, of the padding, and of a stride
 MAX_CYCLES = 5e10  # by the planner's estimate: a wait of some 15 seconds
 MAX_DOWNLOAD_VALUES = 256_000_000
+
+# A trained network. Its description is a few words that can ask for any size.
+MAX_HEADER_BYTES = 8_000_000  # mostly class names
+MAX_NOTATION_LETTERS = 10_000
+MAX_LAYERS = 64
+MAX_WINDOW_SIDE = 64
+MAX_POOLED_CELLS = 256  # in all the pooling windows together, each of which is compiled cell by cell
+MAX_PASS_VALUES = 16_000_000  # that one picture's pass holds
+MAX_PASS_OPERATIONS = 2_000_000_000

@@ -1,23 +1,43 @@
-"""Uploaded models, whose tensors are offered as kernels."""
+"""A model's file: its tensors as kernels, and its network if `convlens train` wrote it."""
 
 from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from convlens.kernels import NamedKernel
 from convlens.kernels.learned import DEFAULT_ORDER, TensorInfo, banks_in, learned_kernel
 from convlens.web.fields import FieldError
 from convlens.web.shelf import Upload
+from convlens.web.trained import bounded_network, description_in
+
+if TYPE_CHECKING:
+    from convlens import learn
 
 # The orders of a tensor's axes that the page offers. Without one, a tensor that looks like Keras's is queried.
 ORDERS = {"": "As in PyTorch, ONNX", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCHW": "FCHW"}
 
 
 class Model:
-    """A model's file, which is kept on disk. No other file is read for it."""
+    """A model's file, which is kept on disk. No other file is read for it. `source` is how a command would name it."""
 
-    def __init__(self, upload: Upload) -> None:
-        self.upload = upload
+    def __init__(self, upload: Upload, source: str) -> None:
+        self.upload, self.source = upload, source
+        with upload.blaming("model"):
+            self._description = description_in(upload.path)
         self._tensors: dict[str, list[TensorInfo]] = {}
         self._last: tuple[tuple[str, str], NamedKernel] | None = None
+
+    @property
+    def is_trained(self) -> bool:
+        return self._description is not None
+
+    @cached_property
+    def network(self) -> learn.Model:
+        with self.upload.blaming("model"):
+            if self._description is None:
+                raise ValueError(f"{self.upload.name}: is no model that `convlens train` wrote; Maps shows its kernels")
+            return bounded_network(self.upload.path, self._description)
 
     def tensors(self, order: str) -> list[TensorInfo]:
         """Those that fit a picture. Banks over colours come before the depthwise ones of deeper layers."""
@@ -34,6 +54,8 @@ class Model:
         for order in ORDERS:
             if tensors := self.tensors(order):
                 return {"order": order, "tensor": tensors[0].name}
+        if self.is_trained:
+            return {"order": "", "tensor": ""}
         raise FieldError("model", f"{self.upload.name}: no tensor holds kernels over 1 or 3 channels, as a picture has")
 
     def kernel(self, tensor: str, order: str) -> NamedKernel:

@@ -24,7 +24,7 @@ def result_name(study: Study) -> str:
 
 def _kernel_argument(study: Study) -> str:
     if study.model:
-        return f"{_as_path(study.model.upload.name)}:{study.fields.text('tensor')}"
+        return f"{_as_path(study.model.source)}:{study.fields.text('tensor')}"
     if study.catalogue_text:
         return study.catalogue_text
     return as_rows(study.kernel.weights) if study.kernel.weights.size <= _MOST_WRITTEN_OUT else KERNEL_FILE

@@ -9,28 +9,33 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
 import uvicorn
 
 from convlens.images.sample import sample_photo
 from convlens.web.app import make_app
+from convlens.web.fields import FieldError
+from convlens.web.models import Model
 from convlens.web.photos import Photo
+from convlens.web.shelf import Upload
 from convlens.web.store import ReadSliding, Store
-from convlens.web.warming import Warmer
+from convlens.web.warming import Warmer, compile_transforms
 from convlens.web.worker import Worker
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8642
 
 
 def serve_page(
-    image: Path | None, port: int | None, read_sliding: ReadSliding, announce: Callable[[str], None]
+    image: Path | None, model: Path | None, port: int | None, read_sliding: ReadSliding, announce: Callable[[str], None]
 ) -> None:
     """`announce` gets the page's address once it can be asked for. Without a `port`, any free one will do."""
     sys.setswitchinterval(0.0005)  # else a request gets the interpreter back from warming only every 5 ms
     path = image or sample_photo()
     photo = Photo.read(path, path.name, str(path.absolute()))
+    first_model, settings = (None, {}) if model is None else _opened(model, on_photo=image is not None)
     with _listening(port) as listener, tempfile.TemporaryDirectory(prefix="convlens-") as folder:
-        store, warmer = Store(photo, read_sliding, Path(folder)), Warmer()
+        store, warmer = Store(photo, read_sliding, Path(folder), first_model), Warmer()
         with closing(Worker(lambda: store.on_screen is not None and warmer.step(store.on_screen))) as worker:
             config = uvicorn.Config(
                 make_app(store, worker),
@@ -42,11 +47,24 @@ def serve_page(
                 timeout_keep_alive=600,
                 timeout_graceful_shutdown=2,
             )
-            address = f"http://{_HOST}:{listener.getsockname()[1]}/"
+            address = f"http://{_HOST}:{listener.getsockname()[1]}/" + f"#{urlencode(settings)}" * bool(settings)
             # Opening a browser may last until that browser is closed.
             threading.Thread(target=announce, args=[address], daemon=True).start()
             with suppress(KeyboardInterrupt):
+                compile_transforms(photo)  # while the browser starts
                 uvicorn.Server(config).run([listener])
+
+
+def _opened(path: Path, *, on_photo: bool) -> tuple[Model, dict[str, str]]:
+    """The command line's model, and the settings that show it."""
+    try:
+        model = Model(Upload(path, path.name, "first"), str(path.absolute()))
+        settings = {"model": model.upload.key, **model.first_choice()}
+        if model.is_trained and model.network:
+            settings |= {"view": "network", "source": "photo" * on_photo}
+    except FieldError as error:
+        raise ValueError(str(error)) from None
+    return model, {name: value for name, value in settings.items() if value}
 
 
 def _listening(port: int | None) -> socket.socket:

@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 
 
 class Upload(NamedTuple):
-    """A received file, alone in a folder of the server's. `name` is only ever shown."""
+    """A received file, alone in a folder of the server's, or the command line's. `name` is only ever shown."""
 
     path: Path
     name: str

@@ -41,7 +41,7 @@ class Study:
     @cached_property
     def model(self) -> Model | None:
         """The model, if the kernel is one of its tensors."""
-        return self.store.models[self.fields.text("model")] if self.fields.text("tensor") else None
+        return self.store.model(self.fields.text("model")) if self.fields.text("tensor") else None
 
     @cached_property
     def kernel(self) -> NamedKernel:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from convlens.geometry import PADDINGS
 from convlens.kernels import designs
 from convlens.kernels.analysis import Weights
-from convlens.ops import conv
+from convlens.ops import conv, explain
 from convlens.sliding import Sliding
-from convlens.web.study import Study
+from convlens.web.photos import Photo
+
+if TYPE_CHECKING:
+    from convlens.web.study import Study
 
 _LARGEST = 31
 _MOST_PIXELS = 13_000_000  # beyond this, warming would take the cores for longer than compiling does
@@ -27,6 +30,18 @@ class _Call(NamedTuple):
     rank: int
     size: tuple[int, int]
     sliding: Sliding
+
+
+def compile_transforms(photo: Photo) -> None:
+    """Before a picture is shown: an FFT takes longer to compile than an edit may, and a few serve all kernel sizes."""
+    planes = photo.planes(1)
+    if planes.size > _MOST_PIXELS:
+        return
+    with suppress(ValueError):  # a view will say what is wrong with the picture
+        for side in range(2, min(_LARGEST, *planes.shape[1:]) + 1):
+            bank = np.random.default_rng(0).random((1, side, side, 1))
+            if explain(planes, bank, channel_axis=0).method == "fft":
+                conv(planes, bank, channel_axis=0)
 
 
 class Warmer:

@@ -8,7 +8,7 @@ from typing import Any
 
 from convlens.web.recipes import recipe
 from convlens.web.study import Study
-from convlens.web.views import chain, maps, panels, steps
+from convlens.web.views import chain, maps, network, panels, steps
 
 QUESTIONS: dict[str, Callable[[Study], dict[str, Any]]] = {
     "choices": panels.choices,
@@ -24,4 +24,6 @@ QUESTIONS: dict[str, Callable[[Study], dict[str, Any]]] = {
     "steps": steps.steps,
     "chain": chain.chain,
     "link": chain.link_of_kernel,
+    "network": network.network,
+    "pass": network.forward,
 }

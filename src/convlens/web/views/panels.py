@@ -14,6 +14,7 @@ from convlens.web.study import Study
 from convlens.web.typed import exact_texts
 from convlens.web.views.chain import single_kernels
 from convlens.web.views.maps import SHEET
+from convlens.web.views.network import PAD, unready
 
 # By a parameter's name: its slider's least, most and step. The box beside it takes any number.
 SLIDERS = {
@@ -48,7 +49,14 @@ def choices(study: Study) -> dict[str, Any]:
     ]
     limits = {"picture": MAX_PICTURE_BYTES, "model": MAX_MODEL_BYTES, "side": MAX_KERNEL_SIDE, "sheet": SHEET}
     names = {"paddings": PADDINGS, "borders": BORDERS, "orders": ORDERS}
-    return {"catalogue": catalogue, "links": single_kernels(), "limits": limits, **names}
+    return {
+        "catalogue": catalogue,
+        "links": single_kernels(),
+        "limits": limits,
+        "pad": PAD,
+        "unready": unready(),
+        **names,
+    }
 
 
 def photo(study: Study) -> dict[str, Any]:
@@ -80,7 +88,7 @@ def _catalogue_entry(text: str) -> dict[str, Any]:
 
 def model(study: Study) -> dict[str, Any]:
     if not (key := study.fields.text("model")):
-        return {"name": "", "tensors": []}
-    held = study.store.models[key]
+        return {"name": "", "tensors": [], "trained": False}
+    held = study.store.model(key)
     tensors = held.tensors(study.fields.text("order"))
-    return {"name": held.upload.name, "tensors": [info._asdict() for info in tensors]}
+    return {"name": held.upload.name, "tensors": [info._asdict() for info in tensors], "trained": held.is_trained}

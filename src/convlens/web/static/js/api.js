@@ -1,6 +1,6 @@
 // Talking to the server, which does all the computing.
 
-import { clearReports, report } from "./errors.js";
+import { report } from "./errors.js";
 
 const ARRAYS = { u1: Uint8Array, f8: Float64Array };
 // With two, one slow answer holds nothing up, and a drag cannot queue work for settings that it has left behind.
@@ -69,10 +69,11 @@ export class Question {
     if (this.urgent || !questions.some((each) => each.urgent && each.#inFlight)) this.#catchUp();
   }
 
-  /** Drop the answers that are on their way, and take the next request as new. */
-  forget() {
+  /** Drop the answers that are on their way and any message, and take the next request as new. */
+  withdraw() {
     this.#wanted = this.#asked = null;
     this.#shown = this.#sent;
+    report(this, null);
   }
 
   #catchUp() {
@@ -106,7 +107,4 @@ export class Question {
   }
 }
 
-export function forgetAnswers() {
-  questions.forEach((question) => question.forget());
-  clearReports();
-}
+export const forgetAnswers = () => questions.forEach((question) => question.withdraw());

@@ -3,7 +3,7 @@
 import { forgetAnswers, post } from "./api.js";
 import { darkScheme } from "./colours.js";
 import { button, h } from "./dom.js";
-import { report } from "./errors.js";
+import { clearReports, report } from "./errors.js";
 import { change, declare, onChange, settings } from "./settings.js";
 import { acceptDrops } from "./uploads.js";
 import { VIEWS } from "./views/index.js";
@@ -46,6 +46,7 @@ function start(choices) {
       aside.replaceChildren(...used.map(({ frame }) => frame));
       main.scrollTop = 0;
       forgetAnswers();
+      clearReports();
     }
     // The server answers in turn, and the view is what the user is waiting for.
     [current, ...used].forEach((part) => part.update());

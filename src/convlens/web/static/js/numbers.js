@@ -22,4 +22,5 @@ export function fitted(value, letters) {
 
 export const sizeText = (size) => size.join(" × ");
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun, ending = "s") =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : ending}`;

@@ -3,7 +3,7 @@
 import { busyWith, forgetAnswers, post } from "./api.js";
 import { button, h } from "./dom.js";
 import { report } from "./errors.js";
-import { change } from "./settings.js";
+import { change, settings } from "./settings.js";
 
 // Only to send a dropped file to the right place. The server goes by the content.
 const LIKE_A_MODEL = /\.(safetensors|npz|onnx|pt|pth|ckpt|bin|pkl)$/i;
@@ -18,12 +18,23 @@ function upload(field, file, { limits }) {
     try {
       const { key, ...rest } = await post(`upload/${field}?name=${encodeURIComponent(file.name)}`, file);
       if (latest[field] !== file) return;
+      report(field, null);
       forgetAnswers(); // the key may be the one that the server had lost
-      change({ [field]: key, row: "", column: "", ...(field === "model" && { map: "0" }), ...rest });
+      const fresh = field === "model" ? { map: "0", layer: "" } : settings.view === "network" && { source: "photo" };
+      // A file that is dropped on a view with no use for it would seem to be lost.
+      const view = document.getElementById(`${field}-panel`) ? settings.view : "maps";
+      change({ [field]: key, row: "", column: "", view, ...fresh, ...rest });
     } catch (error) {
       if (latest[field] === file) report(field, error);
     }
   });
+}
+
+/** Go without the field's file, and without any that is still on its way or was refused. */
+export function putAway(field, others = {}) {
+  delete latest[field];
+  report(field, null);
+  change({ [field]: "", ...others });
 }
 
 /** A button that opens the system's file dialogue, and the input behind it. */
@@ -37,8 +48,11 @@ export function fileChooser(field, label, choices) {
 }
 
 export function acceptDrops(choices) {
+  // The last of each kind: the server keeps few, and the others could push out the one that is shown.
   const take = (files) =>
-    [...files].forEach((file) => upload(LIKE_A_MODEL.test(file.name) ? "model" : "picture", file, choices));
+    new Map([...files].map((file) => [LIKE_A_MODEL.test(file.name) ? "model" : "picture", file])).forEach(
+      (file, field) => upload(field, file, choices),
+    );
   addEventListener("dragover", (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();

@@ -3,15 +3,15 @@ import { paint } from "../colours.js";
 import { button, faint, h } from "../dom.js";
 import { errorSlot } from "../errors.js";
 import { sizeText } from "../numbers.js";
-import { change, declare, picked, settings } from "../settings.js";
-import { fileChooser } from "../uploads.js";
+import { declare, picked, settings } from "../settings.js";
+import { fileChooser, putAway } from "../uploads.js";
 
 declare({ picture: "" });
 
 function create(choices) {
   const [thumbnail, name, facts] = [h("canvas"), h("b", { id: "picture-name" }), faint()];
   const [choose, input] = fileChooser("picture", "Choose", choices);
-  const back = button("✕", () => change({ picture: "" }), { "aria-label": "Back to the first picture" });
+  const back = button("✕", () => putAway("picture"), { "aria-label": "Back to the first picture" });
   const question = new Question("photo", thumbnail, (photo) => {
     paint(thumbnail, photo.levels, photo.scale);
     name.textContent = name.title = photo.name;

@@ -52,6 +52,7 @@ function create() {
     {
       class: "end",
       id: "explore",
+      disabled: true,
     },
   );
   const element = h(
@@ -80,6 +81,7 @@ function create() {
 
   const question = new Question("chain", element, (chain) => {
     equivalentText = chain.text;
+    explore.disabled = false;
     const room = Math.min(330, links.clientWidth - 40);
     links.replaceChildren(
       ...chain.links.map((link, place) => term(place ? "∗" : "", link.name, link, Math.min(room, 240))),

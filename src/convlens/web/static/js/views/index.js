@@ -6,6 +6,7 @@
 
 import { chainView } from "./chain.js";
 import { mapsView } from "./maps.js";
+import { networkView } from "./network.js";
 import { stepsView } from "./steps.js";
 
-export const VIEWS = [mapsView, stepsView, chainView];
+export const VIEWS = [mapsView, stepsView, chainView, networkView];

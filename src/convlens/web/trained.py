@@ -1,0 +1,97 @@
+"""Networks that `convlens train` wrote, loaded only if one pass through them is small."""
+
+from __future__ import annotations
+
+import json
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from convlens.kernels.tensors import format_of
+from convlens.networks.layers import MODEL_KEY
+from convlens.networks.sizes import SizedLayer
+from convlens.web import limits
+
+if TYPE_CHECKING:
+    from convlens.learn import Model
+
+_ELSEWHERE = "`convlens maps --model` takes more"
+
+
+def description_in(path: Path) -> str | None:
+    """The text that describes a trained network, if the file has one."""
+    if format_of(path) != "safetensors":
+        return None
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        if limits.MAX_HEADER_BYTES < length < path.stat().st_size:
+            raise ValueError(f"{path}: its header is over the limit of {limits.MAX_HEADER_BYTES // 10**6} MB")
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            return str(json.loads(file.read(min(length, limits.MAX_HEADER_BYTES)))["__metadata__"][MODEL_KEY])
+    return None
+
+
+def bounded_network(path: Path, description: str) -> Model:
+    """It has made one pass, so its loops are compiled."""
+    from convlens.learn import load_model
+
+    notation = ""
+    with suppress(ValueError, KeyError, TypeError, RecursionError):  # loading says what is wrong
+        notation = str(json.loads(description)["network"])
+    if len(notation) > limits.MAX_NOTATION_LETTERS:
+        raise ValueError(f"{path}: its layers take over {limits.MAX_NOTATION_LETTERS:,} letters; {_ELSEWHERE}")
+    model = load_model(path)
+    try:
+        _check_sound(model)
+        _check_small(model.layers)
+        with np.errstate(all="ignore"):
+            model.maps(np.ones((1, 1), np.float32))
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    return model
+
+
+def _check_sound(model: Model) -> None:
+    form, names = model.preparation, {"input", *(sized.layer.name for sized in model.layers)}
+    sides = (form.height - 1, form.width - 1, form.margin)
+    if not all(type(side) is int and side >= 0 for side in sides) or (form.form == "mark" and sides[0] != sides[1]):
+        raise ValueError("is damaged: its preprocessing has impossible sizes")
+    if not all(type(number) in (int, float) for number in (form.scale, form.offset)):
+        raise ValueError("is damaged: its preprocessing's scale and offset are no numbers")
+    if not model.classes or len(names) <= len(model.layers):
+        raise ValueError("is damaged: it needs classes, and a name of its own for each layer")
+    if not math.isfinite(form.scale + form.offset) or not all(np.isfinite(x).all() for x in model.tensors.values()):
+        raise ValueError("is damaged: it holds NaN or infinity")
+
+
+def _check_small(layers: list[SizedLayer]) -> None:
+    axes = [axis for sized in layers for axis in sized.axes or ()]
+    reaches = [reach for axis in axes for reach in (axis.size, axis.span, axis.stride, axis.before, axis.after)]
+    pooled = sum(math.prod(each.layer.window or ()) for each in layers if each.layer.kind in ("maxpool", "subsample"))
+    asked = [
+        (len(layers), limits.MAX_LAYERS, "layers"),
+        (max((axis.taps for axis in axes), default=1), limits.MAX_WINDOW_SIDE, "cells a side in a window"),
+        (pooled, limits.MAX_POOLED_CELLS, "cells in its pooling windows"),
+        (max(reaches, default=1), limits.MAX_REACH, "pixels in a side, stride or padding"),
+        (sum(map(_values, layers)), limits.MAX_PASS_VALUES, "values a picture"),
+        (sum(map(_operations, layers)), limits.MAX_PASS_OPERATIONS, "operations a picture"),
+    ]
+    for count, most, what in asked:
+        if count > most:
+            raise ValueError(f"asks for {count:,} {what}, and the page takes {most:,}; {_ELSEWHERE}")
+
+
+def _values(sized: SizedLayer) -> int:
+    """The padded input, and the output after each step. A local layer's windows are no more than its weights."""
+    sides = [axis.before + axis.size + axis.after for axis in sized.axes] if sized.axes else sized.input[:2]
+    return math.prod(sides) * sized.input.channels + math.prod(sized.output) * (1 + len(sized.layer.then))
+
+
+def _operations(sized: SizedLayer) -> int:
+    """With a pooling's comparisons, and the zeros of a connection table, which are multiplied like any weight."""
+    layer = sized.layer
+    channels = sized.input.channels if layer.connections else 1
+    return max(sized.multiply_adds, math.prod(sized.output) * math.prod(layer.window or ()) * channels)

@@ -1,0 +1,159 @@
+"""A trained network, and a drawing or the photo on its way through it."""
+
+from __future__ import annotations
+
+import base64
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from convlens.extras import require_extra
+from convlens.figures.shading import SIGNED, UNSIGNED, Scale
+from convlens.images.picture import Pixels
+from convlens.networks.sizes import SizedLayer
+from convlens.web import display
+from convlens.web.fields import FieldError, blaming
+from convlens.web.study import Study
+from convlens.web.views.maps import SHEET
+
+if TYPE_CHECKING:
+    from convlens.learn import Model
+
+PAD = 256  # pixels a side of a drawing
+_TILE = 96  # the longest side of a map
+_MOST_VALUES = 4096  # of a layer that is a list of numbers
+_WITHIN_SCALE = 0.995
+_MOST_CLASSES = 10
+_LONGEST_NAME = 200
+
+
+def unready() -> str:
+    """What keeps this installation from running a trained model, if anything does."""
+    try:
+        require_extra("learn", "This view")
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _model(study: Study) -> Model:
+    return study.store.model(study.fields.text("model")).network
+
+
+def network(study: Study) -> dict[str, Any]:
+    model = _model(study)
+    return {
+        "name": model.name[:_LONGEST_NAME],
+        "classes": len(model.classes),
+        "parameters": sum(sized.parameters for sized in model.layers),
+    }
+
+
+def forward(study: Study) -> dict[str, Any]:
+    model = _model(study)
+    from convlens.learn.pictures import plane_of
+
+    source = study.fields.text("source", "drawing" if model.preparation.form == "mark" else "photo")
+    with blaming("picture"), np.errstate(over="ignore", invalid="ignore"):
+        maps = model.maps(plane_of(study.photo.picture) if source == "photo" else _drawing(study))
+    if not all(np.isfinite(each).all() for each in maps.values()):
+        raise FieldError("model", "this input drives the model's numbers past float32's range")
+    seen = maps["input"][..., 0]
+    low, high = float(seen.min()), float(seen.max())
+    return {
+        "model": study.fields.text("model"),
+        "source": source,
+        "form": model.preparation.form,
+        "blank": low == high,
+        "input": display.shaded(seen, display.SMALL, Scale(UNSIGNED, low, high if high > low else low + 1, "neither")),
+        "layers": [_layer(model, sized, maps[sized.layer.name]) for sized in model.layers[:-1]],
+        "unit": _unit(study, model, maps),
+        **_verdict(model, maps),
+    }
+
+
+def _drawing(study: Study) -> Pixels:
+    """The pad's grey levels, which come row by row in base 64. Without them it is blank."""
+    with blaming("drawing"):
+        levels = base64.b64decode(study.fields.text("drawing"), validate=True) or b"\xff" * PAD**2
+        if len(levels) != PAD**2:
+            raise ValueError(f"a drawing has {PAD} x {PAD} pixels")
+    return np.frombuffer(levels, np.uint8).reshape(PAD, PAD)
+
+
+def _scale(values: Pixels) -> Scale:
+    """One for a whole layer, so that a map which hardly responds looks so."""
+    sizes = np.abs(values[values != 0])  # after a ReLU, most values are 0 and a few are far above the rest
+    reach = float(np.quantile(sizes, _WITHIN_SCALE, method="higher")) if sizes.size else 1
+    return Scale(SIGNED, -reach, reach, "neither") if values.min() < 0 else Scale(UNSIGNED, 0, reach, "neither")
+
+
+def _tiles(output: Pixels, places: Any, scale: Scale) -> Pixels:
+    planes = np.moveaxis(output[..., places], 2, 0)
+    if max(planes.shape[1:]) > _TILE:
+        planes = np.stack([display.reduced(plane, _TILE, scale).values for plane in planes])
+    return display.levels(planes, scale)
+
+
+def _layer(model: Model, sized: SizedLayer, output: Pixels) -> dict[str, Any]:
+    layer, scale, kernels = sized.layer, _scale(output), model.kernels(sized.layer.name)
+    count = _MOST_VALUES if output.shape[:2] == (1, 1) else SHEET
+    has_one_each = kernels is not None and kernels.shape[3] == 1 and count == SHEET
+    window = " {}\N{MULTIPLICATION SIGN}{}".format(*layer.window) if layer.window else ""
+    return {
+        "name": layer.name,
+        "does": ", ".join([layer.kind + window, *dict.fromkeys(step for step in layer.then if step != "dropout")]),
+        "shape": output.shape,
+        "range": (float(output.min()), float(output.max())),
+        "scale": display.described(scale),
+        "levels": _tiles(output, slice(count), scale),
+        "kernels": kernels[:count, ..., 0] if kernels is not None and has_one_each else None,
+        "opens": kernels is not None and not has_one_each,
+    }
+
+
+def _unit(study: Study, model: Model, maps: dict[str, Pixels]) -> dict[str, Any] | None:
+    """The picked map of a convolution, with each map that it reads and the kernel that it has for it."""
+    name, names = study.fields.text("layer"), list(maps)
+    if name not in names[1:-1] or (bank := model.kernels(name)) is None:
+        return None
+    place = names.index(name) - 1
+    layer, before, index = model.layers[place].layer, maps[names[place]], study.fields.place("unit", len(bank))
+    first = index // (len(bank) // layer.groups) * bank.shape[3]
+    reads = list(layer.connections[index] if layer.connections else range(first, first + bank.shape[3]))
+    shown, scale = reads[:SHEET], _scale(before)
+    return {
+        "layer": name,
+        "index": index,
+        "from": names[place],
+        "count": len(reads),
+        "reads": shown,
+        "levels": _tiles(before, shown, scale),
+        "scale": display.described(scale),
+        "kernels": np.moveaxis(bank[index], 2, 0)[np.subtract(shown, first)],
+    }
+
+
+def _verdict(model: Model, maps: dict[str, Pixels]) -> dict[str, Any]:
+    """A few classes keep their places while the user draws. Of many, the likeliest come first."""
+    from convlens.learn.model import log_softmax, logits_of
+    from convlens.learn.targets import BITMAP
+
+    last, (*_, (hidden, features), (name, output)) = model.layers[-1], maps.items()
+    scores = np.exp(log_softmax(logits_of(last, output[np.newaxis].astype(np.float64))))[0]
+    ranked = np.argsort(-scores, kind="stable")[:_MOST_CLASSES].tolist()
+    shown = sorted(ranked) if len(scores) <= _MOST_CLASSES else ranked
+    is_distance = last.layer.kind == "distance"
+    pictures = None
+    if is_distance and features.size == math.prod(BITMAP):
+        targets = model.tensors[f"{name}.targets"][:, shown].T.reshape(-1, *BITMAP)
+        pictures = {"layer": hidden, "values": features.reshape(BITMAP), "targets": targets}
+    return {
+        "classes": [model.classes[place][:_LONGEST_NAME] for place in shown],
+        "total": len(scores),
+        "scores": scores[shown],
+        "distances": output[0, 0, shown] if is_distance else None,
+        "winner": shown.index(ranked[0]),
+        "pictures": pictures,
+    }
