@@ -60,6 +60,7 @@ def _cases(edits):
     yield "pasted, sizes 5 to 31, at once", {}, 0, pasted
     oblong = _typing("#kernel-text", [_dense(side, 34 - side) for side in sides])
     yield "pasted, 5x29 to 31x3, warmed", {}, WARMING_SECONDS, oblong
+    yield "pasted, 5x29 to 31x3, at once", {}, 0, oblong
     yield "stride of a 31x31, 2 to 8, at once", {"kernel": _dense(31, 31)}, 0, _typing("#stride-text", range(2, 9))
     yield "border value under 64 RGB 7x7 filters", {"padding": "same"}, None, _typing("#fill", tenths[:5])
 
