@@ -15,7 +15,7 @@ from convlens.networks.layers import Layer
 from convlens.networks.sizes import SizedLayer
 from convlens.problem import Array
 
-DROPPED = 0.5
+DROPPED = 0.4
 _ACTIVATIONS = {"tanh": steps.scaled_tanh, "relu": steps.relu}
 
 

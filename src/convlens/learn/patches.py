@@ -48,7 +48,7 @@ def _patch_of_each(pixels: Array, shape: tuple[int, ...]) -> Array:
     labels = cells * np.arange(1, cells.size + 1, dtype=np.int32).reshape(cells.shape)
     while not np.array_equal(labels, grown := largest_near(np.pad(labels, 1), 3) * cells):
         labels = np.where(grown, grown.ravel()[grown - 1], 0)  # a cell takes the label of the cell that it names
-    return labels[places]
+    return np.asarray(labels[places])
 
 
 def _is_printed(patch: Array, patches: list[Array], shape: tuple[int, ...]) -> bool:

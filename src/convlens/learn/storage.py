@@ -101,4 +101,18 @@ def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model
         raise ValueError(f"is damaged: its description cannot be read ({error})") from None
     if not fits or wanted != {name: each.shape for name, each in tensors.items()}:
         raise ValueError("is damaged: its tensors and its preprocessing do not fit its network")
+    _check_sound(model)
     return model
+
+
+def _check_sound(model: Model) -> None:
+    form, names = model.preparation, {"input", *(sized.layer.name for sized in model.layers)}
+    sides = (form.height - 1, form.width - 1, form.margin)
+    if not all(type(side) is int and side >= 0 for side in sides) or (form.form == "mark" and sides[0] != sides[1]):
+        raise ValueError("is damaged: its preprocessing has impossible sizes")
+    if not all(type(number) in (int, float) and abs(number) < 1e38 for number in (form.scale, form.offset)):
+        raise ValueError("is damaged: its preprocessing's scale and offset are no numbers")
+    if not model.classes or len(names) <= len(model.layers):
+        raise ValueError("is damaged: it needs classes, and a name of its own for each layer")
+    if not all(np.isfinite(each).all() for each in model.tensors.values()):
+        raise ValueError("is damaged: it holds NaN or infinity")

@@ -76,14 +76,14 @@ _DEEPFACE = """
 
 # DeepFace's order of layers, at a size that two cores can train. Training gives F8 one output a person.
 _DEEPFACE_SMALL = """
-    input 64x56x1
-    C1: conv 32 5x5, relu
+    input 88x72x1
+    C1: conv 32 5x5 stride=2, relu
     M2: maxpool 3x3 stride=2 pad=same
-    C3: conv 64 5x5 stride=2, relu
-    L4: local 32 3x3, relu
-    L5: local 32 3x3 stride=2, relu
-    L6: local 32 3x3, relu
-    F7: dense 256, relu, dropout
+    C3: conv 96 3x3, relu
+    L4: local 32 3x3 stride=2, relu
+    L5: local 48 3x3 pad=same, relu
+    L6: local 48 1x1, relu
+    F7: dense 512, dropout
     F8: dense 40, softmax
 """
 

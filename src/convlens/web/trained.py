@@ -45,26 +45,12 @@ def bounded_network(path: Path, description: str) -> Model:
         raise ValueError(f"{path}: its layers take over {limits.MAX_NOTATION_LETTERS:,} letters; {_ELSEWHERE}")
     model = load_model(path)
     try:
-        _check_sound(model)
         _check_small(model.layers)
         with np.errstate(all="ignore"):
             model.maps(np.ones((1, 1), np.float32))
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{path}: {error}") from None
     return model
-
-
-def _check_sound(model: Model) -> None:
-    form, names = model.preparation, {"input", *(sized.layer.name for sized in model.layers)}
-    sides = (form.height - 1, form.width - 1, form.margin)
-    if not all(type(side) is int and side >= 0 for side in sides) or (form.form == "mark" and sides[0] != sides[1]):
-        raise ValueError("is damaged: its preprocessing has impossible sizes")
-    if not all(type(number) in (int, float) for number in (form.scale, form.offset)):
-        raise ValueError("is damaged: its preprocessing's scale and offset are no numbers")
-    if not model.classes or len(names) <= len(model.layers):
-        raise ValueError("is damaged: it needs classes, and a name of its own for each layer")
-    if not math.isfinite(form.scale + form.offset) or not all(np.isfinite(x).all() for x in model.tensors.values()):
-        raise ValueError("is damaged: it holds NaN or infinity")
 
 
 def _check_small(layers: list[SizedLayer]) -> None:
