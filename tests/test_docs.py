@@ -28,10 +28,11 @@ def test_a_page(page, tmp_path, monkeypatch):
         assert (page.parent / link).exists(), link
     monkeypatch.chdir(tmp_path)
     shutil.copy(sample_photo(), "photo.jpg")
-    for block in blocks(text, "python"):
-        exec(block, names)
-    for command in re.findall(r"^\$ convlens(.*)", "".join(blocks(text, "console")), re.M):
-        assert main(shlex.split(command, comments=True)) == 0, command
+    for language, block in blocks(text, "(python|console)"):
+        if language == "python":
+            exec(block, names)
+        for command in re.findall(r"^\$ convlens(.*)", block, re.M):
+            assert main(shlex.split(command, comments=True)) == 0, command
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
