@@ -128,3 +128,12 @@ def test_a_kernel_larger_than_any_tile_is_transformed_in_pieces():
     for y, x in [(0, 0), (0, 1), (5, 50), (10, 99)]:
         window = image[y : y + 1290, x : x + 1100]
         assert abs(result[y, x] - (window * kernel).sum()) <= 1e-5 * np.abs(kernel).sum() * window.max() / 100
+
+
+@pytest.mark.parametrize("method", [*METHODS, "winograd"])
+def test_a_bias_far_above_the_sum_costs_one_rounding(method):
+    rng = np.random.default_rng(7)
+    x, w = rng.normal(0, 1e-7, (1, 60, 70, 3)).astype(np.float32), rng.normal(size=(12, 12, 3, 2)) / 12
+    w, strides = (w[:3, :3], (1, 1)) if method == "winograd" else (w, (4, 5))
+    options = {"strides": strides, "bias": np.float32([1.1, -2.3])}
+    assert_accurate(cl.conv2d(x, w, method=method, **options), *reference(x, w, **options), np.float32)

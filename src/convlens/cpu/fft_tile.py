@@ -141,18 +141,29 @@ def _store(
 
 
 def _emit_start(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
-    """Readies the results for a piece's levels: the bias if it is the `first`, and NaN for spoiled windows."""
-    fn = module.function("start", 5)
-    scratch, finish, rows, columns, first = fn.arguments
+    """Readies the results for a piece's levels: zero if it is the `first`, and NaN for spoiled windows."""
+    fn = module.function("start", 4)
+    scratch, rows, columns, first = fn.arguments
     job, spoiled = fn.job, (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave))
     keys, fresh = scratch + job.keys, first.differs(0)
     for filter in fn.range(0, job.all_filters):
         kept = scratch + job.results + filter * job.plane
-        bias = (finish + (2 * filter + 1) * vector.scalar.size).broadcast(vector)
         for at in planes.each_column(fn, columns):
             for offset, part, key in _each_vector(fn, vector, rows, at):
-                start = fresh.select(bias, (kept + offset).load(vector))
+                start = fresh.select(0, (kept + offset).load(vector))
                 (kept + offset).store(sizes.between(keys + key, part, *spoiled).select(math.nan, start))
+    return fn
+
+
+def _emit_add_bias(module: Module, vector: Type, planes: Planes) -> Function:
+    """It comes last, since each piece that was added to a large bias would round at the bias's size."""
+    fn = module.function("add_bias", 4)
+    kept, address, rows, columns = fn.arguments
+    bias = address.broadcast(vector)
+    with fn.when(bias.lane(0).differs(0)):
+        for at in planes.each_column(fn, columns):
+            for offset, _, _ in _each_vector(fn, vector, rows, at):
+                (kept + offset).store((kept + offset).load(vector) + bias)
     return fn
 
 
@@ -173,7 +184,7 @@ def emit(spec: Spec) -> Module:
     planes, sizes, clear = Planes(module, vector, spec.stages), Magnitudes(module, vector), _emit_clear(module, vector)
     _emit_spectra(module, vector, planes, clear)
     level, start = _emit_level(module, vector, planes, sizes), _emit_start(module, vector, planes, sizes)
-    sum_leftovers = leftovers.emit(module, vector, sizes)
+    sum_leftovers, add_bias = leftovers.emit(module, vector, sizes), _emit_add_bias(module, vector, planes)
 
     fn = blocks.task(module)
     job, cell, (_, _, weights, scratch, _, _) = fn.job, vector.scalar.size, fn.arguments
@@ -229,7 +240,7 @@ def emit(spec: Spec) -> Module:
             with fn.when(stored.value.equals(0)):
                 measure(fn.value(1))
                 fn.call(sizes.slide, keys, height * keys_row, piece.rows, keys_row)
-                fn.call(start, scratch, finish, rows, columns, number.equals(0).select(1, 0))
+                fn.call(start, scratch, rows, columns, number.equals(0).select(1, 0))
                 ceiling = fn.variable(fn.call(sizes.highest, keys, rows, columns, 0, sizes.infinite))
                 with fn.repeat_while(lambda: ceiling.value > 0):
                     ceiling.value = fn.call(sizes.highest, keys, rows, columns, 0, filter(ceiling.value))
@@ -239,5 +250,7 @@ def emit(spec: Spec) -> Module:
 
         with fn.when(stored.value.equals(0)):
             for each in fn.range(0, job.all_filters):
-                _store(fn, planes, scratch + job.results + each * job.plane, each, rows, columns, targets)
+                kept = scratch + job.results + each * job.plane
+                fn.call(add_bias, kept, finish + (2 * each + 1) * cell, rows, columns)
+                _store(fn, planes, kept, each, rows, columns, targets)
     return module
