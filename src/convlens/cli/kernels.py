@@ -9,13 +9,13 @@ import typer
 
 from convlens.cli import options, paths
 from convlens.cli.errors import about, printable
+from convlens.cli.maps_output import FIGURES
 
 if TYPE_CHECKING:
     from convlens.images.picture import Pixels
     from convlens.kernels import NamedKernel
     from convlens.kernels.analysis import Weights
 
-_FIGURES = (".png", ".svg", ".pdf")
 _MOST_DESCRIBED = 16
 _MOST_LISTED = 128
 _LARGEST_PRINTED = 11
@@ -131,7 +131,7 @@ def _grid(weights: Weights) -> str:
 
 def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> str:
     """Returns what the figure shows."""
-    if output.suffix.lower() not in _FIGURES:
+    if output.suffix.lower() not in FIGURES:
         raise ValueError(f"{output}: the name must end in .png, .svg or .pdf")
     from dataclasses import replace
 

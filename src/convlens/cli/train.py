@@ -109,8 +109,9 @@ def _errors(epoch: Epoch) -> str:
 def _run(training: Training) -> bool:
     """Whether the user stopped it."""
     from convlens.cli.progress import showing
+    from convlens.geometry import ceil_div
 
-    start, every = time.monotonic(), -(-training.epochs // MOST_LINES)
+    start, every = time.monotonic(), ceil_div(training.epochs, MOST_LINES)
     try:
         with showing("training", training.epochs * training.steps) as advance:
             for epoch in training.run(advance):

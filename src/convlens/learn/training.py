@@ -56,7 +56,7 @@ class Training:
         self.steps = len(self.shown) // self.batch
         self.epochs = epochs or max(recipe.epochs, ceil_div(recipe.fewest_steps, self.steps))
 
-        self._layers = layers = layers_for(CLASSICS[name], len(data.classes))
+        layers = layers_for(CLASSICS[name], len(data.classes))
         self._weights, self._fixed = Weights(first_weights(layers, self._rng)), {}
         if layers[-1].layer.kind == "distance":
             targets = targets_for(data.classes, layers[-1].input.channels, self._rng)
@@ -69,7 +69,7 @@ class Training:
 
     def run(self, advance: Callable[[int], None] = lambda steps: None) -> Iterator[Epoch]:
         """`best` is whole at every moment, so this may be interrupted anywhere."""
-        for number in range(len(self.history) + 1, self.epochs + 1):
+        for number in range(1, self.epochs + 1):
             training = self.epoch(advance)
             validation = Score.of(*self.answers(self.model), self._recipe.smoothing) if len(self.held_out) else None
             epoch = Epoch(number, training, validation)
@@ -92,10 +92,10 @@ class Training:
         return Score(*np.mean(scores, axis=0).tolist())
 
     def step(self, inputs: Array, labels: Array) -> Score:
-        recipe, last = self._recipe, self._layers[-1]
+        recipe, last = self._recipe, self.model.layers[-1]
 
         def logits(vector: Any) -> Any:
-            *_, output = outputs_of(self._layers, self._weights.named(vector) | self._fixed, inputs, self._rng)
+            *_, output = outputs_of(self.model.layers, self._weights.named(vector) | self._fixed, inputs, self._rng)
             return logits_of(last, output)
 
         backward, values = make_vjp(logits)(self._weights.vector)
