@@ -236,3 +236,79 @@ def test_the_extra_is_asked_for(shell, python):
         assert cli.main(["net", "m.onnx"]) == cli.main(["kernels", "m.onnx:w"]) == 1
     """
     assert python(program).count("pip install 'convlens[onnx]'") == 2
+
+
+def test_a_transpose_of_height_and_width_turns_the_field_and_the_maps(shell):
+    nodes = "a = Conv(x, k) r = Relu(a) t = Transpose<perm=[0,1,3,2]>(r) s = Relu(t) y = Conv(s, k)"
+    model(nodes=nodes, k=np.ones((3, 3, 1, 7), "f4"))
+    found = rows(shell)
+    assert [found[name]["receptive_field"] for name in "arty"] == [[1, 7], [1, 7], [1, 7], [7, 7]]
+    assert [found[name]["output"][:2] for name in "artsy"] == [[12, 8], [12, 8], [8, 12], [8, 12], [8, 6]]
+    assert_allclose(layer(shell, "t"), layer(shell, "a").transpose(1, 0, 2), 1e-6)
+
+
+@pytest.mark.parametrize(("sides", "order"), [("1,3,12,14", "0,1,3,2"), ("1,12,14,3", "0,3,2,1")])
+def test_a_model_that_begins_by_transposing_gets_the_picture_upright(shell, sides, order):
+    model(
+        sides,
+        f"t = Transpose<perm=[{order}]>(x) y = Conv<strides=[1,2]>(t, w) z = Conv(y, k)",
+        k=W[:1, :1].repeat(5, 1),
+    )
+    wanted = cl.conv((RGB / 255).transpose(1, 0, 2), W.transpose(0, 2, 3, 1), strides=(1, 2))
+    assert_allclose(layer(shell, "y"), wanted, atol=1e-5)
+    assert [rows(shell)[name]["receptive_field"] for name in "yz"] == [[2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "t = Transpose<perm=[0,2,1,3]>(r)",
+        "u = Transpose<perm=[0,2,1,3]>(r) t = Relu(u)",
+        "u = Transpose<perm=[0,1,3,2]>(r) t = Add(r, u)",
+        "u = Transpose<perm=[0,2,3,1]>(r) n = LRN<size=3>(u) t = Transpose<perm=[0,3,1,2]>(n)",
+        't = Pad<mode="wrap">(r, pads)',
+    ],
+)
+def test_the_field_is_unknown_once_the_axes_are_mixed(shell, nodes):
+    pool = "MaxPool<kernel_shape=[1,3]>"
+    model(nodes=f"p = {pool}(x) r = Relu(p) {nodes} y = {pool}(t)", pads=[0, 0, 1, 1] * 2)
+    found = rows(shell)
+    assert (found["r"]["output"], found["r"]["receptive_field"]) == ([12, 12, 3], [1, 3])
+    assert found["y"]["receptive_field"] is None
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("rule", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize(
+    ("operator", "reduce"),
+    [
+        ("MaxPool<", np.nanmax),
+        ("MaxPool<ceil_mode=1,", np.nanmax),
+        ("AveragePool<", np.nanmean),
+        ("AveragePool<count_include_pad=1,", lambda cells, axis: np.nansum(cells, axis) / 6),
+        ("LpPool<", lambda cells, axis: np.sqrt(np.nansum(cells**2, axis))),
+        ("Conv<group=3,", np.nansum),
+    ],
+)
+def test_a_dilated_same_layer_follows_the_standard(shell, operator, reduce, rule, stride):
+    settings = f'kernel_shape=[3,2], dilations=[4,3], strides=[{stride},{stride}], auto_pad="{rule}">'
+    inputs = "n, k" if "Conv" in operator else "n"
+    model(nodes=f"n = Neg(x) p = {operator} {settings}({inputs}) y = Neg(p)", k=np.ones((3, 1, 3, 2), "f4"))
+    found = rows(shell)
+    pads = np.array([(4, 4), (1, 2)] if stride == 1 else [(3, 4), (1, 1)])[:, :: 1 if rule == "SAME_UPPER" else -1]
+    padded = np.pad(RGB / -255, [*pads, (0, 0)], constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (9, 4), (0, 1))[::stride, ::stride, :, ::4, ::3]
+    assert found["p"]["padding"] == pads.tolist()
+    assert found["y"]["output"] == [12 // stride, 14 // stride, 3]
+    assert_allclose(layer(shell, "y"), -reduce(windows, axis=(3, 4)), atol=1e-5)
+
+
+def test_dilated_same_pools_in_a_row_and_in_an_old_opset(shell):
+    onnx = pytest.importorskip("onnx")
+    pool = 'MaxPool<kernel_shape=[2,2], dilations=[3,3], strides=[2,2], auto_pad="SAME_UPPER">'
+    model(nodes=f"p = {pool}(x) y = {pool}(p)")
+    newer, older = layer(shell, "y"), onnx.load("m.onnx")
+    older.opset_import[0].version = 10
+    onnx.save(older, "m.onnx")
+    assert rows(shell)["y"]["output"] == [*newer.shape] == [3, 4, 3]
+    assert_allclose(layer(shell, "y"), newer)

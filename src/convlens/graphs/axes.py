@@ -10,6 +10,12 @@ import onnx
 # Their first input and their output are channels-first.
 WINDOWED = {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool"}
 _CHANNELS_FIRST = WINDOWED | {"ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "BatchNormalization"}
+# An output depends only on the inputs at its own place.
+POINTWISE = {
+    *("Abs", "Add", "BatchNormalization", "Cast", "Clip", "DequantizeLinear", "Div", "Dropout", "Elu", "Erf", "Exp"),
+    *("Gelu", "HardSigmoid", "HardSwish", "Identity", "LeakyRelu", "LRN", "Max", "Min", "Mish", "Mul", "Neg", "Pow"),
+    *("PRelu", "QuantizeLinear", "Relu", "Selu", "Sigmoid", "Softplus", "Sqrt", "Sub", "Sum", "Tanh"),
+}
 _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Shape"}
 _USUAL_CHANNELS = (1, 3, 4)
 
@@ -22,19 +28,37 @@ def from_convolutions(nodes: Sequence[onnx.NodeProto]) -> dict[str, str]:
             letters[node.input[0]] = letters[node.output[0]] = "NCHW"
         elif (after := letters.get(node.output[0])) and (order := _permutation(node)):
             for name in node.input:
-                letters.setdefault(name, "".join(after[order.index(axis)] for axis in range(4)))
+                letters.setdefault(name, _rows_first("".join(after[order.index(axis)] for axis in range(4))))
     return letters
 
 
 def carried_on(nodes: Sequence[onnx.NodeProto], known: dict[str, str], data: Collection[str]) -> dict[str, str]:
     """`known`, and the letters of what follows from those tensors."""
     letters = {name: each for name, each in known.items() if name in data and len(each) == 4}
+    fixed = {node.input[0] for node in nodes if node.op_type in _CHANNELS_FIRST and node.input}
     for node in nodes:
-        before = next((letters[name] for name in node.input if name in letters), None)
-        if before and (order := _permutation(node)):
+        sources = [name for name in node.input if name in letters]
+        if sources and (after := moved(node, letters[sources[0]])):
+            # An activation keeps its input's axes, whatever a later Transpose makes of them.
+            keeps_axes = node.op_type in POINTWISE - _CHANNELS_FIRST and sum(name in data for name in node.input) == 1
             for name in node.output:
-                letters.setdefault(name, "".join(before[axis] for axis in order))
+                if name not in letters or (keeps_axes and name not in fixed):
+                    letters[name] = _rows_first(after)
     return letters
+
+
+def moved(node: onnx.NodeProto, letters: str) -> str:
+    """Where the node puts the axes of an input with those letters; empty if it makes other axes."""
+    return "".join(letters[axis] for axis in _permutation(node))
+
+
+def swapped(letters: str) -> str:
+    return letters.translate(str.maketrans("HW", "WH"))
+
+
+def _rows_first(letters: str) -> str:
+    """Of a tensor's two spatial axes the first is its rows, so a Transpose of the two turns the maps over."""
+    return letters if letters.index("H") < letters.index("W") else swapped(letters)
 
 
 def _permutation(node: onnx.NodeProto) -> list[int]:

@@ -162,13 +162,13 @@ class Model:
             raise ValueError(f"{tensor!r} holds no array of numbers; name another layer")
         images, height, width, count = self.as_maps(tensor, result.shape)
         if result.ndim == 4:
-            result = result.transpose([self._letters_of(tensor).index(letter) for letter in "NCHW"])
+            result = result.transpose([self.letters_of(tensor).index(letter) for letter in "NCHW"])
         planes = result.reshape(images, count, height, width)[0]
         return np.ascontiguousarray(planes.transpose(1, 2, 0), np.result_type(result.dtype, np.float32))
 
     def as_maps(self, tensor: str, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
         """(images, height, width, maps). What one image adds along the first axis counts as more maps."""
-        images, height, width, count = axes.as_maps(shape, self._letters_of(tensor))
+        images, height, width, count = axes.as_maps(shape, self.letters_of(tensor))
         batch = math.gcd(images, self.input.side("N") or 1)
         return batch, height, width, count * images // batch
 
@@ -182,7 +182,7 @@ class Model:
             return None
         return loading.values_of(stored, self.folder).astype(np.float64).transpose(0, 2, 3, 1)
 
-    def _letters_of(self, tensor: str) -> str:
+    def letters_of(self, tensor: str) -> str:
         """If it has four axes. Where nothing tells, they are as the input's."""
         return self._letters.get(tensor) or self._letters.get(self.input.name, "NCHW")
 
@@ -218,7 +218,8 @@ def _may_be_misjudged(step: Step, shapes: dict[str, tuple[int, ...]]) -> bool:
         return False
     given = step.attributes
     stride, window = max(given.get("strides") or [1]), min(given.get("kernel_shape") or [1])
-    may_start_outside = given.get("ceil_mode") and (any(given.get("pads", ())) or stride > window)
+    is_padded = any(given.get("pads", ())) or given.get("auto_pad", b"").startswith(b"SAME")
+    may_start_outside = given.get("ceil_mode") and (is_padded or stride > window)
     return bool(may_start_outside or (stride > 1 and 1 in shapes.get(step.node.output[0], ())[2:]))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import onnx
 from numpy.typing import NDArray
 
-from convlens.graphs import loading
+from convlens.graphs import loading, padding
 
 _LONGEST_SHAPE = 64  # a longer constant is no list of sizes or pads
 
@@ -54,8 +54,6 @@ def part(model: onnx.ModelProto, tensors: Sequence[str], *, light: bool = False)
 
 def run(model: onnx.ModelProto, folder: Path, feed: dict[str, NDArray[Any]], tensors: Sequence[str]) -> list[Any]:
     """The values of `tensors`. Later layers are neither loaded nor run."""
-    import onnxruntime  # type: ignore[import-untyped]
-
     cut = part(model, tensors)
     if others := [each.name for each in cut.graph.input if each.name not in feed]:
         raise ValueError(
@@ -67,17 +65,24 @@ def run(model: onnx.ModelProto, folder: Path, feed: dict[str, NDArray[Any]], ten
         loading.embed(tensor, folder)
         if (total := total + tensor.ByteSize()) > 0.95 * loading.MAX_BYTES:
             raise ValueError("the weights up to that layer are over the limit of 2 GB; name an earlier one")
+    padding.make_explicit(cut, lambda earlier: _run_whole(part(cut, earlier), feed))
+    return _run_whole(cut, feed)
+
+
+def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[Any]:
+    import onnxruntime  # type: ignore[import-untyped]
+
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # an error is raised, and would be printed as well
     options.enable_cpu_mem_arena = False  # it pays only from the second run
     # The runtime's errors share no class below Exception.
     try:
-        session = onnxruntime.InferenceSession(cut.SerializeToString(), options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     except Exception as error:
         raise ValueError(f"ONNX Runtime cannot load it: {_cause(error)}") from None
     try:
-        return list(session.run(list(tensors), feed))
+        return list(session.run([each.name for each in model.graph.output], feed))
     except Exception as error:
         (shape,) = (batch.shape for batch in feed.values())
         raise RunError(f"it does not run on an input of {shape}; try another --input ({_cause(error)})") from None

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from convlens.geometry import Axis
-from convlens.graphs.axes import WINDOWED
+from convlens.graphs.axes import POINTWISE, WINDOWED, moved, swapped
 from convlens.graphs.loading import type_name
 from convlens.graphs.model import Model, Step
+from convlens.graphs.padding import same_axis
 from convlens.networks.layers import Layer, Shape
 from convlens.networks.sizes import UNKNOWN, SizedLayer
 
@@ -22,19 +23,14 @@ _NORMS = {f"{kind}Normalization": (1, 2) for kind in ("Batch", "Instance", "Laye
 _LEARNED = _CONVOLUTIONS | _PRODUCTS | _NORMS | {"PRelu": (1, None)}
 _SCALES, _SHIFTS = {"Mul", "Div"}, {"Add", "Sub"}
 _SETTINGS = {"Resize", "Upsample", "QuantizeLinear", "DequantizeLinear"}  # their floats are not learned
-# An output depends only on the inputs at its own place.
-_POINTWISE = {
-    *("Abs", "Add", "BatchNormalization", "Cast", "Clip", "DequantizeLinear", "Div", "Dropout", "Elu", "Erf", "Exp"),
-    *("Gelu", "HardSigmoid", "HardSwish", "Identity", "LeakyRelu", "LRN", "Max", "Min", "Mish", "Mul", "Neg", "Pow"),
-    *("PRelu", "QuantizeLinear", "Relu", "Selu", "Sigmoid", "Softplus", "Sqrt", "Sub", "Sum", "Tanh", "Transpose"),
-}
 
 
 class _Field(NamedTuple):
-    """Along the rows and the columns: the input pixels that one output sees, and those between two outputs."""
+    """Along the input's rows and columns: the pixels that one output sees, and those between two outputs."""
 
     span: tuple[int, int] | None  # None for all of them
     jump: tuple[int, int] = (1, 1)
+    is_transposed: bool = False  # the maps' rows run along the input's columns
 
 
 def measure_model(model: Model, size: Shape) -> list[SizedLayer]:
@@ -106,9 +102,10 @@ def _axes(step: Step, before: Shape, shapes: Shapes) -> tuple[Axis, Axis] | None
     strides, dilations = given.get("strides", (1, 1)), given.get("dilations", (1, 1))
     if [len(each) for each in (window, strides, dilations, pads)] != [2, 2, 2, 4] or min(strides) < 1:
         return None
-    paddings = ["same" if rule.startswith(b"SAME") else (pads[axis], pads[axis + 2]) for axis in (0, 1)]
-    axes = map(Axis.padded, before[:2], window, strides, dilations, paddings)
-    rows, columns = (replace(x, before=x.after, after=x.before) if rule == b"SAME_LOWER" else x for x in axes)
+    if rule.startswith(b"SAME"):
+        rows, columns = map(same_axis, before[:2], window, strides, dilations, (rule, rule))
+    else:
+        rows, columns = map(Axis, before[:2], window, strides, dilations, pads[:2], pads[2:])
     return rows, columns
 
 
@@ -124,21 +121,48 @@ def _multiply_adds(step: Step, before: Shape, after: Shape, shapes: Shapes) -> i
 def _field(model: Model, step: Step, sized: SizedLayer, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
     """None after an operator whose reach is not worked out, such as a resize. Of branches, the widest counts."""
     kind = step.node.op_type
-    sources = [fields.get(name) for name in step.node.input if name in model.data]
-    joins_channels = kind == "Concat" and sized.output[:2] == sized.input[:2]
-    is_local = sized.axes is not None or kind in _POINTWISE or joins_channels
+    names = [name for name in step.node.input if name in model.data]
+    sources = [fields.get(name) for name in names]
     is_dense = kind in _PRODUCTS and shapes.get(step.node.output[0], ())[:-1] == (model.input.side("N") or 1,)
     is_global = is_dense or (kind.startswith(("Global", "Reduce")) and sized.output[:2] == (1, 1))
     if is_global or any(source and source.span is None for source in sources):
         return _Field(None)
-    spans = [source.span for source in sources if source and source.span]
-    if not sources or not sources[0] or len(spans) < len(sources):
+    arriving = [_arriving(model, step, name, shapes, fields) for name in names]
+    known = [field for field in arriving if field]
+    # A map and its transpose meet in two far-apart windows.
+    if len(known) < len(names) or len({field.is_transposed for field in known}) != 1:
         return None
-    (down, across), (height, width) = sources[0].jump, map(max, zip(*spans, strict=True))
-    if kind == "Pad" and sized.output.channels == sized.input.channels:  # the field includes padding
-        return sources[0]
+    height, width = map(max, zip(*(field.span for field in known if field.span), strict=True))
+    # A branch that is broadcast does not set the jump.
+    areas = [math.prod(model.as_maps(name, shapes.get(name, ()))[1:3]) for name in names]
+    _, (down, across), is_transposed = known[areas.index(max(areas))]
     if sized.axes is None:
-        return _Field((height, width), (down, across)) if is_local else None
-    rows, columns = sized.axes
+        return _Field((height, width), (down, across), is_transposed) if _is_local(model, step, sized) else None
+    rows, columns = sized.axes[::-1] if is_transposed else sized.axes
     span = (height + (rows.span - 1) * down, width + (columns.span - 1) * across)
-    return _Field(span, (down * rows.stride, across * columns.stride))
+    return _Field(span, (down * rows.stride, across * columns.stride), is_transposed)
+
+
+def _arriving(model: Model, step: Step, name: str, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
+    """The field of the input `name`, on the output's axes. None if a spatial axis changes places with another kind."""
+    field = fields.get(name)
+    if field is None or len(shapes.get(name, "NCHW")) != 4:
+        return None if step.node.op_type == "Transpose" else field
+    letters, wanted = moved(step.node, model.letters_of(name)), model.letters_of(step.node.output[0])
+    if letters == swapped(wanted):
+        return field._replace(is_transposed=not field.is_transposed)
+    return field if letters == wanted else None
+
+
+def _is_local(model: Model, step: Step, sized: SizedLayer) -> bool:
+    """Whether a node without a window leaves the field as it is."""
+    match step.node.op_type:
+        case "Concat":
+            return sized.output[:2] == sized.input[:2]
+        case "Pad":  # the field includes padding
+            return sized.output.channels == sized.input.channels and step.attributes.get("mode") != b"wrap"
+        case "LRN":  # it sums along the second axis
+            return model.letters_of(step.node.output[0])[1] == "C"
+        case "BatchNormalization":
+            return not step.attributes.get("training_mode")
+    return step.node.op_type in POINTWISE or step.node.op_type == "Transpose"
