@@ -79,6 +79,19 @@ def test_cells_are_edited_resized_and_pasted(page, grey):
     assert_maps(page, cl.conv(grey, [[1, 0.5], [-2, 3]], flip=True))
 
 
+@pytest.mark.parametrize(
+    ("typed", "weight"), [("4,5", 4.5), ("-0,125", -0.125), ("\uff14\uff0c\uff15", 4.5), ("4 5", -1), ("1,024", -1)]
+)
+def test_a_cell_keeps_all_that_was_typed_or_none_of_it(page, typed, weight):
+    page.focus(".cells input >> nth=0")
+    for sign in typed:
+        page.keyboard.type(sign)
+        settle(page)
+    assert page.locator(".error:visible").count() == (weight == -1)
+    fill(page, ".cells input >> nth=1", "2")
+    assert cl.kernel(page.input_value("#kernel-text"))[0, 0].tolist() == [weight, 2, 1]
+
+
 def test_editing_one_cell_keeps_the_others_exact(page):
     fill(page, "#kernel-text", "gaussian:size=5")
     fill(page, ".cells input >> nth=7", "2")

@@ -11,7 +11,20 @@ import { field } from "./field.js";
 
 const MOST_BOXES = 9; // a side
 const SEVERAL_CELLS = /\S[\s;]+\S|,.*,|[[\]]/;
-const NOT_ONE_CELL = /[\s,;#[\]]/;
+const NOT_ONE_CELL = /[\s,;#[\]؛【】]/;
+const COMMAS = /[,，﹐、､﹑،]/g;
+const DECIMAL_COMMA = /^([^,.\/]*),([^,.\s\/]*)$/;
+const THOUSANDS = /^\D?[1-9]\d{0,2},\d{3}$/;
+
+/** A box's text as one cell of a matrix, or the slip in it. Only the server normalises: NFKC makes 2² into 22. */
+function readCell(typed) {
+  const commas = typed.trim().replace(COMMAS, ",") || "0";
+  if (THOUSANDS.test(commas.normalize("NFKC")))
+    return { slip: `${commas} may hold decimals or thousands; write a point, or leave out the comma` };
+  const text = commas.replace(DECIMAL_COMMA, "$1.$2");
+  if (NOT_ONE_CELL.test(text.normalize("NFKC"))) return { slip: "a cell holds one number, such as -1, 0.25 or 1/9" };
+  return { text };
+}
 
 export class Editor {
   #cells = null; // the exact text of every weight, for each kernel of the bank
@@ -121,19 +134,23 @@ export class Editor {
 
   #box(place) {
     const box = textBox();
+    let before = null; // the weight that this edit began from
+    box.addEventListener("blur", () => (before = null));
     box.addEventListener("input", () => {
-      const text = box.value.trim() || "0";
-      if (NOT_ONE_CELL.test(text)) {
-        moveSlot("kernel", box, this.#weights);
-        return report(this, { field: "kernel", message: "a cell holds one number, such as -1, 0.25 or 1/9" });
+      const cells = this.#cells[this.#member];
+      if (before?.place !== place()) before = { place: place(), text: cells[place()] };
+      // After a slip the weight is the old one again, and not the part that was typed before the slip.
+      const { text = before.text, slip } = readCell(box.value);
+      if (!slip || text !== cells[place()]) {
+        cells[place()] = text;
+        this.#send(box, this.#weights);
       }
-      report(this, null);
-      this.#cells[this.#member][place()] = text;
-      this.#send(box, this.#weights);
+      if (slip) moveSlot("kernel", box, this.#weights);
+      report(this, slip ? { field: "kernel", message: slip } : null);
     });
     box.addEventListener("paste", (event) => {
       const text = event.clipboardData.getData("text");
-      if (!SEVERAL_CELLS.test(text)) return;
+      if (!SEVERAL_CELLS.test(text.replace(COMMAS, ",").normalize("NFKC"))) return;
       event.preventDefault();
       box.blur();
       this.set(text, box, this.#weights);
