@@ -124,6 +124,8 @@ def test_npy_cut_short_anywhere_is_refused(tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match=r"k\.npy: "):
             kernel(path)
+    with pytest.raises(ValueError, match=f"cut short, at {len(whole) - 1} of {len(whole)} bytes"):
+        kernel(path)
 
 
 def test_files_past_the_limits_are_refused(tmp_path):

@@ -254,3 +254,36 @@ def test_what_a_kernel_answers_to():
     assert strongest_wave(np.ones((1, 3, 8))) == "flat areas"
     shares = [colour_share(np.array([[colour]], float)) for colour in [(2, 2, 2), (1, -1, 0), (1, 0, 0)]]
     assert shares == pytest.approx([0, 1, 2 / 3])
+
+
+@pytest.mark.parametrize("order", ["FCHW", "HWCF", "FHWC"])
+def test_the_order_holds_for_arrays_and_npy_files(order):
+    stored = COLOUR.transpose(["FCHW".index(letter) for letter in order])
+    np.save("w.npy", stored)
+    for source in (stored, stored.tolist(), "w.npy"):
+        assert_array_equal(cl.kernel(source, order=order), EXPECTED)
+    assert_array_equal(cl.kernel(EXPECTED), EXPECTED)
+    drawn, wanted = cl.plot_kernel(stored, order=order), cl.plot_kernel(EXPECTED)
+    assert_array_equal(drawn.axes[0].images[0].get_array(), wanted.axes[0].images[0].get_array())
+
+
+@pytest.mark.parametrize("source", [np.ones((3, 3)), np.ones((2, 1, 3, 3)), "sobel", "1 2"])
+def test_a_wrong_order_is_always_refused(source):
+    with pytest.raises(ValueError, match="the order must be"):
+        cl.kernel(source, order="nonsense")
+
+
+def test_an_onnx_convolution_has_one_order():
+    graph = "(float[1,3,9,9] x) => (float[1] y) { k = Identity(w) y = Conv(x, k) }"
+    save_model("m.onnx", graph, w=COLOUR.astype("f4"), other=COLOUR.transpose(2, 3, 1, 0))
+    for name in ("w", "y"):
+        assert_array_equal(cl.kernel(f"m.onnx:{name}", order="FCHW"), EXPECTED)
+        with pytest.raises(ValueError, match="ONNX convolution, whose order is always FCHW"):
+            cl.kernel(f"m.onnx:{name}", order="HWCF")
+    assert_array_equal(cl.kernel("m.onnx:other", order="HWCF"), EXPECTED)
+    assert [info.name for info in banks_in("m.onnx", "HWCF")] == ["other"]
+
+
+def test_masked_weights_are_refused():
+    with pytest.raises(ValueError, match="masked"):
+        cl.kernel(np.ma.masked_equal([1, 9, 1], 9))

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from convlens.signs import plain_signs
+
 if TYPE_CHECKING:
     from convlens.kernels import NamedKernel
     from convlens.sliding import Sliding
@@ -15,18 +17,27 @@ if TYPE_CHECKING:
 KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1"), a file or MODEL:TENSOR.'
 BORDER_HELP = "constant, edge, symmetric, reflect or wrap, as in numpy.pad."
 
+
+def number(text: str) -> float:
+    """Typer names this function in its message for a value that is none."""
+    return float(plain_signs(text))
+
+
 Padding = Annotated[
     str, typer.Option("--padding", metavar="PAD", help="valid, same, full, or pixels as N, R,C or T,B,L,R.")
 ]
 Stride = Annotated[str, typer.Option("--stride", metavar="N|R,C", help="Pixels from one window to the next.")]
 Dilation = Annotated[str, typer.Option("--dilation", metavar="N|R,C", help="Pixels from one tap to the next.")]
 Fill = Annotated[
-    float | None, typer.Option("--fill", metavar="X", help="A constant border of this value, in place of 0.")
+    float | None,
+    typer.Option("--fill", metavar="X", parser=number, help="A constant border of this value, in place of 0."),
 ]
 Flip = Annotated[bool, typer.Option("--flip", help="Turn the kernel by 180 degrees: true convolution.")]
 Nodata = Annotated[
     float | None,
-    typer.Option("--nodata", metavar="X", help="The value of missing pixels, in place of the file's own."),
+    typer.Option(
+        "--nodata", metavar="X", parser=number, help="The value of missing pixels, in place of the file's own."
+    ),
 ]
 Scheduler = Annotated[
     str | None,
@@ -34,7 +45,7 @@ Scheduler = Annotated[
 ]
 Order = Annotated[
     str | None,
-    typer.Option("--order", metavar="AXES", help="A model's weights: FCHW (PyTorch, the default) or HWCF (Keras)."),
+    typer.Option("--order", metavar="AXES", help="Axes of a tensor or a .npy: FCHW (PyTorch) or HWCF (Keras)."),
 ]
 Pick = Annotated[
     str | None, typer.Option("--pick", metavar="LIST", help="Only these kernels or maps, from 0, as in 0-7,12.")
@@ -45,10 +56,11 @@ _LARGEST_STEP = 1_000_000
 
 def named_kernels(texts: list[str], order: str | None) -> list[NamedKernel]:
     from convlens.kernels import named_kernel
+    from convlens.kernels.lookup import has_stored_axes
 
     named = [named_kernel(text, order) for text in texts]
-    if order is not None and len(kernel_files(texts)) == len(texts):
-        raise ValueError("--order is for a model's weights, as in model.npz:conv1")
+    if order is not None and not any(map(has_stored_axes, texts)):
+        raise ValueError("--order is for a model's weights, as in model.npz:conv1, or a .npy file's")
     return named
 
 
@@ -72,7 +84,7 @@ def places(pick: str | None, count: int) -> list[int]:
     if pick is None:
         return list(range(count))
     found: dict[int, None] = {}
-    for part in pick.split(","):
+    for part in plain_signs(pick).split(","):
         ends = re.fullmatch(r"\s*(\d{1,9})(?:-(\d{1,9}))?\s*", part)
         first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, -1)
         if not first <= last < count:
@@ -93,16 +105,16 @@ def sliding(padding: str, stride: str, dilation: str, border: str | None, fill: 
 
 
 def one_of(option: str, text: str, choices: tuple[str, ...]) -> str:
-    if text.lower() not in choices:
+    if (choice := plain_signs(text).strip().lower()) not in choices:
         raise ValueError(f"{option} must be {', '.join(choices[:-1])} or {choices[-1]}, not {text!r}")
-    return text.lower()
+    return choice
 
 
 def _padding(text: str) -> str | tuple[tuple[int, int], tuple[int, int]]:
     from convlens.geometry import PADDINGS
 
-    if text.lower() in PADDINGS:
-        return text.lower()
+    if (name := plain_signs(text).strip().lower()) in PADDINGS:
+        return name
     match _numbers(text, least=0):
         case [every]:
             return (every, every), (every, every)
@@ -125,7 +137,7 @@ def _pair(option: str, text: str) -> tuple[int, int]:
 def _numbers(text: str, least: int) -> list[int]:
     """The whole numbers between commas; none if any is not one, or is out of range."""
     try:
-        numbers = [int(part) for part in text.split(",")]
+        numbers = [int(part) for part in plain_signs(text).split(",")]
     except ValueError:
         return []
     return numbers if least <= min(numbers) <= max(numbers) <= _LARGEST_STEP else []

@@ -50,7 +50,7 @@ _WIDEST_CROP = 1024
 _FACE = np.s_[50:370, 100:420]  # in the sample photo
 
 
-def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None) -> Figure:
+def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None, *, order: str | None = None) -> Figure:
     """Draw a kernel's weights, its frequency response, a picture before and after it, and its design rules.
 
     Parameters
@@ -60,13 +60,15 @@ def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None) -> Figure:
         weights and frequency responses, without the picture.
     image : array (H, W) or (H, W, C), optional
         The picture, in place of a sample photo. It is shown in grey, and a large one is cut to its centre.
+    order : str, optional
+        The stored axes of an array or a model's tensor, as in `kernel`: "FCHW" for PyTorch, "HWCF" for Keras.
 
     Returns
     -------
     matplotlib.figure.Figure
         Write it with `savefig`. No display is needed.
     """
-    named = named_kernel(kernel)
+    named = named_kernel(kernel, order)
     if len(named.bank) * named.channels > MAX_ROWS:
         return plot_bank(named)
     named = named.by_channel()

@@ -30,7 +30,7 @@ _HEAD = re.compile(
     re.VERBOSE,
 )
 _CALL_END = re.compile(r"""(?:\s*,\s*(?:\w+\s*=\s*)?(?:[\w.:'"<>]+|\([\d, ]*\)))*[\s,]*\)""")
-_SCALE = re.compile(rf"\s*\.?(?:\*\s*\(?(?P<times>{NUMBER})\)?|/\s*(?P<over>{DECIMAL}))")
+_SCALE = re.compile(rf"\s*\.?(?:[*x]\s*\(?(?P<times>{NUMBER})\)?|/\s*(?P<over>{DECIMAL}))")
 _WRAPPED_NUMBER = re.compile(rf"(?:np|numpy)\.(?:float|u?int)\d+\(({NUMBER})\)")
 _BRACKET = re.compile(r"[\[\](){}]")
 _DEEPEST = 3  # a bank

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from convlens.kernels import designs
 from convlens.kernels.cells import read_number
 from convlens.kernels.named import NamedKernel
+from convlens.signs import plain_signs
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def from_catalogue(text: str) -> NamedKernel | None:
 
 def read_request(text: str) -> Request | None:
     """What `text` asks of the catalogue, or None if it names no entry."""
-    found = _REQUEST.fullmatch(text.strip().lower())
+    found = _REQUEST.fullmatch(plain_signs(text).strip().lower())
     if found is None or found[1] not in CATALOGUE:
         return None
     entry, settings = CATALOGUE[found[1]], (found[2] or found[3] or "").strip()

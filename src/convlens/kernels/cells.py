@@ -5,28 +5,19 @@ from __future__ import annotations
 import math
 import re
 import statistics
-import unicodedata
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.signs import plain_signs
+
 DECIMAL = r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
 NUMBER = rf"{DECIMAL}(?:/{DECIMAL})?"
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?%?")
 _CELL = re.compile(rf"({DECIMAL})(?:/({DECIMAL})| ?(%)|f)?")
 _PLAIN_DECIMALS = re.compile(r"[-+.0-9eE]*")
-_LONE_FRACTION = re.compile(r"(?<![\d.])(?<!\d[\u00a0\u2009])[¼-¾⅐-⅞](?!\d)")
-
-_PLAIN_SIGNS = str.maketrans(
-    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212\ufe63", "-")
-    | dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
-    | dict.fromkeys("\u2044\u2215", "/")
-    | dict.fromkeys("\u00d7\u00b7\u22c5\u2217", "*")
-    | dict.fromkeys("\ufeff\u200b", "")
-    | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
-)
 
 
 class Row(NamedTuple):
@@ -34,14 +25,6 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
-
-
-def plain_signs(text: str) -> str:
-    """`text` with typographic minus signs, spaces and slashes in their keyboard forms."""
-    if text.isascii():
-        return text
-    # Only a lone ½ is spelled out: 1½ must not become 11/2.
-    return _LONE_FRACTION.sub(lambda m: unicodedata.normalize("NFKC", m[0]), text).translate(_PLAIN_SIGNS)
 
 
 def read_number(text: str) -> float | None:

@@ -2,39 +2,63 @@
 
 from __future__ import annotations
 
+import math
+import os
 from pathlib import Path
 from tokenize import TokenError
+from typing import BinaryIO
 
 import numpy as np
 import webencodings  # type: ignore[import-untyped]
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from convlens.kernels.limits import MAX_TEXT_BYTES
+from convlens.kernels.limits import MAX_TEXT_BYTES, check_size
+from convlens.kernels.tensors import npy_header
 from convlens.kernels.text import read_text
-from convlens.kernels.weights import as_weights
+from convlens.kernels.weights import as_weights, in_order
 
 
-def read_file(path: Path) -> NDArray[np.float64]:
-    """The weights in the file at `path`. Errors begin with its name."""
+def read_file(path: Path, order: str | None = None) -> NDArray[np.float64]:
+    """The weights in the file at `path`, with `order` for the axes of a `.npy`. Errors begin with its name."""
     try:
         with path.open("rb") as file:
-            start = file.read(len(np.lib.format.MAGIC_PREFIX))
-            if start == np.lib.format.MAGIC_PREFIX:
-                return _read_npy(path)
+            start = file.read(len(npy.MAGIC_PREFIX))
+            if start == npy.MAGIC_PREFIX:
+                return _read_npy(file, order)
             content = start + file.read(MAX_TEXT_BYTES)
-        return as_weights(read_text(_decode(content), is_csv=path.suffix.lower() == ".csv"))
+        return as_weights(read_text(_decode(content), suffix=path.suffix.lower()))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _read_npy(path: Path) -> NDArray[np.float64]:
+def is_npy(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
+
+
+def _read_npy(file: BinaryIO, order: str | None) -> NDArray[np.float64]:
+    """The header is checked first, so that nothing is unpickled, and no memory is taken for a file that is refused."""
+    file.seek(0)
     try:
-        # Mapping never unpickles, and allocates nothing until the size has been checked.
-        stored = np.lib.format.open_memmap(path, mode="r")
+        shape, dtype, start = npy_header(file)
     except (ValueError, OverflowError, SyntaxError, TokenError) as error:
-        cause = " ".join(str(error).split())
-        raise ValueError(f"not a complete .npy array of numbers ({cause})") from None
-    return as_weights(stored)
+        raise _not_npy(" ".join(str(error).split())) from None
+    if dtype.hasobject or min(shape, default=0) < 0:
+        raise _not_npy(f"it holds {shape} of {dtype}")
+    check_size("the kernel", *shape)
+    needed, held = start + math.prod(shape) * dtype.itemsize, file.seek(0, os.SEEK_END)
+    if held < needed:
+        raise _not_npy(f"it is cut short, at {held:,} of {needed:,} bytes")
+    if len(shape) == 4 and order is None:
+        raise ValueError(f"holds {shape}; give the order of these axes, as FCHW (PyTorch), HWCF (Keras) or FHWC")
+    file.seek(0)
+    stored = npy.read_array(file, allow_pickle=False)
+    return as_weights(stored) if order is None else in_order(stored, order)
+
+
+def _not_npy(cause: str) -> ValueError:
+    return ValueError(f"not a complete .npy array of numbers ({cause})")
 
 
 def _decode(content: bytes) -> str:

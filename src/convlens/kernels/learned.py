@@ -13,11 +13,9 @@ import numpy as np
 from convlens.kernels.limits import check_size
 from convlens.kernels.named import NamedKernel
 from convlens.kernels.tensors import PICKLED, TensorInfo, Tensors, open_tensors
-from convlens.kernels.weights import as_weights
+from convlens.kernels.weights import DEFAULT_ORDER, in_order, stored_axes
 
 __all__ = ["DEFAULT_ORDER", "TensorInfo", "banks_in", "learned_kernel"]
-
-DEFAULT_ORDER = "FCHW"  # filters, channels, rows, columns: PyTorch and ONNX
 
 _MOST_LISTED = 8
 _WIDEST_USUAL = 11  # AlexNet's kernels
@@ -45,7 +43,8 @@ def learned_kernel(
     name
         Without one, the error lists the tensors that fit.
     order
-        The four stored axes, as the letters F (filters), C (channels), H and W. FCHW by default.
+        The four stored axes, as the letters F (filters), C (channels), H and W. FCHW by default, and
+        always for an ONNX convolution.
     external_data
         Whether an ONNX model's weights may be read from other files in its folder.
 
@@ -54,7 +53,6 @@ def learned_kernel(
     A bank whose weights are (F, kh, kw) over one channel and (F, kh, kw, C) over more, as `conv` takes them.
     A tensor of three axes is a bank in that order without the C, and one of two is a kernel as it is.
     """
-    axes = _axes(order)
     with _opened(Path(path), external_data) as tensors:
         if not name:
             raise ValueError(_choices(tensors, order, Path(path)))
@@ -65,17 +63,16 @@ def learned_kernel(
             raise ValueError(f"holds no tensor named {name!r}; {hint}")
         if fault := _fault(info, tensors.format):
             raise ValueError(f"{name} {fault}")
+        if _has_other_order(info, tensors, order):
+            raise ValueError(f"{name} belongs to an ONNX convolution, whose order is always FCHW; leave out the order")
         if order is None and _looks_channels_last(info, tensors.format):
             raise ValueError(
                 f"{name} is {info.shape}, which looks like Keras's (kh, kw, C, F); "
                 "give the order as HWCF if it is, or as FCHW for (F, C, kh, kw)"
             )
         check_size(name, *info.shape)
-        weights = as_weights(tensors.read(info.name).astype(np.float64), over_channels=True)
-    if weights.ndim > 2:
-        weights = (weights if weights.ndim == 4 else np.expand_dims(weights, axes[3])).transpose(axes)
-        weights = np.ascontiguousarray(weights[..., 0] if weights.shape[3] == 1 else weights)
-    return NamedKernel(name, weights)
+        stored = tensors.read(info.name).astype(np.float64)
+        return NamedKernel(name, in_order(stored, DEFAULT_ORDER if order is None else order))
 
 
 @contextmanager
@@ -87,12 +84,9 @@ def _opened(path: Path, external_data: bool) -> Iterator[Tensors]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _axes(order: str | None) -> tuple[int, ...]:
-    """Where the filters, rows, columns and channels are stored."""
-    letters = (DEFAULT_ORDER if order is None else order).upper().replace("O", "F").replace("I", "C")
-    if sorted(letters) != sorted(DEFAULT_ORDER):
-        raise ValueError(f"the order must be FCHW (PyTorch, ONNX), HWCF (Keras) or another of these, not {order!r}")
-    return tuple(map(letters.index, "FHWC"))
+def _has_other_order(info: TensorInfo, tensors: Tensors, order: str | None) -> bool:
+    """Whether an ONNX convolution reads the tensor, in the one order that it knows."""
+    return stored_axes(order) != stored_axes(DEFAULT_ORDER) and info.name in tensors.aliases.values()
 
 
 def _fault(info: TensorInfo, format: str) -> str | None:
@@ -119,10 +113,11 @@ def _looks_channels_last(info: TensorInfo, format: str) -> bool:
 
 
 def _fitting(tensors: Tensors, order: str | None) -> list[TensorInfo]:
-    axes = _axes(order)
+    axes = stored_axes(order)
     usable = [info for info in tensors.infos.values() if not _fault(info, tensors.format)]
     if layers := [info for info in usable if len(info.shape) == 4]:
         readable = (info for info in layers if order or not _looks_channels_last(info, tensors.format))
+        readable = (info for info in readable if not _has_other_order(info, tensors, order))
         return [info for info in readable if info.shape[axes[3]] in (1, 3)]
     if not usable and any(info.dtype == "object" for info in tensors.infos.values()):
         raise ValueError(f"holds {PICKLED}")
@@ -130,7 +125,7 @@ def _fitting(tensors: Tensors, order: str | None) -> list[TensorInfo]:
 
 
 def _choices(tensors: Tensors, order: str | None, path: Path) -> str:
-    axes, fitting = _axes(order), _fitting(tensors, order)
+    axes, fitting = stored_axes(order), _fitting(tensors, order)
     if not fitting:
         others = (other for other in ("HWCF", "FHWC", DEFAULT_ORDER) if _fitting(tensors, other))
         hint = next((f"; some do if the order is given as {other}" for other in others), "")

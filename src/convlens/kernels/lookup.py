@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from convlens.kernels.brackets import opens_brackets
 from convlens.kernels.catalogue import from_catalogue, nearest_name
 from convlens.kernels.cells import quoted
-from convlens.kernels.files import read_file
+from convlens.kernels.files import is_npy, read_file
 from convlens.kernels.learned import learned_kernel
 from convlens.kernels.named import NamedKernel
 from convlens.kernels.tensors import MODEL_SUFFIXES, PICKLE_SUFFIXES, format_of
 from convlens.kernels.text import read_text
-from convlens.kernels.weights import as_weights
+from convlens.kernels.weights import as_weights, in_order, stored_axes
+from convlens.signs import plain_signs
 
 KernelLike = str | os.PathLike[str] | NamedKernel | ArrayLike
 
@@ -27,7 +28,7 @@ _LONGEST_PATH = 4096
 _LIKE_A_NAME = re.compile(r"([^\W\d][\w -]{0,40}?)\s*(?:[:(].*| \w+=.*| [\d.]+)?")
 
 
-def kernel(text_or_path: str | os.PathLike[str], order: str | None = None) -> NDArray[np.float64]:
+def kernel(text_or_path: KernelLike, order: str | None = None) -> NDArray[np.float64]:
     """The weights that a catalogue name, a typed matrix or a file gives, tried in that order.
 
     Parameters
@@ -35,9 +36,10 @@ def kernel(text_or_path: str | os.PathLike[str], order: str | None = None) -> ND
     text_or_path
         `"sobel"`, `"gaussian:sigma=2"`, `"-1 0 1; -2 0 2; -1 0 1"`, or the name of a `.npy`, CSV or text
         file. A `Path` is always a file. `"model.safetensors:conv1.weight"` is a tensor in a `.safetensors`,
-        `.npz` or `.onnx` file.
+        `.npz` or `.onnx` file. An array of weights is taken too.
     order
-        Such a tensor's four axes: "FCHW" (filters, channels, rows, columns) by default, "HWCF" for Keras.
+        The four axes of such a tensor, an array or a `.npy` file: "FCHW" (filters, channels, rows, columns) for
+        PyTorch, "HWCF" for Keras. By default a file's tensor is FCHW, and an array FHWC, as `conv` takes it.
 
     Returns
     -------
@@ -53,13 +55,14 @@ def kernel(text_or_path: str | os.PathLike[str], order: str | None = None) -> ND
 
 
 def named_kernel(source: KernelLike, order: str | None = None) -> NamedKernel:
-    """As `kernel`, with a label for each map. An array of weights is taken too."""
+    """As `kernel`, with a label for each map."""
+    stored_axes(order)  # a wrong one is refused, whatever the source
     if isinstance(source, NamedKernel):
         return source
     if isinstance(source, os.PathLike):
         return _from_file(os.fspath(source), order)
     if not isinstance(source, str):
-        return NamedKernel("kernel", _as_bank(as_weights(source, over_channels=True)))
+        return NamedKernel("kernel", in_order(source, order or "FHWC"))
     if found := from_catalogue(source):
         return found
     try:
@@ -74,19 +77,21 @@ def model_and_tensor(text: str) -> tuple[Path, str] | None:
     """The parts of "FILE:TENSOR". Both may hold colons, so the file is the longest start that names one."""
     if len(text) > _LONGEST_PATH or os.path.exists(text := os.path.expanduser(text)):
         return None
-    colons = reversed([colon.start() for colon in re.finditer(":", text)])
+    colons = reversed([colon.start() for colon in re.finditer("[:\uff1a]", text)])
     return next(((Path(text[:at]), text[at + 1 :]) for at in colons if os.path.isfile(text[:at])), None)
 
 
-def _as_bank(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    return weights[..., 0] if weights.shape[3:] == (1,) else weights
+def has_stored_axes(text: str) -> bool:
+    """Whether `text` names a model's tensor or a `.npy` file, which an order applies to."""
+    path = os.path.expanduser(text)
+    return model_and_tensor(text) is not None or (os.path.isfile(path) and is_npy(Path(path)))
 
 
 def _from_file(text: str, order: str | None) -> NamedKernel:
     path, tensor = model_and_tensor(text) or (Path(text), None)
     if tensor is not None or (path.is_file() and format_of(path)):  # a pipe can be read only once
         return learned_kernel(path, tensor, order, external_data=True)
-    return NamedKernel(path.name, read_file(path))
+    return NamedKernel(path.name, read_file(path, order))
 
 
 def _likeliest_error(text: str, as_matrix: ValueError) -> Exception:
@@ -96,7 +101,7 @@ def _likeliest_error(text: str, as_matrix: ValueError) -> Exception:
     is_matrix = opens_brackets(text) or re.search(r"\d -?\d.* -?\d", text[:200])
     if not is_matrix and _LIKE_A_PATH.fullmatch(text):
         return FileNotFoundError(f"{text}: no such kernel file")
-    if not is_matrix and (name := _LIKE_A_NAME.fullmatch(text)):
+    if not is_matrix and (name := _LIKE_A_NAME.fullmatch(plain_signs(text))):
         nearest = nearest_name(name[1])
         if nearest == name[1].lower():
             return ValueError(f"{quoted(text)}: a kernel's parameters follow a colon, as in gaussian:sigma=2")

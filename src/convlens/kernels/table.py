@@ -18,6 +18,7 @@ from convlens.kernels.cells import (
     refuse_decimal_column,
     split_row,
 )
+from convlens.kernels.titles import refuse_row_taken_for_title
 
 _TAB_BETWEEN_CELLS = re.compile(r"[^\s,;] *\t\s*[^\s,;]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
@@ -43,7 +44,7 @@ def read_table(lines: list[str], first: int, *, is_csv: bool) -> NDArray[np.floa
     else:
         _refuse_thousands(rows, foreign_mark)
         rows = [_with_decimal_points(row) for row in rows]
-    _refuse_row_taken_for_title(lines[:first], len(rows[0].cells))
+    refuse_row_taken_for_title(lines[:first], lines[rows[0].line - 1], len(rows[0].cells))
     return read_rows(rows)
 
 
@@ -122,13 +123,3 @@ def _refuse_thousands(rows: list[Row], foreign_mark: str) -> None:
 
 def _with_decimal_points(row: Row) -> Row:
     return Row(row.line, [cell.replace(",", ".") if DECIMAL_COMMA.fullmatch(cell) else cell for cell in row.cells])
-
-
-def _refuse_row_taken_for_title(titles: list[str], width: int) -> None:
-    """A line as wide as the matrix, half of whose cells begin as numbers do, is a damaged first row."""
-    for number, title in enumerate(titles, 1):
-        for delimiters in (r'[\s,;"]+', r'[\s;"]+'):
-            cells = [cell for cell in re.split(delimiters, title) if cell.strip(",")]
-            numeric = sum(re.match(r"[-+.\d]|#+$", cell) is not None for cell in cells)
-            if len(cells) == width and 2 * numeric >= width:
-                read_rows([Row(number, [cell.replace(",", ".") for cell in cells])])

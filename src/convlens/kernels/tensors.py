@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -43,7 +44,7 @@ class Tensors(NamedTuple):
     format: str
     infos: dict[str, TensorInfo]
     read: Callable[[str], NDArray[Any]]
-    aliases: dict[str, str]  # other names, such as that of the layer that holds a tensor
+    aliases: dict[str, str]  # by an ONNX convolution's names, its weights'
     metadata: tuple[str, ...] = ()  # its keys
 
 
@@ -141,15 +142,21 @@ def _open_npz(path: Path) -> Iterator[Tensors]:
         raise ValueError(f"not a complete .npz file ({error})") from None
 
 
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any], int]:
+    """A `.npy` array's shape and type, and where its values start."""
+    header = io.BytesIO(file.read(_LONGEST_NPY_HEADER))
+    read_header = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(header)
+    return shape, dtype, header.tell()
+
+
 def _npy_info(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> TensorInfo:
     """From the header alone, which bounds what reading the array expands."""
     # Python expands the other methods a whole block at a time, however large that turns out.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("compressed in a way that NumPy does not use; save it with numpy.savez_compressed")
     with archive.open(member) as file:
-        header = io.BytesIO(file.read(_LONGEST_NPY_HEADER))
-    read_header = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(header)
+        shape, dtype, _ = npy_header(file)
     # NumPy saves bfloat16 as two bytes of no type.
     return TensorInfo(name, shape, "object" if dtype.hasobject else "bfloat16" if dtype == "V2" else dtype.name)
 

@@ -6,10 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.kernels.limits import MAX_MAGNITUDE, check_size
+from convlens.signs import plain_signs
+
+DEFAULT_ORDER = "FCHW"  # filters, channels, rows, columns: PyTorch and ONNX
 
 
 def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.float64]:
     """A float64 copy of `values` as (kh, kw) or (F, kh, kw), or `over_channels` with 4 axes. 1-D is one row."""
+    if np.ma.is_masked(values):
+        raise ValueError("some weights are masked; give them a value, as with .filled(0)")
+    if getattr(values, "requires_grad", False):  # a PyTorch layer's weights, which NumPy may not read as they are
+        values = values.detach()  # type: ignore[union-attr]
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"weights must be real numbers, not {array.dtype}")
@@ -23,3 +30,20 @@ def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.
     if (largest := max(weights.max(), -weights.min())) > MAX_MAGNITUDE:
         raise ValueError(f"a weight of size {largest:g} is over the limit of {MAX_MAGNITUDE:g}; scale them down")
     return weights
+
+
+def stored_axes(order: str | None) -> tuple[int, ...]:
+    """Where the filters, rows, columns and channels are stored."""
+    letters = plain_signs(DEFAULT_ORDER if order is None else str(order)).upper().replace("O", "F").replace("I", "C")
+    if sorted(letters) != sorted(DEFAULT_ORDER):
+        raise ValueError(f"the order must be FCHW (PyTorch, ONNX), HWCF (Keras) or another of these, not {order!r}")
+    return tuple(map(letters.index, "FHWC"))
+
+
+def in_order(values: ArrayLike, order: str) -> NDArray[np.float64]:
+    """Weights stored in `order`, as (F, kh, kw, C), or (F, kh, kw) over one channel. Three axes lack the C."""
+    axes, weights = stored_axes(order), as_weights(values, over_channels=True)
+    if weights.ndim == 2:
+        return weights
+    weights = (weights if weights.ndim == 4 else np.expand_dims(weights, axes[3])).transpose(axes)
+    return np.ascontiguousarray(weights[..., 0] if weights.shape[3] == 1 else weights)

@@ -12,6 +12,7 @@ import webencodings  # type: ignore[import-untyped]
 from convlens.networks.classics import CLASSICS
 from convlens.networks.layers import Network
 from convlens.networks.notation import read_network, read_shape, suggestion
+from convlens.signs import plain_signs
 
 MAX_FILE_BYTES = 100_000  # thousands of layers
 
@@ -29,7 +30,9 @@ def network(text: str, input_size: str | None = None) -> Network:
 
 def classic_named(text: str) -> str | None:
     """The built-in network that `text` names, however it is spelled."""
-    return {classic.replace("-", ""): classic for classic in CLASSICS}.get(re.sub(r"[-_\s]", "", text.lower()))
+    return {classic.replace("-", ""): classic for classic in CLASSICS}.get(
+        re.sub(r"[-_\s]", "", plain_signs(text).lower())
+    )
 
 
 def _find(text: str) -> Network:
@@ -37,7 +40,7 @@ def _find(text: str) -> Network:
         return read_network(CLASSICS[classic], classic)
     if os.path.exists(text):
         return _from_file(Path(text))
-    if re.fullmatch(r"[\w./\\-]+|.*\.[A-Za-z]+", text):
+    if re.fullmatch(r"[\w./\\-]+|.*\.[A-Za-z]+", plain_signs(text)):
         raise ValueError(
             f"no network or file is named {text!r} (give {', '.join(CLASSICS)}, or layers like "
             f"'conv 6 5x5, maxpool 2, dense 10'){suggestion(text.lower(), CLASSICS)}"

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from convlens.geometry import PADDINGS, AxisPadding
 from convlens.networks.layers import Layer, Network, Shape
+from convlens.signs import plain_signs
 
 DEFAULT_INPUT = Shape(32, 32, 1)
 
@@ -32,7 +33,7 @@ _NEXT_STEP = re.compile(r"[;\n]|-?>|,(?!\s*\d+(?![\w:]))")  # a comma before a n
 
 def read_network(text: str, name: str) -> Network:
     """The network that `text` spells."""
-    lines = "\n".join(line.partition("#")[0] for line in text.splitlines())
+    lines = "\n".join(line.partition("#")[0] for line in plain_signs(text).splitlines())
     steps = [" ".join(step.split()) for step in _NEXT_STEP.split(lines) if step.strip()]
     shape, layers = DEFAULT_INPUT, list[Layer]()
     for position, step in enumerate(steps):
@@ -59,7 +60,7 @@ def read_network(text: str, name: str) -> Network:
 
 def read_shape(text: str, channels: int) -> Shape:
     """The size in "N", "HxW" or "HxWxC", with `channels` where it gives none."""
-    size, has_channels, count = " ".join(_words(text)).partition(" channels=")
+    size, has_channels, count = " ".join(_words(plain_signs(text))).partition(" channels=")
     sides = _numbers("the input size", size, (1, 2) if has_channels else (1, 2, 3), "N, HxW or HxWxC")
     if len(sides) < 3:
         return Shape(sides[0], sides[-1], _one("channels", count) if has_channels else channels)
@@ -79,7 +80,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def _words(text: str) -> list[str]:
-    text = " ".join(text.lower().replace("\u00d7", "x").split())
+    text = " ".join(text.lower().split())
+    text = re.sub(r"(?<=\d) ?\* ?(?=\d)", "x", text)
     text = re.sub(r" ?= ?", "=", text)
     text = re.sub(r"(?<=\d) ?([x,]) ?(?=\d)", r"\1", text)
     text = re.sub(r"\b(strides?|pad|padding|dilation|groups|bias|channels) (?=\S)", r"\1=", text)

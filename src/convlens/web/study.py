@@ -14,7 +14,7 @@ from convlens.images.picture import Pixels
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import Weights
 from convlens.kernels.catalogue import from_catalogue
-from convlens.kernels.cells import plain_signs, read_number
+from convlens.kernels.cells import read_number
 from convlens.ops import conv, explain
 from convlens.sliding import Sliding
 from convlens.web.fields import FieldError, Fields, blaming
@@ -87,7 +87,7 @@ class Study:
     def _fill(self) -> float:
         text = self.fields.text("fill", "0")
         with blaming("fill"):
-            fill = read_number(plain_signs(text))
+            fill = read_number(text)
             if fill is None or not abs(fill) <= float(np.finfo(np.float32).max):
                 raise ValueError(f"fill must be a number such as 0 or 0.5, not {text[:40]!r}")
         return fill

@@ -10,6 +10,7 @@ from convlens.kernels.catalogue import from_catalogue, nearest_name
 from convlens.kernels.printing import weight_texts
 from convlens.kernels.text import read_text
 from convlens.kernels.weights import as_weights
+from convlens.signs import plain_signs
 from convlens.web.limits import MAX_BANK_WEIGHTS, MAX_FILTERS, MAX_KERNEL_SIDE
 
 _MOST_TRIED_AS_FRACTIONS = 225
@@ -21,7 +22,7 @@ def typed_kernel(text: str) -> NamedKernel:
     try:
         weights = as_weights(read_text(text))
     except ValueError:
-        word = text.partition(":")[0].strip()
+        word = plain_signs(text).partition(":")[0].strip()
         if word.isalpha() and len(word) < 40 and (nearest := nearest_name(word)):
             raise ValueError(f"no kernel is named {word!r}; did you mean {nearest!r}?") from None
         raise
