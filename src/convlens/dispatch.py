@@ -15,7 +15,7 @@ from convlens.cpu.winograd import Winograd
 from convlens.plan import Plan, Planner
 from convlens.problem import Array, Machine, Problem
 
-__all__ = ["Dispatcher", "Run", "address", "alone", "host", "set_threads"]
+__all__ = ["Dispatcher", "Run", "address", "alone", "host", "set_threads", "threads"]
 
 ENGINES: dict[str, Any] = {
     "direct": Direct,
@@ -31,6 +31,7 @@ MOST_TERMS_KEPT = 1 << 16
 address = jit.address
 alone = pool.alone
 set_threads = pool.set_threads
+threads = pool.threads
 
 
 def host() -> Machine:

@@ -9,7 +9,10 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
+import sys
 import threading
+import weakref
+from collections import deque
 
 import numpy as np
 
@@ -22,12 +25,18 @@ SPARE_SECONDS = 1.0
 CACHE_LINE, HUGE_PAGE = 64, 2 << 20
 
 
+class _Ticket(weakref.ref["_Lease"]):
+    """A weak reference to a lease, which carries the lease's block past its death."""
+
+    block: Array
+
+
 class _Spare:
     """At most one block, and the thread that lets go of it."""
 
     def __init__(self) -> None:
-        self.blocks: list[Array] = []
-        self.returned: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self.tickets: deque[_Ticket] = deque(maxlen=1)
+        self.returned: queue.SimpleQueue[object] = queue.SimpleQueue()
         self.watched = False
 
     def watch(self) -> None:
@@ -40,23 +49,20 @@ class _Spare:
     def _expire(self) -> None:
         while True:
             try:
-                self.returned.get(timeout=SPARE_SECONDS if self.blocks else None)
+                self.returned.get(timeout=SPARE_SECONDS if self.tickets else None)
             except queue.Empty:
-                self.blocks.clear()
+                self.tickets.clear()
 
 
 class _Lease:
     """The base of a result and of all its views, so it dies with the last of them."""
 
     def __init__(self, block: Array, spare: _Spare) -> None:
-        self._block, self._spare = block, spare
         self.__array_interface__ = block.__array_interface__
-
-    def __del__(self) -> None:
-        # This may run in any thread, between any two lines, so it takes no lock.
-        if self._spare.watched:
-            self._spare.blocks[:] = [self._block]
-            self._spare.returned.put(None)
+        # Both callbacks are built in, because Python drops a Ctrl-C that arrives in a finalizer written in Python.
+        self._ticket = _Ticket(self, spare.tickets.append)
+        self._ticket.block = block
+        self._wake_up = weakref.ref(self, spare.returned.put)
 
 
 _spare = _Spare()
@@ -65,8 +71,7 @@ _spare = _Spare()
 def _forget_spare() -> None:
     """A forked child lacks the thread that would free it."""
     global _spare
-    _spare.watched = False
-    _spare.blocks.clear()
+    deque.__init__(_spare.tickets, maxlen=0)  # inherited results still return their blocks there
     _spare = _Spare()
 
 
@@ -77,14 +82,15 @@ if hasattr(os, "register_at_fork"):
 def _large(size: int) -> Array:
     spare = _spare
     with contextlib.suppress(IndexError):
-        if (block := spare.blocks.pop()).size == size:
+        if (block := spare.tickets.pop().block).size == size:
             return np.asarray(_Lease(block, spare))
         del block  # before its successor is mapped
-    if size > LARGEST_SPARE:
-        return np.empty(size, np.uint8)
+    block = np.empty(size, np.uint8)
+    if size > LARGEST_SPARE or sys.is_finalizing():
+        return block
     if not spare.watched:
         spare.watch()
-    return np.asarray(_Lease(np.empty(size, np.uint8), spare))
+    return np.asarray(_Lease(block, spare)) if spare.watched else block
 
 
 def allocate(size: int) -> tuple[Array, int, int]:

@@ -71,7 +71,7 @@ def test_the_cache_of_compiled_loops_is_bounded():
     codes = [weakref.ref(jit.compiled(emit, n, jit.machines()[0])) for n in range(jit.CACHED_MODULES + 20)]
     gc.collect()
     assert sum(code() is not None for code in codes) == jit.CACHED_MODULES
-    assert len(jit._retired) < 10
+    assert sum(code() is None for code, _ in jit._owned) < 10
 
 
 def test_code_in_a_reference_cycle_is_freed_in_order(python):
@@ -83,6 +83,6 @@ def test_code_in_a_reference_cycle_is_freed_in_order(python):
             cycle.append(cycle)
             del cycle
             gc.collect()
-            print(*(each.closed for each in jit._retired))
+            print(*(each.closed for _, objects in jit._owned for each in objects))
     """
     assert python(program).split() == ["False"] * 8

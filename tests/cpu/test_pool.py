@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import convlens as cl
+from convlens.cpu import cores as cores_module
+from convlens.cpu import pool
 from convlens.cpu.cores import usable_cores
 
 RNG = np.random.default_rng(0)
@@ -149,3 +151,16 @@ def test_cores_follow_the_affinity_and_the_quota(tmp_path, monkeypatch, groups, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("value", "threads"),
+    [("3", 3), (" 2 ", 2), ("4,2", 4), ("99", 8), *((junk, 8) for junk in ["", "0", "-1", "all", "2.5", ",2"])],
+)
+def test_omp_num_threads_caps_the_default_only(monkeypatch, set_threads, value, threads):
+    monkeypatch.setattr(cores_module, "usable_cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    set_threads()
+    assert pool.threads() == threads
+    set_threads(6)
+    assert pool.threads() == 6

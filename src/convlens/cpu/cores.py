@@ -9,6 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
+def default_threads() -> int:
+    """The usable cores, capped by `OMP_NUM_THREADS`, through which joblib and job schedulers share a machine out."""
+    with contextlib.suppress(ValueError):  # as in OpenMP, a value that is no positive number sets no limit
+        # A list gives a count for each level of nesting, outermost first.
+        if (limit := int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0])) > 0:
+            return min(limit, usable_cores())
+    return usable_cores()
+
+
 def usable_cores(root: Path = Path("/")) -> int:
     """The cores in the affinity mask, or fewer under a container's CPU quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

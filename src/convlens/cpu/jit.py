@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
+import atexit
 import functools
 import os
 import queue
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping
@@ -26,7 +29,9 @@ Settings: TypeAlias = "Mapping[str, int | NDArray[Any] | Bound]"
 
 # Every use of LLVM holds this lock, and so does a fork, so that no child inherits LLVM in mid-call.
 _lock = threading.RLock()
-_retired: list[Any] = []
+# Each `Code` and its LLVM objects, which the first compilation after its death frees. A finalizer would not do:
+# it may run in any thread, and Python drops a Ctrl-C that arrives inside one.
+_owned: list[tuple[weakref.ref[Code], list[Any]]] = []
 
 
 def _renew_lock() -> None:
@@ -38,6 +43,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=lambda: _lock.acquire(), after_in_parent=lambda: _lock.release(), after_in_child=_renew_lock
     )
+
+
+class _ExitGuard:
+    """Takes the lock for good, since the process would crash if it ended with a daemon thread inside LLVM."""
+
+    def __del__(self) -> None:
+        if not threading.main_thread().is_alive():  # else `multiprocessing` has cleared the handlers in a child
+            _lock.acquire()
+
+
+# `atexit` drops its arguments only after the last handler, and any handler may still wait for a compilation.
+atexit.register(id, _ExitGuard())
 
 
 def _uninterrupted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -54,7 +71,10 @@ def _uninterrupted(function: Callable[Arguments, Result]) -> Callable[Arguments,
                 outcome.put(error)
 
         try:
-            threading.Thread(target=work, name="convlens compiler", daemon=False).start()
+            if sys.is_finalizing():  # Python 3.11 would start a thread, and never run it
+                work()
+            else:  # a `threading.Thread` has a finalizer
+                _thread.start_new_thread(work, ())
         except RuntimeError:  # no thread can start, as at exit
             work()
         result: Result = outcome.get()
@@ -113,13 +133,13 @@ class Code:
     """A module's machine code, which lives as long as this object."""
 
     def __init__(self, module: Module, machine: Machine) -> None:
-        # The collector may run anywhere and in any order, so it only hands these to the next compilation to free.
         owned: list[Any] = []
-        weakref.finalize(self, _retired.extend, owned).atexit = False
         self.fields = tuple(module.fields)
         with _lock:
-            while _retired:
-                _retired.pop().close()
+            for code, objects in _owned:
+                while code() is None and objects:
+                    objects.pop().close()
+            _owned[:] = [*(entry for entry in _owned if entry[1]), (weakref.ref(self), owned)]
             context = llvm.create_context()
             owned.append(context)
             engine = llvm.create_mcjit_compiler(*_lower(module, machine, context))

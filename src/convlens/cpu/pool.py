@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from convlens.cpu import crew, jit
-from convlens.cpu.cores import usable_cores
+from convlens.cpu.cores import default_threads
 from convlens.problem import SCRATCH_BYTES, Array
 
 # From the addresses of a source and a target, to nonzero if NaN met an integer result.
@@ -31,11 +31,15 @@ def _native(address: int, arguments: int) -> Any:
 
 
 class _Scratch(threading.local):
-    """Each thread's working memory. Pages that no loop touches cost nothing."""
+    """Each thread's working memory. Pages that no loop touches cost nothing.
+
+    At exit, Python clears a daemon thread's thread-local data but not its frames. So a function that runs a
+    loop keeps the memory in a variable of its own.
+    """
 
     def __init__(self) -> None:
-        self.memory = jit.aligned(SCRATCH_BYTES)
-        self.address = jit.address(self.memory)
+        memory = jit.aligned(SCRATCH_BYTES)
+        self.memory_and_address = memory, jit.address(memory)
         self.alone = False
 
 
@@ -54,7 +58,7 @@ class _Pool:
         self._hiring = threading.Lock()
 
     def wake(self, workers: int) -> None:
-        if len(self._bells) < workers:
+        if len(self._bells) < workers and not sys.is_finalizing():
             with self._hiring:
                 for seat in range(len(self._bells) + 1, workers + 1):
                     self._bells.append(queue.SimpleQueue())
@@ -67,9 +71,10 @@ class _Pool:
 
     def _serve(self, seat: int) -> None:
         serve = _native(self.bound.code.addresses["serve"], 3)
+        _memory, scratch = _scratch.memory_and_address
         while True:
             self._bells[seat - 1].get()
-            serve(self.bound.job, seat, _scratch.address)
+            serve(self.bound.job, seat, scratch)
 
 
 _scratch = _Scratch()
@@ -90,7 +95,7 @@ if hasattr(os, "register_at_fork"):
 
 def threads() -> int:
     global _cores
-    _cores = _cores or usable_cores()
+    _cores = _cores or default_threads()
     return min(_chosen_threads or _cores, crew.MOST_THREADS)
 
 
@@ -137,7 +142,8 @@ class Tasks:
         return self.run(weights, source, target)
 
     def run(self, weights: int, source: int, target: int) -> int:
-        job, count, scratch = self._bound.job, self.count, _scratch.address
+        job, count = self._bound.job, self.count
+        memory, scratch = _scratch.memory_and_address
         crew_size = 1 if self._useful_threads == 1 or _scratch.alone else min(self._useful_threads, threads())
         if self._scratch > SCRATCH_BYTES:  # one window of a giant kernel: a small multiple of the weights
             memory = jit.aligned(self._scratch)

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import dask.config
-import dask.system
 import dask.threaded
 from dask.task_spec import Task
 
+from convlens import dispatch
 from convlens.pieces.parts import Part
 
 # Each holds a few pieces, so their number sets the memory. More than this would mostly wait for the disk.
@@ -28,7 +28,7 @@ def run(parts: Sequence[Part], receive: Callable[[int, Any], None]) -> None:
             del piece  # before the next takes as much again
 
     graph = {("part", number): Task(("part", number), work, number) for number in range(len(parts))}
-    count = dask.config.get("num_workers", None) or min(dask.system.CPU_COUNT, MOST_THREADS)
+    count = dask.config.get("num_workers", None) or min(dispatch.threads(), MOST_THREADS)
     if not isinstance(count, int) or count < 1:
         raise ValueError(f"DASK_NUM_WORKERS, or Dask's num_workers, is {count!r}; give a whole number of threads")
     # The pool is the job's own, so that after a failure no thread writes to an output that has been removed.
