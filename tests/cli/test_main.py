@@ -97,16 +97,56 @@ def test_a_disk_that_fills_up_within_a_figure(shell):
     assert_a_full_disk_is_reported(shell, "maps a.png -o b.pdf", Path("b.pdf"), 2000)
 
 
-@posix_only
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_leaves_nothing_behind(shell, stop):
+SIGNALLED = """
+import pathlib, signal, sys, time, convlens.cli
+number, way = signal.Signals[sys.argv.pop()], sys.argv.pop()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_IGN if way == "nohup" else signal.SIG_DFL)
+replace, unlink = pathlib.Path.replace, pathlib.Path.unlink
+
+class Finalizer:
+    def __del__(self):
+        signal.raise_signal(number)
+
+def signal_and_unlink(path):
+    signal.raise_signal(number)
+    unlink(path)
+
+def signal_and_replace(path, target):
+    if way == "twice":
+        pathlib.Path.unlink = signal_and_unlink
+    if way == "in a finalizer":
+        Finalizer()
+        for _ in range(3000):
+            time.sleep(0.01)
+    else:
+        signal.raise_signal(number)
+    replace(path, target)
+
+pathlib.Path.replace = signal_and_replace
+sys.exit(convlens.cli.main())
+"""
+
+
+def signalled_while_writing(way, name):
     imwrite("a.png", np.zeros((8, 8), np.uint8))
-    script = (
-        "import signal, sys, convlens.cli, convlens.filtering\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"convlens.filtering.filter2d = lambda *_, **__: signal.raise_signal({int(stop)})\n"
-        "sys.exit(convlens.cli.main())"
-    )
-    arguments = ["filter", "a.png", "-k", "box", "-o", "b.png"]
-    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
-    assert (done.returncode, done.stderr, os.listdir()) == (128 + stop, "", ["a.png"])
+    arguments = ["filter", "a.png", "-k", "box", "-o", "b.png", way, name]
+    done = subprocess.run([sys.executable, "-c", SIGNALLED, *arguments], capture_output=True, text=True, timeout=120)
+    return done.returncode, done.stderr, sorted(os.listdir())
+
+
+@posix_only
+@pytest.mark.parametrize("way", ["once", "in a finalizer"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_stopped_run_leaves_nothing_behind(shell, way, name):
+    assert signalled_while_writing(way, name) == (128 + signal.Signals[name], "", ["a.png"])
+
+
+@posix_only
+def test_a_second_hangup_does_not_stop_the_cleanup(shell):
+    assert signalled_while_writing("twice", "SIGHUP") == (129, "", ["a.png"])
+
+
+@posix_only
+def test_a_run_under_nohup_outlives_its_terminal(shell):
+    assert signalled_while_writing("nohup", "SIGHUP") == (0, "", ["a.png", "b.png"])

@@ -4,7 +4,6 @@ import atexit
 import gc
 import io
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from convlens.cli.maps import maps
 from convlens.cli.net import net
 from convlens.cli.predict import embed, predict
 from convlens.cli.serve import serve
+from convlens.cli.signals import stop_by_exception
 from convlens.cli.train import train
 
 app = typer.Typer(
@@ -69,8 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. Without `arguments` it is the process's own."""
     if arguments is not None:
         return _run(arguments)
-    # As an exception, a request to stop gives the unfinished output time to remove itself.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    stop_by_exception()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports are most of a short run, and the collector would search their objects again and again.
