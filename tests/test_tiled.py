@@ -136,3 +136,19 @@ IMAGE = da.ones((8, 8), chunks=4)
 def test_mistakes_are_refused_before_anything_is_computed(mistake, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mistake()
+
+
+def test_dask_arrays_under_query_planning(python):
+    program = """
+        import dask
+        dask.config.set({"array.query-planning": True})
+        import dask.array as da, numpy as np, convlens as cl
+        x, kernel = np.random.default_rng(0).random((50, 60, 3)), np.eye(5)
+        lazy = (da.from_array(x, (20, 25, 2)) + 1)[2:]
+        for call, weights in ((cl.filter2d, kernel), (cl.conv, np.ones((2, 3, 3, 3)))):
+            result = cl.filter2d(call(lazy, weights) * 2, kernel)
+            exact = cl.filter2d(call(x[2:] + 1, weights) * 2, kernel)
+            print(type(result) is type(lazy), np.allclose(result[3:].compute(), exact[3:]))
+        print(cl.explain(lazy[..., 0], kernel).output_shape == (44, 56, 1))
+    """
+    assert python(program).split() == ["True"] * 5

@@ -57,7 +57,7 @@ def plan(
     if any(map(math.isnan, image.shape)):
         raise ValueError(f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first")
     arguments.as_array(image._meta, name)
-    strides = tuple(image.itemsize * math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim))
+    strides = tuple(image.dtype.itemsize * math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim))
     form = (image.shape, strides, image.dtype)
     whole = call.Call(arrange, form, weights.shape, None if bias is None else bias.shape, None, options)
     if bias is not None:
@@ -72,6 +72,8 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
     axes = arrangement.image_axes
     if "c" in axes and not arrangement.shared:
         image = image.rechunk({axes.index("c"): -1})
+    if _is_expression(image):
+        image = image.optimize()  # which settles the names of its chunks
     options = given._replace(method=Explanation.of(whole, weights).method, dtype=whole.dtype)
     # Copies, since the caller may change the weights before the result is computed.
     recipe = _Recipe(arrange, axes, weights.copy(), None if bias is None else bias.copy(), options)
@@ -97,12 +99,23 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
         key = (name, *index, *[0] * (len(whole.shape) - len(index)))
         counts = tuple(map(len, sources))
         graph[key] = Task(key, _convolve, TaskRef(f"weights-{name}"), stretches, counts, List(*parts))
-    return da.Array(  # type: ignore[no-untyped-call]
-        HighLevelGraph.from_collections(name, graph, [image]),
-        name,
-        tuple(chunks[letter] for letter in arrangement.result_axes),
-        meta=np.empty((0,) * len(whole.shape), whole.dtype),
-    )
+    result_chunks = tuple(chunks[letter] for letter in arrangement.result_axes)
+    return _as_array(graph, name, result_chunks, np.empty((0,) * len(whole.shape), whole.dtype), image)
+
+
+def _is_expression(image: Any) -> bool:
+    """Under Dask's `array.query-planning`, an array holds an expression in place of a graph."""
+    return hasattr(image, "expr")
+
+
+def _as_array(graph: dict[Any, Any], name: str, chunks: tuple[tuple[int, ...], ...], meta: Array, image: Any) -> Any:
+    """The array whose chunks `graph` computes from those of `image`."""
+    if not _is_expression(image):
+        layers = HighLevelGraph.from_collections(name, graph, [image])
+        return da.Array(layers, name, chunks, meta=meta)  # type: ignore[no-untyped-call]
+    from_graph, _ = image.__dask_postpersist__()
+    keys = [(name, *index) for index in np.ndindex(*map(len, chunks))]
+    return from_graph({**image.__dask_graph__(), **graph}, meta, chunks, keys, name)
 
 
 def _output_chunks(axis: Axis, sizes: tuple[int, ...]) -> list[range]:
