@@ -11,6 +11,8 @@ import convlens as cl
 from convlens import call
 from convlens.cpu import jit
 from convlens.cpu.ir import Module
+from convlens.cpu.pooling import Pooling
+from convlens.geometry import Axis
 from convlens.problem import Machine
 
 TARGETS = {
@@ -60,6 +62,17 @@ def test_new_weights_and_image_sizes_compile_nothing(modules, set_threads):
         cl.conv2d(rng.random((4, *size, 2), np.float32), rng.random((2, 2, 2, 16)), method="layer")
         first = len(modules) if step == 0 else first  # noqa: F821
     assert len(modules) == first
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_large_pools_share_one_loop(modules, set_threads, largest):
+    set_threads(1)
+    x = np.random.default_rng(0).normal(size=(2, 96, 96, 3)).astype(np.float32)
+    for side in (4, 32, 96):
+        axis, windows = Axis(96, side, side), x.reshape(2, 96 // side, side, 96 // side, side, 3)
+        pooled = Pooling(largest, x.shape, axis, axis, jit.machines()[0]).forward(x)
+        np.testing.assert_allclose(pooled, (np.max if largest else np.sum)(windows, axis=(2, 4)), atol=1e-3)
+    assert len(modules) == 1
 
 
 def test_the_cache_of_compiled_loops_is_bounded():

@@ -11,6 +11,7 @@ STACKS = [
     "input 11x9x3, conv 5 3x3, tanh, subsample 2x2, tanh, conv 2 2x2 connections=0+1/1+3+4, dense 7, distance 4",
     "input 13x12x2, conv 37 3x3 pad=same, relu, maxpool 3x3 stride=2 pad=same, local 16 3x3, relu, dense 3",
     "input 13x14x4, maxpool 2x3, local 3 3x2 stride=2 pad=1, local 5 2x2 dilation=2,1, conv 4 1x1",
+    "input 30x33x6, maxpool 5x4 stride=2 pad=same, subsample 4x3, maxpool 3x5",
 ]
 
 

@@ -3,43 +3,56 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from convlens.cpu import blocks, jit, pool
-from convlens.cpu.ir import Function, Module, Type, Value
+from convlens.cpu.ir import Function, Module, Operand, Type, Value
 from convlens.geometry import Axis
 from convlens.problem import Array, Machine
 
 MOST_LANES = 32
+# Larger windows share one loop, since compile time grows faster than the unrolled code.
+MOST_UNROLLED_CELLS = 9
 
 
 class Spec(NamedTuple):
     largest: bool
-    taps: tuple[int, int]
+    taps: tuple[int, int] | None  # of a window that is unrolled
     lanes: int
     padded: bool
 
 
-def _each_window(fn: Function, spec: Spec, image: Value) -> Iterator[tuple[Value, list[Value]]]:
-    """The offsets of a vector of outputs and of its window. A cell in the padding repeats one in the image."""
+def _each_window(fn: Function, spec: Spec, image: Value) -> Iterator[tuple[Value, Callable[[], Iterator[Value]]]]:
+    """The offset of a vector of outputs, and a loop over the offsets in its window.
+
+    A cell in the padding repeats one in the image.
+    """
     job = fn.job
-
-    def cells(name: str, output: Value, taps: int) -> list[Value]:
-        first = output * job[f"{name}_stride"] - job[f"{name}_before"]
-        places = [first + tap for tap in range(taps)]
-        return [place.max(0).min(job[f"{name}_size"] - 1) for place in places] if spec.padded else places
-
     pixel, width, columns = job.pixel, job.column_size, job.column_out
+
+    def cells(axis: int, output: Value, start: Operand, step: Value) -> Callable[[], Iterable[Value]]:
+        name = ("row", "column")[axis]
+        first, last = output * job[f"{name}_stride"] - job[f"{name}_before"], job[f"{name}_size"] - 1
+
+        def offset(tap: Operand) -> Value:
+            return ((first + tap).max(0).min(last) if spec.padded else first + tap) * step + start
+
+        if spec.taps is None:
+            return lambda: map(offset, fn.range(0, job[f"{name}_taps"]))
+        offsets = [offset(tap) for tap in range(spec.taps[axis])]
+        return lambda: offsets
+
     for row in fn.range(0, job.row_out):
-        lines = [(image * job.row_size + y) * width * pixel for y in cells("row", row, spec.taps[0])]
+        lines = cells(0, row, image * job.image, width * pixel)
         results = (image * job.row_out + row) * columns * pixel
         for column in fn.range(0, columns):
-            across = [x * pixel for x in cells("column", column, spec.taps[1])]
+            across = cells(1, column, 0, pixel)
             for channel in fn.range(0, pixel, 4 * spec.lanes):
-                yield results + column * pixel + channel, [line + x + channel for line in lines for x in across]
+                yield results + column * pixel + channel, lambda: (y + x + channel for y in lines() for x in across())
 
 
 def _larger(a: Value, b: Value) -> Value:
@@ -48,12 +61,20 @@ def _larger(a: Value, b: Value) -> Value:
 
 def emit(spec: Spec) -> Module:
     module, vector = Module(), Type(True, 32, spec.lanes)
+
+    def reduce(source: Value, cells: Iterator[Value], combine: Callable[[Value, Value], Value]) -> Value:
+        if spec.taps:
+            return functools.reduce(combine, [(source + cell).load(vector) for cell in cells])
+        result = source.fn.variable(-math.inf if spec.largest else 0, vector)
+        for cell in cells:
+            result.value = combine(result.value, (source + cell).load(vector))
+        return result.value
+
     fn = blocks.task(module, "forward", hot=True)
     source, target, _, _, first, last = fn.arguments
     for image in fn.range(first, last):
         for output, window in _each_window(fn, spec, image):
-            values = [(source + cell).load(vector) for cell in window]
-            (target + output).store(functools.reduce(_larger if spec.largest else Value.__add__, values))
+            (target + output).store(reduce(source, window(), _larger if spec.largest else Value.__add__))
 
     fn = blocks.task(module, "backward", hot=True)
     source, target, grad, _, first, last = fn.arguments
@@ -62,14 +83,14 @@ def emit(spec: Spec) -> Module:
         for address in fn.range(start, start + fn.job.image, vector.size):
             address.store(fn.value(0, vector))
         for output, window in _each_window(fn, spec, image):
-            shares = [left := (grad + output).load(vector)] * len(window)
-            if spec.largest:  # the first of equal cells takes all
-                values = [(source + cell).load(vector) for cell in window]
-                best = functools.reduce(Value.max, values)
-                for n, value in enumerate(values):
+            left = fn.variable((grad + output).load(vector))
+            best = reduce(source, window(), Value.max) if spec.largest else None
+            cells = ((cell, (source + cell).load(vector)) for cell in window())
+            for cell, value in list(cells) if spec.taps else cells:  # loads before stores, where they can be
+                share = left.value
+                if best is not None:  # the first of equal cells takes all
                     wins = value.equals(best)
-                    shares[n], left = wins.select(left, 0), wins.select(0, left)
-            for cell, share in zip(window, shares, strict=True):
+                    share, left.value = wins.select(share, 0), wins.select(0, share)
                 (target + cell).store((target + cell).load(vector) + share)
     return module
 
@@ -85,8 +106,9 @@ class Pooling:
         lanes = max(n for n in range(1, MOST_LANES + 1) if channels % n == 0)
         settings = {"pixel": 4 * channels, "image": 4 * channels * rows.size * columns.size}
         for name, axis in (("row", rows), ("column", columns)):
-            settings |= {f"{name}_{key}": getattr(axis, key) for key in ("size", "stride", "before", "out")}
-        bound = jit.compiled(emit, Spec(largest, (rows.taps, columns.taps), lanes, padded), machine).bind(settings)
+            settings |= {f"{name}_{key}": getattr(axis, key) for key in ("size", "taps", "stride", "before", "out")}
+        taps = (rows.taps, columns.taps) if rows.taps * columns.taps <= MOST_UNROLLED_CELLS else None
+        bound = jit.compiled(emit, Spec(largest, taps, lanes, padded), machine).bind(settings)
         cycles = 2 * batch * rows.out * columns.out * rows.taps * columns.taps * (channels // lanes)
         self._forward, self._backward = (pool.Tasks(bound, name, batch, cycles) for name in ("forward", "backward"))
 
