@@ -47,6 +47,12 @@ def test_a_colour_bank_reads_rgb_from_0_to_1(shell, kind):
     assert_allclose(np.load("out.npy"), expected(seen, "colour"), atol=1e-5)
 
 
+def test_the_order_of_a_npy_file(shell):
+    np.save("w.npy", np.arange(12.0).reshape(2, 3, 1, 2))
+    assert "give the order of these axes" in shell.refused("kernels w.npy")
+    assert shell.ok("kernels w.npy --order HWCF").count("2x3") == 2
+
+
 def test_order_pick_and_channel(shell):
     shell.ok("maps a.png -k m.npz:keras --order hwcf --pick 7,1-2 --channel 2 -o out.npy")
     assert_allclose(np.load("out.npy"), expected(RGB[..., [2, 2, 2]] / 255, "colour")[..., [7, 1, 2]], atol=1e-5)

@@ -48,7 +48,7 @@ def test_options(shell):
         shell.ok(f"maps a.png -o {name}.npy " + " ".join(f"-{key} {form(text)}" for key, text in options.items()))
     assert_array_equal(np.load("wide.npy"), np.load("plain.npy"), strict=True)
     assert "--stride must be" in shell.refused("maps a.png --stride 2²")
-    assert "--fill" in shell.refused("maps a.png --fill 2²")
+    assert "not a number" in shell.refused("maps a.png --fill 2²")
 
 
 def test_names_of_files_and_tensors_stay_as_they_are(shell):

@@ -19,8 +19,10 @@ BORDER_HELP = "constant, edge, symmetric, reflect or wrap, as in numpy.pad."
 
 
 def number(text: str) -> float:
-    """Typer names this function in its message for a value that is none."""
-    return float(plain_signs(text))
+    try:
+        return float(plain_signs(text))
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a number, such as 0 or -0.5") from None
 
 
 Padding = Annotated[

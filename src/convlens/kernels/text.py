@@ -13,7 +13,7 @@ from convlens.kernels.cells import DECIMAL, DECIMAL_COMMA, NUMBER, read_cell, re
 from convlens.kernels.table import read_table
 from convlens.signs import plain_signs
 
-_COMMENT = re.compile(r"(?<!\S)(?:#(?:\s.*|$)|(?://|%) ?[A-Za-z].*|```.*)")
+_COMMENT = re.compile(r"(?<!\S)(?:#(?: .*|$)|(?://|%) ?[A-Za-z].*|```.*)")
 # MATLAB prints "1.0e-03 *" above small weights.
 _FACTOR_LINE = re.compile(
     rf"""[\s,;"]*+(?:(?:[A-Za-z]\ ?=\ ?)?\(?(?P<before>{NUMBER})\)?\s*[*x]
@@ -79,7 +79,7 @@ def _factor(lines: list[str], index: int, suffix: str) -> float | None:
     if found := _FACTOR_LINE.fullmatch(lines[index]):
         return read_cell(found["before"] or found["after"] or f"1/{found['divisor']}", index + 1)
     if found := _LONE_FRACTION.fullmatch(lines[index]):
-        below = next((line.strip(' \t,;"') for line in lines[index + 1 :] if line.strip(' \t,;"')), "")
+        below = next(filter(None, (lines[later].strip(' \t,;"') for later in range(index + 1, len(lines)))), "")
         if suffix != ".csv" and not below.startswith("["):
             below = below.partition(";")[0]
         if below.startswith("[") or (_TWO_CELLS.search(below) and not DECIMAL_COMMA.fullmatch(below)):

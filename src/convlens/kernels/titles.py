@@ -24,21 +24,23 @@ _TIME = re.compile(r"\b\d\d?:\d\d(?::\d\d)?\b")
 _SPACED_CELLS = re.compile(r"[\d.] +[-+.\d]")
 
 _IS = r"""[\s:=,;"'(\[]*(?:(?:by|of|is|at|durch|par)\b[\s:=(]*)?"""
+_VALUE = rf"(?P<value>{NUMBER}(?:,\d+)?+)(?![-:x]\d)"  # not the start of a date or a size
 _FACTOR = re.compile(
     r"(?:(?<![a-z])(?:(?:re)?scal(?:e|ed|ing)|fa[ck]tor|facteur|div(?:is(?:or|eur|ion)|ide[dr]?)?|teiler|denominator"
     rf"|multipl(?:y|ie[rd])|times|gain|coefficient|norm|normali[sz]\w*+)|除数|除以|乘以|系数){_IS}"
-    rf"(?P<value>{NUMBER})(?![-:x]\d|d\b)"
+    rf"{_VALUE}(?!d\b)"
     r"|(?<![\d./])1 ?/ ?[\d.]++(?!/)|(?<![\d.])(?<![\d.] )/ ?[\d.]++(?!/)",
     re.IGNORECASE,
 )
-_OFFSET = re.compile(rf"(?<![a-z])(?:offset|bias|delta){_IS}(?P<value>{NUMBER})(?![-:x]\d)", re.IGNORECASE)
+_OFFSET = re.compile(rf"(?<![a-z])(?:offset|bias){_IS}{_VALUE}", re.IGNORECASE)
 _ORIGIN = re.compile(
     rf"(?<![a-z])(?:(?:origin|anchor|hotspot)(?:_?[xy])?{_IS}(?:[xy]{_IS})?[-+]?\d|cent(?:re|er){_IS}\d++[\s,;+]++\d)",
     re.IGNORECASE,
 )
 _NORMALISE = re.compile(
     r"(?<![a-z])(?<!no[nt][ -])(?<!no )(?<!un-)(?:norm|normali[sz](?:e|ation|(?P<done>ed)))\b"
-    rf"(?!{_IS}(?:no|none|false|off|0)\b)|(?<![未不])归一化",
+    rf"(?!{_IS}(?:no|none|false|off|0)\b)|(?<![未不])归一化"
+    rf"|\b(?:scale|divisor|divided?){_IS}(?:(?:the|their) )?(?:sum|auto)",
     re.IGNORECASE,
 )
 _ROUNDING = 0.02  # how far the sum of weights printed to few digits may be from the true one
