@@ -14,7 +14,7 @@ PARTS = {
     "commands": "convlens filter beside ImageMagick and vips",
     "huge": "Dask arrays beside dask-image, and a 3.6 GB TIFF beside libvips (needs 12 GB of temporary disk)",
     "page": "the explorer, from an edit to new maps on screen (needs Chromium and the test extra)",
-    "training": "an epoch of LeNet-5 beside PyTorch (needs the learn extra)",
+    "training": "an epoch of LeNet-5 beside PyTorch",
 }
 
 

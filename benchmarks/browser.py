@@ -26,7 +26,7 @@ def chromium():
 
 @contextmanager
 def serving(*arguments, **options):
-    """Yield the page's address and the server's process."""
+    """Yield the printed address, which carries the secret, and the server's process."""
     command = [sys.executable, "-m", "convlens", "serve", "--port", "0", "--no-browser", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
         try:

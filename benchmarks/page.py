@@ -11,7 +11,6 @@ from PIL import Image
 
 import convlens as cl
 from benchmarks.browser import chromium, serving, settle
-from convlens.extras import has_extra
 from convlens.images.sample import sample_photo
 
 TARGET_MILLISECONDS = 100
@@ -127,8 +126,7 @@ def run(rounds, only=("",)):
         Image.fromarray(photo).save(folder / "photo.jpg", quality=92)
         np.savez(folder / "model.npz", conv1=np.random.default_rng(0).normal(size=(64, 3, 7, 7)))
         cases = {case: _times(browser, folder, *script) for case, *script in _cases(3 * rounds)}
-        if has_extra("learn"):
-            cases["a move of the pen, through LeNet-5"] = _pen_times(browser, 21)
+        cases["a move of the pen, through LeNet-5"] = _pen_times(browser, 21)
         for case, timing in cases.items():
             if any(text in case for text in only):
                 times = list(timing)

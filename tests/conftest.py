@@ -13,6 +13,15 @@ from convlens.cpu import jit
 MACHINES = list(dict.fromkeys([*jit.machines(), jit.machines()[-1]._replace(registers=32)]))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_user_folder(tmp_path_factory):
+    """Keeps the tests, and the servers that they start, out of the real user's folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("user")))
+        yield
+
+
 @pytest.fixture
 def use_machine(monkeypatch):
     def use(machine):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from convlens.kernels import kernel
     from convlens.ops import conv, conv2d, explain, filter2d, set_threads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "conv",
     "conv2d",

@@ -147,7 +147,7 @@ def test_mistakes_about_the_cluster(two_workers, shell, monkeypatch):
     assert "--scheduler is empty" in shell.refused("maps a.tif --scheduler ''")
     assert "no Dask scheduler answers" in shell.refused("maps a.tif --scheduler nonsense://127.0.0.1:1")
     monkeypatch.setattr(cluster, "__version__", "0.0.1")
-    assert "pip install 'convlens[dask]==0.0.1'" in shell.refused(f"maps a.tif --scheduler {two_workers.address}")
+    assert "install version 0.0.1 there" in shell.refused(f"maps a.tif --scheduler {two_workers.address}")
 
 
 # The command itself, which pauses once its first pieces are in the output.

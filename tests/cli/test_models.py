@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from onnx_models import save_model
 
 import convlens as cl
+from convlens.extras import install_command
 
 RANDOM = np.random.default_rng(6)
 RGB = RANDOM.integers(0, 256, (12, 14, 3), np.uint8)
@@ -235,7 +236,7 @@ def test_the_extra_is_asked_for(shell, python):
         sys.stderr = sys.stdout
         assert cli.main(["net", "m.onnx"]) == cli.main(["kernels", "m.onnx:w"]) == 1
     """
-    assert python(program).count("pip install 'convlens[onnx]'") == 2
+    assert python(program).count(install_command("onnx")) == 2
 
 
 def test_a_transpose_of_height_and_width_turns_the_field_and_the_maps(shell):

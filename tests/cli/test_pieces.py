@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from convlens import imread
 from convlens.cli import progress
+from convlens.extras import install_command
 from convlens.images import limits
 from convlens.images.codecs import tiff_regions
 from convlens.images.reading import open_pages
@@ -309,7 +310,7 @@ def test_without_the_extra_the_message_says_how_to_install_it(shell, in_pieces, 
     assert in_pieces("filter a.tif -k box -o fits.tif", shell.run)[0] == 0
     monkeypatch.setattr(limits, "MAX_PIXELS", 2000)
     for line in ("filter a.tif -k box -o b.tif", "maps a.tif", "maps a.tif --scheduler 127.0.0.1:1"):
-        assert "pip install 'convlens[dask]'" in in_pieces(line, shell.refused)
+        assert install_command("dask") in in_pieces(line, shell.refused)
     monkeypatch.setattr(limits, "MAX_PIXELS", 10**6)
-    assert "pip install 'convlens[dask]'" in shell.refused("maps a.tif -o b.zarr")
+    assert install_command("dask") in shell.refused("maps a.tif -o b.zarr")
     assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "fits.tif"]

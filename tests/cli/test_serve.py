@@ -5,15 +5,15 @@ import shutil
 import signal
 import socket
 import subprocess
-import urllib.request
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
+from http_requests import cookie_from, request
 
 from benchmarks.browser import serving
-from convlens import extras
+from convlens.web.server import Entrance
 
 
 def test_a_missing_picture(shell):
@@ -27,17 +27,14 @@ def test_a_missing_or_unfit_model(shell):
 
 
 def test_a_trained_model_opens_in_its_view_and_its_file_outlasts_any_uploads(tmp_path):
-    pytest.importorskip("autograd")
     path = Path(shutil.copy(Path(__file__).parents[1] / "models/lenet5-v1.safetensors", tmp_path))
     with serving("--model", path) as (address, _):
-        address, _, settings = address.partition("#")
-        settings, direct = dict(parse_qsl(settings)), urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        settings, cookie = dict(parse_qsl(address.partition("#")[2])), {"Cookie": cookie_from(address)}
         assert settings["view"] == "network"
         for name in "abc":
-            direct.open(f"{address}api/upload/model?name={name}", path.read_bytes()).close()
-        for question, words in (("network", '"parameters": 60000'), ("recipe", f"{path}:C1.weight")):
-            with direct.open(f"{address}api/ask/{question}", json.dumps(settings).encode()) as answer:
-                assert words.encode() in answer.read()
+            assert request(address, f"/api/upload/model?name={name}", path.read_bytes(), cookie)[0].status == 200
+        for question, words in (("network", '"parameters": 60000'), ("recipe", json.dumps(f"{path}:C1.weight")[1:-1])):
+            assert words.encode() in request(address, f"/api/ask/{question}", json.dumps(settings), cookie)[1]
     assert path.exists()
 
 
@@ -47,18 +44,13 @@ def test_a_port_that_is_taken(shell):
         assert f"port {port}: address already in use" in shell.refused(f"serve --no-browser --port {port}")
 
 
-def test_without_the_extra(shell, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    assert "pip install 'convlens[web]'" in shell.refused("serve")
-
-
-@pytest.mark.parametrize(("option", "expected"), [("", ["http://127.0.0.1:1/"]), ("--no-browser", [])])
-def test_the_browser_is_opened_unless_declined(shell, monkeypatch, option, expected):
-    opened = []
+@pytest.mark.parametrize("option", ["", "--no-browser"])
+def test_the_browser_is_opened_unless_declined_and_not_given_the_secret(shell, monkeypatch, tmp_path, option):
+    opened, entrance = [], Entrance("http://127.0.0.1:1/?token=abc", tmp_path / "open.html", is_lasting=True)
     monkeypatch.setattr("webbrowser.open", opened.append)
-    monkeypatch.setattr("convlens.web.server.serve_page", lambda *given: given[-1]("http://127.0.0.1:1/"))
-    assert "http://127.0.0.1:1/" in shell.ok(f"serve {option}")
-    assert opened == expected
+    monkeypatch.setattr("convlens.web.server.serve_page", lambda *given: given[-1](entrance))
+    assert entrance.address in shell.ok(f"serve {option}")
+    assert opened == ([] if option else [entrance.redirect_file.as_uri()])
 
 
 def test_it_listens_on_loopback_alone(shell, monkeypatch):
@@ -75,8 +67,7 @@ def test_it_stops_quietly_and_leaves_no_upload_behind(tmp_path, name):
     np.savez(model, w=np.eye(3))
     options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "stderr": subprocess.PIPE}
     with serving(**options, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as (address, server):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        direct.open(f"{address}api/upload/model", model.getvalue()).close()
+        request(address, "/api/upload/model", model.getvalue(), {"Cookie": cookie_from(address)})
         assert list(tmp_path.rglob("upload"))
         server.send_signal(number)
         assert server.communicate(timeout=30) == ("", "")

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import convlens as cl
-
-learn = pytest.importorskip("convlens.learn", exc_type=ValueError)
+from convlens import learn
 
 MODELS = Path(__file__).parents[1] / "models"
 

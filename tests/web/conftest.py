@@ -9,6 +9,9 @@ import convlens as cl
 from benchmarks import browser
 from convlens.cli import options
 from convlens.images.sample import sample_photo
+from convlens.learn.layers import first_weights
+from convlens.learn.model import Model, layers_for
+from convlens.learn.preparation import Preparation
 from convlens.web.fields import Fields
 from convlens.web.photos import Photo
 from convlens.web.store import Store
@@ -36,17 +39,12 @@ def layer():
 
 @pytest.fixture(scope="session")
 def lenet_file():
-    pytest.importorskip("autograd")
     return Path(__file__).parents[1] / "models/lenet5-v1.safetensors"
 
 
 @pytest.fixture(scope="session")
 def untrained():
     """Makes a model with random weights."""
-    pytest.importorskip("autograd")
-    from convlens.learn.layers import first_weights
-    from convlens.learn.model import Model, layers_for
-    from convlens.learn.preparation import Preparation
 
     def make(notation, classes=("a", "b"), form="picture", **preparation):
         layers = layers_for(notation, len(classes))
@@ -59,9 +57,15 @@ def untrained():
 
 
 @pytest.fixture(scope="module")
-def address(photo):
-    with browser.serving(photo) as (address, _):
-        yield address
+def printed(photo):
+    """A running server's address, with its secret."""
+    with browser.serving(photo) as (printed, _):
+        yield printed
+
+
+@pytest.fixture(scope="module")
+def address(printed):
+    return printed.partition("?")[0]
 
 
 @pytest.fixture
@@ -84,7 +88,7 @@ def chromium():
 
 
 @pytest.fixture
-def page(chromium, address):
+def page(chromium, printed, address):
     """The explorer, open. A script's error, or a request to anywhere else, fails the test."""
     faults = []
     with chromium.new_context(viewport={"width": 1440, "height": 1000}) as context:
@@ -93,7 +97,7 @@ def page(chromium, address):
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: sent.url.removeprefix("blob:").startswith(address) or faults.append(sent.url))
-        page.goto(address)
+        page.goto(printed)
         browser.settle(page)
         yield page
     assert not faults

@@ -1,6 +1,5 @@
 """The running server, as other sites and bad files meet it."""
 
-import http.client
 import io
 import json
 import pickle
@@ -10,19 +9,18 @@ from urllib.parse import quote, urlsplit
 
 import numpy as np
 import pytest
+from http_requests import cookie_from, request
 
 from convlens.web.limits import KEPT_MODELS, KEPT_PICTURES, MAX_PICTURE_BYTES
 
 
 @pytest.fixture
-def send(address):
+def send(printed):
+    cookie = {"Cookie": cookie_from(printed)}
+
     def send(path, body=None, headers=()):
-        connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)
         body = json.dumps(body) if isinstance(body, dict) else body
-        connection.request("GET" if body is None else "POST", path, body, dict(headers))
-        response = connection.getresponse()
-        content = response.read()
-        connection.close()
+        response, content = request(printed, path, body, cookie | dict(headers))
         if response.getheader("content-type") == "application/octet-stream":
             content = json.loads(content[4 : 4 + int.from_bytes(content[:4], "little")])
         return response.status, content

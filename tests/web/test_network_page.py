@@ -6,9 +6,8 @@ from page_driving import MARKUP, click, give, number, pixels, press, visit
 
 import convlens as cl
 from benchmarks.browser import settle
+from convlens import learn
 from convlens.networks.classics import CLASSICS
-
-learn = pytest.importorskip("convlens.learn", exc_type=ValueError)
 
 SEVEN = [[(0.25, 0.2), (0.75, 0.2), (0.4, 0.85)]]
 FOUR = [[(0.35, 0.15), (0.22, 0.55), (0.78, 0.55)], [(0.65, 0.15), (0.62, 0.88)]]

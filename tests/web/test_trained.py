@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 
 import convlens as cl
-from convlens import extras
+from convlens.learn import storage
 from convlens.web.fields import FieldError
 from convlens.web.photos import Photo
 from convlens.web.shelf import Upload
 from convlens.web.views import QUESTIONS
 from convlens.web.wire import packed
-
-storage = pytest.importorskip("convlens.learn.storage", exc_type=ValueError)
 
 SMALL = "input 8x8, conv 2 3x3, relu, dense 2"
 
@@ -112,9 +110,3 @@ def test_light_ink_on_transparency_is_read_as_predict_reads_it(ask, store, lenet
 def test_long_names_are_cut(ask, untrained):
     model = dataclasses.replace(untrained(SMALL), classes=("x" * 100_000, "y"))
     assert ask(model)["classes"] == ["x" * 200, "y"]
-
-
-def test_without_the_extra_the_view_says_so(study, monkeypatch):
-    assert QUESTIONS["choices"](study())["unready"] == ""
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    assert "pip install 'convlens[learn]'" in QUESTIONS["choices"](study())["unready"]

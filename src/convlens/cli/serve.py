@@ -2,13 +2,13 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from convlens.cli import options
-from convlens.extras import require_extra
 
 
 def serve(
@@ -28,19 +28,20 @@ def serve(
 ) -> None:
     """Explore kernels on your own photo, or draw for a trained model, in the browser.
 
-    The page is served to this computer alone, and needs no network.
+    The page is served to your account on this computer alone, and needs no network.
     """
-    require_extra("web", "convlens serve")
     # Its matrices are small, and BLAS's threads would spin on the engine's cores after each product.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import webbrowser
 
-    from convlens.web.server import serve_page
+    from convlens.web.server import Entrance, serve_page
 
-    def announce(address: str) -> None:
-        print(f"The explorer is at {address} (Ctrl-C stops it)", flush=True)
+    def announce(entrance: Entrance) -> None:
+        print(f"The explorer is at {entrance.address} (Ctrl-C stops it)", flush=True)
+        if not entrance.is_lasting:
+            print("convlens: no private folder can keep this address's secret, so it lasts one run", file=sys.stderr)
         if not no_browser:
-            webbrowser.open(address)
+            webbrowser.open(entrance.redirect_file.as_uri())
 
     # A closed terminal stops the server in good order too, so that no upload stays on the disk.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:

@@ -42,7 +42,7 @@ def _check_versions(client: Any) -> None:
         if (theirs := facts["packages"]["convlens"]) != __version__:
             raise ValueError(
                 f"{name} has {f'convlens {theirs}' if theirs else 'no convlens'}; "
-                f"there, run: pip install 'convlens[dask]=={__version__}'"
+                f"install version {__version__} there, from its source and with the dask extra"
             )
 
 

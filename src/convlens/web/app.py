@@ -19,8 +19,9 @@ from starlette.types import ASGIApp
 
 from convlens.web.downloads import write_download
 from convlens.web.fields import FieldError, Fields
-from convlens.web.guard import guarded
+from convlens.web.guard import API, guarded
 from convlens.web.limits import MAX_MODEL_BYTES, MAX_PICTURE_BYTES, MAX_QUESTION_BYTES
+from convlens.web.secret import Secret
 from convlens.web.shelf import Upload
 from convlens.web.store import Store
 from convlens.web.study import Study
@@ -34,7 +35,7 @@ _BYTES = "application/octet-stream"
 _LONGEST_NAME = 255
 
 
-def make_app(store: Store, worker: Worker) -> ASGIApp:
+def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
     # Read once, so that a request only ever picks from this table.
     files = {
         path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _MEDIA_TYPES[path.suffix])
@@ -79,9 +80,9 @@ def make_app(store: Store, worker: Worker) -> ASGIApp:
         return FileResponse(path, media_type=_BYTES, filename=name, background=BackgroundTask(folder.cleanup))
 
     routes = [
-        Route("/api/ask/{question}", ask, methods=["POST"]),
-        Route("/api/upload/{field}", upload, methods=["POST"]),
-        Route("/api/download", download, methods=["POST"]),
+        Route(API + "ask/{question}", ask, methods=["POST"]),
+        Route(API + "upload/{field}", upload, methods=["POST"]),
+        Route(API + "download", download, methods=["POST"]),
         Route("/{name:path}", file),
     ]
     handlers: dict[Any, Callable[..., Any]] = {
@@ -89,7 +90,7 @@ def make_app(store: Store, worker: Worker) -> ASGIApp:
         AbandonedError: _nothing,
         ClientDisconnect: _nothing,
     }
-    return guarded(Starlette(routes=routes, exception_handlers=handlers))
+    return guarded(Starlette(routes=routes, exception_handlers=handlers), secret)
 
 
 def _picked(table: dict[str, Any], name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import socket
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import uvicorn
@@ -18,6 +20,7 @@ from convlens.web.app import make_app
 from convlens.web.fields import FieldError
 from convlens.web.models import Model
 from convlens.web.photos import Photo
+from convlens.web.secret import user_secret
 from convlens.web.shelf import Upload
 from convlens.web.store import ReadSliding, Store
 from convlens.web.warming import Warmer, compile_transforms
@@ -26,19 +29,29 @@ from convlens.web.worker import Worker
 _HOST, _USUAL_PORT = "127.0.0.1", 8642
 
 
+class Entrance(NamedTuple):
+    address: str  # with the secret
+    redirect_file: Path  # for starting a browser, whose arguments every account can read
+    is_lasting: bool  # whether the next run has the same secret
+
+
 def serve_page(
-    image: Path | None, model: Path | None, port: int | None, read_sliding: ReadSliding, announce: Callable[[str], None]
+    image: Path | None,
+    model: Path | None,
+    port: int | None,
+    read_sliding: ReadSliding,
+    announce: Callable[[Entrance], None],
 ) -> None:
-    """`announce` gets the page's address once it can be asked for. Without a `port`, any free one will do."""
+    """`announce` gets the ways to the page once it can be asked for. Without a `port`, any free one will do."""
     sys.setswitchinterval(0.0005)  # else a request gets the interpreter back from warming only every 5 ms
     path = image or sample_photo()
     photo = Photo.read(path, path.name, str(path.absolute()))
     first_model, settings = (None, {}) if model is None else _opened(model, on_photo=image is not None)
     with _listening(port) as listener, tempfile.TemporaryDirectory(prefix="convlens-") as folder:
-        store, warmer = Store(photo, read_sliding, Path(folder), first_model), Warmer()
+        store, warmer, secret = Store(photo, read_sliding, Path(folder), first_model), Warmer(), user_secret()
         with closing(Worker(lambda: store.on_screen is not None and warmer.step(store.on_screen))) as worker:
             config = uvicorn.Config(
-                make_app(store, worker),
+                make_app(store, worker, secret),
                 interface="asgi3",
                 lifespan="off",
                 ws="none",
@@ -47,12 +60,26 @@ def serve_page(
                 timeout_keep_alive=600,
                 timeout_graceful_shutdown=2,
             )
-            address = f"http://{_HOST}:{listener.getsockname()[1]}/" + f"#{urlencode(settings)}" * bool(settings)
+            address = f"http://{_HOST}:{listener.getsockname()[1]}/?token={secret.token}"
+            if settings:
+                address += f"#{urlencode(settings)}"
+            entrance = Entrance(address, _redirect_file(address, Path(folder)), secret.is_kept)
             # Opening a browser may last until that browser is closed.
-            threading.Thread(target=announce, args=[address], daemon=True).start()
+            threading.Thread(target=announce, args=[entrance], daemon=True).start()
             with suppress(KeyboardInterrupt):
                 compile_transforms(photo)  # while the browser starts
                 uvicorn.Server(config).run([listener])
+
+
+def _redirect_file(address: str, folder: Path) -> Path:
+    path, target = folder / "open.html", html.escape(address)
+    path.touch(0o600)
+    path.write_text(
+        f'<!doctype html><meta charset="utf-8"><meta http-equiv="refresh" content="0; url={target}">'
+        f'<title>convlens explorer</title><a href="{target}">Open the explorer</a>',
+        encoding="utf-8",
+    )
+    return path
 
 
 def _opened(path: Path, *, on_photo: bool) -> tuple[Model, dict[str, str]]:

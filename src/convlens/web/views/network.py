@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.extras import require_extra
 from convlens.figures.shading import SIGNED, UNSIGNED, Scale
 from convlens.images.picture import Pixels
 from convlens.networks.sizes import SizedLayer
@@ -26,15 +25,6 @@ _MOST_VALUES = 4096  # of a layer that is a list of numbers
 _WITHIN_SCALE = 0.995
 _MOST_CLASSES = 10
 _LONGEST_NAME = 200
-
-
-def unready() -> str:
-    """What keeps this installation from running a trained model, if anything does."""
-    try:
-        require_extra("learn", "This view")
-    except ValueError as error:
-        return str(error)
-    return ""
 
 
 def _model(study: Study) -> Model:

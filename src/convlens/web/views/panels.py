@@ -14,7 +14,7 @@ from convlens.web.study import Study
 from convlens.web.typed import exact_texts
 from convlens.web.views.chain import single_kernels
 from convlens.web.views.maps import SHEET
-from convlens.web.views.network import PAD, unready
+from convlens.web.views.network import PAD
 
 # By a parameter's name: its slider's least, most and step. The box beside it takes any number.
 SLIDERS = {
@@ -49,14 +49,7 @@ def choices(study: Study) -> dict[str, Any]:
     ]
     limits = {"picture": MAX_PICTURE_BYTES, "model": MAX_MODEL_BYTES, "side": MAX_KERNEL_SIDE, "sheet": SHEET}
     names = {"paddings": PADDINGS, "borders": BORDERS, "orders": ORDERS}
-    return {
-        "catalogue": catalogue,
-        "links": single_kernels(),
-        "limits": limits,
-        "pad": PAD,
-        "unready": unready(),
-        **names,
-    }
+    return {"catalogue": catalogue, "links": single_kernels(), "limits": limits, "pad": PAD, **names}
 
 
 def photo(study: Study) -> dict[str, Any]:

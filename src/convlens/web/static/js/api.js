@@ -5,6 +5,10 @@ import { report } from "./errors.js";
 const ARRAYS = { u1: Uint8Array, f8: Float64Array };
 // With two, one slow answer holds nothing up, and a drag cannot queue work for settings that it has left behind.
 const MOST_IN_FLIGHT = 2;
+// It names this page's own host, since localhost and 127.0.0.1 do not share cookies.
+const LOCKED =
+  `This browser does not have the explorer's secret. In another tab, open ${location.origin}/?token=… ` +
+  "with the token that convlens serve printed in its terminal. Then reload this page.";
 const questions = [];
 let waiting = 0;
 
@@ -24,10 +28,9 @@ export async function post(path, body, read = async (response) => unpacked(await
   try {
     const response = await fetch(`api/${path}`, { method: "POST", body });
     if (response.ok) return await read(response);
-    refusal =
-      response.status === 422
-        ? unpacked(await response.arrayBuffer())
-        : { field: "page", message: `The server failed (${response.status}); its terminal says why.` };
+    if (response.status === 422) refusal = unpacked(await response.arrayBuffer());
+    else if (response.status === 403) refusal = { field: "page", message: LOCKED };
+    else refusal = { field: "page", message: `The server failed (${response.status}); its terminal says why.` };
   } catch {
     refusal = { field: "page", message: "The server does not answer. Is convlens serve still running?" };
   }

@@ -10,7 +10,7 @@ import { picked, settings } from "../settings.js";
 import { createLayers } from "./layers.js";
 import { createVerdict } from "./verdict.js";
 
-function welcome({ unready }) {
+function welcome() {
   const choose = () => document.getElementById("model-file").click();
   return card(
     "welcome",
@@ -19,7 +19,6 @@ function welcome({ unready }) {
     h(
       "div",
       { class: "stack snippet" },
-      h("p", { class: "error", id: "unready" }, unready),
       h("p", {}, "This view needs a model that convlens trained. LeNet-5 learns the digits in a few minutes:"),
       h("pre", {}, "convlens train lenet5 DATA -o digits.safetensors"),
       faint("DATA is a folder with MNIST's IDX files, or with one folder of pictures for each class."),
@@ -28,8 +27,8 @@ function welcome({ unready }) {
   );
 }
 
-function create(choices) {
-  const [start, verdict, layers, facts] = [welcome(choices), createVerdict(), createLayers(), faint()];
+function create() {
+  const [start, verdict, layers, facts] = [welcome(), createVerdict(), createLayers(), faint()];
   const results = h(
     "div",
     { class: "view", hidden: true },
