@@ -147,7 +147,14 @@ def test_mistakes_about_the_cluster(two_workers, shell, monkeypatch):
     assert "--scheduler is empty" in shell.refused("maps a.tif --scheduler ''")
     assert "no Dask scheduler answers" in shell.refused("maps a.tif --scheduler nonsense://127.0.0.1:1")
     monkeypatch.setattr(cluster, "__version__", "0.0.1")
-    assert "install version 0.0.1 there" in shell.refused(f"maps a.tif --scheduler {two_workers.address}")
+    refusal = shell.refused(f"maps a.tif --scheduler {two_workers.address}")
+    assert f"has convlens {cl.__version__}; install version 0.0.1 there" in refusal
+
+
+def test_a_cluster_without_convlens(two_workers, shell, monkeypatch):
+    monkeypatch.setattr(cluster, "_VERSION", "not_installed:__version__")
+    tifffile.imwrite("a.tif", IMAGE)
+    assert "the scheduler has no convlens" in shell.refused(f"maps a.tif --scheduler {two_workers.address}")
 
 
 # The command itself, which pauses once its first pieces are in the output.
@@ -174,8 +181,9 @@ sys.exit(main())
 
 
 @pytest.mark.parametrize("suffix", [".zarr", ".tif"])
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_job_leaves_the_older_output_and_never_listened(shell, stop, suffix):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_stopped_job_leaves_the_older_output_and_never_listened(shell, name, suffix):
+    stop = getattr(signal, name)
     tifffile.imwrite("a.tif", IMAGE, tile=(16, 16))
     cl.imwrite(f"b{suffix}", IMAGE[:5])
     line = ["filter", "a.tif", "-k", "box", "-o", f"b{suffix}"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -15,6 +16,7 @@ from convlens.pieces.parts import Part
 
 PATIENCE = 30  # seconds, for the scheduler and for a first worker
 STOP_PATIENCE = 5
+_VERSION = "convlens:__version__"
 
 
 @contextmanager
@@ -37,11 +39,14 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def _check_versions(client: Any) -> None:
-    versions = client.get_versions(packages=["convlens"])
-    for name, facts in {"the scheduler": versions["scheduler"], **versions["workers"]}.items():
-        if (theirs := facts["packages"]["convlens"]) != __version__:
+    # Dask's own check reads the installed metadata, which a `git pull` in an editable install leaves stale.
+    question, scheduler = (pkgutil.resolve_name, _VERSION), None
+    with suppress(ImportError):
+        scheduler = client.run_on_scheduler(*question)
+    for name, theirs in {"the scheduler": scheduler, **client.run(*question, on_error="return")}.items():
+        if theirs != __version__:
             raise ValueError(
-                f"{name} has {f'convlens {theirs}' if theirs else 'no convlens'}; "
+                f"{name} has {f'convlens {theirs}' if isinstance(theirs, str) else 'no convlens'}; "
                 f"install version {__version__} there, from its source and with the dask extra"
             )
 
