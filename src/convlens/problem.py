@@ -65,6 +65,10 @@ class Problem:
         return self.source.dtype.kind == "f" or math.isnan(self.fill)
 
     @property
+    def may_be_negative(self) -> bool:
+        return self.source.dtype.kind in "fi" or (self.geometry.shows_fill and self.fill < 0)
+
+    @property
     def weights_bytes(self) -> int:
         geometry = self.geometry
         return geometry.terms * geometry.filters * (1 if self.shared else geometry.groups) * self.compute.itemsize

@@ -33,7 +33,7 @@ GUARDS = """
 
     using = pool.Tasks.using
     pool.Tasks.run = run
-    pool.Tasks.using = lambda self, weights: using(self, moved(weights, at_end))
+    pool.Tasks.using = lambda self, weights, *others: using(self, moved(weights, at_end), *others)
     jit.aligned = lambda size: guarded(size, at_end)
 """
 CALLS = """

@@ -44,6 +44,11 @@ def report_nan(numbers: list[Value], dtype: DType) -> None:
         missing.fn.result.value |= missing.lane_bits()
 
 
+def report_negative(numbers: Value) -> None:
+    """Make the function's result nonzero if any lane is below zero."""
+    numbers.fn.result.value |= (numbers < 0).lane_bits()
+
+
 def encode(number: Value, dtype: DType) -> Value:
     """Integers round half to even and clamp."""
     stored = stored_type(dtype, number.type.lanes)

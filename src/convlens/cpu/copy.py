@@ -30,6 +30,7 @@ class Copy(NamedTuple):
     length: int = 0
     reads: str = "pixels"
     past_cache: bool = False  # whole cache lines of a dense run are stored without being fetched first
+    reports_sign: bool = False
 
     @classmethod
     def suiting(
@@ -58,7 +59,7 @@ class Copy(NamedTuple):
 def emit(module: Module, spec: Copy) -> Function:
     """`copy(array, buffer, rows, runs, length, row_step, run_step, value_step)`, with the array's steps.
 
-    It returns nonzero if it had to store NaN in an integer.
+    It returns nonzero if it had to store NaN in an integer, or if it `reports_sign` and loaded a negative pixel.
     """
     fn = module.function("copy", 8)
     array, buffer, rows, runs, length, row_step, run_step, value_step = fn.arguments
@@ -80,9 +81,11 @@ def emit(module: Module, spec: Copy) -> Function:
         return stored.load(convert.stored_type(spec.dtype, width))
 
     def decode(bits: Value) -> Value:
-        if not spec.vector.floating:  # the buffer holds the pixels as they are stored
-            return bits
-        return convert.interpret(convert.decode(bits, spec.dtype, spec.vector), spec.reads)
+        if spec.vector.floating:  # else the buffer holds the pixels as they are stored
+            bits = convert.interpret(convert.decode(bits, spec.dtype, spec.vector), spec.reads)
+        if spec.reports_sign:
+            convert.report_negative(bits)
+        return bits
 
     def encode(number: Value) -> Value:
         convert.report_nan([number], spec.dtype)

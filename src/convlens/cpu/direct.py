@@ -6,7 +6,7 @@ import numpy as np
 
 from convlens.cpu import jit, pool, summation, sweep, transfer
 from convlens.cpu.ir import Function, Module, Value
-from convlens.cpu.rows import RowBlocks, emit_task
+from convlens.cpu.rows import Region, RowBlocks, emit_task
 from convlens.geometry import ceil_div
 from convlens.plan import Plan, tiles
 from convlens.problem import Array, Problem
@@ -16,8 +16,8 @@ def emit(spec: sweep.Sweep) -> Module:
     module = Module()
     loop = sweep.emit(module, "sweep", spec)
 
-    def convolve(fn: Function, first_filter: Value, operands: list[Value]) -> None:
-        operands[3] += first_filter // spec.tile.filters * fn.job.tile_weights
+    def convolve(fn: Function, region: Region, operands: list[Value]) -> None:
+        operands[3] += region.first_filter // spec.tile.filters * fn.job.tile_weights
         fn.result.value |= fn.call(loop, *operands)
 
     emit_task(module, convolve)

@@ -11,7 +11,7 @@ import numpy as np
 
 from convlens.cpu import blocks, butterflies, fft_tile, jit, leftovers, pool, transfer
 from convlens.cpu.blocks import Extent
-from convlens.plan import Plan, fourier
+from convlens.plan import Plan, factors, fourier
 from convlens.problem import Array, Problem
 
 # Filters whose largest weight lies further from 1 than this power of two are scaled for the transform.
@@ -48,7 +48,7 @@ class FFT:
         stages = {*butterflies.stages(height), *butterflies.stages(width)}
         self.spec = fft_tile.Spec(transfer.vector_type(problem), tuple(sorted(stages)))
         code = jit.compiled(fft_tile.emit, self.spec, problem.machine)
-        buffer = transfer.Buffer(row, cell, plane, False)
+        buffer = transfer.Buffer(row, cell, plane, False, reports_sign=True)
         units = (geometry.rows.dilation, geometry.columns.dilation, 1)
         table = [
             [value for part, unit in zip(piece, units, strict=True) for value in (part.start * unit, len(part))]
@@ -96,9 +96,9 @@ class FFT:
             rows, columns = tiling.rows.tiles * block.rows, tiling.columns.tiles * block.columns
             total = Extent(geometry.batch, rows, columns, geometry.groups // self._units, filters)
             count = len(table) * filters * tiling.channels
-            # The spectra are followed by the kernels, and by each filter's scale and bias. Last comes the
-            # largest share that a weight has of its filter's sum|w|.
-            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (2 * filters + 1) * cell}
+            # The spectra are followed by the kernels, and by each filter's scale and bias. Then come the
+            # largest share that a weight has of its filter's sum|w|, and each filter's floor.
+            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (3 * filters + 1) * cell}
             parts, size = blocks.placed(sizes, count * self._spectrum)
             bound = code.bind({**settings, **parts, **blocks.settings(problem, total, block)})
             cycles = plan.cycles * filters / (geometry.filters * self._units)
@@ -111,6 +111,7 @@ class FFT:
             )
 
     def load(self, weights: Array, bias: Array | None) -> pool.Run:
+        floors = factors.floors(weights)
         weights = np.array(weights.transpose(3, 2, 0, 1), order="C")
         sizes = np.abs(weights).reshape(len(weights), -1)
         largest = sizes.max(axis=1)
@@ -119,9 +120,9 @@ class FFT:
         numbers[:, 0] = np.ldexp(1.0, np.where(np.abs(exponents) > MODERATE_WEIGHTS, exponents, 0))
         numbers[:, 1] = 0 if bias is None else bias
         share = (largest / sizes.sum(axis=1, dtype=np.float64).clip(np.finfo(weights.dtype).tiny)).max()
-        return functools.partial(self._run, weights, numbers, share)
+        return functools.partial(self._run, weights, numbers, share, floors)
 
-    def _run(self, weights: Array, numbers: Array, share: float, source: int, target: int) -> int:
+    def _run(self, weights: Array, numbers: Array, share: float, floors: Array, source: int, target: int) -> int:
         """Spectra are far larger than weights, so they are made for each pass and never kept."""
         problem, geometry, tiling, found = self._problem, self._problem.geometry, self._tiling, 0
         for group, first in itertools.product(range(self._units), range(0, geometry.filters, tiling.filters)):
@@ -132,6 +133,7 @@ class FFT:
             memory[places["gap"] : places["kernels"]] = 0
             self._lay_out(weights[start : start + count], kernels[: len(kernels) - len(own)])
             own[: 2 * count], own[2 * count] = numbers[start : start + count].ravel(), share
+            own[2 * count + 1 : 3 * count + 1] = floors[start : start + count]
             spectra = jit.address(memory)
             transform.run(spectra, 0, 0)
             image = source + group * geometry.channels * problem.source.channel

@@ -12,8 +12,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convlens.cpu import blocks, butterflies, leftovers, transfer
-from convlens.cpu.ir import Function, Module, Type, Value
+from convlens.cpu import blocks, butterflies, leftovers, signs, transfer
+from convlens.cpu.ir import Function, Module, Operand, Type, Value
 from convlens.cpu.magnitudes import Magnitudes
 from convlens.cpu.planes import Planes
 
@@ -79,15 +79,15 @@ def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function)
 
 def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
     """Filters the loaded planes, and stores; or, given a `ceiling`, adds a level and returns its floor."""
-    fn = module.function("level", 9)
-    scratch, spectra, finish, channels, rows, columns, ceiling, left, right = fn.arguments
+    fn = module.function("level", 10)
+    scratch, spectra, finish, channels, rows, columns, ceiling, negative, left, right = fn.arguments
     job, cell = fn.job, vector.scalar.size
     band, inputs, keys, results = (scratch + job[name] for name in ("band", "inputs", "keys", "results"))
     levelled, (shrink, restore) = ceiling > 0, sizes.scales(ceiling)
     # One channel and one filter need no stored spectrum: each band goes there and back while in cache.
     fused = (channels * job.all_filters).equals(1)
 
-    mass = fn.variable(0, vector)
+    mass, lowest = fn.variable(0, vector), signs.Lowest(fn, vector)
     for channel in fn.range(0, channels):
         plane = scratch + channel * job.plane
         for at in planes.each_column(fn, job.width):
@@ -95,6 +95,7 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
                 for offset, _, _ in _each_vector(fn, vector, job.height, at):
                     pixels = sizes.in_level(plane + offset, ceiling).select((plane + offset).load(vector), 0) * shrink
                     (plane + offset).store(pixels)
+                    lowest.add([pixels])
                     mass.value += pixels.intrinsic("fabs")
             planes.transform_column(fn, plane + at)
         with fn.when(~fused):
@@ -106,6 +107,8 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
     floor = sizes.floor(ceiling, largest)
     fn.result.value = levelled.select(floor, 0)
 
+    # The sign rule: a filter's floor holds if no pixel of this level is negative.
+    floors, unsigned = finish + (2 * job.all_filters + 1) * cell, (negative | lowest.negative()).equals(0)
     for filter in fn.range(0, job.all_filters):
         for lines, offset in planes.each_band(fn, scratch):
             with fn.when(fused):
@@ -117,8 +120,12 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
             planes.from_band(fn, band, lines)
 
         scale, bias = ((finish + (2 * filter + n) * cell).broadcast(vector) for n in (0, 1))
+        clamps = unsigned & (floors + filter * cell).load(vector.scalar).equals(0)
         for at in planes.each_column(fn, columns):
             planes.transform_column(fn, scratch + at, backward=True)
+            with fn.when(clamps):
+                for offset, _, _ in _each_vector(fn, vector, rows, at):
+                    (scratch + offset).store((scratch + offset).load(vector).at_least(0))
             with fn.when(~levelled & (scale.lane(0).differs(1) | bias.lane(0).differs(0))):
                 for offset, _, _ in _each_vector(fn, vector, rows, at):
                     (scratch + offset).store((scratch + offset).load(vector).times_plus(scale, bias))
@@ -199,7 +206,9 @@ def emit(spec: Spec) -> Module:
             height, width = rows + piece.rows - 1, columns + piece.columns - 1
             first_kernel = number * job.all_filters * job.piece_channels
 
-            def load() -> None:
+            def load() -> Value:
+                """Nonzero if a pixel is negative."""
+                negative = fn.value(0)
                 for channel in fn.range(0, piece.channels):
                     fn.call(clear, scratch + channel * job.plane, height, width)
                 image = blocks.source_of(fn, block) + piece.channel * job.source_channel
@@ -207,7 +216,8 @@ def emit(spec: Spec) -> Module:
                 for part in (0, 1):
                     column = (block.columns.start + second * part) * job.column_stride + piece.column
                     tile = scratch + planes.imag(fn) * part
-                    transfer.call(job.load, image, tile, row, height, column, width, piece.channels)
+                    negative |= transfer.call(job.load, image, tile, row, height, column, width, piece.channels)
+                return negative
 
             def measure(together: Value) -> tuple[Value, Value]:
                 """The top key, and how many rows of keys there are, each key the largest across its window."""
@@ -216,9 +226,10 @@ def emit(spec: Spec) -> Module:
                 fn.call(sizes.slide, keys, count * keys_row, piece.columns, cell)
                 return top, count
 
-            def filter(ceiling: Value | int) -> Value:
+            def filter(ceiling: Operand, negative: Operand = 0) -> Value:
                 spectra = weights + first_kernel * job.spectrum
-                return fn.call(level, scratch, spectra, finish, piece.channels, rows, columns, ceiling, *targets)
+                window = (piece.channels, rows, columns)
+                return fn.call(level, scratch, spectra, finish, *window, ceiling, negative, *targets)
 
             def try_leftovers(ceiling: Value) -> Value:
                 further = (ceiling - fn.call(sizes.lowest, keys, rows, columns, 1, ceiling + 1)) // sizes.reach
@@ -227,14 +238,14 @@ def emit(spec: Spec) -> Module:
                 window = (piece.channels, rows, columns, piece.rows, piece.columns)
                 return fn.call(sum_leftovers, scratch, kernels, finish, *window, ceiling, budget).differs(0)
 
-            load()
+            negative = load()
             with fn.when(job.piece_count.equals(1)):
                 # Every window holds one whole band of half its height, so such bands bound it from below.
                 top, count = measure((piece.rows + 1) >> 1)
                 low = fn.call(sizes.lowest, keys, count, columns, 0, sizes.infinite)
                 even = low >= (top - sizes.reach).max(sizes.key_of_power(-MODERATE))
                 with fn.when(top.equals(0) | (even & (top < sizes.key_of_power(MODERATE)))):
-                    fn.result.value |= filter(0)
+                    fn.result.value |= filter(0, negative)
                     stored.value = 1
 
             with fn.when(stored.value.equals(0)):

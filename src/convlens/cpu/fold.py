@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from convlens.cpu import convert
+from convlens.cpu import convert, signs
 from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.problem import DType
 
@@ -22,14 +22,16 @@ class Fold(NamedTuple):
     rank: int
     biased: bool
     target: DType
+    reports_sign: bool
 
 
 def emit(module: Module, name: str, spec: Fold) -> Function:
     """It takes a sweep's operands, with an offset for each term, and reads up to a vector past a row's end."""
-    fn = module.function(name, 10)
-    source, row_step, offsets, weights, target, target_row, _, rows, cells, _ = fn.arguments
+    fn = module.function(name, 10 + spec.reports_sign)
+    source, row_step, offsets, weights, target, target_row, _, rows, cells, _ = fn.arguments[:10]
     vector, lanes, cell, half = spec.vector, spec.vector.lanes, spec.vector.scalar.size, (spec.taps + 1) // 2
     written = convert.stored_type(spec.target, lanes)
+    lowest = signs.Lowest(fn, vector) if spec.reports_sign else None
 
     @functools.cache
     def read(line: Value, at: int) -> Value:
@@ -48,10 +50,14 @@ def emit(module: Module, name: str, spec: Fold) -> Function:
                     for n in range(spec.vectors):
                         pair = [read(line, n * lanes + each * spec.step) for each in sorted({tap, spec.taps - 1 - tap})]
                         sums[n] = sum(pair[1:], pair[0]).times_plus(weight, sums[n])
+            if lowest:
+                lowest.add(sums)
             if spec.biased:
                 sums = [each + (weights + half * spec.rank * cell).broadcast(vector) for each in sums]
             convert.report_nan(sums, spec.target)
             for n, each in enumerate(sums):
                 place = target + y * target_row + x * written.scalar.size + n * written.size
                 place.store(convert.encode(each, spec.target))
+    if lowest:
+        fn.arguments[10].store(lowest.negative())
     return fn

@@ -140,6 +140,10 @@ class Value:
     def max(self, other: Operand) -> Value:
         return (self > other).select(self, other)
 
+    def at_least(self, floor: Operand) -> Value:
+        """Unlike `max`, it keeps a NaN."""
+        return (self < floor).select(floor, self)
+
     def cast(self, operation: str, type: Type) -> Value:
         return self if type == self.type else self.fn.emit(type, f"{operation} {self} to {type}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -15,6 +16,8 @@ from convlens.problem import Array, Problem
 
 Transform: TypeAlias = Callable[[list[Value]], list[Value]]
 ROWS_A_TASK = 32
+# Between the panels and the biases, a cache line holds the address of the unpacked weights.
+ADDRESS_BYTES = 64
 
 
 def _emit_rows(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int) -> Function:
@@ -52,6 +55,11 @@ def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: 
             fn.call(pack_rows, read, (job.plane_rows - start).min(ROWS_A_TASK), packed, job.plane_rows * (width * cell))
 
 
+def unpacked(fn: Function, group: Value, filter: Value, cell: int) -> Value:
+    """In a task, the address of a filter's first unpacked weight; the next are `job.weights_row` bytes apart."""
+    return (fn.arguments[2] + fn.job.bias - ADDRESS_BYTES).load() + (group * fn.job.unit_filters + filter) * cell
+
+
 class Stream:
     """Emits the packing of a panel by the task that needs it, one block of terms at a time, into its scratch.
 
@@ -64,15 +72,11 @@ class Stream:
     def each_block(self, fn: Function, group: Value, filter: Value) -> Iterator[tuple[Value, Value, Value]]:
         """The block's first term, its packed planes, `job.stream_plane` bytes apart, and the next block's weights."""
         job, packed = fn.job, fn.arguments[3] + fn.job.stream
-        panel = fn.arguments[2].load() + (group * job.unit_filters + filter) * self._cell
+        panel = unpacked(fn, group, filter, self._cell)
         for first in fn.range(0, job.terms, job.block_terms):
             read, rows = panel + first * job.weights_row, job.block_terms.min(job.terms - first)
             fn.call(self._pack_rows, read, rows, packed, job.stream_plane)
             yield first, packed, read + rows * job.weights_row
-
-
-def _run_holding(_kept_alive: Array, run: pool.Run, source: int, target: int) -> int:
-    return run(source, target)
 
 
 class Panels:
@@ -85,7 +89,7 @@ class Panels:
         self._problem, self._units, self._filters = problem, units, filters
         self._padded = max(filters, width)
         cell, self.count = problem.compute.itemsize, ceil_div(filters, width)
-        self._bytes = 64 if streamed else units * self.count * planes * rows * width * cell
+        self._bytes = ADDRESS_BYTES + (0 if streamed else units * self.count * planes * rows * width * cell)
         self._tasks = ceil_div(rows, ROWS_A_TASK)
         self.settings = {
             "panels": self.count,
@@ -97,33 +101,21 @@ class Panels:
             "bias": self._bytes,
         }
 
-    def packer(self, bound: jit.Bound) -> Callable[[Array, Array | None], Array]:
-        tasks = pool.Tasks(bound, "pack", self._units * self._tasks, self._bytes / 8)
-        return functools.partial(self._pack, tasks)
-
     def loader(self, bound: jit.Bound, tasks: pool.Tasks) -> Callable[[Array, Array | None], pool.Run]:
         """From weights and biases to a run of the `tasks`."""
-        if self._streamed:
-            return functools.partial(self._stream, tasks)
-        pack = self.packer(bound)
-        return lambda weights, bias: tasks.using(pack(weights, bias))
+        pack = None if self._streamed else pool.Tasks(bound, "pack", self._units * self._tasks, self._bytes / 8)
+        return functools.partial(self._load, pack, tasks)
 
-    def _stream(self, tasks: pool.Tasks, weights: Array, bias: Array | None) -> pool.Run:
-        head, weights = self._with_bias(bias), self._widened(weights)
-        head[:8].view(np.int64)[0] = jit.address(weights)
-        return functools.partial(_run_holding, weights, tasks.using(head))
-
-    def _with_bias(self, bias: Array | None) -> Array:
-        compute = self._problem.compute
+    def _load(self, pack: pool.Tasks | None, tasks: pool.Tasks, weights: Array, bias: Array | None) -> pool.Run:
+        compute, weights = self._problem.compute, self._widened(weights)
         packed = jit.aligned(self._bytes + self._units * self._padded * compute.itemsize)
+        source = jit.address(weights)
+        struct.pack_into("q", packed.data, self._bytes - ADDRESS_BYTES, source)
         if bias is not None:
             packed[self._bytes :].view(compute)[:] = self._widened(bias).ravel()
-        return packed
-
-    def _pack(self, tasks: pool.Tasks, weights: Array, bias: Array | None) -> Array:
-        packed, weights = self._with_bias(bias), self._widened(weights)
-        tasks.run(0, jit.address(weights), jit.address(packed))
-        return packed
+        if pack:
+            pack.run(0, source, jit.address(packed))
+        return tasks.using(packed, weights)
 
     def _widened(self, values: Array) -> Array:
         if self._problem.shared:

@@ -135,10 +135,10 @@ class Tasks:
         self._useful_threads = max(1, min(count, int(cycles / CYCLES_PER_THREAD)))
         self._slice = max(1, int(count * CYCLES_PER_SLICE / max(cycles, 1)))
 
-    def using(self, weights: Array) -> Run:
-        return functools.partial(self._run_holding, weights, jit.address(weights))
+    def using(self, weights: Array, *pointed_to: Array) -> Run:
+        return functools.partial(self._run_holding, (weights, pointed_to), jit.address(weights))
 
-    def _run_holding(self, _kept_alive: Array, weights: int, source: int, target: int) -> int:
+    def _run_holding(self, _kept_alive: object, weights: int, source: int, target: int) -> int:
         return self.run(weights, source, target)
 
     def run(self, weights: int, source: int, target: int) -> int:

@@ -41,16 +41,30 @@ def all_interior(cuts: jit.Settings) -> bool:
 
 def each_region(fn: Function, block: Block) -> Iterator[tuple[Block, Value]]:
     """The block's parts on each side of the `cuts`, and whether the part can be read in place."""
-    for rows, middle_row in _each_part(fn, block.rows, fn.job.row_cuts, fn.job.least_rows):
-        for columns, middle in _each_part(fn, block.columns, fn.job.column_cuts, fn.job.least_columns):
+    for rows, middle_row in _each_part(fn, block.rows, "row"):
+        for columns, middle in _each_part(fn, block.columns, "column"):
             yield block._replace(rows=rows, columns=columns), middle_row & middle
 
 
-def _each_part(fn: Function, span: Span, table: Value, least: Value) -> Iterator[tuple[Span, Value]]:
+def _each_part(fn: Function, span: Span, axis: str) -> Iterator[tuple[Span, Value]]:
+    table, least, most = (fn.job[name] for name in (f"{axis}_cuts", f"least_{axis}s", f"block_{axis}s"))
     for part in fn.range(0, 3):
         low, high = (table + 8 * part).load(), (table + 8 * part + 8).load()
-        start, stop = span.start.max(low), (span.start + span.size).min(high)
-        with fn.when(start < stop):
-            # A thin part grows into its neighbour, which writes the very same bits there.
-            start = start.min(stop - least).max(low)
-            yield Span(start, stop.max(start + least).min(high) - start), part.equals(1)
+        for piece in each_piece(fn, span, low, high, least, most):
+            yield piece, part.equals(1)
+
+
+def each_piece(fn: Function, span: Span, low: Value, high: Value, least: Value, most: Value) -> Iterator[Span]:
+    """Pieces of `least` to `most` outputs that cover a block's share of the outputs from `low` to `high`.
+
+    A thinner share goes to the neighbouring block, where its piece steps back over the one before. So no two
+    tasks write the same output, which could differ in its bits under the sign rule.
+    """
+
+    def snapped(edge: Value) -> Value:
+        return ((edge < high) & (edge - low < least)).select(low, (high - edge < least).select(high, edge))
+
+    start, stop = snapped(span.start), snapped(span.start + span.size)
+    for first in fn.range(start, stop, most):
+        first = first.min(stop - least).max(start)
+        yield Span(first, most.min(stop - first))

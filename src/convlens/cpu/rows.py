@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from convlens.cpu import blocks, jit, regions, staging, transfer
 from convlens.cpu.blocks import Extent
-from convlens.cpu.ir import Function, Module, Value
+from convlens.cpu.ir import Function, Module, Value, Variable
 from convlens.geometry import ceil_div
 from convlens.plan import Plan, tiles
 from convlens.problem import SCRATCH_BYTES, Problem
@@ -30,7 +31,7 @@ class RowBlocks:
         self.total = Extent.of(problem)
         tile_width = ceil_div(least.vectors * problem.lanes, self._woven)
         self._least = Extent(1, least.rows, tile_width, self._woven, least.filters)
-        self._extra_rows = extra_rows
+        self._extra_rows, self._floored = extra_rows, plan.floored
         roomy = self.total.rows >= least.rows and self.total.columns >= tile_width
         self.reads = problem.source.dtype if plan.converts else problem.compute
         self._reads_in_place = problem.rows_readable and problem.source.dtype == self.reads
@@ -62,6 +63,7 @@ class RowBlocks:
         self.extra_line = blocks.pitch(columns.length * woven * cell)
         steps = blocks.pitch(self._line * geometry.channels), woven * item, item if woven > 1 else self._line
         buffer = transfer.Buffer(*steps, channels_last=woven > 1, as_stored=self.reads != self.problem.compute)
+        buffer = buffer._replace(reports_sign=self._floored)
         self.stage = staging.Stage(rows, columns, buffer, woven * geometry.channels)
         row = blocks.pitch(block.columns * woven * cell)
         self._plane = blocks.pitch(block.rows * row)
@@ -111,16 +113,29 @@ class RowBlocks:
         }
 
 
-def emit_task(module: Module, convolve: Callable[[Function, Value, list[Value]], None]) -> None:
-    """`convolve(fn, first_filter, operands)` gets a sweep's operands, with the weights of the block's group."""
+class Region(NamedTuple):
+    first_filter: Value
+    in_place: Value
+    negative: Variable  # nonzero once a negative pixel has been seen in its window
+
+
+def _each_block(fn: Function) -> Iterator[blocks.Block]:
+    """Each with as many groups as are interleaved in a row."""
+    for block in blocks.each_block(fn):
+        for groups in regions.each_piece(fn, block.groups, fn.value(0), fn.job.all_groups, fn.job.woven, fn.job.woven):
+            yield block._replace(groups=groups)
+
+
+def emit_task(module: Module, convolve: Callable[[Function, Region, list[Value]], None]) -> None:
+    """`convolve(fn, region, operands)` gets a sweep's operands, with the weights of the block's group."""
     fn = blocks.task(module)
     job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
-    for block in blocks.each_block(fn):
+    for block in _each_block(fn):
         for region, inside in regions.each_region(fn, block):
-            groups, filters = blocks.widened(block.groups, job.woven), blocks.widened(block.filters, job.least_filters)
-            region = region._replace(groups=groups, filters=filters)
+            region = region._replace(filters=blocks.widened(block.filters, job.least_filters))
+            negative = fn.variable(0)
             with fn.when(~inside):
-                staging.load(fn, region, scratch)
+                negative.value = staging.load(fn, region, scratch)
             buffered, results = job.store.differs(0), scratch + job.results
             operands = [
                 inside.select(blocks.window_of(fn, region), scratch),
@@ -134,6 +149,6 @@ def emit_task(module: Module, convolve: Callable[[Function, Value, list[Value]],
                 region.columns.size.max(job.least_columns) * job.woven,
                 region.filters.size,
             ]
-            convolve(fn, block.filters.start, operands)
+            convolve(fn, Region(block.filters.start, inside, negative), operands)
             with fn.when(buffered):
                 blocks.store(fn, region, results, region.filters.size * job.woven)

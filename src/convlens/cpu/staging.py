@@ -67,9 +67,9 @@ class Stage(NamedTuple):
         return named
 
 
-def load(fn: Function, block: blocks.Block, buffer: Value) -> None:
-    """Emit the loading of a block's window."""
-    job = fn.job
+def load(fn: Function, block: blocks.Block, buffer: Value) -> Value:
+    """Emit the loading of a block's window. Nonzero means a negative pixel, if the buffer `reports_sign`."""
+    job, negative = fn.job, fn.variable(0)
 
     def strip(name: str, index: Value, outputs: blocks.Span) -> tuple[Value, Value, Value]:
         first, extra, position = ((job[f"{name}_strips"] + 24 * index + 8 * n).load() for n in range(3))
@@ -83,4 +83,5 @@ def load(fn: Function, block: blocks.Block, buffer: Value) -> None:
             for across in fn.range(0, job.column_strip_count):
                 column, columns, column_offset = strip("column", across, block.columns)
                 held = buffer + image * job.stage_image + row_offset + column_offset
-                transfer.call(job.load, pixels, held, row, rows, column, columns, job.stage_channels)
+                negative.value |= transfer.call(job.load, pixels, held, row, rows, column, columns, job.stage_channels)
+    return negative.value

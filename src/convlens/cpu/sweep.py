@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlens.cpu import convert, summation
+from convlens.cpu import convert, signs, summation
 from convlens.cpu.ir import Function, Module, Type, Value, Variable
 from convlens.geometry import ceil_div
 from convlens.plan.tiles import Tile
@@ -32,6 +32,7 @@ class Sweep(NamedTuple):
     block_terms: int
     source: DType
     target: DType
+    reports_sign: bool = False
 
 
 def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
@@ -51,15 +52,17 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
 def emit(module: Module, name: str, spec: Sweep) -> Function:
     """`(source, row_step, offsets, weights, target, target_row, target_filter, rows, cells, filters)`.
 
-    None of the last three may be smaller than the tile.
+    None of the last three may be smaller than the tile. If it `reports_sign`, one more operand is the address
+    of an integer, which it makes nonzero if a sum is negative.
     """
-    fn = module.function(name, 10)
-    source, row_step, offsets, packed, target, target_row, target_filter, rows, cells, filters = fn.arguments
+    fn = module.function(name, 10 + spec.reports_sign)
+    source, row_step, offsets, packed, target, target_row, target_filter, rows, cells, filters = fn.arguments[:10]
     tile, vector = spec.tile, spec.vector
     cell = vector.scalar.size
     read, written = (convert.stored_type(dtype, vector.lanes) for dtype in (spec.source, spec.target))
     places = list(itertools.product(*map(range, tile)))
     terms = sum(taps * count for taps, count in spec.runs)
+    lowest = signs.Lowest(fn, vector) if spec.reports_sign else None
 
     def add_run(sums: list[Variable], pixels: Value, weights: Value, taps: int) -> None:
         readers = defaultdict(list)
@@ -95,6 +98,8 @@ def emit(module: Module, name: str, spec: Sweep) -> Function:
                     totals.absorb(sums)
             table, weights = table + 8 * count, weights + count * taps * tile.filters * cell
         results = totals.values() if totals else [each.value for each in sums]
+        if lowest:
+            lowest.add(results)
         if spec.biased:
             biases = [(weights + filter * cell).broadcast(vector) for filter in range(tile.filters)]
             results = [result + biases[place[0]] for result, place in zip(results, places, strict=True)]
@@ -127,4 +132,6 @@ def emit(module: Module, name: str, spec: Sweep) -> Function:
                     prefetch(pixels + x * read.scalar.size)
                 store(sum_tile(pixels + x * read.scalar.size, weights.value), line + x * written.scalar.size)
             weights.value += (terms + spec.biased) * tile.filters * cell
+    if lowest:
+        fn.arguments[10].store(lowest.negative())
     return fn

@@ -27,6 +27,7 @@ class Buffer(NamedTuple):
     channel: int
     channels_last: bool
     as_stored: bool = False  # it holds integer pixels unconverted
+    reports_sign: bool = False  # its loader returns nonzero if a pixel or the fill that it loaded is negative
 
 
 class Spec(NamedTuple):
@@ -74,7 +75,9 @@ def _spec(
     (runs, run_step), (length, value_step) = (along, across) if buffer.channels_last else (across, along)
     vector = convert.stored_type(array.dtype, problem.lanes) if buffer.as_stored else vector_type(problem)
     suited = copy.Copy.suiting(array.dtype, vector, storing, runs, length, run_step, value_step)
-    return Spec(suited if storing else suited._replace(reads=problem.reads), buffer.channels_last)
+    if not storing:
+        suited = suited._replace(reads=problem.reads, reports_sign=buffer.reports_sign and problem.may_be_negative)
+    return Spec(suited, buffer.channels_last)
 
 
 def _steps(array: Layout, buffer: Buffer) -> dict[str, int]:
@@ -140,6 +143,8 @@ def _emit_fill(module: Module, spec: copy.Copy) -> Function:
     fn = module.function("fill", 4)
     buffer, rows, runs, length = fn.arguments
     fill, cell = convert.interpret(fn.job.fill.load(vector.scalar), spec.reads), vector.scalar.size
+    if spec.reports_sign:
+        convert.report_negative(fill)
     whole = length - length % vector.lanes
     for row in fn.range(0, rows):
         for run in fn.range(0, runs):
@@ -165,11 +170,11 @@ def _emit_load(spec: Spec) -> Module:
             box = (down.cells, *_ordered(spec, across.cells, channels))
             filled = (down.outside | across.outside) & job.constant.differs(0)
             with fn.when(filled):
-                fn.call(fill_box, held, *box)
+                fn.result.value |= fn.call(fill_box, held, *box)
             with fn.when(~filled):
                 stored = image + down.pixel * job.array_row + across.pixel * job.array_column
                 steps = _ordered(spec, across.step * job.array_column, job.array_channel)
-                fn.call(copy_box, stored, held, *box, down.step * job.array_row, *steps)
+                fn.result.value |= fn.call(copy_box, stored, held, *box, down.step * job.array_row, *steps)
             x.value += across.cells
         y.value += down.cells
     return module

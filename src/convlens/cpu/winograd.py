@@ -6,11 +6,13 @@ in the direct sum.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from convlens.cpu import blocks, jit, multiply, panels, pool, staging, transfer
+from convlens.cpu import blocks, jit, multiply, panels, pool, signs, staging, transfer
 from convlens.cpu.blocks import Extent
 from convlens.cpu.ir import Function, Module, Type, Value
 from convlens.geometry import ceil_div, round_up
@@ -49,15 +51,16 @@ def _transform_weights(taps: list[Value]) -> list[Value]:
     return _both_ways([tap * WEIGHT_SCALE for tap in taps], 3, _weights)
 
 
-def _each_tile(fn: Function, buffer: Value, name: str) -> Iterator[tuple[Value, Value]]:
-    """The number of each 2x2 tile of a block, and its corner in the buffer whose steps have that `name`."""
+def _each_tile(fn: Function, buffer: Value, name: str) -> Iterator[tuple[Value, Value, list[Value]]]:
+    """Each 2x2 tile's number, its corner in the buffer whose steps have that `name`, and which outputs exist."""
     images, rows, columns = fn.arguments[:3]
     number = fn.variable(0)
     for image in fn.range(0, images):
         for y in fn.range(0, rows, 2):
             line = buffer + image * fn.job[f"{name}_image"] + y * fn.job[f"{name}_row"]
             for x in fn.range(0, columns, 2):
-                yield number.value, line + x * fn.job[f"{name}_column"]
+                exist = [(y + n // 2 < rows) & (x + n % 2 < columns) for n in range(4)]
+                yield number.value, line + x * fn.job[f"{name}_column"], exist
                 number.value += 1
     fn.result.value = number.value
 
@@ -67,7 +70,7 @@ def _emit_inputs(module: Module, vector: Type) -> Function:
     fn = module.function("inputs", 5)
     job, (window, inputs) = fn.job, fn.arguments[3:]
     row, column, plane = job.stage_row, job.stage_column, job.inputs_plane
-    for number, corner in _each_tile(fn, window, "stage"):
+    for number, corner, _ in _each_tile(fn, window, "stage"):
         for at in fn.range(0, job.channels * vector.scalar.size, vector.size):
             pixels = [(corner + at + row * y + column * x).load(vector) for y in range(4) for x in range(4)]
             line = inputs + number * column + at
@@ -78,11 +81,12 @@ def _emit_inputs(module: Module, vector: Type) -> Function:
 
 
 def _emit_outputs(module: Module, vector: Type, vectors: int, biased: bool) -> Function:
-    """`(images, rows, columns, products, bias, results)`, for one panel of filters."""
+    """`(images, rows, columns, products, bias, results)`, for one panel of filters; nonzero if a sum is negative."""
     fn = module.function("outputs", 6)
     job, (products, bias, results) = fn.job, fn.arguments[3:]
     row, column, plane = job.results_row, job.results_column, job.products_plane
-    for number, corner in _each_tile(fn, results, "results"):
+    lowest = signs.Lowest(fn, vector)
+    for number, corner, exist in _each_tile(fn, results, "results"):
         for at in fn.range(0, vectors * vector.size, vector.size):
             line = products + number * (vectors * vector.size) + at
             sums = _both_ways([(line + plane * n).load(vector) for n in range(16)], 4, _outputs)
@@ -90,6 +94,34 @@ def _emit_outputs(module: Module, vector: Type, vectors: int, biased: bool) -> F
             for n, value in enumerate(sums):
                 unscaled = value.times_plus(1 / (PIXEL_SCALE * WEIGHT_SCALE), offset)
                 (corner + at + row * (n // 2) + column * (n % 2)).store(unscaled)
+                with fn.when(exist[n]):
+                    lowest.add([value])
+    fn.result.value = lowest.negative()
+    return fn
+
+
+def _emit_clamp(module: Module, vector: Type, vectors: int, biased: bool) -> Function:
+    """`(images, rows, columns, weights, bias, results)` lifts the negative sums of filters with no negative weight."""
+    fn = module.function("clamp", 6)
+    job, (weights, bias, results) = fn.job, fn.arguments[3:]
+    step, every_lane = job.weights_row, (1 << vector.lanes) - 1
+    for at in fn.range(0, vectors * vector.size, vector.size):
+        lowest, term = fn.variable(0, vector), fn.variable(0)
+
+        def undecided() -> Value:
+            return (lowest.value < 0).lane_bits().differs(every_lane)
+
+        # Learned filters all show a negative weight within a few terms.
+        with fn.repeat_while(lambda: undecided() & (term.value < 9 * job.channels)):
+            some = [(weights + (term.value + n) * step + at).load(vector) for n in range(9)]
+            lowest.value = functools.reduce(Value.min, some).min(lowest.value)
+            term.value += 9
+        with fn.when(undecided()):
+            floor = (lowest.value < 0).select(-math.inf, (bias + at).load(vector) if biased else fn.value(0, vector))
+            for _, corner, _ in _each_tile(fn, results + at, "results"):
+                for n in range(4):
+                    place = corner + job.results_row * (n // 2) + job.results_column * (n % 2)
+                    place.store(place.load(vector).at_least(floor))
     return fn
 
 
@@ -98,6 +130,7 @@ def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
     module, vector = Module(), spec.vector
     loop, to_inputs = multiply.emit(module, spec), _emit_inputs(module, vector)
     to_outputs = _emit_outputs(module, vector, spec.tile.vectors, biased)
+    clamp = _emit_clamp(module, vector, spec.tile.vectors, biased)
     if spec.streamed:
         stream = panels.Stream(module, vector, spec.tile.vectors, 9, _transform_weights)
     else:
@@ -117,7 +150,7 @@ def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
         block = block._replace(filters=blocks.widened(block.filters, width))
         bias = weights + job.bias + (block.groups.start * job.unit_filters + block.filters.start) * cell
         sizes = [span.size for span in block[:3]]
-        staging.load(fn, block, scratch)
+        negative = staging.load(fn, block, scratch)
         count = fn.call(to_inputs, *sizes, scratch, inputs)
         panel = fn.variable(weights + first_panel * job.panel_bytes)
         for filter in fn.tiles(block.filters.size.max(width), width):
@@ -132,7 +165,11 @@ def emit(specs: tuple[multiply.Multiply, bool]) -> Module:
                 for n, pixels in each_plane(count):
                     fn.call(loop, *pixels, panel.value + n * job.channels * (width * cell), 0, totals)
             panel.value += job.panel_bytes
-            fn.call(to_outputs, *sizes, products, bias + filter * cell, results + filter * cell)
+            finish = bias + filter * cell, results + filter * cell
+            with fn.when(fn.call(to_outputs, *sizes, products, *finish).differs(0) & negative.equals(0)):
+                fn.call(
+                    clamp, *sizes, panels.unpacked(fn, block.groups.start, block.filters.start + filter, cell), *finish
+                )
         blocks.store(fn, block, results, block.filters.size)
     return module
 
@@ -191,7 +228,7 @@ class Winograd:
         rows = staging.Strips.along(geometry.rows, block.rows, False)
         columns = staging.Strips.along(geometry.columns, block.columns, False)
         pixel, result = blocks.pitch(geometry.channels * cell), blocks.pitch(block.filters * cell)
-        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True)
+        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True, reports_sign=True)
         self._stage = staging.Stage(rows, columns, buffer, geometry.channels)
         self._results = transfer.Buffer(block.columns * result, result, cell, True)
         self._tiles = round_up(block.images * block.rows * block.columns // 4, self._loop.tile.rows)

@@ -58,9 +58,9 @@ class Planner:
     def choose(self, weights: Array) -> tuple[Plan, factors.Factors | None]:
         if self._method == "lowrank":
             split = factors.split(weights, weights.shape[1]) or factors.by_columns(weights)
-            return cost.lowrank(self._problem, split.rank, split.symmetric), split
+            return cost.lowrank(self._problem, split.rank, split.symmetric, split.floors is not None), split
         if self._method == "auto" and self._most_rank and (found := factors.split(weights, self._most_rank)):
-            plan = cost.lowrank(self._problem, found.rank, found.symmetric)
+            plan = cost.lowrank(self._problem, found.rank, found.symmetric, found.floors is not None)
             if plan.cycles < self.plans[0].cycles:
                 return plan, found
         return self.plans[0], None

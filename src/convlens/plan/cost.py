@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     converts: bool = False  # the loop reads integer pixels as they are stored
     rank: int = 0
     folded: bool = False  # the pass across adds symmetric pairs first
+    floored: bool = False  # the terms have mixed signs, so the sign rule needs a check
     tiling: fourier.Tiling | None = None
     memory: int = 0  # bytes of packed weights or spectra, where they can outgrow the weights
     streamed: bool = False  # each task packs the weights that it needs, straight from the caller's array
@@ -112,7 +113,7 @@ def direct(problem: Problem) -> Plan:
     return Plan("direct", cycles + _packing(problem), (tile,), converts)
 
 
-def lowrank(problem: Problem, rank: int, symmetric: bool) -> Plan:
+def lowrank(problem: Problem, rank: int, symmetric: bool, floored: bool = False) -> Plan:
     geometry, columns = problem.geometry, problem.geometry.columns
     down = tiles.sweep(problem, tiles.row_runs(geometry.rows), geometry.channels, rank)
     runs, apart = tiles.column_runs(problem)
@@ -125,7 +126,7 @@ def lowrank(problem: Problem, rank: int, symmetric: bool) -> Plan:
     cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
     converts = _converts(problem, tiles.row_runs(geometry.rows), 1, rank * geometry.filters, down.tile)
     cycles = _overlapping(cycles, _memory(problem), 0.7) + _row_copies(problem, converts) + _packing(problem)
-    return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank, folded is not None)
+    return Plan("lowrank", cycles, (down.tile, across.tile), converts, rank, folded is not None, floored)
 
 
 def _pixel_copies(problem: Problem, channels: int, filters: int, load: bool, store: bool) -> float:

@@ -17,6 +17,7 @@ TOLERANCE = {4: 1e-5, 8: 1e-13}
 class Factors(NamedTuple):
     down: Array  # (filters, kernel rows * channels, rank)
     across: Array  # (filters, kernel columns, rank)
+    floors: Array | None = None  # if terms of mixed signs stand for a filter that has no negative weight
 
     @property
     def rank(self) -> int:
@@ -25,6 +26,11 @@ class Factors(NamedTuple):
     @property
     def symmetric(self) -> bool:
         return np.array_equal(self.across, self.across[:, ::-1])
+
+
+def floors(weights: Array) -> Array:
+    """Each filter's lowest sum over pixels that are not negative: 0, or -inf if it has a negative weight."""
+    return np.where(weights.min(axis=(0, 1, 2)) < 0, -np.inf, 0)
 
 
 def _matrices(weights: Array) -> Array:
@@ -77,7 +83,10 @@ def split(weights: Array, most: int) -> Factors | None:
             rounding = magnitude * (roundings * float(np.finfo(weights.dtype).eps) / 2)
             found = Factors(np.stack(downs, axis=2), np.stack(acrosses, axis=2))
             fits = np.abs(found.across).max() <= np.finfo(weights.dtype).max
-            return found if fits and (residual + rounding <= allowed).all() else None
+            if not (fits and (residual + rounding <= allowed).all()):
+                return None
+            # The first term has the weights' own signs, so one term alone keeps the sign rule.
+            return found._replace(floors=lowest) if rank > 1 and (lowest := floors(weights)).max() == 0 else found
     return None
 
 
