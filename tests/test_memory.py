@@ -34,6 +34,12 @@ CALLS = {
     "a dilated fft": ("np.ones((900, 900), 'f4'), np.eye(31), cl.filter2d, dict(dilations=64, method='fft')", 31),
     "a deep fft": ("np.ones((64, 64, 1000), 'f4'), np.ones((1, 15, 15, 1000)) / 9, cl.conv, dict(method='fft')", 25000),
     "many channels": ("np.ones((128, 128, 2048), 'f4'), np.eye(63), cl.filter2d, dict(strides=16)", 63),
+    "a stride of 1000": (
+        "np.ones((4000, 4000), 'f4'), np.ones((1000, 1000), 'f4'), cl.filter2d, dict(strides=1000)",
+        1e6,
+    ),
+    "a stride of 300": ("np.ones((4000, 4000, 3), 'u1'), np.eye(300), cl.filter2d, dict(strides=300)", 300),
+    "a giant dilated kernel": ("np.ones((20, 40), 'f4'), np.eye(500), cl.filter2d, dict(dilations=64)", 500),
     "layer": (
         "np.ones((8, 200, 200, 64), 'f4'), np.ones((3, 3, 64, 16)), cl.conv2d, dict(padding=1, method='layer')",
         576,

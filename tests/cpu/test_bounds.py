@@ -66,12 +66,36 @@ GRADIENTS = """
     print("inside")
 """
 
+GIANTS = """
+    import convlens as cl
+    from reference import assert_accurate, reference
+    from convlens.plan import tiles
+
+    # With no room, a small kernel is tiled as a giant one is.
+    tiles.FEW_TERMS = tiles.SCRATCH_BYTES = 0
+    rng, tiled, largest_tile = np.random.default_rng(0), set(), tiles.largest_tile
+    tiles.largest_tile = lambda problem: tiled.add(largest_tile(problem)) or largest_tile(problem)
+    steps = [((9, 20), (1, 1)), ((1, 7), (2, 1)), ((2, 1), (1, 17)), ((3, 6), (3, 4))]
+    for n, (strides, dilations) in enumerate(steps * 3):
+        at_end, method = n % 2, ["direct", "lowrank"][n // 2 % 2 ^ n // 4 % 2]
+        x = rng.integers(-99, 99, (1, 30, 150, 1 + 2 * (n // 8))).astype(["f4", "i2", "f8"][n % 3])
+        w = rng.random((9, 2)) @ rng.random((2, 40))
+        options = {"padding": "same", "border": "reflect", "strides": strides, "dilations": dilations}
+        result = cl.filter2d(moved(x[0], at_end), w, method=method, **options)
+        assert_accurate(result[None], *reference(x, w[..., None, None].repeat(x.shape[3], 3), **options), result.dtype)
+    print((1, 0) in tiled)
+"""
+
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
 
 @pytest.mark.parametrize("method", [*METHODS[1:], *THEMES])
 def test_no_loop_steps_outside(python, method):
     assert python(GUARDS + CALLS, method, 15 if method in THEMES else 30).endswith("inside\n")
+
+
+def test_no_giant_window_steps_outside(python):
+    assert python(GUARDS + GIANTS) == "True\n"
 
 
 def test_no_gradient_steps_outside(python):

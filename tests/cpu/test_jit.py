@@ -84,6 +84,7 @@ def test_the_cache_of_compiled_loops_is_bounded():
     codes = [weakref.ref(jit.compiled(emit, n, jit.machines()[0])) for n in range(jit.CACHED_MODULES + 20)]
     gc.collect()
     assert sum(code() is not None for code in codes) == jit.CACHED_MODULES
+    jit.compiled(emit, -1, jit.machines()[0])
     assert sum(code() is None for code, _ in jit._owned) < 10
 
 

@@ -30,18 +30,20 @@ class RowBlocks:
         self._woven, self._cell = problem.interleaved, problem.compute.itemsize
         self.total = Extent.of(problem)
         tile_width = ceil_div(least.vectors * problem.lanes, self._woven)
-        self._least = Extent(1, least.rows, tile_width, self._woven, least.filters)
+        # With one output a block, its window is staged as it lies, and the tile's other lanes are thrown away.
+        self._singly, self._tile_width = not tiles.largest_tile(problem)[1], tile_width
+        self._least = Extent(1, least.rows, 1 if self._singly else tile_width, self._woven, least.filters)
         self._extra_rows, self._floored = extra_rows, plan.floored
-        roomy = self.total.rows >= least.rows and self.total.columns >= tile_width
+        roomy = self.total.rows >= least.rows and self.total.columns >= tile_width and not self._singly
         self.reads = problem.source.dtype if plan.converts else problem.compute
-        self._reads_in_place = problem.rows_readable and problem.source.dtype == self.reads
+        self._reads_in_place = problem.rows_readable and problem.source.dtype == self.reads and not self._singly
         self._writes_in_place = roomy and problem.rows_writable
         self.writes = problem.target.dtype if self._writes_in_place else problem.compute
 
         pixel = self._woven * self.reads.itemsize
         window_rows = (geometry.rows.taps + least.rows) * geometry.channels
         width = max(min(WIDEST_BLOCK, CACHED_BYTES // window_rows) // pixel, 2 * geometry.columns.taps)
-        width = min(width, tiles.widest_block(problem))
+        width = 1 if self._singly else min(width, tiles.widest_block(problem))
         wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, self._woven, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
@@ -57,15 +59,18 @@ class RowBlocks:
     def _lay_out(self, block: Extent) -> None:
         geometry, woven, cell = self.problem.geometry, self._woven, self._cell
         rows = staging.Strips.along(geometry.rows, block.rows, by_phase=True)
-        columns = staging.Strips.along(geometry.columns, block.columns, by_phase=True)
-        item = self.reads.itemsize
-        self.block, self._line = block, blocks.pitch(columns.length * woven * item)
-        self.extra_line = blocks.pitch(columns.length * woven * cell)
+        if self._singly:
+            columns = staging.Strips.of_one_output(geometry.columns)
+        else:
+            columns = staging.Strips.along(geometry.columns, block.columns, by_phase=True)
+        item, spare = self.reads.itemsize, max(0, self._tile_width - block.columns)
+        self.block, self._line = block, blocks.pitch((columns.length + spare) * woven * item)
+        self.extra_line = blocks.pitch((columns.length + spare) * woven * cell)
         steps = blocks.pitch(self._line * geometry.channels), woven * item, item if woven > 1 else self._line
         buffer = transfer.Buffer(*steps, channels_last=woven > 1, as_stored=self.reads != self.problem.compute)
         buffer = buffer._replace(reports_sign=self._floored)
         self.stage = staging.Stage(rows, columns, buffer, woven * geometry.channels)
-        row = blocks.pitch(block.columns * woven * cell)
+        row = blocks.pitch((block.columns + spare) * woven * cell)
         self._plane = blocks.pitch(block.rows * row)
         self._results = transfer.Buffer(row, woven * cell, cell if woven > 1 else self._plane, woven > 1)
         self._results_bytes = 0 if self._writes_in_place else block.filters * self._plane
@@ -78,14 +83,12 @@ class RowBlocks:
         firsts, channels = np.array([run.start for run in runs]), np.arange(geometry.channels)
 
         def table(down: NDArray[np.int64], channel: int, across: NDArray[np.int64]) -> NDArray[np.int64]:
-            return (down[:, None, None] + channels[:, None] * channel + across[:columns]).astype(np.int64)
+            return np.asarray(down[:, None, None] + channels[:, None] * channel + across[:columns], np.int64)
 
+        down = firsts * geometry.rows.dilation * source.row
+        across = np.arange(columns) * geometry.columns.dilation * source.column
         return {
-            "direct_offsets": table(
-                firsts * geometry.rows.dilation * source.row,
-                source.channel,
-                np.arange(columns) * geometry.columns.dilation * source.column,
-            ),
+            "direct_offsets": table(down, source.channel, across) if self._reads_in_place else 0,
             "staged_offsets": table(
                 stage.rows.positions[firsts] * stage.buffer.row,
                 self._line,
@@ -104,6 +107,7 @@ class RowBlocks:
             **self.stage.settings(problem, needed=not regions.all_interior(cuts)),
             "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
             "woven": self._woven,
+            "tile_width": self._tile_width,
             "least_filters": self._least.filters,
             "results": self.stage.image_bytes,
             "results_row": self._results.row,
@@ -146,7 +150,7 @@ def emit_task(module: Module, convolve: Callable[[Function, Region, list[Value]]
                 buffered.select(job.results_row, job.target_row),
                 buffered.select(job.results_filter, job.target_channel),
                 region.rows.size.max(job.least_rows),
-                region.columns.size.max(job.least_columns) * job.woven,
+                region.columns.size.max(job.tile_width) * job.woven,
                 region.filters.size,
             ]
             convolve(fn, Region(block.filters.start, inside, negative), operands)

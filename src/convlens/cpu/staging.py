@@ -40,6 +40,11 @@ class Strips(NamedTuple):
             length += reach + extra
         return cls(step, pace, table, positions, length)
 
+    @classmethod
+    def of_one_output(cls, axis: Axis) -> Strips:
+        """Its taps side by side, in one strip."""
+        return cls(axis.dilation, 1, [(0, axis.taps - 1, 0)], np.arange(axis.taps, dtype=np.int64), axis.taps)
+
 
 class Stage(NamedTuple):
     rows: Strips

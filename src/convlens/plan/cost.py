@@ -94,7 +94,8 @@ def _row_copies(problem: Problem, converts: bool) -> float:
 
 def _vectors(problem: Problem) -> float:
     """Vectors of outputs, counting the part vector that ends a row."""
-    width = problem.geometry.columns.out * problem.interleaved
+    columns = problem.geometry.columns.out if tiles.largest_tile(problem)[1] else 1
+    width = columns * problem.interleaved
     return problem.geometry.outputs / width * ceil_div(width, problem.lanes)
 
 

@@ -14,6 +14,11 @@ from convlens.geometry import Axis, ceil_div, round_up
 from convlens.problem import SCRATCH_BYTES, Machine, Problem
 
 LONGEST_RUN = 16
+LARGEST_SIDE = 8  # of the image loop's tile
+# With so few terms, the largest tile's window fits a buffer at any stride.
+FEW_TERMS = 2048
+# A giant kernel's buffer may outgrow the scratch memory by this many of its windows.
+STAGED_WINDOWS = 3
 LATENCY = 4
 FETCH = 2.5  # a line from the second-level cache
 
@@ -55,6 +60,35 @@ def count_runs(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
     return tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
 
 
+def _staged(axis: Axis, outputs: int) -> int:
+    """The cells that a buffer holds for a run of outputs, with each phase of the stride in a strip of its own."""
+    phases = min(axis.taps, axis.stride // math.gcd(axis.stride, axis.dilation))
+    return phases * outputs + (axis.taps - phases) * min(axis.spacing, outputs)
+
+
+def largest_tile(problem: Problem) -> tuple[int, int]:
+    """The most rows and vectors of outputs whose window fits a buffer. 0 vectors stands for one output at a time.
+
+    Under a wide stride or dilation, each output of a tile adds a whole window.
+    """
+    geometry, rows, vectors = problem.geometry, LARGEST_SIDE, LARGEST_SIDE
+    if geometry.terms <= FEW_TERMS:
+        return rows, vectors
+    woven = problem.interleaved
+    pixel = woven * problem.compute.itemsize
+    room = SCRATCH_BYTES * 7 // 8 + STAGED_WINDOWS * geometry.terms * pixel
+
+    def size(rows: int, vectors: int) -> int:
+        line = _staged(geometry.columns, max(1, ceil_div(vectors * problem.lanes, woven))) * pixel
+        return _staged(geometry.rows, rows) * geometry.channels * round_up(line, 64)
+
+    while size(rows, vectors) > room and rows * vectors > 1:
+        halves = [(rows // 2, vectors), (rows, vectors // 2)]
+        rows, vectors = min((half for half in halves if all(half)), key=lambda half: size(*half))
+    spread = geometry.columns.stride > 1 or geometry.columns.dilation >= problem.lanes
+    return (1, 0) if spread and size(rows, vectors) > max(room, 2 * size(1, 0)) else (rows, vectors)
+
+
 def sweep(problem: Problem, runs: list[range], repeats: int, filters: int, apart: int = 0, rows: int = 0) -> Choice:
     """The image loop's tile. With `rows`, it must divide that many."""
     geometry = problem.geometry
@@ -62,9 +96,8 @@ def sweep(problem: Problem, runs: list[range], repeats: int, filters: int, apart
     # Only small images shape the tile, so that all others share one compiled loop.
     height, width = geometry.rows.out, ceil_div(geometry.columns.out * problem.interleaved, problem.lanes)
     height, width = rows or (height if height < 32 else 0), width if width < 16 else 0
-    return _sweep(
-        problem.machine, lengths, filters, apart, height, width, bool(rows), (geometry.rows.taps, geometry.channels)
-    )
+    window = (geometry.rows.taps, geometry.channels)
+    return _sweep(problem.machine, lengths, filters, apart, height, width, bool(rows), window, largest_tile(problem))
 
 
 @functools.lru_cache(256)
@@ -77,12 +110,12 @@ def _sweep(
     width: int,
     exact: bool,
     window: tuple[int, int],
+    largest: tuple[int, int],
 ) -> Choice:
     unaligned = 1 + machine.vector_bytes / 64  # the share of loads that straddle two cache lines counts twice
     fetched, choices = machine.vector_bytes / 64, []
-    for tile in map(
-        Tile._make, itertools.product(range(1, min(filters, 8) + 1), (1, 2, 3, 4, 6, 8), (1, 2, 3, 4, 6, 8))
-    ):
+    sides = ([side for side in (1, 2, 3, 4, 6, LARGEST_SIDE) if side <= max(1, most)] for most in largest)
+    for tile in map(Tile._make, itertools.product(range(1, min(filters, 8) + 1), *sides)):
         sums = math.prod(tile)
         weights = tile.filters * min(runs[0][0], ceil_div(tile.vectors, apart) if apart else tile.rows)
         # More than 16 sums gain nothing where rows are shared, and leave too few registers for loads in flight.
