@@ -108,6 +108,22 @@ def test_extreme_scales(method, pixels, weights):
     check((rng.uniform(1, 2, (40, 90)) * pixels).astype(np.float32), bell(9, 2) * weights, method)
 
 
+@pytest.mark.parametrize("method", [*METHODS, "winograd"])
+@pytest.mark.parametrize(("dtype", "relative", "absolute"), [("f4", 1e-5, 1e-42), ("f8", 1e-13, 1e-320)])
+def test_subnormal_pixels_weights_and_products(method, dtype, relative, absolute):
+    rng, limits = np.random.default_rng(8), np.finfo(dtype)
+    for faint in range(limits.minexp - limits.nmant, limits.minexp + 8, 3):
+        for powers in ((faint, 0), (faint, 50), (0, faint), (50, faint), (faint // 2, faint // 2)):
+            x = np.ldexp(rng.uniform(-2, 2, (20, 40)), powers[0]).astype(dtype)
+            w = np.ldexp(rng.normal(size=(3, 2)) @ rng.normal(size=(2, 3)), powers[1]).astype(dtype)
+            # Compared at a scale where the reference itself cannot underflow.
+            scaled = [np.ldexp(each.astype(float), -power) for each, power in zip((x, w), powers, strict=True)]
+            exact, scale = reference(scaled[0][None, ..., None], scaled[1][..., None, None])
+            result = np.ldexp(cl.conv(x, w, method=method).astype(float), -sum(powers))
+            term = np.ldexp(absolute, -sum(powers)) * w.size * (1 + float(np.abs(w).sum()) + float(np.abs(x).max()))
+            assert np.abs(result - exact[0]).max() <= relative * scale.max() + term, powers
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("nudge", [1e-14, 1e-12, 1e-7, 3e-6, 2e-5, 1e-3])
 def test_a_nearly_separable_kernel_is_not_approximated_beyond_the_rule(nudge, dtype):
