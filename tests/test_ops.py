@@ -137,7 +137,7 @@ def test_more_channels_than_one_window_can_hold(method, view):
     x = np.random.default_rng(0).random((1, 5, 9, 2101), np.float32)[view]
     kernel = np.outer(np.arange(12.0), np.arange(11.0))
     w = kernel[..., None, None].repeat(x.shape[3], 3)
-    result = cl.filter2d(x[0], kernel, method=method)
+    result = cl.filter2d(x[0], kernel, method=method, channel_axis=-1)
     assert_accurate(result[None], *reference(x, w, padding="same", border="reflect"), np.float32)
 
 

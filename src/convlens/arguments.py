@@ -5,20 +5,51 @@ from __future__ import annotations
 import contextlib
 import numbers
 import os
+import sys
 from typing import Any
 
 import numpy as np
 
+from convlens import masks
 from convlens.geometry import PADDINGS, AxisPadding
 from convlens.problem import Array, DType
 
 # Strides, dilations and pads stop here, so that no address can overflow.
 LARGEST_STEP = 1 << 30
+# The modes of a Pillow image whose numbers are indices or angles, which no sum makes sense of.
+_NOT_COLOURS = ("P", "PA", "HSV")
+_NOT_RGB = ("CMYK", "YCbCr", "LAB", "RGBa", "RGBX")
 
 
-def as_array(value: Any, name: str) -> Array:
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array; pass {name}.filled(numpy.nan), or {name}.data to drop the mask")
+def as_pixels(value: Any, name: str, *, as_rgb: bool = False, masked: bool = False) -> Any:
+    """`numpy.asarray`, for what would not lose its meaning by that.
+
+    `as_rgb` also converts other colour models. With `masked`, what carries a mask comes back with it.
+    """
+    if isinstance(value, list | tuple) and any(map(masks.has_mask, value)):
+        raise TypeError(f"{name} holds masked arrays; join them with numpy.ma.stack, or fill each with .filled(value)")
+    if isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+        value = _colours(value, _NOT_COLOURS + _NOT_RGB if as_rgb else _NOT_COLOURS)
+    try:
+        if not masks.has_mask(value):
+            value = np.asanyarray(value)  # a netCDF variable shows its mask only now
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array; give every row the same length ({error})") from None
+    if not masks.has_mask(value):
+        return np.asarray(value)
+    if masked:
+        return value
+    raise TypeError(
+        f"{name} is a masked array, which only filter2d takes as its image; "
+        f"pass {name}.filled(value), or {name}.data to drop the mask"
+    )
+
+
+def _colours(image: Any, modes: tuple[str, ...]) -> Any:
+    return image.convert("RGBA" if image.has_transparency_data else "RGB") if image.mode in modes else image
+
+
+def as_array(value: Any, name: str, *, masked: bool = False) -> Array:
     if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
         raise TypeError(
             f"{name} is or wraps a Dask array, and only a plain Dask image stays lazy; "
@@ -29,13 +60,9 @@ def as_array(value: Any, name: str) -> Array:
     if isinstance(value, str | bytes) or hasattr(value, "__fspath__"):
         reader = "imread" if name in ("image", "input") else "kernel"
         raise TypeError(f"{name} must be an array of numbers, not {value!r}; convlens.{reader} makes one")
-    if isinstance(value, list | tuple) and any(isinstance(each, np.ma.MaskedArray) for each in value):
-        raise TypeError(f"{name} holds masked arrays; pass each as .filled(numpy.nan), or as .data to drop the mask")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array; give every row the same length ({error})") from None
-    check_type(array.dtype, name)
+    array: Array = as_pixels(value, name, masked=masked)
+    if type(array) is np.ndarray:
+        check_type(array.dtype, name)
     return array
 
 
@@ -172,7 +199,7 @@ def finite(values: Array, name: str, compute: DType) -> Array:
 
 
 def check_out(out: Any) -> None:
-    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+    if not isinstance(out, np.ndarray) or masks.has_mask(out):
         raise TypeError(f"out must be a plain NumPy array, not a {type(out).__name__}")
     if not out.flags.writeable:
         raise ValueError("out is read-only; pass a writable array, or no out")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from convlens.geometry import Axis
+from convlens.images.calibration import Calibration
 from convlens.images.limits import check_size
 from convlens.images.nodata import fits, stored, with_nans
 from convlens.images.picture import Picture, Pixels, full_scale, rounded
@@ -48,44 +49,57 @@ class Filter:
 
     def outline(self, picture: Picture, *, numbers: bool = False) -> Picture:
         """All that the result holds but the values of its pixels, for which none of the input's are read."""
-        (rows, columns), stored_type = self.grid(picture), picture.pixels.dtype
-        dtype = self.dtype or (np.result_type(stored_type, np.float32) if numbers else stored_type)
-        nodata, gdal = self._nodata(picture), picture.gdal
+        (rows, columns), dtype = self.grid(picture), self._dtype(picture, numbers)
+        nodata, calibration = self._marker(picture, dtype, numbers), picture.calibration
         return replace(
             picture.on_grid(rows, columns),
             pixels=np.empty((0, 0, *picture.pixels.shape[2:]), dtype),
-            bits=None if self.dtype or numbers else picture.bits,
-            gdal=gdal and (gdal.uncalibrated() if self._shows_sign(dtype, numbers) else gdal.with_gain(self._gain)),
+            bits=picture.bits if self.dtype is None and dtype == picture.pixels.dtype else None,
+            calibration=calibration and calibration.for_result(self._of_sums(calibration), dtype),
             nodata=nodata if nodata is not None and fits(nodata, dtype) else None,
         ).outline(rows.out, columns.out)
 
+    def viewing_scale(self, picture: Picture, *, numbers: bool = False) -> tuple[float, int] | None:
+        """The divisor and the offset that bring a plain picture's zero-sum result into its unsigned type."""
+        dtype, bank = self._dtype(picture, numbers), self.kernel.bank
+        if dtype.kind != "u" or numbers or picture.measured or not is_zero_sum(bank[0]):
+            return None
+        if len(bank) > 1:
+            return math.hypot(*(np.abs(output_range(weights, 1)).max() for weights in bank)), 0
+        bits = (picture.bits if self.dtype is None else None) or 8 * dtype.itemsize
+        return float(np.abs(bank).sum()) or 1, 2 ** (bits - 1)
+
     @np.errstate(invalid="ignore", over="ignore")  # infinite pixels are allowed
     def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:
-        """The filtered picture; with `numbers`, in floats that are not rounded, offset or scaled."""
+        """The filtered picture; with `numbers`, in floats that are not rounded or scaled, and NaN where missing."""
         planes, (rows, columns) = picture.planes, self.grid(picture)
         check_size(rows.out, columns.out, planes.shape[2], "the result")
         outline = self.outline(picture, numbers=numbers)
         dtype, bits, nodata = outline.pixels.dtype, outline.bits, self._nodata(picture)
-        shows_sign = self._shows_sign(dtype, numbers)
+        marker = self._marker(picture, dtype, numbers)
+        rescaling = self.viewing_scale(picture, numbers=numbers) or self._recalibration(picture, outline)
         weighs = picture.alpha and self._averages and not self._is_opaque(planes[..., -1])
 
         may_hold_nan = planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
         may_be_missing = nodata is not None or (may_hold_nan and dtype.kind != "f")  # a float stores NaN as it is
         missing = None if picture.missing is None else np.zeros((rows.out, columns.out), bool)
-        if weighs or shows_sign or may_be_missing or missing is not None or bits or len(self.kernel.bank) > 1:
+        if weighs or rescaling or may_be_missing or missing is not None or bits or len(self.kernel.bank) > 1:
             result = np.empty((rows.out, columns.out, planes.shape[2]), dtype)
             opacity = self._opacity(planes[..., -1], dtype) if weighs else None
+            # An offset such as ImageJ's 32768 would take most of float32's digits.
+            sums = np.dtype(float) if rescaling and picture.calibration else dtype
             for band in range(picture.bands):
-                values = self._band(with_nans(planes[..., band], nodata, picture.missing), opacity, dtype)
-                if shows_sign:
-                    self._make_viewable(values, bits or 8 * dtype.itemsize)
+                values = self._band(with_nans(planes[..., band], nodata, picture.missing), opacity, sums)
+                if rescaling:
+                    values /= rescaling[0]
+                    values += rescaling[1]
                 if bits:
                     values.clip(0, 2**bits - 1, out=values)
                 if missing is not None:
                     missing |= np.isnan(values)
-                    if nodata is None and dtype.kind != "f" and not numbers:
+                    if marker is None and dtype.kind != "f" and not numbers:
                         values[missing] = 0  # the mask alone marks them
-                result[..., band] = stored(values, dtype, nodata)
+                result[..., band] = stored(values, dtype, marker)
                 del values  # before the next band takes as much again
         else:
             opacity = None
@@ -100,19 +114,49 @@ class Filter:
     def _nodata(self, picture: Picture) -> float | None:
         return picture.nodata if self.nodata is None else self.nodata
 
-    def _shows_sign(self, dtype: np.dtype[Any], numbers: bool) -> bool:
-        return dtype.kind == "u" and not numbers and is_zero_sum(self.kernel.bank[0])
+    def _marker(self, picture: Picture, dtype: np.dtype[Any], numbers: bool) -> float | None:
+        """Bare numbers cannot say which of them is missing, so they hold NaN, or in integers the user's own value."""
+        if numbers:
+            return None if dtype.kind == "f" else self.nodata
+        return self._nodata(picture)
+
+    def _dtype(self, picture: Picture, numbers: bool) -> np.dtype[Any]:
+        own = picture.pixels.dtype
+        if self.dtype is not None or numbers:
+            return self.dtype or np.result_type(own, np.float32)
+        needs_floats = picture.measured and own != np.float64 and is_zero_sum(self.kernel.bank[0])
+        return np.dtype(np.float32) if needs_floats else own
+
+    def _of_sums(self, calibration: Calibration) -> Calibration:
+        if not calibration.is_linear:
+            raise ValueError(
+                "its calibration is a curve, which does not hold for sums of pixels; "
+                "in ImageJ, apply it first with Image > Type > 32-bit"
+            )
+        if len(self.kernel.bank) > 1:
+            return calibration.of_magnitudes()
+        return calibration.after(math.fsum(self.kernel.bank[0].flat))
+
+    def _recalibration(self, picture: Picture, result: Picture) -> tuple[float, float] | None:
+        """The divisor and the offset that turn sums of stored pixels into the result's stored pixels."""
+        if picture.calibration is None or result.calibration is None:
+            return None
+        (scale, offset), (new_scale, new_offset) = (
+            self._of_sums(picture.calibration).line(0),
+            result.calibration.line(0),
+        )
+        return (
+            None
+            if (scale, offset) == (new_scale, new_offset)
+            else (new_scale / scale, (offset - new_offset) / new_scale)
+        )
 
     @property
     def _averages(self) -> bool:
         return bool(self.kernel.weights.min() >= 0 and self.kernel.weights.any())
 
-    @property
-    def _gain(self) -> float:
-        return float(self.kernel.bank[0].sum())
-
     def _slide(self, image: Pixels, weights: Pixels, dtype: np.dtype[Any], **changes: Any) -> Pixels:
-        return filter2d(image, weights, dtype=dtype, nan=self.nan, **self.sliding.arguments | changes)
+        return filter2d(image, weights, dtype=dtype, nan=self.nan, channel_axis=-1, **self.sliding.arguments | changes)
 
     def _band(self, band: Pixels, opacity: _Opacity | None, dtype: np.dtype[Any]) -> Pixels:
         """One channel, filtered, in floats."""
@@ -131,15 +175,6 @@ class Filter:
         seen = self._slide(band * opacity.before, first, floats, fill=self.sliding.fill * opacity.outside)
         # Where nothing is visible, the plain result stays.
         return np.divide(seen, cover, out=values, where=cover > 0)
-
-    def _make_viewable(self, values: Pixels, bits: int) -> None:
-        """Move and scale a zero-sum kernel's result into the range of an unsigned type."""
-        bank = self.kernel.bank
-        if len(bank) > 1:
-            values /= math.hypot(*(np.abs(output_range(weights, 1)).max() for weights in bank))
-        else:
-            values /= float(np.abs(bank).sum()) or 1
-            values += 2 ** (bits - 1)
 
     def _is_opaque(self, alpha: Pixels) -> bool:
         return self.sliding.border != "constant" and bool(alpha.min() >= full_scale(alpha.dtype))

@@ -46,6 +46,11 @@ class Axis:
         """Number of outputs; under 1 when the kernel does not fit."""
         return (self.before + self.size + self.after - self.span) // self.stride + 1
 
+    @property
+    def first_edge(self) -> float:
+        """Where the first output starts, in pixels, if it is a stride wide and lies at its window's centre."""
+        return (self.span - self.stride) / 2 - self.before
+
     def reach(self, outputs: int) -> int:
         """Cells that a run of `outputs` neighbouring outputs covers."""
         return (outputs - 1) * self.stride + self.span
@@ -109,3 +114,12 @@ def ceil_div(count: int, size: int) -> int:
 
 def round_up(count: int, size: int) -> int:
     return ceil_div(count, size) * size
+
+
+MOST_COLOUR_CHANNELS = 4
+
+
+def ends_in_channels(shape: tuple[int, ...], weights_channels: int = 1) -> bool:
+    """Whether the last of three axes may be taken for channels when nothing says so. Else it may be a stack's x."""
+    *others, last = shape[-3:]
+    return last <= MOST_COLOUR_CHANNELS or last < min(others) or last == weights_channels

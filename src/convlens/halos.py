@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,7 +29,7 @@ class Halo(NamedTuple):
     def of(cls, axis: Axis, border: str, outputs: range) -> Halo:
         start, size = outputs.start * axis.stride - axis.before, axis.size
         stop = start + axis.reach(len(outputs))
-        if border != "constant":
+        if border != "constant" and (start < 0 or stop > size):
             return cls(_folded(np.arange(start, stop), size, border), (0, 0))
         if stop <= 0 or start >= size:  # all border, but an image needs a pixel
             return cls(np.array([0 if stop <= 0 else size - 1]), (stop - start, 0))
@@ -45,16 +48,34 @@ def _folded(cells: Cells, size: int, border: str) -> Cells:
     return np.where(cells < size, cells, period - repeats_edge - cells)
 
 
-def runs(distinct: Cells, cuts: Cells | None = None) -> list[slice]:
-    """Sorted cells as stretches of neighbours. A stretch also ends before each of `cuts`."""
-    ends = np.diff(distinct) > 1
-    if cuts is not None:
-        ends |= np.diff(np.searchsorted(cuts, distinct, side="right")) > 0
-    return [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(distinct, np.flatnonzero(ends) + 1)]
+def _is_run(cells: Cells) -> bool:
+    """The cells of a halo never skip ahead, and sorted ones never turn back, so their ends tell."""
+    return bool(cells[-1] - cells[0] == len(cells) - 1)
+
+
+def union(several: Sequence[Cells]) -> Cells:
+    """The distinct cells of those halos, sorted."""
+    if len(several) == 1 and _is_run(several[0]):
+        return several[0]
+    cells = np.sort(np.concatenate(several), kind="stable")  # linear on runs, unlike `numpy.unique`
+    return cells[np.diff(cells, prepend=-1) > 0]
+
+
+def runs(distinct: Cells, cuts: Sequence[int] | Cells = ()) -> list[slice]:
+    """Sorted cells as stretches of neighbours. A stretch also ends before each of the sorted `cuts`."""
+    whole = [distinct] if _is_run(distinct) else np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
+    stretches = []
+    for start, stop in ((int(run[0]), int(run[-1]) + 1) for run in whole):
+        inner = map(int, cuts[bisect_right(cuts, start) : bisect_left(cuts, stop)])
+        stretches += [slice(*ends) for ends in pairwise([start, *inner, stop])]
+    return stretches
 
 
 def picker(cells: Cells, distinct: Cells) -> Picker:
     """The index that takes `cells` from an axis that holds the sorted cells `distinct`; a slice if one will do."""
+    if _is_run(cells):
+        first = int(np.searchsorted(distinct, cells[0]))
+        return slice(first, first + len(cells))
     places = np.searchsorted(distinct, cells)
     return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else places
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from convlens import arguments, call, dispatch, shapes
+from convlens import arguments, call, dispatch, masks, shapes
 from convlens.explanation import Explanation
 from convlens.problem import Array
 
@@ -86,16 +86,19 @@ def filter2d(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     method: str = "auto",
-    channel_axis: int = -1,
+    channel_axis: int | Literal["auto"] = "auto",
 ) -> Array:
     """Filter each channel of an image with one kernel.
 
     Parameters
     ----------
     image : (H, W) or (H, W, C) array
+        The masked pixels of a masked array count as NaN, and the result is masked where it is NaN.
     kernel : (kh, kw) array; a 1-D kernel is one row
     nan : "propagate" or "interpolate"
         "interpolate" leaves NaN pixels out and rescales the other weights, which must not be negative.
+    channel_axis : int or "auto"
+        "auto" takes the last of three axes if it has at most 4 channels or is the shortest, and else refuses.
 
     The other parameters are those of `conv`.
 
@@ -109,6 +112,10 @@ def filter2d(
     array([[0.75, 1.5 , 0.75]], dtype=float32)
     """
     options = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
+    if type(image) is not np.ndarray:
+        image = image if _is_lazy(image) else arguments.as_array(image, "image", masked=True)
+        if masks.has_mask(image):
+            return _filter_masked(image, kernel, out, call.Options(*options))
     return _run(shapes.filter2d, image, kernel, None, out, options)
 
 
@@ -181,7 +188,10 @@ def explain(*args: Any, **options: Any) -> Explanation:
     given = {"nan": "propagate", "bias": None} | bound.arguments
     given["axes"] = given.get("channel_axis", given.get("data_format"))
     arrange = _ARRANGEMENTS[function]
-    image, weights, bias, out = _arrays(arrange, bound.args[0], bound.args[1], given["bias"], given["out"])
+    image = bound.args[0]
+    if function is filter2d and masks.has_mask(image):
+        image = _with_nans(image)
+    image, weights, bias, out = _arrays(arrange, image, bound.args[1], given["bias"], given["out"])
     chosen = tuple(given[name] for name in call.Options._fields)
     if isinstance(image, np.ndarray):
         return Explanation.of(call.prepare(arrange, image, weights, bias, out, chosen), weights)
@@ -191,11 +201,43 @@ def explain(*args: Any, **options: Any) -> Explanation:
 
 
 def set_threads(count: int | None = None) -> None:
-    """Use at most `count` threads a call; by default, the cores that the process may use.
+    """Use at most `count` threads a call; by default, the cores that the process may use, up to `OMP_NUM_THREADS`.
 
     Results are the same bits at any count.
     """
     dispatch.set_threads(None if count is None else arguments.whole(count, "count", 1))
+
+
+def _filter_masked(image: Any, kernel: Any, out: Array | None, options: call.Options) -> Array:
+    if out is not None:
+        arguments.check_out(out)
+    image = _with_nans(image)
+    arguments.check_type(image.dtype, "image")
+    dtype, compute = arguments.types(image.dtype, options.dtype, None if out is None else out.dtype)
+    sums = _run(shapes.filter2d, image, kernel, None, None, options._replace(dtype=compute))
+    if not _is_lazy(sums):
+        return _masked(sums, dtype, out)
+    if out is not None:
+        raise TypeError("image is a Dask array, whose result is lazy; leave out= out, and call result.store(out)")
+    lazy: Any = sums
+    return lazy.map_blocks(_masked, dtype, meta=_masked(np.empty((0,) * sums.ndim, dtype), dtype))  # type: ignore[no-any-return]
+
+
+def _with_nans(image: Any) -> Any:
+    if not _is_lazy(image):
+        return masks.with_nans(image)
+    floats = np.empty((0,) * image.ndim, np.result_type(image.dtype, np.float32))
+    return image.map_blocks(np.ma.asarray).map_blocks(masks.with_nans, meta=floats)
+
+
+def _masked(sums: Array, dtype: np.dtype[Any], out: Array | None = None) -> Array:
+    """Floats, which are overwritten, as `dtype` with a mask where they are NaN."""
+    missing = np.isnan(sums)
+    if dtype.kind != "f":
+        sums[missing] = 0
+    if out is not None or dtype != sums.dtype:
+        sums = filter2d(sums, [[1]], dtype=dtype, out=out, channel_axis=-1)  # rounds as any other call does
+    return np.ma.masked_array(sums, missing, fill_value=np.nan if dtype.kind == "f" else None)
 
 
 def _is_lazy(image: Any) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from convlens import arguments
+from convlens.geometry import ends_in_channels
 
 Shape = tuple[int, ...]
 
@@ -32,10 +33,17 @@ def sizes(shape: Shape, axes: str, missing: int = 1) -> dict[str, int]:
     return dict.fromkeys("nyxcf", missing) | dict(zip(axes, shape, strict=True))
 
 
-def _image_axes(image: Shape, channel_axis: Any) -> str:
+def image_axes(image: Shape, channel_axis: Any) -> str:
     if len(image) not in (2, 3):
         hint = "conv2d takes batches" if len(image) > 3 else "for one row, pass [row]"
         raise ValueError(f"image must be (H, W) or (H, W, C), not of shape {image}; {hint}")
+    if channel_axis == "auto":
+        if len(image) == 3 and not ends_in_channels(image):
+            raise ValueError(
+                f"image of shape {image} may be a stack of planes; pass channel_axis=0 for planes along its first "
+                "axis, or channel_axis=-1 if its last axis holds channels"
+            )
+        channel_axis = -1
     if isinstance(channel_axis, bool) or not isinstance(channel_axis, numbers.Integral):
         if channel_axis is None and len(image) == 2:
             return "yx"
@@ -46,7 +54,7 @@ def _image_axes(image: Shape, channel_axis: Any) -> str:
 
 
 def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:
-    axes = _image_axes(image, channel_axis)
+    axes = image_axes(image, channel_axis)
     if axes == "yx":
         if not 1 <= len(bank) <= 3:
             raise ValueError(f"for an (H, W) image, bank must be (kh, kw) or (F, kh, kw), not of shape {bank}")
@@ -66,7 +74,7 @@ def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:
 
 
 def filter2d(image: Shape, kernel: Shape, channel_axis: Any) -> Arrangement:
-    axes = _image_axes(image, channel_axis)
+    axes = image_axes(image, channel_axis)
     if not 1 <= len(kernel) <= 2:
         raise ValueError(f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or pick one kernel")
     return Arrangement(axes, axes, "yx"[-len(kernel) :], shared=True)

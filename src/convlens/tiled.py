@@ -75,6 +75,8 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
     if _is_expression(image):
         image = image.optimize()  # which settles the names of its chunks
     options = given._replace(method=Explanation.of(whole, weights).method, dtype=whole.dtype)
+    if options.axes == "auto":  # the whole array has settled it, and a chunk may have any shape
+        options = options._replace(axes=-1)
     # Copies, since the caller may change the weights before the result is computed.
     recipe = _Recipe(arrange, axes, weights.copy(), None if bias is None else bias.copy(), options)
     name = f"{arrange.__name__}-{tokenize(image, recipe.weights, recipe.bias, repr(options))}"

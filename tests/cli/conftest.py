@@ -3,6 +3,7 @@ import shlex
 import pytest
 
 from convlens.cli import main
+from convlens.pieces import choice, layout, threads
 
 
 class Shell:
@@ -32,3 +33,22 @@ class Shell:
 def shell(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     return Shell(capfd)
+
+
+@pytest.fixture
+def in_pieces(shell, monkeypatch):
+    """Runs a command line with every image counted as large, and with small parts."""
+
+    def run(line, check=shell.ok):
+        started, start = [], threads.run
+        with monkeypatch.context() as patch:
+            patch.setattr(choice, "MOST_PIXELS_WHOLE", 0)
+            patch.setattr(layout, "LARGEST_TILE", 16)
+            patch.setattr(layout, "PART_SIDE", 32)
+            patch.setattr(layout, "PIECE_BYTES", 2500)
+            patch.setattr(threads, "run", lambda *given: started.append(start(*given)))
+            said = check(line)
+        assert started or check != shell.ok
+        return said
+
+    return run

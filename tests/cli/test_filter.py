@@ -127,7 +127,8 @@ class TestWhatSurvives:
         assert f"PNG cannot hold {fact}; write .tif instead" in shell.refused("filter b.tif -k 1 -o c.png")
         assert "; use --format tif instead" in shell.refused("filter b.tif -k 1 -o out --format png")
         shell.ok("filter b.tif -k 1 -o c.npy")
-        assert_array_equal(np.load("c.npy"), COLOUR)
+        is_missing = (COLOUR == 0) & (fact == "a no-data value")
+        assert_array_equal(np.load("c.npy"), np.where(is_missing, np.nan, COLOUR))
 
     def test_a_typed_no_data_value_suits_any_format(self, shell):
         imwrite("b.png", np.array([[9, 1, 2, 4]], np.uint8))
@@ -146,7 +147,7 @@ class TestStacks:
             assert (tiff.series[0].axes, tiff.imagej_metadata["unit"]) == ("ZCYX", "um")
             assert tiff.pages[0].resolution == (2, 2)
         shell.ok("filter b.tif -k 2 -o c.npy")
-        assert_array_equal(np.load("c.npy"), 2 * stack.reshape(6, 8, 9))
+        assert_array_equal(np.load("c.npy"), 2 * stack)
         assert "PNG cannot hold 6 pages; write .tif" in shell.refused("filter b.tif -k 2 -o c.png")
 
     def test_imagejs_colours_and_labels(self, shell):
@@ -298,7 +299,7 @@ class TestGeoTiff:
             ("-k box", {"SCALE": 0.1, "OFFSET": 5}),
             ("-k '1 2'", {"SCALE": 0.1, "OFFSET": 15}),
             ("-k sobel --dtype float32", {"SCALE": 0.1, "OFFSET": 0}),
-            ("-k laplacian", {}),
+            ("-k laplacian", {"SCALE": 0.1, "OFFSET": 0}),
         ],
     )
     def test_a_bands_name_scale_and_offset(self, shell, options, calibration):

@@ -18,8 +18,10 @@ from convlens.cli import progress
 from convlens.extras import install_command
 from convlens.images import limits
 from convlens.images.codecs import tiff_regions
+from convlens.images.picture import Picture, Scene
 from convlens.images.reading import open_pages
-from convlens.pieces import choice, layout, threads
+from convlens.pieces import choice, layout
+from convlens.sliding import Sliding
 
 RANDOM = np.random.default_rng(5)
 GREY = RANDOM.integers(1, 256, (70, 101), np.uint8)
@@ -37,25 +39,6 @@ GEO = [
     (42113, "s", 0, "0"),
 ]
 TILED = {"tile": (16, 32), "compression": "zlib"}
-
-
-@pytest.fixture
-def in_pieces(shell, monkeypatch):
-    """Runs a command line with every image counted as large, and with small parts."""
-
-    def run(line, check=shell.ok):
-        started, start = [], threads.run
-        with monkeypatch.context() as patch:
-            patch.setattr(choice, "MOST_PIXELS_WHOLE", 0)
-            patch.setattr(layout, "LARGEST_TILE", 16)
-            patch.setattr(layout, "PART_SIDE", 32)
-            patch.setattr(layout, "PIECE_BYTES", 2500)
-            patch.setattr(threads, "run", lambda *given: started.append(start(*given)))
-            said = check(line)
-        assert started or check != shell.ok
-        return said
-
-    return run
 
 
 def pages_of(path):
@@ -77,7 +60,10 @@ def compare(shell, in_pieces):
     def run(line, suffix=".tif", tolerance=0):
         said = shell.ok(f"{line} -o whole{suffix}")
         assert in_pieces(f"{line} -o pieces{suffix}") == said.replace("whole", "pieces")
-        assert_alike(f"pieces{suffix}", f"whole{suffix}", tolerance)
+        if suffix == ".npy":
+            assert_allclose(np.load("pieces.npy"), np.load("whole.npy"), 0, tolerance, strict=True)
+        else:
+            assert_alike(f"pieces{suffix}", f"whole{suffix}", tolerance)
 
     return run
 
@@ -314,3 +300,10 @@ def test_without_the_extra_the_message_says_how_to_install_it(shell, in_pieces, 
     monkeypatch.setattr(limits, "MAX_PIXELS", 10**6)
     assert install_command("dask") in shell.refused("maps a.tif -o b.zarr")
     assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "fits.tif"]
+
+
+@pytest.mark.parametrize("shape", [(70_000_000, 1), (1, 70_000_000), (8400, 8400)])
+def test_the_number_of_parts_follows_the_area(shape):
+    scene = Scene(Picture(np.zeros((1, 1), np.uint8)).outline(*shape), None)
+    part = layout.lay_out(scene, [Sliding().grid(shape, (3, 3))], 1).part
+    assert np.prod(np.ceil(np.divide(shape, part))) < 120

@@ -74,7 +74,7 @@ def test_alpha_is_declared_only_where_it_is_meant(dtype, alpha, extra, noise):
         ("a.jpg", (2, 2, 4), "uint8", "JPEG cannot hold transparency; write .png"),
         ("a.bmp", (2, 2, 4), "uint8", "BMP cannot hold transparency; write .png"),
         ("a.png", (2, 2), "float32", "PNG cannot hold float32 pixels; write .tif"),
-        ("a.png", (2, 2, 5), "uint8", "PNG cannot hold 5 channels; write .tif"),
+        ("a.png", (6, 6, 5), "uint8", "PNG cannot hold 5 channels; write .tif"),
         ("a.pgm", (2, 2, 3), "uint8", "PGM cannot hold colour; write .png"),
         ("a.gif", (30, 30, 3), "uint8", "GIF cannot hold 900 colours, only 256; write .png"),
         ("a.gif", (3, 3, 4), "uint8", "GIF cannot hold partial transparency; write .png"),

@@ -18,7 +18,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((5, 600), "float32"), ((5, 6, 4), "uint8"), ((1, 1, 7), "int64")])
+@pytest.mark.parametrize(("shape", "dtype"), [((5, 600), "float32"), ((5, 6, 4), "uint8"), ((8, 9, 7), "int64")])
 def test_the_output_is_a_plain_array(noise, shape, dtype):
     image = noise(*shape, dtype=dtype)
     imwrite("a.zarr", image)

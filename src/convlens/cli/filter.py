@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from convlens.cli import options, paths
-from convlens.cli.errors import MISTAKES, about, report
+from convlens.cli.errors import MISTAKES, about, printable, report
 from convlens.cli.running import Runner, runner
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def filter_pictures(
     fill: options.Fill = None,
     flip: options.Flip = False,
     nodata: options.Nodata = None,
+    axes: options.Axes = None,
     nan: Annotated[
         str, typer.Option("--nan", metavar="RULE", help="Missing pixels: propagate or interpolate.")
     ] = "propagate",
@@ -62,7 +63,8 @@ def filter_pictures(
       convlens filter photo.jpg -k gaussian:sigma=2 -o soft.jpg
       convlens filter scans/*.tif -k sharpen -o sharp/
 
-    A kernel that sums to zero shows 0 as mid-grey, and a gradient pair such as sobel gives its magnitude.
+    A gradient pair such as sobel gives its magnitude. Under a kernel that sums to zero, a plain picture shows 0 as
+    mid-grey, and measurements (OME, ImageJ, GeoTIFF, CF) come out as float32.
     A large TIFF, Zarr or .npy is filtered piece by piece.
     """
     import numpy as np
@@ -88,7 +90,7 @@ def filter_pictures(
     paths.refuse_overwriting([*images, *options.kernel_files(kernels)], targets.values())
     into_folder = len(images) > 1 or paths.names_a_folder(output)
     with runner(scheduler) as run, paths.folder_for_outputs(Path(output)) if into_folder else nullcontext():
-        work = partial(_filter_file, apply, run, quality, "use --format " if into_folder else "write .")
+        work = partial(_filter_file, apply, axes, run, quality, "use --format " if into_folder else "write .")
         if len(targets) == 1:
             work(*targets.popitem())
         else:
@@ -132,10 +134,11 @@ def _filter_files(work: Callable[[Path, Path], None], targets: dict[Path, Path])
 
 
 def _filter_file(
-    apply: Filter, run: Runner, quality: int | None, format_option: str, source: Path, target: Path
+    apply: Filter, letters: str | None, run: Runner, quality: int | None, format_option: str, source: Path, target: Path
 ) -> None:
     from dataclasses import replace
 
+    from convlens.images.axes import AxesRequest
     from convlens.images.formats import NPY, TIFF, ZARR, format_of_name
     from convlens.images.reading import open_pages
     from convlens.images.writing import open_canvas, write_pages
@@ -144,26 +147,42 @@ def _filter_file(
 
     if source.is_dir() and not is_zarr(source):
         raise ValueError(f"{source}: is a folder; name its pictures, as in {source / '*.jpg'}")
-    format = format_of_name(target)
+    format, axes = format_of_name(target), AxesRequest(letters, as_stored=True)
+    notes: dict[str | None, None] = {}
 
     def result_of(picture: Picture, work: Callable[..., Picture] = apply) -> Picture:
         with about(source):
             result = work(picture, numbers=format is NPY)
+        notes[_note(apply, picture, result, numbers=format is NPY)] = None
         # A --nodata that the input did not declare is not lost by an output that cannot.
         return result if format in (TIFF, ZARR) or picture.nodata is not None else replace(result, nodata=None)
 
-    with open_pages(source) as pages:
+    with open_pages(source, axes) as pages:
 
         def outlines() -> Iterator[Picture]:
             for scene in pages.scenes():
                 yield from (scene.outline, result_of(scene.outline, apply.outline))
 
-        if not needs_pieces(source, pages, outlines(), on_cluster=run.on_cluster):
-            results = (result_of(pages.read(index)) for index in range(pages.total))
-            return write_pages(target, results, pages.total, quality, format_option)
-        from convlens.pieces.jobs import filter_pages
+        if needs_pieces(source, pages, outlines(), on_cluster=run.on_cluster):
+            from convlens.pieces.jobs import filter_pages
 
-        scenes = list(pages.scenes())
-        shapes = [result_of(scene.outline, apply.outline) for scene in scenes]
-        canvas = partial(open_canvas, target, shapes, quality=quality, option=format_option)
-        filter_pages(source, scenes, apply, canvas, partial(run, target), numbers=format is NPY)
+            scenes = list(pages.scenes())
+            shapes = [result_of(scene.outline, apply.outline) for scene in scenes]
+            canvas = partial(open_canvas, target, shapes, quality=quality, option=format_option)
+            filter_pages(source, axes, scenes, apply, canvas, partial(run, target), numbers=format is NPY)
+        else:
+            results = (result_of(pages.read(index)) for index in range(pages.total))
+            write_pages(target, results, pages.total, quality, format_option)
+    for note in filter(None, notes):
+        print(printable(f"{target}: {note}"))
+
+
+def _note(apply: Filter, picture: Picture, result: Picture, *, numbers: bool) -> str | None:
+    """What the output's values mean, where its file cannot say so."""
+    if scale := apply.viewing_scale(picture, numbers=numbers):
+        shown = f"{scale[1]} + result / {scale[0]:.4g}" if scale[1] else f"magnitude / {scale[0]:.4g}"
+        return f"scaled for viewing, as {shown}; for the result itself, write .npy, or .tif with --dtype float32"
+    if numbers and result.calibration and not result.calibration.is_identity:
+        lines = ", ".join(f"{scale:.9g} * value + {offset:.9g}" for scale, offset in result.calibration.lines)
+        return f"in stored units; a measurement is {lines}"
+    return None

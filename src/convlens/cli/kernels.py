@@ -156,4 +156,4 @@ def _grey(image: Path) -> Pixels:
             raise ValueError(f"{image}: holds {pages.total} pages, and --image takes one; `convlens maps` has --page")
         picture = pages.read(0)
     with about(image):
-        return to_grey(picture, nans=True)
+        return to_grey(picture)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -62,6 +62,13 @@ def maps(
         int | None, typer.Option("--channel", metavar="N", help="Use this channel, from 0, in place of grey.")
     ] = None,
     page: Annotated[int | None, typer.Option("--page", metavar="N", help="The page of a stack, from 0.")] = None,
+    axes: options.Axes = None,
+    units: Annotated[
+        str | None,
+        typer.Option(
+            "--units", metavar="UNITS", help="stored, or scaled so that white is 1.  [default: stored if signed]"
+        ),
+    ] = None,
     scheduler: options.Scheduler = None,
     order: options.Order = None,
     pick: options.Pick = None,
@@ -92,8 +99,8 @@ def maps(
       convlens maps photo.jpg -k resnet.safetensors:conv1.weight
       convlens maps photo.jpg --model resnet.onnx --layer NAME
 
-    The picture is read as grey, or as RGB for colour kernels, with white at 1. A large TIFF, Zarr or .npy is read
-    piece by piece.
+    The picture is read as grey, or as RGB for colour kernels, with white at 1; signed integers stay as stored.
+    A large TIFF, Zarr or .npy is read piece by piece.
     """
     sliding = options.sliding(padding, stride, dilation, border, fill, flip)
     picked = {"page": page, "channel": channel}
@@ -102,14 +109,16 @@ def maps(
         _refuse_given("goes with --model", {"--layer": layer, "--mean": mean, "--std": std, "--input": input_size})
         named = options.picked_kernels(options.named_kernels(kernels or ["edges"], order), pick)
         paths.refuse_overwriting([image, *options.kernel_files(kernels or [])], [output])
-        _kernel_maps(image, page, channel, nodata, named, sliding, scheduler, output, title)
+        units = units and options.one_of("--units", units, ("stored", "scaled"))
+        _kernel_maps(image, axes, page, channel, nodata, units, named, sliding, scheduler, output, title)
         return
     given = {"-k": kernels, "--order": order, "--scheduler": scheduler, "--fill": fill, "--flip": flip or None}
+    given["--units"] = units
     typed = {"--padding": padding, "--stride": stride, "--dilation": dilation, "--border": border}
     given |= {option: text for option, text in typed.items() if text not in ("valid", "1", "constant")}
     _refuse_given("does not go with --model, whose layers run as they are", given)
     paths.refuse_overwriting([image, model], [output])
-    _model_maps(Request(model, image, layer, mean, std, input_size, channel, nodata), page, pick, output, title)
+    _model_maps(Request(model, image, layer, mean, std, input_size, channel, nodata), axes, page, pick, output, title)
 
 
 def _refuse_given(why: str, values: Mapping[str, object]) -> None:
@@ -118,15 +127,19 @@ def _refuse_given(why: str, values: Mapping[str, object]) -> None:
             raise ValueError(f"{option} {why}")
 
 
-def _model_maps(request: Request, page: int | None, pick: str | None, output: Path, title: str) -> None:
+def _model_maps(
+    request: Request, axes: str | None, page: int | None, pick: str | None, output: Path, title: str
+) -> None:
+    from convlens.images.axes import AxesRequest
     from convlens.images.picture import Picture
     from convlens.images.reading import chosen_page, open_pages
     from convlens.images.writing import write_pages
 
     as_figure = wants_figure(output)
-    with open_pages(request.image) as pages:
-        picture = pages.read(chosen_page(request.image, pages.total, page, "--page "))
-    layer = layer_maps(request, picture)
+    with open_pages(request.image, AxesRequest(axes)) as pages:
+        index, channel = chosen_page(request.image, pages, page, request.channel)
+        picture = pages.read(index)
+    layer = layer_maps(request._replace(channel=channel), picture)
     places = options.places(pick, layer.maps.shape[2])
     if as_figure:
         write_layer_figure(output, layer, places, title)
@@ -138,9 +151,11 @@ def _model_maps(request: Request, page: int | None, pick: str | None, output: Pa
 
 def _kernel_maps(
     image: Path,
+    letters: str | None,
     page: int | None,
     channel: int | None,
     nodata: float | None,
+    units: Any,
     named: list[NamedKernel],
     sliding: Sliding,
     scheduler: str | None,
@@ -148,31 +163,33 @@ def _kernel_maps(
     title: str,
 ) -> None:
     from convlens import mapping
+    from convlens.images.axes import AxesRequest
     from convlens.images.reading import chosen_page, open_pages
     from convlens.pieces.choice import needs_pieces
 
     _check_output(output, named, sliding)
     banks, legend = [kernel.bank for kernel in named], _legend(named, sliding.flip, title)
-    prepare = partial(mapping.input_of, channels=_channels(named), channel=channel, nodata=nodata)
-    with runner(scheduler) as run, open_pages(image) as pages:
-        index = chosen_page(image, pages.total, page, "--page ")
+    axes = AxesRequest(letters, _channels(named))
+    with runner(scheduler) as run, open_pages(image, axes) as pages:
+        index, channel = chosen_page(image, pages, page, channel)
+        prepare = partial(mapping.input_of, channels=_channels(named), channel=channel, nodata=nodata, units=units)
         scene = pages.scene(index) if pages.scene else None
         picture = scene.outline if scene else pages.read(index)
         with about(image):
             sample = prepare(picture.outline(1, 1))
             grids = [sliding.grid(picture.pixels.shape, kernel.size) for kernel in named]
-            outline = mapping.outline_of(sample, grids[0], len(legend.labels))
+            outline = mapping.outline_of(sample, grids[0], banks, bare=output.suffix.lower() == ".npy")
         shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
         if needs_pieces(image, pages, (picture, outline), on_cluster=run.on_cluster) and scene:
             from convlens.pieces.jobs import Maps
 
-            job = Maps(image, index, scene, prepare, banks, sliding)
+            job = Maps(image, axes, index, scene, prepare, banks, sliding)
             _in_pieces(job, outline, sample.bands, shapes, output, legend, run)
         else:
             picture = pages.read(index) if scene else picture
             with about(image):
                 source = prepare(picture)
-            _write_whole(image, source, banks, sliding, shapes, output, legend)
+            _write_whole(image, source, outline, banks, sliding, shapes, output, legend)
     announce(output, shapes)
 
 
@@ -204,6 +221,7 @@ def _legend(kernels: list[NamedKernel], flip: bool, title: str) -> Legend:
 def _write_whole(
     image: Path,
     source: Picture,
+    outline: Picture,
     banks: list[Pixels],
     sliding: Sliding,
     shapes: list[tuple[int, int]],
@@ -230,7 +248,7 @@ def _write_whole(
     if as_figure:
         write_figure(output, source.pixels, shapes, planes(), legend)
     else:
-        write_pages(output, [numbers_of(results)])
+        write_pages(output, [numbers_of(results, outline)])
 
 
 def _in_pieces(
@@ -245,7 +263,7 @@ def _in_pieces(
     from convlens.images.writing import open_canvas
 
     if not wants_figure(output):
-        return maps.write(partial(open_canvas, output, [outline]), partial(run, output))
+        return maps.write(outline, partial(open_canvas, output, [outline]), partial(run, output))
     from convlens.figures.maps import block_sides, plot_overviews
     from convlens.figures.saving import save_figure
 

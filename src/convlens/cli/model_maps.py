@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from convlens.cli.errors import about
+from convlens.signs import plain_signs
 
 if TYPE_CHECKING:
     from convlens.images.picture import Picture, Pixels
@@ -134,7 +135,7 @@ def seen_by_model(request: Request, picture: Picture, height: int, width: int, c
     with about(request.image):
         if channels not in (1, 3) and (channels != picture.bands or request.channel is not None):
             raise ValueError(f"does not give the {channels} channels that the model reads")
-        planes = input_of(picture, channels, request.channel, request.nodata).planes
+        planes = input_of(picture, channels, request.channel, request.nodata, "scaled").planes
         if not np.isfinite(planes).all():  # a ReLU or a pooling may turn NaN into a number that looks sound
             raise ValueError("has missing or infinite pixels, which a model cannot take; fill them first")
     return planes if planes.shape[:2] == (height, width) else resized(planes, height, width)
@@ -156,7 +157,7 @@ def normalised(request: Request, seen: Pixels) -> Pixels:
 
 def _per_channel(option: str, text: str, channels: int) -> tuple[float, ...]:
     try:
-        words = text.strip("[]() ").replace(",", " ").split()
+        words = plain_signs(text).strip("[]() ").replace(",", " ").split()
         numbers = _IMAGENET[option] if text.lower() == "imagenet" else tuple(map(float, words))
     except ValueError:
         numbers = ()

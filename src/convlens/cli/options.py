@@ -41,6 +41,10 @@ Nodata = Annotated[
         "--nodata", metavar="X", parser=number, help="The value of missing pixels, in place of the file's own."
     ),
 ]
+Axes = Annotated[
+    str | None,
+    typer.Option("--axes", metavar="LETTERS", help="The axes of a file that does not name them, as in zyx or yxc."),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers share the files."),

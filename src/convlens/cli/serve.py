@@ -1,7 +1,6 @@
 """`convlens serve`: the explorer page."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -43,7 +42,4 @@ def serve(
         if not no_browser:
             webbrowser.open(entrance.redirect_file.as_uri())
 
-    # A closed terminal stops the server in good order too, so that no upload stays on the disk.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
-        signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
     serve_page(image, model, port, options.sliding, announce)

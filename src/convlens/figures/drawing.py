@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike, NDArray
 
+from convlens import masks
+from convlens.arguments import as_pixels
 from convlens.figures.layout import Box
 
 DPI = 130
@@ -21,7 +23,8 @@ BY = " \N{MULTIPLICATION SIGN} "
 
 
 def real_array(name: str, given: ArrayLike, ranks: tuple[int, ...]) -> NDArray[Any]:
-    array = np.ma.filled(given.astype(float), np.nan) if np.ma.isMaskedArray(given) else np.asarray(given)
+    pixels = as_pixels(given.compute() if hasattr(given, "compute") else given, name, as_rgb=True, masked=True)
+    array: NDArray[Any] = masks.with_nans(pixels) if masks.has_mask(pixels) else pixels
     if array.dtype.kind not in "buif":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     if array.ndim not in ranks or array.size == 0:

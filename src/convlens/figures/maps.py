@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -20,10 +22,13 @@ from convlens.figures.layout import lay_out
 from convlens.figures.panels import draw_image, draw_map, is_printed, letters_by_shape
 from convlens.figures.sheet import Sheet
 from convlens.figures.values import MAPS, VALUES_IMAGE, Meaning, plot_values
+from convlens.geometry import ends_in_channels
 from convlens.overview import Overview, step_for
+from convlens.shapes import image_axes
 
 MAX_MAPS = 4096
 _MOST_PANELS = 16  # more make a sheet
+_SAME_PROPORTIONS = 0.25  # as the logarithm of the ratio of two aspect ratios
 
 
 def plot_maps(
@@ -33,6 +38,7 @@ def plot_maps(
     *,
     labels: Sequence[str] | None = None,
     title: str = "input",
+    channel_axis: int | Literal["auto"] = "auto",
 ) -> Figure:
     """Draw an image, and each of its maps with a colour bar and its kernel. No display is needed.
 
@@ -51,6 +57,9 @@ def plot_maps(
         A title for each map.
     title : str
         The title of the image.
+    channel_axis : int or "auto"
+        Where a 3-D image has its channels, and an array its maps, as in `conv`. "auto" takes the last axis,
+        and refuses a shape that looks like channels first.
 
     Returns
     -------
@@ -58,8 +67,11 @@ def plot_maps(
         Write it with `savefig`.
     """
     picture = real_array("image", image, (2, 3))
-    planes = _planes("maps", maps, axis=-1)
-    weights = None if kernels is None else _planes("kernels", kernels, axis=0)
+    weights = None if kernels is None else _kernels(kernels)
+    if picture.ndim == 3:
+        is_doubtful = not ends_in_channels(picture.shape, np.atleast_3d(weights[0]).shape[2] if weights else 1)
+        picture = _channels_last("image", picture, channel_axis, is_doubtful=is_doubtful)
+    planes = _maps(maps, channel_axis, picture.shape)
     labels = [f"map {index}" for index in range(len(planes))] if labels is None else labels
     for name, given in (("kernels", weights), ("labels", labels)):
         if given is not None and len(given) != len(planes):
@@ -150,9 +162,32 @@ def check_count(count: int) -> None:
         raise ValueError(f"a figure shows 1 to {MAX_MAPS} maps, not {count}; pick some, or save the numbers")
 
 
-def _planes(name: str, given: Any, axis: int) -> list[NDArray[Any]]:
-    """The 2-D arrays in a list, or along `axis` of an array."""
-    if isinstance(given, list | tuple) and all(np.ndim(item) == 2 for item in given):
-        return [real_array(name, item, (2,)) for item in given]
-    array = real_array(name, given, (1, 2, 3, 4) if name == "kernels" else (2, 3))
-    return list(np.moveaxis(array, axis, 0)) if array.ndim >= 3 else [np.atleast_2d(array)]
+def _channels_last(name: str, array: NDArray[Any], axis: Any, *, is_doubtful: bool) -> NDArray[Any]:
+    if axis == "auto" and is_doubtful:
+        raise ValueError(
+            f"{name} of shape {array.shape} may have its channels first; pass channel_axis=0 or channel_axis=-1"
+        )
+    return np.moveaxis(array, image_axes(array.shape, -1 if axis == "auto" else axis).index("c"), -1)
+
+
+def _maps(given: Any, axis: Any, size: tuple[int, ...]) -> list[NDArray[Any]]:
+    """`size` is the image's. There may be more maps than they have pixels, so their proportions must tell."""
+    if _is_list_of_planes(given):
+        return [real_array("maps", item, (2,)) for item in given]
+    array = real_array("maps", given, (2, 3))
+    if array.ndim == 2:
+        return [array]
+    if_last, if_first = (abs(math.log(rows * size[1] / (columns * size[0]))) for rows, columns in pairwise(array.shape))
+    is_doubtful = not ends_in_channels(array.shape) and if_first < _SAME_PROPORTIONS < if_last / 2
+    return list(np.moveaxis(_channels_last("maps", array, axis, is_doubtful=is_doubtful), -1, 0))
+
+
+def _kernels(given: Any) -> list[NDArray[Any]]:
+    if _is_list_of_planes(given):
+        return [real_array("kernels", item, (2,)) for item in given]
+    array = real_array("kernels", given, (1, 2, 3, 4))
+    return list(array) if array.ndim >= 3 else [np.atleast_2d(array)]
+
+
+def _is_list_of_planes(given: Any) -> bool:
+    return isinstance(given, list | tuple) and all(np.ndim(item) == 2 for item in given)

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from convlens.extras import require_extra
-from convlens.images.picture import Pages, Picture
+from convlens.images import profiles
+from convlens.images.picture import Pages, Picture, StoredArray
 
 
 class Codec(Protocol):
     """What each module of `convlens.images.codecs` defines. A `file` is open, or for Zarr is a folder's path."""
 
-    def read(self, file: Any) -> Pages: ...
+    def read(self, file: Any) -> Pages | StoredArray: ...
 
     def write(self, file: Any, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
 
@@ -54,23 +55,27 @@ class Format(NamedTuple):
             return f"{total} {'frames' if is_animation else 'pages'}"
         if max(picture.pixels.shape[:2]) > self.longest_side:
             return f"a side of over {self.longest_side} pixels"
-        return None if self in (TIFF, NPY) else self._meaning_lost(picture)  # .npy is asked for as bare numbers
+        return None if self is NPY else self._meaning_lost(picture)  # .npy is asked for as bare numbers
 
     def _meaning_lost(self, picture: Picture) -> str | None:
         if self is ZARR:  # its attributes hold the rest, and NaN or a no-data value stands in for a mask
             unmarked = picture.nodata is None and picture.pixels.dtype.kind != "f"
             return _mask_lost(picture) if unmarked else None
+        if self is not PNG and profiles.needs_cicp(picture):
+            return "the colour space of a PNG's cICP chunk"
+        if self is TIFF:
+            return None
         if picture.geo:
             return "a map position"
         if picture.nodata is not None:
             return "a no-data value"
         if lost := _mask_lost(picture):
             return lost
-        if picture.profile and picture.bands not in self.profiles:
-            from convlens.images.profiles import changes_colours
-
-            if changes_colours(picture.profile, picture.rgb):
-                return "the colour profile"
+        if picture.calibration and not picture.calibration.is_identity:
+            return "the calibration of the values"
+        profile = None if picture.bands in self.profiles else profiles.profile_of(picture)
+        if profile and profiles.changes_colours(profile, picture.rgb):
+            return "the colour profile" if picture.profile else "the gamma and primaries"
         return None
 
 

@@ -29,9 +29,10 @@ class GeoTags:
     def on_grid(self, rows: Axis, columns: Axis) -> GeoTags:
         """The tags that put each output of a convolution at the centre of its window."""
         step = np.array([columns.stride, rows.stride])
-        first_centre = np.array([(axis.span - 1) / 2 - axis.before for axis in (columns, rows)])
+        first_edge = np.array([columns.first_edge, rows.first_edge])
+        first_centre = first_edge + (step - 1) / 2
         # An output's raster coordinates u are the input's shift + step * u.
-        shift = first_centre if self._counts_from_centres() else first_centre + (1 - step) / 2
+        shift = first_centre if self._counts_from_centres() else first_edge
         moved = {}
         if PIXEL_SCALE in self.values:
             moved[PIXEL_SCALE] = np.array(self.values[PIXEL_SCALE], float)

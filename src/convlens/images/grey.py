@@ -1,10 +1,11 @@
-"""One float32 plane from a picture, with white at 1."""
+"""One float32 plane from a picture."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.images.axes import check_channel
 from convlens.images.limits import RefusedError
 from convlens.images.nodata import with_nans
 from convlens.images.picture import Picture, Pixels, full_scale
@@ -13,14 +14,15 @@ LUMINANCE = (0.2125, 0.7154, 0.0721)
 BLOCK_PIXELS = 1 << 16  # the float64 working copy of a block stays in the cache
 
 
-def to_grey(picture: Picture, channel: int | None = None, *, nans: bool = False) -> NDArray[np.float32]:
-    """The luminance laid over white, or one `channel` as it is. With `nans`, missing pixels become NaN."""
-    planes, alpha, nodata = picture.planes, picture.alpha, picture.nodata if nans else None
+def to_grey(picture: Picture, channel: int | None = None, *, as_stored: bool = False) -> NDArray[np.float32]:
+    """The luminance laid over white, or one `channel` as it is, with NaN where pixels are missing.
+
+    White is 1, or with `as_stored` the type's own.
+    """
+    planes, alpha, nodata = picture.planes, picture.alpha, picture.nodata
     height, width, channels = planes.shape
     if channel is not None:
-        if not 0 <= channel < channels:
-            choices = f"its channels are 0 to {channels - 1}" if channels > 1 else "its only channel is 0"
-            raise ValueError(f"has no channel {channel}; {choices}")
+        check_channel(channel, channels)
         if channel == picture.bands:
             nodata = None  # alpha is never missing
         planes, alpha = planes[..., channel : channel + 1], False
@@ -31,20 +33,19 @@ def to_grey(picture: Picture, channel: int | None = None, *, nans: bool = False)
     step = max(1, BLOCK_PIXELS // width)
     with np.errstate(over="ignore", invalid="ignore"):
         for top in range(0, height, step):
-            grey[top : top + step] = _grey_block(planes[top : top + step], alpha, nodata)
-    if nans and picture.missing is not None:
+            grey[top : top + step] = _grey_block(planes[top : top + step], alpha, nodata, as_stored)
+    if picture.missing is not None:
         grey[picture.missing] = np.nan
     return grey
 
 
-def _grey_block(planes: Pixels, alpha: bool, nodata: float | None) -> Pixels:
+def _grey_block(planes: Pixels, alpha: bool, nodata: float | None, as_stored: bool) -> Pixels:
     white = full_scale(planes.dtype)
     weights = LUMINANCE if planes.shape[2] >= 3 else (1.0,)
     grey = np.zeros(planes.shape[:2])
     for index, weight in enumerate(weights):
         grey += np.float64(weight) * with_nans(planes[..., index], nodata)
-    grey /= white
     if alpha:
         opacity = np.clip(planes[..., -1] / white, 0, 1)
-        grey = grey * opacity + (1 - opacity)
-    return grey
+        grey = grey * opacity + (1 - opacity) * white
+    return grey if as_stored else grey / white

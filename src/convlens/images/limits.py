@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from convlens.errors import InputError
+
 MAX_PIXELS = 500_000_000
 _VALUES_A_PIXEL = 4
 
 _own_limit: ContextVar[int | None] = ContextVar("pixel limit", default=None)
 
 
-class RefusedError(ValueError):
+class RefusedError(InputError):
     """A file that is sound, but that convlens does not read. The message goes after the file's name."""
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.images.axes import Axes, Declared
+from convlens.images.calibration import Calibration
 from convlens.images.limits import check_size
 
 if TYPE_CHECKING:
@@ -51,15 +53,21 @@ class Picture:
     rgb: bool = False  # the first three channels are red, green and blue
     alpha: bool = False  # the last channel is opacity, and the colours are not multiplied by it
     bits: int | None = None  # a depth that leaves part of its unsigned type unused, such as 12
-    white_is_zero: bool = False  # floats only: integers are inverted when they are read
+    white_is_zero: bool = False  # of floats and of ImageJ's pictures: other integers are inverted when they are read
+    display_table: tuple[int, ...] | None = None  # the colours in which a viewer shows intensities, as a TIFF's map
+    measured: bool = False  # the file declares measurements, and not a plain picture
+    calibration: Calibration | None = None
     nodata: float | None = None
     missing: NDArray[np.bool_] | None = None  # (H, W), from a mask that the file holds beside the pixels
     profile: bytes | None = None
     png_colour_chunks: tuple[tuple[bytes, bytes], ...] = ()
     resolution: Resolution | None = None
     strides: tuple[int, int] = (1, 1)  # how many of the file's rows and columns a pixel stands for
+    corner: tuple[float, float] = (0, 0)  # where the first pixel starts, in the file's rows and columns
     planar: bool = False  # the file holds each channel as a plane of its own
+    axes: Axes | None = None  # of the array that this is a page of
     stack: StackNotes | None = None
+    attributes: dict[str, Any] | None = None  # a Zarr array's, apart from those that other fields hold
     gdal: GdalNotes | None = None
     geo: GeoTags | None = None
     duration: float | None = None  # in milliseconds, for a frame of an animation
@@ -98,13 +106,24 @@ class Picture:
         """A picture like this one but of another size, whose pixels are all zero and take no memory."""
         return self.through(lambda each: np.broadcast_to(np.zeros((), each.dtype), (height, width, *each.shape[2:])))
 
+    def output_axes(self, total: int) -> Axes:
+        """Of a file that holds `total` pages like this one."""
+        if self.axes is None or self.axes.total != total:
+            return Axes.plain(self.pixels.shape, total)
+        return self.axes.for_pages(self.pixels.shape)
+
     def on_grid(self, rows: Axis, columns: Axis) -> Picture:
         """This picture with the resolution and map position of a convolution's outputs."""
         resolution = self.resolution and Resolution(
             self.resolution.x / columns.stride, self.resolution.y / rows.stride, self.resolution.unit
         )
         strides = (self.strides[0] * rows.stride, self.strides[1] * columns.stride)
-        return replace(self, resolution=resolution, strides=strides, geo=self.geo and self.geo.on_grid(rows, columns))
+        top, left = (
+            corner + stride * axis.first_edge
+            for corner, stride, axis in zip(self.corner, self.strides, (rows, columns), strict=True)
+        )
+        geo = self.geo and self.geo.on_grid(rows, columns)
+        return replace(self, resolution=resolution, strides=strides, corner=(top, left), geo=geo)
 
 
 class Scene(NamedTuple):
@@ -148,12 +167,27 @@ class Canvas(NamedTuple):
     put: Callable[[Any], None]
 
 
+class StoredArray(NamedTuple):
+    """An array of any number of axes in an open file."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[tuple[Any, ...]], Pixels]  # takes a number or a slice for each axis
+    declared: Declared | None = None
+    facts: Mapping[str, Any] = {}  # fields of each page's picture
+    chunks: tuple[int, ...] | None = None
+    compressed: bool = False
+    is_view: bool = False  # `read` does not copy
+
+
 class Pages(NamedTuple):
     """The pages of an open file, each decoded when it is asked for."""
 
     total: int
     read: Callable[[int], Picture]
     scene: Callable[[int], Scene] | None = None  # if the format can be read in pieces
+    series: tuple[Axes, ...] = ()  # the arrays that the pages make up, if the file says so
+    array: Callable[[], StoredArray] | None = None  # if other axes than the pages' own may be rows and columns
 
     def scenes(self) -> Iterator[Scene]:
         assert self.scene is not None

@@ -6,19 +6,29 @@ import logging
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from convlens.images.formats import FORMATS, SIGNATURE_BYTES, ZARR, Format, format_of_content
+import numpy as np
+
+from convlens.errors import Argument, InputError, prefixed
+from convlens.images import arrays, foreign
+from convlens.images.axes import Axes, AxesRequest
+from convlens.images.formats import FORMATS, TIFF, ZARR, Format, format_of_content
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
-from convlens.images.picture import Pages, Picture, Pixels, Scene
+from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
 from convlens.images.zarr_folders import is_zarr
 
+_AS_DECLARED = AxesRequest()
 
-def imread(path: str | os.PathLike[str], *, gray: bool = False, page: int | None = None) -> Pixels:
+
+def imread(
+    path: str | os.PathLike[str], *, gray: bool = False, page: int | None = None, axes: str | None = None
+) -> Pixels:
     """Read a PNG, JPEG, TIFF, WebP, BMP, GIF, PGM, PPM or `.npy` file or a Zarr array, whatever its name ends in.
 
     Parameters
@@ -26,15 +36,18 @@ def imread(path: str | os.PathLike[str], *, gray: bool = False, page: int | None
     path : str or path
     gray : bool
         Give (H, W) float32: integers scaled to [0, 1] by their type's maximum, floats as stored,
-        colour as 0.2125 R + 0.7154 G + 0.0721 B, and transparency laid over white.
+        colour as 0.2125 R + 0.7154 G + 0.0721 B, transparency laid over white, and missing pixels as NaN.
     page : int, optional
         The page or frame to read, counted from 0. Without it a file of several pages is refused.
+    axes : str, optional
+        A letter for each axis of a file that does not name them, such as "zyx" or "yxc".
 
     Returns
     -------
     ndarray, (H, W) or (H, W, C)
         The picture in its stored bit depth, turned upright. A palette is expanded, CMYK becomes RGB, alpha
         is the last channel, and depths under 8 bits run from 0 to 255. Profiles and gamma are not applied.
+        If the file holds a mask that hides any pixel, this is a masked array.
 
     Raises
     ------
@@ -43,39 +56,63 @@ def imread(path: str | os.PathLike[str], *, gray: bool = False, page: int | None
     ValueError
         If it is no image, is damaged, or has over 500 megapixels.
     """
-    picture = read_picture(path, page)
+    picture = read_picture(path, page, AxesRequest(axes))
     if not gray:
-        return picture.pixels
+        if picture.missing is None or not picture.missing.any():
+            return picture.pixels
+        hidden = np.broadcast_to(np.atleast_3d(picture.missing), picture.planes.shape)
+        return np.ma.masked_array(picture.pixels, hidden.reshape(picture.pixels.shape).copy())
     try:
         return to_grey(picture)
     except RefusedError as error:
         raise ValueError(f"{path}: {error}; read it without gray=True and pick one") from None
 
 
-def read_picture(path: str | os.PathLike[str], page: int | None = None) -> Picture:
-    with open_pages(path) as pages:
-        return pages.read(chosen_page(path, pages.total, page, "page="))
+def read_picture(path: str | os.PathLike[str], page: int | None = None, axes: AxesRequest = _AS_DECLARED) -> Picture:
+    with open_pages(path, axes) as pages:
+        return pages.read(chosen_page(path, pages, page)[0])
 
 
-def chosen_page(path: str | os.PathLike[str], total: int, page: int | None, option: str) -> int:
-    """`option` is how the user spells the choice of a page."""
-    last = total - 1
+def chosen_page(
+    path: str | os.PathLike[str], pages: Pages, page: int | None, channel: int | None = None
+) -> tuple[int, int | None]:
+    """The page's number in the file, and the channel that is still to be picked from it.
+
+    Where channels are pages of their own, as in a hyperstack, `page` counts the pages of that `channel`.
+    """
+    numbers: Sequence[int] = range(pages.total)
+    what = "pages"
+    if channel is not None:
+        try:
+            of_series = [axes.pages_of_channel(channel) for axes in pages.series]
+        except RefusedError as error:
+            raise prefixed(path, error) from None
+        if any(of_series):
+            numbers, what = [number for each in of_series for number in each or ()], f"pages of channel {channel}"
+            channel = None
+    last = len(numbers) - 1
     if page is None and last > 0:
-        raise ValueError(f"{path}: holds {total} pages; pick one with {option}0 to {option}{last}")
+        choices = (Argument("page", 0), " to ", Argument("page", last))
+        raise InputError(f"{path}: holds {len(numbers)} {what}; pick one with ", *choices)
     if page is not None and not 0 <= operator.index(page) <= last:
-        choices = f"its pages are 0 to {last}" if last else "its only page is 0"
-        raise ValueError(f"{path}: has no page {page}; {choices}")
-    return page or 0
+        raise ValueError(
+            f"{path}: has no page {page}; " + (f"its {what} are 0 to {last}" if last else "its only page is 0")
+        )
+    return numbers[page or 0], channel
 
 
 @contextmanager
-def open_pages(path: str | os.PathLike[str]) -> Iterator[Pages]:
+def open_pages(path: str | os.PathLike[str], axes: AxesRequest = _AS_DECLARED) -> Iterator[Pages]:
+    if not isinstance(axes.letters, str | None):
+        raise TypeError(f'axes must be a text with a letter for each axis, such as "zyx", not {axes.letters!r}')
     if is_zarr(path):
-        yield _pages(path, ZARR, Path(path))
+        yield _pages(path, ZARR, Path(path), axes)
         return
     with open(os.fspath(path), "rb") as file:
-        start = file.read(SIGNATURE_BYTES)
+        start = file.read(foreign.START_BYTES)
         format = format_of_content(start)
+        if format in (None, TIFF) and (cause := foreign.refusal(start, like_tiff=format is TIFF)):
+            raise ValueError(f"{path}: {cause}")
         if format is None:
             names = ", ".join(format.name for format in FORMATS)
             cause = f"not an image in a known format ({names})" if start else "the file is empty"
@@ -83,32 +120,49 @@ def open_pages(path: str | os.PathLike[str]) -> Iterator[Pages]:
         if not file.seekable():
             raise ValueError(f"{path}: is a pipe; save the image to a file first")
         file.seek(0)
-        yield _pages(path, format, file)
+        yield _pages(path, format, file, axes)
 
 
-def _pages(path: str | os.PathLike[str], format: Format, file: Any) -> Pages:
-    """The codec's pages, with each failure turned into one message."""
+def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: AxesRequest) -> Pages:
+    """The codec's pages, with their axes, and with each failure turned into one message."""
     codec = format.codec
     with _decoding(path, format):
-        total, read_page, open_scene = codec.read(file)
+        pages = _arranged(codec.read(file), request)
+    axes = Axes.joined(pages.series)
 
     def read(index: int) -> Picture:
         with _decoding(path, format):
-            return _not_empty(read_page(index))
+            return replace(_not_empty(pages.read(index)), axes=axes)
 
     def scene(index: int) -> Scene:
-        assert open_scene is not None
+        assert pages.scene is not None
         with _decoding(path, format):
-            opened = open_scene(index)
+            opened = pages.scene(index)
             _not_empty(opened.outline)
 
         def read_region(rows: slice, columns: slice) -> Picture:
             with _decoding(path, format):
                 return opened.read(rows, columns)
 
-        return opened._replace(read=read_region)
+        return opened._replace(outline=replace(opened.outline, axes=axes), read=read_region)
 
-    return Pages(total, read, scene if open_scene else None)
+    return Pages(pages.total, read, scene if pages.scene else None, pages.series)
+
+
+def _arranged(opened: Pages | StoredArray, request: AxesRequest) -> Pages:
+    if isinstance(opened, StoredArray):
+        return arrays.pages_of(opened, request)
+    if request.letters is None:
+        return opened
+    axes = Axes.joined(opened.series)
+    if axes is None:
+        first = opened.scene(0).outline if opened.scene else opened.read(0)
+        axes = Axes.plain(first.pixels.shape, opened.total)
+    if relabelled := axes.relabelled(request.letters):
+        return opened._replace(series=(relabelled,))
+    if opened.array is None:
+        raise axes.contradicted_by(request.letters)
+    return arrays.pages_of(opened.array(), request)
 
 
 def _not_empty(picture: Picture) -> Picture:
@@ -141,11 +195,12 @@ def _decoding(path: str | os.PathLike[str], format: Format) -> Iterator[None]:
     for logger in loggers:
         logger.addHandler(damage)
     try:
-        yield
+        with np.errstate(all="ignore"):  # tifffile divides by the zeros in some tags
+            yield
         if damage.messages:
             raise EOFError(damage.messages[0])
     except RefusedError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise prefixed(path, error) from None
     except MemoryError as error:
         raise MemoryError(f"{path}: there is not enough memory to read it") from error
     except Exception as error:  # on a damaged file, decoders raise nearly every built-in type

@@ -14,9 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlens.arguments import as_pixels
+from convlens.errors import prefixed
+from convlens.images import arrays, profiles
+from convlens.images.axes import AxesRequest
 from convlens.images.formats import NPY, PNG, TIFF, ZARR, Format, format_of_name
 from convlens.images.limits import RefusedError, check_size
-from convlens.images.picture import Canvas, Picture, Place, Tiling
+from convlens.images.picture import Canvas, Picture, Place, StoredArray, Tiling
 from convlens.images.zarr_folders import check_replaceable
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
 
@@ -25,7 +29,12 @@ CANVASES = {TIFF: "tiff_tiles", NPY: "npy", ZARR: "zarr"}
 
 
 def imwrite(
-    path: str | os.PathLike[str], image: ArrayLike, *, alpha: bool | None = None, quality: int | None = None
+    path: str | os.PathLike[str],
+    image: ArrayLike,
+    *,
+    axes: str | None = None,
+    alpha: bool | None = None,
+    quality: int | None = None,
 ) -> None:
     """Write `image` in the format that `path` ends in. The file is replaced whole or not at all.
 
@@ -35,29 +44,44 @@ def imwrite(
     ----------
     path : str or path
         Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm, .npy or .zarr.
-    image : array, (H, W) or (H, W, C)
+    image : array, (H, W) or (H, W, C), or any shape with `axes`
         Booleans are written as 0 and 255.
+    axes : str, optional
+        A letter for each axis, such as "zyx" or "tcyx". TIFF and Zarr record them. Without it, the last of three
+        axes must have at most 4 channels, or be the shortest.
     alpha : bool, optional
-        Whether the last channel is opacity. By default it is for uint8 and uint16 with 2 or 4 channels.
+        Whether the last channel is opacity. By default it is for 2 or 4 channels of uint8, and in a PNG of uint16.
     quality : int, optional
         From 1 to 100, for JPEG (95 by default) and WebP (lossless by default).
     """
-    if isinstance(image, np.ma.MaskedArray):
-        raise TypeError("image is a masked array, and a file has no mask; pass image.filled(value)")
-    pixels = np.asarray(image)
+    pixels = as_pixels(image, "image", as_rgb=True)
     if pixels.dtype.kind not in "buif" or pixels.dtype.itemsize > 8:
         raise TypeError(f"image must hold integers or floats of up to 64 bits, not {pixels.dtype}")
-    if pixels.ndim not in (2, 3) or pixels.size == 0:
-        raise ValueError(f"image must be (H, W) or (H, W, C) and not empty, but its shape is {pixels.shape}")
-    if pixels.dtype.kind == "b":
-        pixels = pixels * np.uint8(255)
-    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-    channels = np.atleast_3d(pixels).shape[2]
+    if not isinstance(axes, str | None):
+        raise TypeError(f'axes must be a text with a letter for each axis, such as "zyx", not {axes!r}')
+    if pixels.size == 0 or pixels.ndim < 2 or (axes is None and pixels.ndim > 3):
+        raise ValueError(
+            f"image must be (H, W) or (H, W, C), or a stack with axes=, and not empty, but its shape is {pixels.shape}"
+        )
+    format = format_of_name(Path(path))
+    try:
+        pages = arrays.pages_of(
+            StoredArray(pixels.shape, pixels.dtype, pixels.__getitem__), AxesRequest(axes, as_stored=True)
+        )
+    except RefusedError as error:
+        raise prefixed("image", error) from None
+    (layout,), first = pages.series, next(pages.scenes()).outline
+    channels = first.planes.shape[2]
+    are_colours = "".join(layout.letters[axis] for axis in layout.channels) == "s" or format.dtypes is not None
     if alpha is None:
-        alpha = channels in (2, 4) and pixels.dtype.name in ("uint8", "uint16")
+        # Four channels of 16 bits are mostly a microscope's, but in a PNG they can only be colours and alpha.
+        alpha = are_colours and channels in (2, 4) and (first.pixels.dtype == np.uint8 or format is PNG)
     if alpha and channels == 1:
         raise ValueError("alpha=True needs a channel besides alpha, but the image has only one")
-    write_pages(Path(path), [Picture(pixels, rgb=channels - alpha == 3, alpha=alpha)], quality=quality)
+    rgb = channels - alpha == 3 and (are_colours or alpha or first.rgb)
+    whole = slice(None)
+    pictures = (replace(each.read(whole, whole), rgb=rgb, alpha=alpha, axes=layout) for each in pages.scenes())
+    write_pages(Path(path), pictures, pages.total, quality)
 
 
 def write_pages(
@@ -82,9 +106,11 @@ def _writer(path: Path, total: int, quality: int | None, option: str) -> Iterato
     def held(pages: Iterable[Picture]) -> Iterator[Picture]:
         nonlocal able
         for page in pages:
-            able = TIFF if format is PNG or PNG.cannot_hold(page, total) else PNG
+            able = next(
+                (each for each in (PNG, TIFF) if each is not format and not each.cannot_hold(page, total)), ZARR
+            )
             _check_held(format, page, total)
-            yield page
+            yield _with_profile(page, format)
 
     codec = format.codec
     with (
@@ -121,9 +147,15 @@ def open_canvas(
     with (
         _suggesting(path, option, lambda: TIFF),
         _replacing(path, format) as temporary,
-        open_own(temporary, outlines, tilings) as canvas,
+        open_own(temporary, [_with_profile(each, format) for each in outlines], tilings) as canvas,
     ):
         yield canvas._replace(encoders=[partial(_encode_if_held, path, total, each) for each in canvas.encoders])
+
+
+def _with_profile(page: Picture, format: Format) -> Picture:
+    """A profile stands in for a PNG's gamma in the formats that have none."""
+    has_own = format in (PNG, ZARR) or not page.png_colour_chunks
+    return page if has_own else replace(page, profile=profiles.profile_of(page))
 
 
 def _check_held(format: Format, picture: Picture, total: int) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlens.arguments import as_pixels
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
 from convlens.images.picture import Picture, full_scale
@@ -30,7 +31,7 @@ def read_plane(path: Path) -> Array:
 
 def plane_of(picture: Picture) -> Array:
     """Transparency lies over white, or over black where what shows is itself light."""
-    grey = as_plane(to_grey(picture, nans=True))
+    grey = as_plane(to_grey(picture))
     if picture.alpha:
         clear = 1 - np.clip(to_grey(picture, picture.bands), 0, 1)
         if (grey - clear).sum() > LIGHT * (1 - clear).sum():
@@ -40,7 +41,7 @@ def plane_of(picture: Picture) -> Array:
 
 def as_plane(picture: ArrayLike) -> Array:
     """Float32 with white at 1. Integers are scaled by their type's maximum, as `imread(gray=True)` does."""
-    array = np.asarray(picture)
+    array = as_pixels(picture, "picture")
     if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biuf":
         raise ValueError(f"a model takes grey pictures of shape (H, W), not {array.dtype} of shape {array.shape}")
     with np.errstate(over="ignore"):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
 from convlens import halos
 from convlens.halos import Cells
 from convlens.images.picture import Picture, Scene
@@ -16,17 +14,17 @@ class Bands:
 
     def __init__(self, scene: Scene, columns: Cells, height: int, prepare: Callable[[Picture], Picture]) -> None:
         self._scene, self._columns, self._height, self._prepare = scene, columns, height, prepare
+        self._tops = range(0, len(scene.outline.pixels), height)
         self._kept: dict[int, Picture] = {}
 
     def keep_only(self, rows: Iterable[Cells]) -> None:
-        needed = {number for cells in rows for number in np.unique(cells // self._height).tolist()}
+        needed = {run.start // self._height for run in halos.runs(halos.union(list(rows)), self._tops)}
         self._kept = {number: band for number, band in self._kept.items() if number in needed}
 
     def cut(self, rows: Cells, columns: Cells) -> Picture:
-        distinct = np.unique(rows)
+        distinct = halos.union([rows])
         across, down = halos.picker(columns, self._columns), halos.picker(rows, distinct)
-        band_starts = np.unique(distinct // self._height) * self._height
-        parts = [self._rows(run) for run in halos.runs(distinct, band_starts)]
+        parts = [self._rows(run) for run in halos.runs(distinct, self._tops)]
         return Picture.joined(parts, 0).through(lambda values: halos.picked(halos.picked(values, 1, across), 0, down))
 
     def _rows(self, run: slice) -> Picture:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from convlens import mapping
 from convlens.filtering import Filter
 from convlens.geometry import Axis
+from convlens.images.axes import AxesRequest
 from convlens.images.picture import Canvas, Picture, Pixels, Place, Scene, Tiling
 from convlens.overview import Overview
 from convlens.pieces.layout import lay_out
@@ -24,7 +25,14 @@ OpenCanvas: TypeAlias = Callable[[Sequence[Tiling]], AbstractContextManager[Canv
 
 
 def filter_pages(
-    source: Path, scenes: Sequence[Scene], apply: Filter, output: OpenCanvas, run: Run, *, numbers: bool
+    source: Path,
+    axes: AxesRequest,
+    scenes: Sequence[Scene],
+    apply: Filter,
+    output: OpenCanvas,
+    run: Run,
+    *,
+    numbers: bool,
 ) -> None:
     grids = [apply.grid(scene.outline) for scene in scenes]
     layouts = [lay_out(scene, [grid], scene.outline.planes.shape[2]) for scene, grid in zip(scenes, grids, strict=True)]
@@ -32,7 +40,16 @@ def filter_pages(
     filtered = partial(_filtered, apply, numbers)
     with output(tilings) as canvas:
         jobs = [
-            Job(source, page, apply.sliding, layout, _unchanged, (Step(grid, filtered),), partial(_encode_one, encode))
+            Job(
+                source,
+                axes,
+                page,
+                apply.sliding,
+                layout,
+                _unchanged,
+                (Step(grid, filtered),),
+                partial(_encode_one, encode),
+            )
             for page, (grid, layout, encode) in enumerate(zip(grids, layouts, canvas.encoders, strict=True))
         ]
         run(jobs, canvas.put)
@@ -54,6 +71,7 @@ class Maps(NamedTuple):
     """The maps of one page under several banks."""
 
     source: Path
+    axes: AxesRequest
     page: int
     scene: Scene
     to_grey: Callable[[Picture], Picture]
@@ -67,11 +85,14 @@ class Maps(NamedTuple):
             Step(self.sliding.grid(size, each.shape[1:]), partial(mapping.maps_of, each)) for each in self.banks
         )
 
-    def write(self, output: OpenCanvas, run: Run) -> None:
+    def write(self, outline: Picture, output: OpenCanvas, run: Run) -> None:
         layout = lay_out(self.scene, [step.grid for step in self.steps], sum(map(len, self.banks)))
         with output([Tiling(layout.tile, self.scene.compressed)]) as canvas:
-            finish = partial(_encode_numbers, canvas.encoders[0])
-            run([Job(self.source, self.page, self.sliding, layout, self.to_grey, self.steps, finish)], canvas.put)
+            finish = partial(_encode_numbers, outline.outline(0, 0), canvas.encoders[0])
+            run(
+                [Job(self.source, self.axes, self.page, self.sliding, layout, self.to_grey, self.steps, finish)],
+                canvas.put,
+            )
 
     def overviews(self, sides: Sequence[int], run: Run) -> list[Overview]:
         """The grey picture and then each map, in blocks of those `sides`."""
@@ -90,12 +111,14 @@ class Maps(NamedTuple):
 
         layout = lay_out(self.scene, [step.grid for step in self.steps], sum(counts), tiled=False)
         finish = partial(_reduced, panels, sides, [step.scale for step in steps])
-        run([Job(self.source, self.page, self.sliding, layout, self.to_grey, steps, finish)], add)
+        run([Job(self.source, self.axes, self.page, self.sliding, layout, self.to_grey, steps, finish)], add)
         return overviews
 
 
-def _encode_numbers(encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, Picture]) -> Any:
-    return encode(place, mapping.numbers_of(list(results.values())))
+def _encode_numbers(
+    outline: Picture, encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, Picture]
+) -> Any:
+    return encode(place, mapping.numbers_of(list(results.values()), outline))
 
 
 def _reduced(

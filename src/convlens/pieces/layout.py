@@ -15,6 +15,7 @@ LARGEST_TILE, SMALLEST_TILE = 512, 16  # TIFF's tiles are multiples of 16
 # The tiles along a part's sides are decoded by its neighbours too, so parts are several tiles across.
 PART_SIDE = 4096
 PIECE_BYTES = 8 << 20
+_INDEX_BYTES = 8  # a halo lists its columns
 
 
 class Layout(NamedTuple):
@@ -35,7 +36,9 @@ def lay_out(scene: Scene, grids: Sequence[tuple[Axis, Axis]], channels: int, *, 
 
     # Many channels make a part narrower, but never so narrow that it is mostly halo.
     side = min(PART_SIDE, 4 * PIECE_BYTES // (LARGEST_TILE * max(read, written)))
-    width = min(ceil_div(max(side, 2 * scene.grain[1], 2 * columns.span), columns.stride), columns.out)
+    # An image of a few rows makes it wider, or its parts would be too small to pay for their start.
+    filling = PIECE_BYTES // (rows.size * max(read, written) + _INDEX_BYTES)
+    width = min(ceil_div(max(side, filling, 2 * scene.grain[1], 2 * columns.span), columns.stride), columns.out)
     tile_width = _tile_side(2 * width - 1)
     width = round_up(width, tile_width)
     tile_height = _tile_side(min(2 * rows.out - 1, 2 * PIECE_BYTES // (width * written)))
@@ -47,7 +50,7 @@ def lay_out(scene: Scene, grids: Sequence[tuple[Axis, Axis]], channels: int, *, 
         sweep = piece
 
     # A part is about as many pixels whatever its width, so that its result can travel in one message.
-    height = max(side * side // max(side, width * columns.stride), 4 * scene.grain[0], 4 * rows.span)
+    height = max(side * side // (width * columns.stride), 4 * scene.grain[0], 4 * rows.span)
     height = round_up(ceil_div(height, rows.stride), piece)
     band = round_up(ceil_div(min(sweep * rows.stride, rows.reach(sweep)), 4), scene.grain[0])
     return Layout((tile_height, tile_width), (height, width), piece, sweep, band)

@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from convlens import dispatch
+from convlens.errors import prefixed
 from convlens.geometry import Axis, ceil_div
-from convlens.halos import Halo
+from convlens.halos import Halo, union
+from convlens.images.axes import AxesRequest
 from convlens.images.picture import Picture, Place
 from convlens.images.reading import open_pages
 from convlens.pieces.bands import Bands
@@ -37,6 +37,7 @@ class Job:
     """`prepare` works on single pixels. `finish` gets a piece of each step's result, by the step's number."""
 
     source: Path
+    axes: AxesRequest
     page: int
     sliding: Sliding
     layout: Layout
@@ -67,8 +68,8 @@ class Part:
         if _stamp(job.source) != self.stamp:
             raise ValueError(f"{job.source}: has changed since the job began, or is another file on a worker")
         across = self._halos(1, self.columns)
-        columns = np.unique(np.concatenate([halo.cells for halo in across.values()]))
-        with open_pages(job.source) as pages:
+        columns = union([halo.cells for halo in across.values()])
+        with open_pages(job.source, job.axes) as pages:
             assert pages.scene is not None
             bands = Bands(pages.scene(job.page), columns, job.layout.band, job.prepare)
             for rows in _split(self.rows, job.layout.piece):
@@ -98,7 +99,7 @@ class Part:
             with dispatch.alone():  # Dask's threads already fill the cores
                 result = step.apply(piece, replace(self.job.sliding, padding=(down.padding, across.padding)))
         except (ValueError, TypeError) as error:
-            raise ValueError(f"{self.job.source}: {error}") from error
+            raise prefixed(self.job.source, error) from error
         return result.through(lambda values: values[: len(step.own(0, rows)), : len(step.own(1, self.columns))])
 
 

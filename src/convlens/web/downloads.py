@@ -27,18 +27,19 @@ def write_download(study: Study, folder: Path) -> tuple[Path, str]:
         raise FieldError("download", "a download is npy, tif, png or kernel")
     path = folder / f"result.{kind}"
     with blaming("download"):
-        write_pages(path, [_as_shown(study) if kind == "png" else _numbers(study)])
+        write_pages(path, [_as_shown(study) if kind == "png" else _numbers(study, bare=kind == "npy")])
     return path, result_name(study) + f"-{study.chosen}" * (kind == "png") + path.suffix
 
 
-def _numbers(study: Study) -> Picture:
+def _numbers(study: Study, *, bare: bool) -> Picture:
     """What `convlens maps` writes."""
     (rows, columns), kernel = study.grid(), study.kernel
     if rows.out * columns.out * len(kernel.bank) > MAX_DOWNLOAD_VALUES:
         raise ValueError(f"these maps hold over {MAX_DOWNLOAD_VALUES:,} values; the command below writes them")
     study.plan(len(kernel.bank))
     source = mapping.input_of(study.photo.picture, kernel.channels)
-    return mapping.numbers_of([mapping.maps_of(kernel.bank, source, study.sliding)])
+    outline = mapping.outline_of(source, (rows, columns), [kernel.bank], bare=bare)
+    return mapping.numbers_of([mapping.maps_of(kernel.bank, source, study.sliding)], outline)
 
 
 def _as_shown(study: Study) -> Picture:

@@ -78,7 +78,7 @@ def _python(study: Study) -> str:
     photo, picture, channels = study.photo, study.photo.picture, study.kernel.channels
     file = repr(photo.source) + ", page=0" * (photo.pages > 1)
     is_whole = picture.nodata is None and picture.missing is None
-    if is_whole and channels == 1:
+    if channels == 1 and picture.pixels.dtype.kind != "i":
         image = f"cl.imread({file}, gray=True)"
     elif is_whole and picture.pixels.shape[2:] == (3,) and not picture.alpha and picture.pixels.dtype == "uint8":
         image = f"cl.imread({file}).astype('float32') / 255"

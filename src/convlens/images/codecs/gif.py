@@ -1,5 +1,6 @@
 """GIF, through Pillow."""
 
+import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -14,19 +15,24 @@ from convlens.images.picture import Pages, Picture
 _CLEAR_AFTER_FRAME = 2
 
 
+class _WatchedEnd(io.BytesIO):
+    ran_out = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self.ran_out |= bool(size and not data)
+        return data
+
+
 def read(file: BinaryIO) -> Pages:
-    image = opened(GifImageFile, file)
-    _require_trailer(file)
+    stream = _WatchedEnd(file.read())
+    image = opened(GifImageFile, stream)
     repeats = image.info.get("loop")
-    return frames_of(image, plays=1 if repeats is None else repeats and repeats + 1)
-
-
-def _require_trailer(file: BinaryIO) -> None:
-    """Pillow takes the end of the file for the end of the animation."""
-    position = file.tell()
-    if b"\0;" not in file.read()[-1024:]:
-        raise EOFError("it stops before its end marker")
-    file.seek(position)
+    frames = frames_of(image, plays=1 if repeats is None else repeats and repeats + 1)
+    # A GIF does not count its frames, and Pillow takes the end of the file for the end of them.
+    if stream.ran_out:
+        raise EOFError("it stops before its end marker, so frames may be lost")
+    return frames
 
 
 def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:

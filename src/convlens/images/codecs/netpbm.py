@@ -20,7 +20,7 @@ def read(file: BinaryIO) -> Pages:
     if image.mode == "1":
         if tile.codec_name == "raw":
             file.seek(image.height * -(-image.width // 8), 1)
-            _refuse_further_pictures(file)
+            _refuse_further_pictures(file.read(16))
         return frames_of(image)
 
     shape = (image.height, image.width, 3) if image.mode == "RGB" else (image.height, image.width)
@@ -28,10 +28,12 @@ def read(file: BinaryIO) -> Pages:
     dtype = np.uint8 if white < 256 else np.uint16
     count = int(np.prod(shape))
     if tile.codec_name == "ppm_plain":
-        samples = np.array(re.sub(rb"#[^\r\n]*", b"", file.read()).split(), dtype)
+        words = re.sub(rb"#[^\r\n]*", b"", file.read()).split(maxsplit=count)
+        samples = np.array(words[:count], dtype)
+        _refuse_further_pictures(b"".join(words[count:]))
     else:
         samples = np.fromfile(file, np.dtype(dtype).newbyteorder(">"), count).astype(dtype, copy=False)
-        _refuse_further_pictures(file)
+        _refuse_further_pictures(file.read(16))
     if samples.size != count:
         raise EOFError(f"it holds {samples.size} samples, not {count}")
     if white != np.iinfo(dtype).max:
@@ -39,8 +41,8 @@ def read(file: BinaryIO) -> Pages:
     return Pages(1, lambda index: Picture.of_colours(samples.reshape(shape)))
 
 
-def _refuse_further_pictures(file: BinaryIO) -> None:
-    if re.match(rb"\s*P[1-6]\s", file.read(16)):
+def _refuse_further_pictures(rest: bytes) -> None:
+    if re.match(rb"\s*P[1-6]\s", rest):
         raise RefusedError("holds several pictures end to end; split them, or save them as a TIFF stack")
 
 

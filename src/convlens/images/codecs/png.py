@@ -31,7 +31,9 @@ def read(file: BinaryIO) -> Pages:
         "png_colour_chunks": tuple((kind, bytes(chunks[kind])) for kind in _COLOUR_CHUNKS if kind in chunks),
         "resolution": _resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
     }
-    if b"fdAT" in chunks:
+    if sum(kind == b"fcTL" for kind, _ in _chunks(data)) < int.from_bytes(chunks.get(b"acTL", b"")[:4]):
+        raise EOFError("it stops before its last frame")
+    if b"fdAT" in chunks or int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
         if bits > 8:
             raise RefusedError("an animated PNG of 16 bits is not supported; save it as a TIFF stack")
         return _animation(data, facts)
@@ -44,14 +46,14 @@ def read(file: BinaryIO) -> Pages:
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """The whole ones. Whether those hold every pixel is for the decoder to say."""
     position = _SIGNATURE_END
     while position + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
-        if kind == b"IEND":
+        if kind == b"IEND" or position + length + 12 > len(data):
             return
         yield kind, memoryview(data)[position + 8 : position + 8 + length]
         position += length + 12
-    raise EOFError("it stops before its end marker")
 
 
 def _profile(chunk: bytes) -> bytes | None:

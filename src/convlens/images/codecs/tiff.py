@@ -1,56 +1,45 @@
-"""TIFF, through tifffile: which pages count, and the tags that travel with them."""
+"""Reading TIFF, through tifffile: which pages count, and the tags that travel with them."""
 
+import math
 from bisect import bisect
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
-from itertools import accumulate, chain, repeat
+from functools import cache, lru_cache, partial
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 
 from convlens.images import exif
-from convlens.images.codecs import tiff_regions, tiff_stacks
+from convlens.images.codecs import imagej, ome, tiff_regions, tiff_sidecars, tiff_stacks
 from convlens.images.codecs.tiff_colours import interpreted
-from convlens.images.gdal import GdalNotes
+from convlens.images.codecs.tiff_writing import write
+from convlens.images.gdal import NODATA_TAG, NOTES_TAG, GdalNotes, parse_nodata
 from convlens.images.geotiff import TAG_TYPES, GeoTags
 from convlens.images.limits import RefusedError, check_size
-from convlens.images.picture import Pages, Picture, Pixels, Resolution, Scene, Tiling
+from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
 
-_GDAL_NOTES, _NODATA = 42112, 42113
+__all__ = ["read", "write"]
+
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
-_CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that grows when compressed
 
 
-def read(file: BinaryIO) -> Pages:
+def read(file: BinaryIO) -> Pages | StoredArray:
     # These three kinds name other files, which tifffile would open and take pixels from. Their own pages still read.
     tiff = tifffile.TiffFile(file, is_ome=False, is_mmstack=False, is_ndtiff=False)
     pages, masks = _full_size_pages(tiff)
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
-    if len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated:
-        return _planes_behind(tiff, pages[0])
-    starts = [0, *accumulate(page.imagedepth for page in pages)]  # a page may be a volume of planes
-
-    @lru_cache(maxsize=1)
-    def volume(number: int) -> Pixels:
-        _check_whole(pages[number], tiff.filehandle.size)
-        return _samples(pages[number])
-
-    def plane(index: int) -> Picture:
-        number = bisect(starts, index) - 1
-        page, depth = pages[number], index - starts[number]
-        missing = _missing(masks[number], tiff.filehandle.size) if number in masks else None
-        picture = _picture(tiff, page, volume(number)[:, depth], missing)
-        return picture if depth else _with_notes(picture, page, same_pages=len(pages) == len(tiff.pages))
-
-    def scene(index: int) -> Scene:
-        number = bisect(starts, index) - 1
-        same_pages = len(pages) == len(tiff.pages)
-        return _scene(tiff, pages[number], index - starts[number], masks.get(number), same_pages=same_pages)
-
-    return Pages(starts[-1], plane, scene)
+    is_truncated = len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated
+    if len(pages) == 1 and not masks and (mask := tiff_sidecars.mask_page(file.name, pages[0])):
+        masks = {0: mask}
+    reader = _Reader(tiff, pages, masks, tiff_sidecars.nodata(file.name))
+    planes = reader.planes_behind() if is_truncated else reader.planes()
+    series, shaped = tiff_stacks.read_series(pages, planes.total), tiff_stacks.Shaped.of(pages[0])
+    if shaped is None or math.prod(shaped.shape) != planes.total * pages[0].size // pages[0].imagedepth:
+        return planes._replace(series=series)
+    if not shaped.is_stored_upright:
+        return reader.array(shaped)
+    return planes._replace(series=series, array=partial(reader.array, shaped))
 
 
 def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]]:
@@ -72,67 +61,155 @@ def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]
     return full_size or every[:1], masks
 
 
-def _missing(mask: Any, file_size: int) -> Pixels:
-    _check_whole(mask, file_size)
-    return np.logical_not(_samples(mask)[0, 0, ..., 0])
+class _Reader:
+    def __init__(self, tiff: tifffile.TiffFile, pages: list[Any], masks: dict[int, Any], nodata: float | None) -> None:
+        self._tiff, self._pages, self._masks, self._nodata_beside = tiff, pages, masks, nodata
+        self._starts = [0, *accumulate(page.imagedepth for page in pages)]  # a page may be a volume of planes
+        first = tiff.pages.first
+        # A microscope's file holds intensities, and a colour map only says how to show them.
+        described = imagej.entries(first.imagej_description or "")
+        self._measured = tiff_stacks.declares_measurements(first) or bool(tiff.flags & {"stk", "lsm"})
+        self._intensities = self._measured and described.get("8bitcolor") != "true"
+        self._calibration = imagej.calibration(first.imagej_description or "")
+        self._resolution = ome.resolution(first.description) if first.is_ome else None
+
+    def planes(self) -> Pages:
+        @lru_cache(maxsize=1)
+        def volume(number: int) -> tuple[Pixels, Pixels | None]:
+            _check_whole(self._pages[number])
+            return tiff_regions.whole(self._pages[number], self._nodata(self._pages[number]))
+
+        def plane(index: int) -> Picture:
+            number = bisect(self._starts, index) - 1
+            page, depth, mask = self._pages[number], index - self._starts[number], self._masks.get(number)
+            samples, missing = volume(number)
+            if mask is not None:
+                _check_whole(mask)
+                missing = _hidden(tiff_regions.whole(mask, None)[0][:, 0])
+            picture = self._picture(page, samples[:, depth], missing)
+            return picture if depth else self._with_notes(picture, page)
+
+        def scene(index: int) -> Scene:
+            number = bisect(self._starts, index) - 1
+            return self._scene(self._pages[number], index - self._starts[number], self._masks.get(number))
+
+        return Pages(self._starts[-1], plane, scene)
+
+    def planes_behind(self) -> Pages:
+        (page,), file = self._pages, self._tiff.filehandle
+        total = self._tiff.series[0].size // page.size
+        if page.dataoffsets[0] + total * page.nbytes > file.size:
+            raise EOFError("its pixels run past the end of the file")
+
+        def plane(index: int) -> Picture:
+            _check_whole(page)
+            file.seek(page.dataoffsets[0] + index * page.nbytes)
+            samples = file.read_array(self._tiff.byteorder + page.dtype.char, page.size)
+            picture = self._picture(page, samples.reshape(page.shaped)[:, 0])
+            return picture if index else self._with_notes(picture, page)
+
+        return Pages(total, plane, partial(self._scene, page))
+
+    def array(self, shaped: tiff_stacks.Shaped) -> StoredArray:
+        """The array that tifffile was given. Its pages may cut across the rows or columns, so it is read whole."""
+        first = self._pages[0]
+        check_size(shaped.shape[0], math.prod(shaped.shape[1:]), what="the array, which is read whole,")
+        for page in self._pages:
+            _check(page)
+        sample = self._sample(first)
+        facts = {"nodata": self._nodata(first), "measured": sample.measured, "calibration": sample.calibration}
+        values = cache(lambda: self._tiff.series[0].asarray().reshape(shaped.shape))
+        return StoredArray(
+            shaped.shape, first.dtype, lambda index: values()[index], shaped.declared, facts, shaped.shape, is_view=True
+        )
+
+    def _nodata(self, page: Any) -> float | None:
+        own = parse_nodata(str(page.tags.valueof(NODATA_TAG, "")))
+        return self._nodata_beside if own is None else own
+
+    def _sample(self, page: Any, *, is_masked: bool = False) -> Picture:
+        """One pixel with the page's facts."""
+        zeros = np.zeros((page.shaped[0], 1, 1, page.shaped[4]), page.dtype)
+        return self._picture(page, zeros, np.zeros((1, 1), bool) if is_masked else None)
+
+    def _scene(self, page: Any, depth: int, mask: Any = None) -> Scene:
+        for each in (page,) if mask is None else (page, mask):
+            _check(each)
+            check_size(*tiff_regions.grain(each), each.samplesperpixel, "a strip, which is decoded whole,")
+        orientation, nodata = _orientation(page), self._nodata(page)
+        sample = self._sample(page, is_masked=mask is not None or tiff_regions.needs_mask(page, nodata))
+        size = exif.upright_size((page.imagelength, page.imagewidth), orientation)
+        outline = sample.outline(*size)
+
+        def region(rows: slice, columns: slice) -> Picture:
+            window = exif.as_stored(rows, columns, size, orientation)
+            samples, missing = tiff_regions.samples(page, depth, *window, nodata)
+            if mask is not None:
+                missing = _hidden(tiff_regions.samples(mask, 0, *window, None)[0])
+            raw = _masked_by_colour(Picture(_planes(samples), nodata=nodata, missing=missing), sample.gdal)
+            part = exif.upright(interpreted(raw, page, intensities=self._intensities), orientation)
+            return replace(sample, pixels=part.pixels, missing=part.missing)
+
+        return Scene(
+            outline if depth else self._with_notes(outline, page),
+            region,
+            exif.upright_size(tiff_regions.grain(page), orientation),
+            compressed=page.compression != tifffile.COMPRESSION.NONE,
+        )
+
+    def _picture(self, page: Any, samples: Pixels, missing: Pixels | None = None) -> Picture:
+        planes, xml = _planes(samples), page.tags.valueof(NOTES_TAG)
+        raw = Picture(planes, nodata=self._nodata(page), missing=missing, profile=page.iccprofile)
+        raw = _masked_by_colour(raw, GdalNotes.parse(xml, same_bands=False) if xml else None)
+        picture = interpreted(raw, page, intensities=self._intensities)
+        same_bands = picture.planes.shape == planes.shape
+        gdal = GdalNotes.parse(xml, same_bands=same_bands) if xml else None
+        codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
+        tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
+        geo = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+        picture = replace(
+            picture,
+            measured=self._measured or bool(geo or gdal) or picture.nodata is not None,
+            calibration=(self._calibration if same_bands else None) or (gdal or GdalNotes()).calibration(picture.bands),
+            resolution=self._resolution or tagged,
+            planar=len(samples) > 1,
+            gdal=gdal,
+            geo=GeoTags(geo) if geo else None,
+        )
+        return exif.upright(picture, _orientation(page))
+
+    def _with_notes(self, picture: Picture, page: Any) -> Picture:
+        same_pages = len(self._pages) == len(self._tiff.pages)
+        same_layout = same_pages and picture.planes.shape == (page.imagelength, page.imagewidth, page.samplesperpixel)
+        return replace(picture, stack=tiff_stacks.read_notes(page, same_layout=same_layout))
 
 
-def _planes_behind(tiff: tifffile.TiffFile, page: Any) -> Pages:
-    def plane(index: int) -> Picture:
-        _check_whole(page, tiff.filehandle.size)
-        tiff.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
-        samples = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
-        picture = _picture(tiff, page, samples.reshape(page.shaped)[:, 0])
-        return picture if index else _with_notes(picture, page, same_pages=True)
-
-    return Pages(tiff.series[0].size // page.size, plane, lambda index: _scene(tiff, page, index, same_pages=True))
+def _hidden(mask: Pixels) -> Pixels:
+    """Where any band of a mask's samples is 0."""
+    return np.logical_not(mask.all(axis=(0, 3)))
 
 
-def _scene(tiff: tifffile.TiffFile, page: Any, depth: int, mask: Any = None, *, same_pages: bool) -> Scene:
-    for each in (page,) if mask is None else (page, mask):
-        _check(each, tiff.filehandle.size)
-        check_size(*tiff_regions.grain(each), each.samplesperpixel, "a strip, which is decoded whole,")
-    zeros = np.zeros((page.shaped[0], 1, 1, page.shaped[4]), page.dtype)
-    sample = _picture(tiff, page, zeros, None if mask is None else np.zeros((1, 1), bool))
-    orientation, nodata = _orientation(page), _nodata(page)
-    size = exif.upright_size((page.imagelength, page.imagewidth), orientation)
-    outline = sample.outline(*size)
-
-    def region(rows: slice, columns: slice) -> Picture:
-        window = exif.as_stored(rows, columns, size, orientation)
-        missing = None if mask is None else np.logical_not(tiff_regions.samples(mask, 0, *window)[0, ..., 0])
-        raw = Picture(_planes(tiff_regions.samples(page, depth, *window)), nodata=nodata, missing=missing)
-        part = exif.upright(interpreted(raw, page), orientation)
-        return replace(sample, pixels=part.pixels, missing=part.missing)
-
-    return Scene(
-        outline if depth else _with_notes(outline, page, same_pages=same_pages),
-        region,
-        exif.upright_size(tiff_regions.grain(page), orientation),
-        compressed=page.compression != tifffile.COMPRESSION.NONE,
-    )
+def _masked_by_colour(raw: Picture, gdal: GdalNotes | None) -> Picture:
+    colour = gdal and gdal.missing_colour
+    if not colour or len(colour) != raw.pixels.shape[2]:
+        return raw
+    missing = (raw.pixels == colour).all(axis=2)
+    return replace(raw, missing=missing if raw.missing is None else missing | raw.missing)
 
 
-def _check_whole(page: Any, file_size: int) -> None:
+def _check_whole(page: Any) -> None:
     check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
-    _check(page, file_size)
+    _check(page)
 
 
-def _check(page: Any, file_size: int) -> None:
+def _check(page: Any) -> None:
     check_size(page.tilelength, page.tilewidth, page.samplesperpixel, "a tile")
     if page.dtype is None or page.dtype.kind not in "buif":
         kind = "complex" if page.dtype is not None else f"{page.bitspersample}-bit"
         raise RefusedError(f"its {kind} samples are not supported")
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise RefusedError(f"its compression ({page.compression!r}) is not supported")
-    # Some decompressors fill in for data that is missing.
-    ends = (start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=False))
-    if page.compression != tifffile.COMPRESSION.NONE and max(ends, default=0) > file_size:
-        raise EOFError("its pixels run past the end of the file")
-
-
-def _samples(page: Any) -> Pixels:
-    return np.asarray(tiff_regions.decodable(page).asarray(squeeze=False))
+    tiff_regions.check_segments(page)
 
 
 def _planes(samples: Pixels) -> Pixels:
@@ -140,31 +217,9 @@ def _planes(samples: Pixels) -> Pixels:
     return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
 
 
-def _picture(tiff: tifffile.TiffFile, page: Any, samples: Pixels, missing: Pixels | None = None) -> Picture:
-    planes = _planes(samples)
-    picture = interpreted(Picture(planes, nodata=_nodata(page), missing=missing, profile=page.iccprofile), page)
-    codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
-    tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
-    geo = {code: _tag_values(tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
-    gdal, first = page.tags.valueof(_GDAL_NOTES), tiff.pages.first
-    picture = replace(
-        picture,
-        resolution=(tiff_stacks.ome_resolution(first.description) if first.is_ome else None) or tagged,
-        planar=len(samples) > 1,
-        gdal=GdalNotes.parse(gdal, same_bands=picture.planes.shape == planes.shape) if gdal else None,
-        geo=GeoTags(geo) if geo else None,
-    )
-    return exif.upright(picture, _orientation(page))
-
-
 def _orientation(page: Any) -> Any:
     """A map position refers to the rows and columns as they are stored."""
     return None if any(code in page.tags for code in TAG_TYPES) else page.tags.valueof(exif.ORIENTATION)
-
-
-def _with_notes(picture: Picture, page: Any, *, same_pages: bool) -> Picture:
-    same_layout = same_pages and picture.planes.shape == (page.imagelength, page.imagewidth, page.samplesperpixel)
-    return replace(picture, stack=tiff_stacks.read_notes(page, same_layout=same_layout))
 
 
 def _tag_values(tiff: tifffile.TiffFile, tag: Any) -> Any:
@@ -173,99 +228,3 @@ def _tag_values(tiff: tifffile.TiffFile, tag: Any) -> Any:
     # Byte for byte, since the keys point into this text.
     tiff.filehandle.seek(tag.valueoffset)
     return tiff.filehandle.read(tag.count)
-
-
-def _nodata(page: Any) -> float | None:
-    text = str(page.tags.valueof(_NODATA, "")).replace(",", ".")
-    for number in (int, float):  # a float cannot hold every 64-bit integer
-        with suppress(ValueError):
-            return number(text)
-    return None
-
-
-def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
-    first = next(pages)
-    is_big = total * first.pixels.nbytes > _CLASSIC_TIFF_BYTES
-    _write(file, first, zip(chain([first], pages), repeat(None)), is_alone=total == 1, is_big=is_big)
-
-
-def write_tiled_tags(file: BinaryIO, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> None:
-    """A BigTIFF with every tag of those pages, and tiles that are all empty."""
-    _write(file, outlines[0], zip(outlines, tilings, strict=True), is_alone=len(outlines) == 1, is_big=True)
-
-
-def _write(
-    file: BinaryIO, first: Picture, pages: Iterator[tuple[Picture, Tiling | None]], *, is_alone: bool, is_big: bool
-) -> None:
-    written = []
-    with tifffile.TiffWriter(file, bigtiff=is_big) as tiff:
-        for page, tiling in pages:
-            _write_page(tiff, page, tiling, is_alone=is_alone)
-            written.append(tiff_stacks.Written(page.pixels.shape, page.pixels.dtype.name, page.strides))
-    if first.stack and first.stack.dialect == "ome" and (xml := tiff_stacks.ome_description(first.stack.text, written)):
-        file.seek(0)
-        tifffile.tiffcomment(file, xml)
-
-
-def _write_page(tiff: tifffile.TiffWriter, page: Picture, tiling: Tiling | None, *, is_alone: bool) -> None:
-    # tifffile's own description brings (H, W, 1) back with its last axis.
-    keeps_axis = is_alone and page.pixels.shape[2:] == (1,) and page.missing is None
-    if page.planes.shape[2] > 1:
-        samples = np.moveaxis(page.pixels, 2, 0) if page.planar else page.pixels
-    else:
-        samples = page.pixels if keeps_axis else page.planes[..., 0]
-    tiff.write(
-        **_data_options(samples, tiling),
-        iccprofile=page.profile,
-        description=tiff_stacks.description(page),
-        metadata={} if keeps_axis else None,
-        software="convlens",
-        extratags=[*_map_tags(page), *tiff_stacks.imagej_tags(page, tiff.tiff.byteorder)],
-        **_storage_options(page, tiling),
-        **_channel_options(page),
-        **_resolution_options(page.resolution),
-    )
-    if page.missing is not None:
-        known = _data_options(page.missing if tiling else ~page.missing, tiling)
-        tiff.write(**known, photometric="mask", subfiletype=tifffile.FILETYPE.MASK, compression="zlib", metadata=None)
-
-
-def _data_options(samples: Pixels, tiling: Tiling | None) -> dict[str, Any]:
-    if tiling is None:
-        return {"data": samples}
-    return {"data": repeat(b""), "shape": samples.shape, "dtype": samples.dtype, "tile": tiling.shape}
-
-
-def _storage_options(picture: Picture, tiling: Tiling | None) -> dict[str, Any]:
-    if picture.bits:  # tifffile packs or compresses, but not both
-        return {"bitspersample": picture.bits}
-    return {"compression": "zlib", "compressionargs": {"level": 1}} if tiling is None or tiling.compressed else {}
-
-
-def _channel_options(picture: Picture) -> dict[str, Any]:
-    photometric = "rgb" if picture.rgb else "miniswhite" if picture.white_is_zero else "minisblack"
-    if picture.planes.shape[2] == 1:
-        return {"photometric": photometric}
-    extras = ["unspecified"] * (picture.bands - (3 if picture.rgb else 1)) + ["unassalpha"] * picture.alpha
-    return {
-        "photometric": photometric,
-        "planarconfig": "separate" if picture.planar else "contig",
-        "extrasamples": extras,
-    }
-
-
-def _resolution_options(resolution: Resolution | None) -> dict[str, Any]:
-    if resolution is None:
-        return {}
-    unit = {"inch": "INCH", "cm": "CENTIMETER", None: "NONE"}[resolution.unit]
-    return {"resolution": (resolution.x, resolution.y), "resolutionunit": unit}
-
-
-def _map_tags(picture: Picture) -> list[Any]:
-    geo = picture.geo.values if picture.geo else {}
-    tags = [(code, TAG_TYPES[code], len(value), value, False) for code, value in geo.items()]
-    if picture.nodata is not None:
-        tags.append((_NODATA, "s", 0, str(picture.nodata).removesuffix(".0"), False))
-    if picture.gdal:
-        tags.append((_GDAL_NOTES, "s", 0, picture.gdal.encoded(), False))
-    return tags

@@ -16,11 +16,19 @@ _COLOUR_SAMPLES: dict[int, int] = {
     PHOTOMETRIC.YCBCR: 3,
     PHOTOMETRIC.SEPARATED: 4,
 }
+_LUMA_SHARES, _BLACK_AND_WHITE = 529, 532
+_REC_601 = (0.299, 0.587, 0.114)
 
 
-def interpreted(raw: Picture, page: Any) -> Picture:
-    """`raw` holds the samples of `page` as they are stored, (H, W, S)."""
+def interpreted(raw: Picture, page: Any, *, intensities: bool) -> Picture:
+    """`raw` holds the samples of `page` as they are stored, (H, W, S).
+
+    With `intensities`, a colour map or a white zero only says how to show them.
+    """
     model = page.photometric if "PhotometricInterpretation" in page.tags else PHOTOMETRIC.MINISBLACK
+    table = page.colormap if intensities and page.samplesperpixel == 1 and page.bitspersample >= 8 else None
+    if table is not None and model == PHOTOMETRIC.PALETTE:
+        model = PHOTOMETRIC.MINISBLACK
     count = _COLOUR_SAMPLES.get(model)
     if count is None or raw.pixels.shape[2] < count:
         name = getattr(model, "name", model)
@@ -46,7 +54,8 @@ def interpreted(raw: Picture, page: Any) -> Picture:
         extras = extras[..., [*range(alpha), *range(alpha + 1, extras.shape[2]), alpha]]
 
     inverted = model == PHOTOMETRIC.MINISWHITE
-    if inverted and samples.dtype.kind != "f":
+    keeps_sense = samples.dtype.kind == "f" or (intensities and page.parent.is_imagej)
+    if inverted and not keeps_sense:
         white = -1 if samples.dtype.kind == "i" else 2**bits - 1
         colours, nodata = white - colours, None if nodata is None else white - nodata
     elif model == PHOTOMETRIC.PALETTE:
@@ -55,7 +64,7 @@ def interpreted(raw: Picture, page: Any) -> Picture:
     elif model == PHOTOMETRIC.SEPARATED:
         colours, nodata = _rgb_of_inks(colours), None
     elif model == PHOTOMETRIC.YCBCR and not _decoded_to_rgb(page):
-        colours = _rgb_of_luma_and_chroma(colours)
+        colours = _rgb_of_luma_and_chroma(colours, page)
 
     pixels = np.concatenate([colours, extras], axis=2) if extras.shape[2] else np.ascontiguousarray(colours)
     return replace(
@@ -64,7 +73,8 @@ def interpreted(raw: Picture, page: Any) -> Picture:
         rgb=model not in _GREY,
         alpha=alpha is not None,
         bits=bits if is_packed and keeps_depth and samples.dtype == np.uint16 else None,
-        white_is_zero=inverted and samples.dtype.kind == "f",
+        white_is_zero=inverted and keeps_sense,
+        display_table=tuple(table.ravel().tolist()) if table is not None and table.shape == (3, 256) else None,
         nodata=nodata,
         profile=None if model == PHOTOMETRIC.SEPARATED else raw.profile,
     )
@@ -94,8 +104,19 @@ def _decoded_to_rgb(page: Any) -> bool:
     return page.compression in TIFF.IMAGE_COMPRESSIONS and page.planarconfig == PLANARCONFIG.CONTIG
 
 
-def _rgb_of_luma_and_chroma(samples: Pixels) -> Pixels:
-    """By the coefficients of Rec. 601 over the full range, which are TIFF's defaults."""
-    middle = (full_scale(samples.dtype) + 1) // 2
-    to_rgb = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
-    return rounded((samples - np.array([0, middle, middle], np.float32)) @ to_rgb, samples.dtype)
+def _rgb_of_luma_and_chroma(samples: Pixels, page: Any) -> Pixels:
+    """By the page's coefficients and its codes for black and white; without them, Rec. 601 over the full range."""
+    top = full_scale(samples.dtype)
+    middle = (top + 1) // 2
+    red, green, blue = _rationals(page, _LUMA_SHARES, _REC_601)
+    black, white = _rationals(page, _BLACK_AND_WHITE, (0, top, middle, top, middle, top)).reshape(3, 2).T
+    spans = np.array([top, middle - 1, middle - 1]) / (white - black)
+    to_red, to_blue = np.array([1, 0, 2 - 2 * red]), np.array([1, 2 - 2 * blue, 0])
+    to_green = ((1, 0, 0) - red * to_red - blue * to_blue) / green
+    to_rgb = spans[:, None] * np.stack([to_red, to_green, to_blue], axis=1)
+    return rounded((samples - black.astype(np.float32)) @ to_rgb.astype(np.float32), samples.dtype)
+
+
+def _rationals(page: Any, code: int, default: tuple[float, ...]) -> Pixels:
+    numbers = np.array(page.tags.valueof(code, default), float).ravel()
+    return numbers[::2] / numbers[1::2] if len(numbers) == 2 * len(default) else numbers

@@ -2,124 +2,159 @@
 
 import json
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any, NamedTuple
-from xml.dom import minidom
-from xml.etree import ElementTree
 
 import tifffile
 
-from convlens.images.picture import Picture, Resolution, StackNotes
+from convlens.images.axes import Axes, Declared
+from convlens.images.codecs import imagej, ome
+from convlens.images.picture import Picture, StackNotes
 
 _IMAGEJ_EXTRAS = 50839
-_CENTIMETRES = {"m": 100, "cm": 1, "mm": 0.1, "µm": 1e-4, "um": 1e-4, "nm": 1e-7, "Å": 1e-8, "pm": 1e-10}
-_OME_TYPES = {"float32": "float", "float64": "double"}
+_OWN_KEY = "convlens"  # in tifffile's description, for what its own keys cannot say
 
 
-class Written(NamedTuple):
-    """What OME's description says about a page."""
+class Shaped(NamedTuple):
+    """tifffile's description of an array."""
 
+    notes: dict[str, Any]
     shape: tuple[int, ...]
-    dtype: str
-    strides: tuple[int, int]
+    row_axis: int  # the axis that the TIFF's rows run along
+
+    @classmethod
+    def of(cls, page: Any) -> "Shaped | None":
+        with suppress(ValueError, KeyError, TypeError):
+            notes = json.loads(page.shaped_description)
+            shape, size = tuple(map(int, notes["shape"])), (page.imagelength, page.imagewidth)
+            notes.pop("truncated", None)
+            for axis in reversed(range(len(shape) - 1)):
+                if shape[axis : axis + 2] == size and math.prod(shape[axis + 2 :]) == page.shaped[-1]:
+                    return cls(notes, shape, axis)
+        return None
+
+    @property
+    def own(self) -> dict[str, Any]:
+        return self.notes[_OWN_KEY] if isinstance(self.notes.get(_OWN_KEY), dict) else {}
+
+    @property
+    def declared(self) -> Declared | None:
+        letters = self.notes.get("axes")
+        if not isinstance(letters, str) or len(letters) != len(self.shape) or set(letters.upper()) == {"Q"}:
+            return None
+        declared = Declared.lettered(letters)
+        return declared._replace(names=tuple(self.own.get("names", declared.names)))
+
+    @property
+    def is_stored_upright(self) -> bool:
+        """tifffile takes an array's last axes for a page's, whatever they are called."""
+        return self.declared is None or self.declared.plane == (self.row_axis, self.row_axis + 1)
 
 
 def read_notes(page: Any, *, same_layout: bool) -> StackNotes | None:
     """Only ImageJ's notes hold without `same_layout`: the file's own pages, channels and orientation."""
-    if same_layout and page.is_ome and _is_whole(page.description):
+    if same_layout and page.is_ome and ome.is_whole(page.description, page.parent.filename):
         return StackNotes("ome", page.description)
     if page.imagej_description:
-        # The display range and the outlines belong to the old pixels.
+        # The display ranges and the outlines belong to the old pixels.
         extras = page.tags.valueof(_IMAGEJ_EXTRAS)  # bytes if tifffile could not decode them
         kept = {key: extras[key] for key in ("Info", "Labels", "LUTs") if isinstance(extras, dict) and key in extras}
-        return StackNotes("imagej", re.sub(r"(?m)^(min|max)=.*\n?", "", page.imagej_description), kept)
-    if same_layout and page.shaped_description and page.imagedepth == 1:
-        return _shaped_notes(page)
+        return StackNotes("imagej", page.imagej_description, kept)
+    if same_layout and page.imagedepth == 1 and (shaped := Shaped.of(page)):
+        return StackNotes("shaped", json.dumps(shaped.notes), {"row_axis": shaped.row_axis})
     return None
 
 
-def _is_whole(xml: str) -> bool:
-    """Whether an OME description has all its pixels in this file. Otherwise it would lead back to the inputs."""
-    try:
-        root = ElementTree.fromstring(xml)
-    except ElementTree.ParseError:
-        return False
-    files = {uuid.text for uuid in root.iterfind(".//{*}TiffData/{*}UUID")}
-    return files <= {root.get("UUID")} and root.find("{*}BinaryOnly") is None
+def read_series(pages: Sequence[Any], total: int) -> tuple[Axes, ...]:
+    """The arrays that `total` planes make up, if a description places every one of them."""
+    first = pages[0]
+    if first.is_ome and total == len(pages) and ome.is_whole(first.description, first.parent.filename):
+        images = ome.images(first.description, [page.samplesperpixel for page in pages])
+        if images:
+            return tuple(
+                _lettered(letters, numbers.shape, pages[numbers.flat[0]], numbers.ravel().tolist())
+                for letters, numbers in images
+            )
+    if first.imagej_description:
+        sizes = imagej.stack_axes(first.imagej_description, total)
+        return (_lettered("".join(sizes), tuple(sizes.values()), first, range(total)),) if sizes else ()
+    series: list[Axes] = []
+    number = planes = 0
+    while number < len(pages) and (shaped := Shaped.of(pages[number])) and shaped.is_stored_upright:
+        if (axes := _shaped_axes(shaped, pages[number])) is None or planes + axes.total > total:
+            break
+        series.append(_numbered(axes, range(planes, planes + axes.total)))
+        number, planes = number + max(1, axes.total // pages[number].imagedepth), planes + axes.total
+    return tuple(series) if planes == total else ()
 
 
-def _shaped_notes(page: Any) -> StackNotes | None:
-    with suppress(ValueError, KeyError, TypeError):
-        notes = json.loads(page.shaped_description)
-        shape, size = notes["shape"], [page.imagelength, page.imagewidth]
-        notes.pop("truncated", None)
-        for axis in reversed(range(len(shape) - 1)):
-            if shape[axis : axis + 2] == size and math.prod(shape[axis + 2 :]) == page.shaped[-1]:
-                return StackNotes("shaped", json.dumps(notes), {"row_axis": axis})
-    return None
+def _lettered(letters: str, sizes: tuple[int, ...], page: Any, numbers: Sequence[int]) -> Axes:
+    """Pages like `page` along the axes `letters`."""
+    planes, _, height, width, samples = page.shaped
+    own = ("S" if planes > 1 else "") + "YX" + ("S" if samples > 1 else "")
+    shape = sizes + tuple({"Y": height, "X": width, "S": planes * samples}[letter] for letter in own)
+    names, every = Declared.lettered(letters + own)
+    return _numbered(Axes(every, shape, names, (every.index("s"),) if "s" in every else ()), numbers)
 
 
-def description(picture: Picture) -> bytes | None:
-    """For OME this only holds a place: `ome_description` needs every page first."""
+def _numbered(axes: Axes, numbers: Sequence[int]) -> Axes:
+    return axes if list(numbers) == list(range(len(numbers))) else replace(axes, pages=tuple(numbers))
+
+
+def _shaped_axes(shaped: Shaped, page: Any) -> Axes | None:
+    shape, row_axis, planes = shaped.shape, shaped.row_axis, page.shaped[0]
+    channels = tuple(range(row_axis + 2, len(shape)))
+    if planes > 1:
+        before = [axis for axis in range(row_axis) if shape[axis] > 1]
+        if page.imagedepth > 1 or not before or shape[before[-1]] != planes:
+            return None
+        channels = (before[-1], *channels)
+    if len(channels) > 1:  # axes of length 1 make no channels
+        channels = tuple(axis for axis in channels if shape[axis] > 1)
+    if shaped.declared:
+        return Axes(shaped.declared.letters, shape, shaped.declared.names, channels)
+    letters = {row_axis: "y", row_axis + 1: "x"} | dict.fromkeys(channels[:1], "s")
+    return Axes("".join(letters.get(axis, "q") for axis in range(len(shape))), shape, None, channels)
+
+
+def declares_measurements(first: Any) -> bool:
+    shaped = Shaped.of(first)
+    return bool(first.is_ome or first.imagej_description or (shaped and shaped.own.get("measured")))
+
+
+def description(picture: Picture, axes: Axes | None) -> bytes | None:
+    """`axes` are given for the file's first page. For OME this only holds a place, as that needs every page first."""
     notes = picture.stack
-    if notes is None:
+    if notes and notes.dialect != "shaped":
+        return imagej.description(notes.text, picture) if notes.dialect == "imagej" else b"convlens"
+    if picture.missing is not None:  # tifffile would count a mask's page among the array's
         return None
-    if notes.dialect != "shaped":
-        return notes.text.encode() if notes.dialect == "imagej" else b"convlens"
-    shaped, axis = json.loads(notes.text), notes.extras["row_axis"]
-    shaped["shape"][axis : axis + 2] = picture.pixels.shape[:2]
-    return json.dumps(shaped).encode()
+    if notes:
+        shaped, axis = json.loads(notes.text), notes.extras["row_axis"]
+        shaped["shape"][axis : axis + 2] = picture.pixels.shape[:2]
+        is_only_series = axes and list(axes.shape) == shaped["shape"]
+        return json.dumps(shaped | (_names(axes) if axes and is_only_series and "axes" not in shaped else {})).encode()
+    # Tags of their own tell a GeoTIFF's measurements. Pages in another order than C's cannot be described.
+    measured = picture.measured and not (picture.geo or picture.gdal)
+    if axes is None or (axes.is_plain and not measured) or axes.pages:
+        return None
+    made: dict[str, Any] = {"shape": axes.shape} | _names(axes)
+    if picture.measured:
+        made.setdefault(_OWN_KEY, {})["measured"] = True
+    return json.dumps(made).encode()
+
+
+def _names(axes: Axes) -> dict[str, Any]:
+    if axes.names is None:
+        return {}
+    pairs = zip(axes.names, axes.letters, strict=True)
+    letters = "".join(name if len(name) == 1 and name.isascii() and letter == "q" else letter for name, letter in pairs)
+    has_own_names = Declared.lettered(letters).names != axes.names
+    return {"axes": letters.upper()} | ({_OWN_KEY: {"names": axes.names}} if has_own_names else {})
 
 
 def imagej_tags(picture: Picture, byteorder: Any) -> tuple[Any, ...]:
     notes = picture.stack
     return tifffile.imagej_metadata_tag(notes.extras, byteorder) if notes and notes.dialect == "imagej" else ()
-
-
-def ome_description(xml: str, pages: Sequence[Written]) -> bytes | None:
-    """`xml` made to describe `pages` in a file of any name; None if OME has no word for their type."""
-    if any(page.dtype in ("float16", "int64", "uint64") for page in pages):
-        return None
-    root: Any = minidom.parseString(xml).documentElement  # ElementTree would rename the namespaces
-    _remove_attributes(root, "UUID")
-    for uuid in root.getElementsByTagNameNS("*", "UUID"):
-        uuid.parentNode.removeChild(uuid)
-    for pixels in root.getElementsByTagNameNS("*", "Pixels"):
-        for planes in pixels.getElementsByTagNameNS("*", "TiffData")[:1]:
-            _describe(pixels, pages[min(int(planes.getAttribute("IFD") or 0), len(pages) - 1)])
-    text: str = '<?xml version="1.0" encoding="UTF-8"?>' + root.toxml()
-    return text.encode("ascii", "xmlcharrefreplace")
-
-
-def _describe(pixels: Any, page: Written) -> None:
-    _remove_attributes(pixels, "SignificantBits", "BigEndian")
-    pixels.setAttribute("Type", _OME_TYPES.get(page.dtype, page.dtype))
-    for axis, size, stride in zip("YX", page.shape, page.strides, strict=False):
-        pixels.setAttribute(f"Size{axis}", str(size))
-        if length := pixels.getAttribute(f"PhysicalSize{axis}"):
-            pixels.setAttribute(f"PhysicalSize{axis}", repr(float(length) * stride))
-
-
-def _remove_attributes(element: Any, *names: str) -> None:
-    for name in filter(element.hasAttribute, names):
-        element.removeAttribute(name)
-
-
-@lru_cache(maxsize=1)
-def ome_resolution(xml: str) -> Resolution | None:
-    """The pixel size as a resolution, if all the images that state one agree."""
-    sizes = set()
-    with suppress(ElementTree.ParseError, KeyError, ValueError):
-        for image in ElementTree.fromstring(xml).iterfind(".//{*}Pixels"):
-            x, y = (
-                float(image.attrib[name]) * _CENTIMETRES[image.get(f"{name}Unit", "µm")]
-                for name in ("PhysicalSizeX", "PhysicalSizeY")
-            )
-            sizes.add((x, y))
-    if len(sizes) != 1:
-        return None
-    x, y = sizes.pop()
-    return Resolution(1 / x, 1 / y, "cm") if min(x, y) > 0 else None

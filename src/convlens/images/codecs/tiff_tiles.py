@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 
 from convlens.geometry import ceil_div
-from convlens.images.codecs.tiff import write_tiled_tags
+from convlens.images.codecs.tiff_writing import write_tiled_tags
 from convlens.images.picture import Canvas, Picture, Pixels, Place, Tiling
 
 

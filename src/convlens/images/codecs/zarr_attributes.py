@@ -2,8 +2,11 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from convlens.images.axes import Declared
+from convlens.images.codecs import zarr_cf
 from convlens.images.gdal import GdalNotes
 from convlens.images.geotiff import GeoTags
 from convlens.images.picture import Picture, Resolution
@@ -26,10 +29,16 @@ _FACTS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "rgb": (bool, bool),
     "alpha": (bool, bool),
     "white_is_zero": (bool, bool),
+    "measured": (bool, bool),
     "bits": (int, int),
+    "display_table": (list, tuple),
     # As text, since JSON has no NaN, and its readers round large integers.
     "nodata": (str, lambda text: int(text) if text.lstrip("-").isdigit() else float(text)),
     "profile": (lambda profile: b64encode(profile).decode(), b64decode),
+    "png_colour_chunks": (
+        lambda chunks: {kind.decode(): body.hex() for kind, body in chunks},
+        lambda chunks: tuple((kind.encode(), bytes.fromhex(body)) for kind, body in chunks.items()),
+    ),
     "resolution": (Resolution._asdict, lambda fields: Resolution(**fields)),
     "geo": (_geo_to_json, _geo_of_json),
     "gdal": (lambda notes: notes.encoded().decode(), lambda xml: GdalNotes.parse(xml, same_bands=True)),
@@ -37,9 +46,32 @@ _FACTS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 
 
 def attributes_of(picture: Picture) -> dict[str, Any]:
+    if picture.gdal or (picture.calibration and len(picture.calibration.lines) > 1):  # CF has one for all bands
+        picture = replace(
+            picture, gdal=(picture.gdal or GdalNotes()).with_calibration(picture.calibration, picture.bands)
+        )
     facts = {name: getattr(picture, name) for name in _FACTS}
-    return {_KEY: {name: _FACTS[name][0](value) for name, value in facts.items() if value is not None}}
+    own = {name: _FACTS[name][0](value) for name, value in facts.items() if value is not None and value != ()}
+    return (picture.attributes or {}) | zarr_cf.attributes_of(picture) | {_KEY: own}
 
 
-def facts_of(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: _FACTS[name][1](value) for name, value in attributes.get(_KEY, {}).items() if name in _FACTS}
+def is_ours(attributes: dict[str, Any]) -> bool:
+    return _KEY in attributes
+
+
+def facts_of(
+    attributes: dict[str, Any], encoding: zarr_cf.Encoding, declared: Declared | None, shape: tuple[int, ...]
+) -> dict[str, Any]:
+    facts = {name: _FACTS[name][1](value) for name, value in attributes.get(_KEY, {}).items() if name in _FACTS}
+    if encoding.nodata is not None:
+        facts["nodata"] = encoding.nodata
+    facts["calibration"] = encoding.calibration
+    if (gdal := facts.get("gdal")) and "scale_factor" not in attributes:
+        sizes = dict(zip(declared.letters, shape, strict=True)) if declared else {}
+        bands = sizes.get("s", sizes.get("c", 1)) - facts.get("alpha", False)
+        facts["calibration"] = gdal.calibration(bands) or encoding.calibration
+    facts.setdefault(
+        "measured", zarr_cf.declares_measurements(attributes) or bool({"geo", "gdal", "nodata"} & facts.keys())
+    )
+    others = zarr_cf.carried({key: value for key, value in attributes.items() if key != _KEY})
+    return facts | {"attributes": others or None}

@@ -1,0 +1,54 @@
+"""An array of any number of axes as pages, and pages as one array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from convlens.images.axes import Axes, AxesRequest
+from convlens.images.limits import RefusedError
+from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
+
+
+def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "buif" or dtype.itemsize > 8:
+        raise RefusedError(f"holds {dtype} values; a picture holds integers or floats of up to 64 bits")
+    if 0 in shape or len(shape) < 2:
+        raise RefusedError(f"has the shape {shape}; a picture has at least one row and one column")
+
+
+def pages_of(array: StoredArray, request: AxesRequest) -> Pages:
+    check_array(array.shape, array.dtype)
+    axes = Axes.of_array(array.shape, array.declared, request)
+    dtype = array.dtype.newbyteorder("=")
+    sample = replace(_bare(np.zeros((1, 1, *axes.page_shape[2:]), dtype), axes), **array.facts)
+
+    def region(page: int, rows: slice, columns: slice) -> Picture:
+        pixels = axes.pixels_of(array.read(axes.index(page, rows, columns)))
+        return replace(sample, pixels=_as_numbers(np.array(pixels, dtype, order="C", copy=array.is_view or None)))
+
+    def scene(page: int) -> Scene:
+        grain = (1, 1) if array.chunks is None else (array.chunks[axes.plane[0]], array.chunks[axes.plane[1]])
+        return Scene(sample.outline(*axes.page_shape[:2]), partial(region, page), grain, array.compressed)
+
+    return Pages(axes.total, lambda page: scene(page).whole(), scene, (axes,))
+
+
+def _bare(pixels: Pixels, axes: Axes) -> Picture:
+    letters = "".join(axes.letters[axis] for axis in axes.channels)
+    planar = bool(axes.channels) and max(axes.channels) < min(axes.plane)
+    may_be_colours = letters == "s" or (letters == "c" and not planar)
+    return Picture(_as_numbers(pixels), rgb=may_be_colours and pixels.shape[2] == 3, planar=planar)
+
+
+def _as_numbers(pixels: Pixels) -> Pixels:
+    return pixels * np.uint8(255) if pixels.dtype.kind == "b" else pixels
+
+
+def check_alike(pages: Sequence[Picture]) -> None:
+    if len({(page.pixels.shape, page.pixels.dtype) for page in pages}) > 1:
+        raise RefusedError("one array cannot hold pages of different shapes or types")

@@ -1,0 +1,45 @@
+"""Formats that convlens does not read, so that a refusal can name them."""
+
+import re
+
+START_BYTES = 348  # NIfTI's mark lies this far in
+
+_FIJI = "open it in Fiji, or with Bio-Formats' bfconvert, and save it as OME-TIFF"
+_EXPORT = "export it as PNG, JPEG or TIFF"
+_DEVELOP = "develop it to a 16-bit TIFF, as with RawTherapee or darktable"
+_ARRAY = "save its array as .npy"
+
+# A name, a pattern for the file's first bytes, and a way to convert it.
+_LIKE_TIFF = (
+    ("DICOM", rb".{128}DICM", f"read it with pydicom, and {_ARRAY}"),
+    ("camera raw", rb"II\*\0.{4}CR\x02", _DEVELOP),
+)
+_OTHERS = (
+    ("FITS", rb"SIMPLE  =", f"read it with astropy, and {_ARRAY}"),
+    ("NIfTI", rb".{344}n[i+]1\0|.{4}n[i+]2\0", f"read it with nibabel, and {_ARRAY}"),
+    ("MRC", rb".{208}MAP ", f"read it with mrcfile, and {_ARRAY}"),
+    ("HDF5 or netCDF", rb"\x89HDF\r\n|CDF[\x01\x02\x05]", "convert it to Zarr, as with xarray's to_zarr"),
+    ("AVIF", rb".{4}ftypavi[fs]", _EXPORT),
+    ("HEIC", rb".{4}ftyp(he[iv][cxms]|m[is]f1)", _EXPORT),
+    ("camera raw", rb".{4}ftypcrx |FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0", _DEVELOP),
+    ("video", rb".{4}ftyp|RIFF.{4}AVI |\x1aE\xdf\xa3", "export its frames as pictures, as with ffmpeg"),
+    ("CZI", rb"ZISRAWFILE", _FIJI),
+    ("ND2", rb"\xda\xce\xbe\x0a", _FIJI),
+    ("Leica LIF", rb"\x70\0\0\0.{4}\x2a", _FIJI),
+    ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", _EXPORT),
+    ("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL ", _EXPORT),
+    ("OpenEXR", rb"v/1\x01", "export it as a float TIFF"),
+    ("Radiance HDR", rb"#\?(RADIANCE|RGBE)", "export it as a float TIFF"),
+    ("Photoshop", rb"8BPS", _EXPORT),
+    ("PDF", rb"%PDF-", _EXPORT),
+    ("SVG", rb"(\xef\xbb\xbf)?\s*(<\?xml.*)?<svg", _EXPORT),
+    ("ZIP or .npz", rb"PK\x03\x04", "unpack it first"),
+    ("gzip", rb"\x1f\x8b\x08", "unpack it first"),
+)
+
+
+def refusal(start: bytes, *, like_tiff: bool) -> str | None:
+    for name, signature, advice in _LIKE_TIFF if like_tiff else _LIKE_TIFF + _OTHERS:
+        if re.match(signature, start, re.DOTALL):
+            return f"its format, {name}, is not read; {advice}"
+    return None

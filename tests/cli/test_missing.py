@@ -1,0 +1,138 @@
+"""Missing pixels stay missing, however a file declares them."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+import xarray as xr
+import zarr
+from numpy import nan
+from numpy.testing import assert_allclose, assert_array_equal
+
+from convlens import imread
+
+
+def nodata_tag(text):
+    return [(42113, "s", 0, text)]
+
+
+def as_numbers(shell, source):
+    shell.ok(f"filter {source} -k 1 -o numbers.npy")
+    return np.load("numbers.npy")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {"dtype": "int16", "_FillValue": -32768, "scale_factor": 0.01, "add_offset": 273.15},
+        {"dtype": "uint8", "_FillValue": 0, "scale_factor": 2.0},
+        {"dtype": "float32", "_FillValue": -9999.0},
+        {"dtype": "float32", "_FillValue": None, "missing_value": 1e20},
+    ],
+    ids=str,
+)
+def test_a_cf_array(shell, version, encoding):
+    kelvin = np.full((2, 6, 7), 282.0)
+    kelvin[0, 2, 3] = nan
+    sea = xr.Dataset({"sst": (("time", "lat", "lon"), kelvin, {"units": "K", "long_name": "sea"})})
+    sea.to_zarr("a.zarr", zarr_format=version, encoding={"sst": encoding}, consolidated=False)
+    assert_array_equal(np.isnan(as_numbers(shell, "a.zarr/sst")), np.isnan(kelvin))
+    zarr.open_group("b.zarr")
+    shell.ok("filter a.zarr/sst -k box --nan interpolate -o b.zarr/filled.zarr")
+    shell.ok("filter a.zarr/sst -k 0.5 --dtype float32 -o b.zarr/half.zarr")
+    results = xr.open_zarr("b.zarr", consolidated=False)
+    assert_allclose(results["filled.zarr"], 282, rtol=1e-6)
+    assert_allclose(results["half.zarr"], kelvin / 2, rtol=1e-6)
+    assert results["filled.zarr"].attrs.items() >= {("units", "K"), ("long_name", "sea")}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attributes"),
+    [
+        ("int16", {"missing_value": [-1, 120]}),
+        ("int16", {"_FillValue": -1, "missing_value": 120}),
+        ("int16", {"valid_range": [0, 100]}),
+        ("int16", {"valid_range": [0.25, 50.5], "scale_factor": 0.5}),
+        ("float32", {"valid_min": 0, "valid_max": 100}),
+        ("int8", {"_Unsigned": "true", "_FillValue": -1, "valid_max": 100}),
+    ],
+)
+def test_cfs_other_ways(shell, dtype, attributes):
+    zarr.create_array("a.zarr", data=np.array([[-1, 5, 120, 100]], dtype), attributes=attributes)
+    assert_array_equal(as_numbers(shell, "a.zarr"), [[nan, 5, nan, 100]])
+
+
+def test_zarrs_default_fill_value_is_a_number(shell):
+    zarr.create_array("a.zarr", data=np.eye(2), zarr_format=2, attributes={"_ARRAY_DIMENSIONS": ["y", "x"]})
+    assert_array_equal(as_numbers(shell, "a.zarr"), np.eye(2))
+
+
+@pytest.mark.parametrize(("dtype", "nodata"), [("float32", "nan"), ("float32", None), ("int16", "-9"), ("int16", None)])
+@pytest.mark.parametrize("samples", [1, 3])
+def test_lercs_validity_mask(shell, in_pieces, dtype, nodata, samples):
+    values, valid = np.full((16, 16, samples), 5, dtype).squeeze(), np.ones((16, 16), bool)
+    valid[4, 4] = False
+    tiles = [imagecodecs.lerc_encode(values, masks=valid), imagecodecs.lerc_encode(values)]
+    options = {"tile": (16, 16), "compression": "lerc", "extratags": nodata_tag(nodata) if nodata else []}
+    tifffile.imwrite("a.tif", iter(tiles), shape=(16, 32, *values.shape[2:]), dtype=dtype, **options)
+    expected = np.full((16, 32, *values.shape[2:]), 5.0)
+    expected[4, 4] = nan
+    assert_array_equal(as_numbers(shell, "a.tif"), expected)
+    in_pieces("filter a.tif -k 1 -o b.npy")
+    assert_array_equal(np.load("b.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"),
+    [
+        *(("float32", text) for text in ("-3.4028234663852886e+38", "-3.40282e+38", "-1.#INF", "1.#QNAN", "-9999,5")),
+        ("float64", "-1.#IND00000e+000"),
+        ("int16", "-9999.0"),
+    ],
+)
+def test_a_tile_that_is_left_out_has_no_data(shell, in_pieces, dtype, text):
+    tiles = iter([np.ones((16, 16), dtype), None])
+    tifffile.imwrite("a.tif", tiles, shape=(16, 32), dtype=dtype, tile=(16, 16), extratags=nodata_tag(text))
+    expected = np.tile(np.repeat([1, nan], 16), (16, 1))
+    assert_array_equal(as_numbers(shell, "a.tif"), expected)
+    in_pieces("filter a.tif -k 1 -o b.npy")
+    assert_array_equal(np.load("b.npy"), expected)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_mask_beside_the_file(shell, in_pieces, compression):
+    tifffile.imwrite("a.tif", np.uint8([[9, 5]]))
+    tifffile.imwrite("a.tif.msk", np.uint8([[0, 255]]), compression=compression)
+    assert_array_equal(as_numbers(shell, "a.tif"), [[nan, 5]])
+    in_pieces("filter a.tif -k 1 -o b.tif")
+    assert imread("b.tif").tolist() == [[None, 5]]
+
+
+def test_a_no_data_value_beside_the_file(shell):
+    tifffile.imwrite("a.tif", np.uint8([[9, 5]]))
+    band = '<PAMRasterBand band="1"><NoDataValue>9.00000000000000E+00</NoDataValue></PAMRasterBand>'
+    Path("a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    assert_array_equal(as_numbers(shell, "a.tif"), [[nan, 5]])
+
+
+def test_gdals_colour_of_no_data(shell):
+    notes = '<GDALMetadata><Item name="NODATA_VALUES">0 0 9</Item></GDALMetadata>'
+    tifffile.imwrite("a.tif", np.uint8([[[0, 0, 9], [0, 1, 9]]]), extratags=[(42112, "s", 0, notes)])
+    shell.ok("filter a.tif -k 2 -o b.tif")
+    assert imread("b.tif").tolist() == [[[None] * 3, [0, 2, 18]]]
+
+
+@pytest.mark.parametrize("command", ["maps", "filter --padding valid"])
+def test_npy_holds_nan_for_no_data(shell, command):
+    tifffile.imwrite("a.tif", np.uint8([[0, 0, 0, 50, 50, 50, 50]] * 3), extratags=nodata_tag("0"))
+    shell.ok(f"{command} a.tif -k sobel:x -o b.npy")
+    assert_allclose(np.load("b.npy").ravel(), [nan, nan, nan, 0, 0], atol=1e-7)
+
+
+def test_bare_integers_cannot_hold_what_is_missing(shell):
+    tifffile.imwrite("a.tif", np.uint8([[0, 50]]), extratags=nodata_tag("0"))
+    assert "has missing pixels" in shell.refused("filter a.tif -k 1 --dtype uint8 -o b.npy")
+    assert_allclose(imread("a.tif", gray=True), [[nan, 50 / 255]])

@@ -1,0 +1,125 @@
+"""Lost pixels are refused, and a picture whose pixels are all there is read."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from convlens import imread, imwrite
+from convlens.images.sample import sample_photo
+
+END = b"\xff\xd9"
+JUNK = np.random.default_rng(3).bytes(5000)
+KINDS = {
+    "baseline": ("RGB", {}),
+    "grey": ("L", {}),
+    "cmyk": ("CMYK", {}),
+    "progressive": ("RGB", {"progressive": True}),
+    "restarts": ("RGB", {"restart_marker_rows": 1}),
+    "many restarts": ("RGB", {"restart_marker_blocks": 2}),
+}
+
+
+def read(data):
+    Path("a").write_bytes(data)
+    return imread("a")
+
+
+def with_odd_header(data):
+    """Bytes between two segments, which libjpeg warns about before it meets any pixel."""
+    at = data.index(b"\xff\xdb")
+    return data[:at] + bytes(300) + data[at:]
+
+
+@pytest.fixture(params=KINDS)
+def jpeg(request):
+    mode, options = KINDS[request.param]
+    buffer = io.BytesIO()
+    Image.open(sample_photo()).convert(mode).save(buffer, "JPEG", quality=90, **options)
+    return buffer.getvalue()
+
+
+def test_a_jpeg_that_has_lost_pixels(jpeg, capfd):
+    half = len(jpeg) // 2
+    for damaged in (jpeg[:half], jpeg[:half] + END, jpeg[:-99] + END):
+        for data in (damaged, damaged + JUNK[:9], with_odd_header(damaged)):
+            with pytest.raises(ValueError, match="truncated or damaged"):
+                read(data)
+    for hole in (b"", bytes(4096), JUNK[:4096]):
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            read(jpeg[:half] + hole + jpeg[half + 4096 :])
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        read(jpeg[:half].ljust(9 * len(jpeg), b"\0"))  # a download that stopped, in a file whose room was taken first
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_whole_jpeg_is_read_whatever_follows(jpeg):
+    expected, pixels = read(jpeg), jpeg[:-2]
+    for data in (pixels, jpeg + JUNK, pixels + b"SEFT" * 99, pixels + bytes(999) + END, pixels + b"junk" + END):
+        assert_array_equal(read(data), expected)
+        assert_array_equal(read(with_odd_header(data)), expected)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".gif", ".tif", ".webp", ".bmp", ".pgm", ".npy"])
+def test_any_whole_picture_is_read_whatever_follows(suffix, noise):
+    imwrite(f"b{suffix}", noise(9, 9))
+    data = Path(f"b{suffix}").read_bytes()
+    assert_array_equal(read(data + JUNK), read(data))
+    if suffix == ".png":
+        assert_array_equal(read(data[:-12]), read(data))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"tile": (16, 16)}, {"rowsperstrip": 8}, {}, {"tile": (16, 16), "compression": "jpeg"}, {"truncate": True}],
+    ids=str,
+)
+def test_a_tiffs_segments_end_inside_it(options, noise):
+    pixels = noise(5, 40, 40) if "truncate" in options else noise(40, 40)
+    tifffile.imwrite("b.tif", pixels, **options)
+    Path("a").write_bytes(Path("b.tif").read_bytes()[:-50])
+    with pytest.raises(ValueError, match="past the end of the file"):
+        imread("a", page=0)
+
+
+def test_a_tiffs_strips_hold_their_rows(noise):
+    pixels = noise(20, 10)
+    for counts, is_whole in [((80, 80, 80), True), ((80, 79, 40), False), ((80, 80), False)]:
+        tifffile.imwrite("a.tif", pixels, rowsperstrip=8)
+        with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+            tiff.pages[0].tags["StripByteCounts"].overwrite(counts)
+        if is_whole:
+            assert_array_equal(imread("a.tif"), pixels)
+        else:
+            with pytest.raises(ValueError, match="truncated or damaged"):
+                imread("a.tif")
+
+
+def test_our_own_zarr_array_has_every_chunk():
+    imwrite("a.zarr", np.zeros((600, 600), np.uint8))
+    assert not imread("a.zarr").any()
+    Path("a.zarr/c/1/0").unlink()
+    with pytest.raises(ValueError, match="chunk c/1/0 is missing"):
+        imread("a.zarr")
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("DICOM", b"II*\0".ljust(128, b"\1") + b"DICM"),
+        ("DICOM", bytes(128) + b"DICM"),
+        ("HEIC", b"\0\0\0\x18ftypheic"),
+        ("AVIF", b"\0\0\0\x1cftypavif"),
+        ("FITS", b"SIMPLE  =                    T"),
+        ("NIfTI", bytes(344) + b"n+1\0"),
+        ("camera raw", b"II*\0\x10\0\0\0CR\2\0"),
+        ("netCDF", b"CDF\1"),
+    ],
+)
+def test_another_format_is_refused_by_its_name(name, start):
+    with pytest.raises(ValueError, match=f"{name}, is not read; "):
+        read(start + bytes(500))
