@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import dask
 import dask.array as da
 import distributed
 import numpy as np
@@ -146,6 +147,7 @@ def test_mistakes_about_the_cluster(two_workers, shell, monkeypatch):
     assert "needs a TIFF, Zarr or .npy" in shell.refused(f"maps a.png --scheduler {two_workers.address}")
     assert "--scheduler is empty" in shell.refused("maps a.tif --scheduler ''")
     assert "no Dask scheduler answers" in shell.refused("maps a.tif --scheduler nonsense://127.0.0.1:1")
+    assert dask.config.get("scheduler", None) is None
     monkeypatch.setattr(cluster, "__version__", "0.0.1")
     refusal = shell.refused(f"maps a.tif --scheduler {two_workers.address}")
     assert f"has convlens {cl.__version__}; install version 0.0.1 there" in refusal

@@ -24,7 +24,8 @@ def connected(address: str) -> Iterator[Any]:
     for name in ("distributed", "distributed.client"):  # they log, with a traceback, what is also raised
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        client: Any = distributed.Client(address, timeout=PATIENCE)  # type: ignore[no-untyped-call]
+        # As Dask's default, a client that fails to connect would take the process's other Dask work with it.
+        client: Any = distributed.Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise ValueError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None
     with client:
@@ -53,7 +54,8 @@ def _check_versions(client: Any) -> None:
 
 def run(client: Any, parts: Sequence[Part], receive: Callable[[int, Any], None]) -> None:
     dask: Any = distributed
-    stop, waiting, running, finished = dask.Event(client=client), iter(parts), set[Any](), dask.as_completed()
+    stop, waiting, running = dask.Event(client=client), iter(parts), set[Any]()
+    finished = dask.as_completed(loop=client.loop)
 
     def submit() -> None:
         # Only two parts a thread are out at once, or finished ones would pile up faster than a disk takes them.
@@ -80,7 +82,7 @@ def run(client: Any, parts: Sequence[Part], receive: Callable[[int, Any], None])
         if running and client.status == "running":  # let no worker write to an output that has been removed
             with suppress(OSError, dask.client.CancelledError):
                 stop.set()
-                dask.wait(list(running), timeout=STOP_PATIENCE)
+                list(dask.as_completed(running, loop=client.loop, timeout=STOP_PATIENCE))
 
 
 def _work(part: Part, stop: str) -> list[tuple[int, Any]]:
