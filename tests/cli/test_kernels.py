@@ -1,3 +1,4 @@
+import os
 import runpy
 from pathlib import Path
 
@@ -52,9 +53,10 @@ def test_large_kernels_and_banks_say_what_is_left_out(capsys):
 
 
 def test_a_file_name_stays_text(capsys):
-    Path("[red]$x$\x1b.csv").write_text("1,2,1")
-    assert main(["kernels", "[red]$x$\x1b.csv"]) == 0
-    assert capsys.readouterr().out.startswith("[red]$x$\\x1b.csv\n")
+    control = "\x1b" if os.name == "posix" else "\x9b"  # Windows takes no ASCII control in a name
+    Path(f"[red]$x${control}.csv").write_text("1,2,1")
+    assert main(["kernels", f"[red]$x${control}.csv"]) == 0
+    assert capsys.readouterr().out.startswith(f"[red]$x$\\x{ord(control):x}.csv\n")
 
 
 def test_the_figure():

@@ -57,7 +57,7 @@ def test_filtering_one_jpeg_loads_only_what_it_needs(shell):
         ("maps a.png --border mirror", "--border must be constant, edge, symmetric, reflect or wrap"),
         ("maps a.png --border wrap --fill 1", "--fill has no effect"),
         ("maps a.png -k gaussian:sigma=1e9", "over the limit"),
-        ("maps '[red]$a$\n.png'", r"[red]$a$\n.png: No such file"),
+        ("maps '[red]$a$\n.png'", r"[red]$a$\n.png: " + ("No such file" if os.name == "posix" else "Invalid")),
         ("maps .", ".: Is a directory" if os.name == "posix" else "."),
     ],
 )

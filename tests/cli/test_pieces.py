@@ -223,7 +223,7 @@ def test_an_image_over_the_threshold_takes_a_fraction_of_its_size(shell, line):
         ("mask", "-k box -o b.zarr", "b.zarr: Zarr cannot hold a mask of missing pixels; write .tif instead"),
         ("geotiff", "-k box --dtype uint8 -o b.png", "PNG cannot hold a map position"),
         ("tiles", "-k box:size=99 --padding valid -o b.zarr", "a.tif: the kernel spans"),
-        ("tiles", "-k box -o none/b.zarr", "none/b.zarr: cannot be written: its folder does not exist"),
+        ("tiles", "-k box -o none/b.zarr", f"none{os.sep}b.zarr: cannot be written: its folder does not exist"),
     ],
 )
 def test_a_refusal_is_the_same_line_and_leaves_nothing(shell, in_pieces, kind, line, message):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -44,7 +45,8 @@ def test_from_idx_files_to_answers(shell, data):
 
 
 def test_scanned_marks_in_class_folders_and_their_vectors(shell):
-    names, rng = ["$\\nothing$ <b>", "ünf", "c"], np.random.default_rng(0)
+    markup = "$\\nothing$ <b>" if os.name == "posix" else "$^$ [b]"  # Windows takes no \ or < in a name
+    names, rng = [markup, "ünf", "c"], np.random.default_rng(0)
     for number in np.flatnonzero(DIGITS.target < 3)[:100]:
         page = Image.new("L", (90, 70), 240)
         page.paste(30, tuple(rng.integers(5, 30, 2)), Image.fromarray(PIXELS[number]).resize((32, 32)))
@@ -103,7 +105,7 @@ def test_ctrl_c_before_any_model_leaves_the_old_file(shell, data, monkeypatch):
         ("lenet5 data -o m.safetensors --plot nowhere/p.png", "its folder does not exist"),
         ("lenet5 data -o m.safetensors --plot p.txt", "must end in .png"),
         ("lenet5 data -o m.safetensors --epochs 0", "--epochs"),
-        ("lenet5 nothing -o m.safetensors", "nothing: No such file"),
+        ("lenet5 nothing -o m.safetensors", "nothing: No such file" if os.name == "posix" else "nothing: "),
         ("lenet5 images.gz -o m.safetensors", "is a file"),
     ],
 )

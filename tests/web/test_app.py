@@ -94,6 +94,7 @@ def test_a_bad_upload_gets_a_message_and_the_server_goes_on(send, photo, field, 
 
 def test_an_onnx_models_external_data_is_not_read(send, layer, tmp_path):
     onnx = pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
     weights = onnx.numpy_helper.from_array(layer, "w")
     (tmp_path / "w.bin").write_bytes(weights.raw_data)
     node = onnx.helper.make_node("Conv", ["x", "w"], ["y"])

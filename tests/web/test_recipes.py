@@ -1,5 +1,6 @@
 """The command, the Python and the download give the same maps as the page."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,8 @@ from convlens.images.writing import write_pages
 from convlens.web.downloads import write_download
 from convlens.web.recipes import recipe
 from convlens.web.shelf import Upload
+
+POSIX_NAMES = ['it\'s "a" $HOME; `x` \\ 猫\n.png'] if os.name == "posix" else []
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +72,7 @@ def test_kernels_and_sliding(study, settings):
     assert not Path("made").exists()
 
 
-@pytest.mark.parametrize("name", ["-o.png", "~root", 'it\'s "a" $HOME; `x` \\ 猫\n.png', "maps.npy"])
+@pytest.mark.parametrize("name", ["-o.png", "~root", "it's $HOME; `x` 猫.png", "maps.npy", *POSIX_NAMES])
 def test_any_name_of_a_picture(store, study, photo, name):
     shutil.copy(photo, name)
     check(study, picture=store.add_picture(upload(name))["key"])

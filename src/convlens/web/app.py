@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable
@@ -111,7 +112,7 @@ async def _body(request: Request, field: str, most: int) -> AsyncIterator[bytes]
 
 
 async def _received(request: Request, field: str, most: int, path: Path) -> Upload:
-    given = request.query_params.get("name", "").rpartition("/")[2][-_LONGEST_NAME:]
+    given = os.path.basename(request.query_params.get("name", ""))[-_LONGEST_NAME:]
     name = given.replace("\0", "") or field
     digest = hashlib.sha256(name.encode() + b"\0")
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import html
 import socket
 import sys
@@ -101,6 +102,8 @@ def _listening(port: int | None) -> socket.socket:
         if port is None:
             return _listening(0)
         cause = str(error.strerror).partition(" (")[0].lower()
+        if error.errno == errno.EADDRINUSE:  # Windows has a long sentence for it
+            cause = "address already in use"
         raise ValueError(f"port {port}: {cause}; choose another, or leave --port out") from None
     # Connections inherit this. Without it, a short answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
