@@ -20,7 +20,8 @@ PARTS = {
 
 def describe_machine():
     from benchmarks import limits
-    from convlens.cpu import jit, pool
+    from convlens.cpu.compiler import jit
+    from convlens.cpu.runtime import pool
 
     machine, packages = jit.machines()[0], importlib.metadata.packages_distributions()
     print(f"{machine.cpu}, {pool.threads()} threads, {8 * machine.vector_bytes}-bit vectors; ", end="")

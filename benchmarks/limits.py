@@ -4,8 +4,10 @@ import time
 
 import numpy as np
 
-from convlens.cpu import blocks, jit, pool
-from convlens.cpu.ir import Module, Type
+from convlens.cpu.blocking import blocks
+from convlens.cpu.compiler import jit
+from convlens.cpu.compiler.ir import Module, Type
+from convlens.cpu.runtime import pool
 
 ROUNDS, SUMS, CHUNK = 20_000, 12, 64 << 10
 

@@ -7,13 +7,13 @@ import time
 import numpy as np
 
 from benchmarks.timing import PAUSE_SECONDS
-from convlens.cpu.formulas import HEIGHT, SLOPE
-from convlens.learn import optimiser
-from convlens.learn.datasets import MARK_OFFSET, MARK_SCALE, Dataset
+from convlens.cpu.nn.formulas import HEIGHT, SLOPE
+from convlens.learn.data.datasets import MARK_OFFSET, MARK_SCALE, Dataset
+from convlens.learn.data.preparation import Preparation
 from convlens.learn.model import TEMPERATURE
-from convlens.learn.preparation import Preparation
-from convlens.learn.recipes import RECIPES
-from convlens.learn.training import Training
+from convlens.learn.train import optimiser
+from convlens.learn.train.loop import Training
+from convlens.learn.train.recipes import RECIPES
 
 SAMPLES, EPOCHS, CHECKED_STEPS = 60_000, 40, 20
 RECIPE = RECIPES["lenet5"]

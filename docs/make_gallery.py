@@ -12,7 +12,7 @@ from convlens.images import imread
 from convlens.images.sample import sample_photo
 from convlens.kernels import CATALOGUE
 from convlens.kernels.analysis import keeps_brightness
-from convlens.ops import filter2d
+from convlens.ops.convolution import filter2d
 
 DOCS = Path(__file__).parent
 ACROSS = 6

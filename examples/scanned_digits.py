@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFilter
 
-from convlens.learn import idx, load_model
+from convlens.learn import load_model
+from convlens.learn.data import idx
 
 
 def enlarged(digit, rng, least, most):

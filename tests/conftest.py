@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import convlens as cl
-from convlens import call, dispatch
-from convlens.cpu import jit
+from convlens.cpu import dispatch
+from convlens.cpu.compiler import jit
+from convlens.ops import call
 
 # The host also runs ARM's tile shapes, as 32 narrow registers; the compiler spills those it lacks.
 MACHINES = list(dict.fromkeys([*jit.machines(), jit.machines()[-1]._replace(registers=32)]))

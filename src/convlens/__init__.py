@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from convlens import kernels
     from convlens.figures import plot_kernel, plot_maps
-    from convlens.gradients import conv2d_grad_filters, conv2d_grad_input
     from convlens.images import imread, imwrite
     from convlens.kernels import kernel
-    from convlens.ops import conv, conv2d, explain, filter2d, set_threads
+    from convlens.ops.convolution import conv, conv2d, explain, filter2d, set_threads
+    from convlens.ops.gradients import conv2d_grad_filters, conv2d_grad_input
 
 __version__ = "0.2.0"
 __all__ = [
@@ -32,8 +32,8 @@ __all__ = [
 
 # Each name loads its module on first use, so that the command starts quickly.
 _HOMES = {
-    "conv2d_grad_filters": "gradients",
-    "conv2d_grad_input": "gradients",
+    "conv2d_grad_filters": "ops.gradients",
+    "conv2d_grad_input": "ops.gradients",
     "imread": "images",
     "imwrite": "images",
     "kernel": "kernels",
@@ -47,7 +47,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("convlens.kernels")
     if name not in __all__:
         raise AttributeError(f"module 'convlens' has no attribute {name!r}")
-    globals()[name] = value = getattr(importlib.import_module(f"convlens.{_HOMES.get(name, 'ops')}"), name)
+    globals()[name] = value = getattr(importlib.import_module(f"convlens.{_HOMES.get(name, 'ops.convolution')}"), name)
     return value
 
 

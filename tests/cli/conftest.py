@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from convlens.cli import main
-from convlens.pieces import choice, layout, threads
+from convlens.workflows.streaming import choice, layout, threads
 
 
 class Shell:

@@ -22,7 +22,7 @@ import convlens as cl
 from convlens.images.picture import Picture, Tiling
 from convlens.images.writing import open_canvas
 from convlens.outputs import remove_abandoned
-from convlens.pieces import cluster, layout
+from convlens.workflows.streaming import cluster, layout
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
@@ -164,7 +164,7 @@ PAUSING = """
 import signal, sys, time
 from pathlib import Path
 from convlens.cli import main
-from convlens.pieces import choice, layout, parts
+from convlens.workflows.streaming import choice, layout, parts
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 choice.MOST_PIXELS_WHOLE, layout.LARGEST_TILE, layout.PART_SIDE, layout.PIECE_BYTES = 0, 16, 48, 8000

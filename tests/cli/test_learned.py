@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
 import convlens as cl
-from convlens.pieces import choice
+from convlens.workflows.streaming import choice
 
 RANDOM = np.random.default_rng(5)
 RGB = RANDOM.integers(0, 256, (20, 23, 3), np.uint8)

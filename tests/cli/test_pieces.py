@@ -17,11 +17,11 @@ from convlens import imread
 from convlens.cli import progress
 from convlens.extras import install_command
 from convlens.images import limits
-from convlens.images.codecs import tiff_regions
+from convlens.images.codecs.tiff import regions
 from convlens.images.picture import Picture, Scene
 from convlens.images.reading import open_pages
-from convlens.pieces import choice, layout
-from convlens.sliding import Sliding
+from convlens.workflows.sliding import Sliding
+from convlens.workflows.streaming import choice, layout
 
 RANDOM = np.random.default_rng(5)
 GREY = RANDOM.integers(1, 256, (70, 101), np.uint8)
@@ -182,8 +182,8 @@ def test_the_figure_is_the_one_drawn_from_whole_maps(shell, in_pieces, options):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    counts, decode = Counter(), tiff_regions._decoded
-    monkeypatch.setattr(tiff_regions, "_decoded", lambda page, index: counts.update([index]) or decode(page, index))
+    counts, decode = Counter(), regions._decoded
+    monkeypatch.setattr(regions, "_decoded", lambda page, index: counts.update([index]) or decode(page, index))
     return counts
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import convlens as cl
 from convlens.networks import network
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 
 
 def wide(text):

@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 
 import convlens as cl
 from convlens.learn import load_model
-from convlens.learn.training import Training
+from convlens.learn.train.loop import Training
 
 DIGITS = load_digits()
 PIXELS = (DIGITS.images * 255 / 16).astype(np.uint8)

@@ -9,8 +9,8 @@ GUARDS = """
     import ctypes, mmap
     import numpy as np
     from random_calls import random_call
-    from convlens import dispatch
-    from convlens.cpu import jit, layer, pool
+    from convlens.cpu import dispatch
+    from convlens.cpu.compiler import jit; from convlens.cpu.layer import engine as layer; from convlens.cpu.runtime import pool
 
     def guarded(size, at_end):
         inner = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -69,7 +69,7 @@ GRADIENTS = """
 GIANTS = """
     import convlens as cl
     from reference import assert_accurate, reference
-    from convlens.plan import tiles
+    from convlens.cpu.planning import tiles
 
     # With no room, a small kernel is tiled as a giant one is.
     tiles.FEW_TERMS = tiles.SCRATCH_BYTES = 0

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convlens as cl
-from convlens import call
-from convlens.cpu import jit
+from convlens.cpu.compiler import jit
+from convlens.ops import call
 
 
 @pytest.fixture
@@ -15,8 +15,8 @@ def as_if_large(monkeypatch):
     def switch():
         texts, compile = [], jit.Code.__init__
         monkeypatch.setattr(jit.Code, "__init__", lambda *all: texts.append(all[1].text()) or compile(*all))
-        monkeypatch.setattr("convlens.cpu.transfer.UNCACHED_BYTES", 0)
-        monkeypatch.setattr("convlens.cpu.layer.CACHED_INPUT", 0)
+        monkeypatch.setattr("convlens.cpu.blocking.transfer.UNCACHED_BYTES", 0)
+        monkeypatch.setattr("convlens.cpu.layer.engine.CACHED_INPUT", 0)
         call._cached.cache_clear()
         jit.compiled.cache_clear()
         return texts

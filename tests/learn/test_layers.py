@@ -2,8 +2,8 @@ import autograd
 import numpy as np
 import pytest
 
-from convlens.learn import steps
 from convlens.learn.layers import first_weights, outputs_of
+from convlens.learn.primitives import functions
 from convlens.learn.targets import targets_for
 from convlens.networks import measure, network
 
@@ -72,18 +72,19 @@ def test_outputs_and_every_gradient_match_a_plain_network(machine, stack):
 
 def test_tanh_over_its_whole_range(machine):
     x = np.concatenate([np.linspace(-30, 30, 20_001), [3e38, -np.inf, np.nan]]).astype(np.float32)
-    np.testing.assert_allclose(steps.scaled_tanh(x), 1.7159 * np.tanh(x.astype(float) * 2 / 3), rtol=0, atol=5e-7)
+    np.testing.assert_allclose(functions.scaled_tanh(x), 1.7159 * np.tanh(x.astype(float) * 2 / 3), rtol=0, atol=5e-7)
 
 
 def test_the_first_of_equal_cells_gets_a_maximums_gradient_and_nan_wins():
     (sized,) = measure(network("input 2x4x1, maxpool 2"))
     x = np.float32([1, 1, 0, 3, 1, 0, 3, 2]).reshape(1, 2, 4, 1)
     assert (
-        autograd.grad(lambda x: steps.pooled(x, sized.axes, True).sum())(x).ravel().tolist() == [1, 0, 0, 1] + [0] * 4
+        autograd.grad(lambda x: functions.pooled(x, sized.axes, True).sum())(x).ravel().tolist()
+        == [1, 0, 0, 1] + [0] * 4
     )
     for cell in (0, 1, 4, 5):
         spoiled = np.where(np.arange(8).reshape(x.shape) == cell, np.float32("nan"), x)
-        assert np.isnan(steps.pooled(spoiled, sized.axes, True)).ravel().tolist() == [True, False]
+        assert np.isnan(functions.pooled(spoiled, sized.axes, True)).ravel().tolist() == [True, False]
 
 
 def test_dropout_keeps_the_mean_and_acts_only_in_training():

@@ -9,9 +9,9 @@ import convlens as cl
 from benchmarks import browser
 from convlens.cli import options
 from convlens.images.sample import sample_photo
+from convlens.learn.data.preparation import Preparation
 from convlens.learn.layers import first_weights
 from convlens.learn.model import Model, layers_for
-from convlens.learn.preparation import Preparation
 from convlens.web.fields import Fields
 from convlens.web.photos import Photo
 from convlens.web.store import Store

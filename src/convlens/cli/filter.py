@@ -15,8 +15,8 @@ from convlens.cli.errors import MISTAKES, about, printable, report
 from convlens.cli.running import Runner, runner
 
 if TYPE_CHECKING:
-    from convlens.filtering import Filter
     from convlens.images.picture import Picture
+    from convlens.workflows.filtering import Filter
 
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float16", "float32", "float64")
 
@@ -69,7 +69,7 @@ def filter_pictures(
     """
     import numpy as np
 
-    from convlens.filtering import Filter
+    from convlens.workflows.filtering import Filter
 
     if len(kernels) > 1:
         raise ValueError("filter takes one -k; `convlens maps` shows several kernels side by side")
@@ -138,12 +138,12 @@ def _filter_file(
 ) -> None:
     from dataclasses import replace
 
-    from convlens.images.axes import AxesRequest
     from convlens.images.formats import NPY, TIFF, ZARR, format_of_name
+    from convlens.images.metadata.axes import AxesRequest
     from convlens.images.reading import open_pages
     from convlens.images.writing import open_canvas, write_pages
     from convlens.images.zarr_folders import is_zarr
-    from convlens.pieces.choice import needs_pieces
+    from convlens.workflows.streaming.choice import needs_pieces
 
     if source.is_dir() and not is_zarr(source):
         raise ValueError(f"{source}: is a folder; name its pictures, as in {source / '*.jpg'}")
@@ -164,7 +164,7 @@ def _filter_file(
                 yield from (scene.outline, result_of(scene.outline, apply.outline))
 
         if needs_pieces(source, pages, outlines(), on_cluster=run.on_cluster):
-            from convlens.pieces.jobs import filter_pages
+            from convlens.workflows.streaming.jobs import filter_pages
 
             scenes = list(pages.scenes())
             shapes = [result_of(scene.outline, apply.outline) for scene in scenes]

@@ -116,7 +116,7 @@ def _summary(kernel: NamedKernel) -> str:
 
 
 def _grid(weights: Weights) -> str:
-    from convlens.kernels.printing import weight_texts
+    from convlens.kernels.text.printing import weight_texts
 
     # A cut side stays odd or even, so that what is shown is centred.
     top, left = (max(0, side - 8) // 2 if side > _LARGEST_PRINTED else 0 for side in weights.shape)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
     from convlens.images.picture import Picture, Pixels
     from convlens.kernels import NamedKernel
-    from convlens.pieces.jobs import Maps
-    from convlens.sliding import Sliding
+    from convlens.workflows.sliding import Sliding
+    from convlens.workflows.streaming.jobs import Maps
 
 _VALUES_AT_ONCE = 50_000_000  # of the maps for a figure
 
@@ -130,7 +130,7 @@ def _refuse_given(why: str, values: Mapping[str, object]) -> None:
 def _model_maps(
     request: Request, axes: str | None, page: int | None, pick: str | None, output: Path, title: str
 ) -> None:
-    from convlens.images.axes import AxesRequest
+    from convlens.images.metadata.axes import AxesRequest
     from convlens.images.picture import Picture
     from convlens.images.reading import chosen_page, open_pages
     from convlens.images.writing import write_pages
@@ -162,10 +162,10 @@ def _kernel_maps(
     output: Path,
     title: str,
 ) -> None:
-    from convlens import mapping
-    from convlens.images.axes import AxesRequest
+    from convlens.images.metadata.axes import AxesRequest
     from convlens.images.reading import chosen_page, open_pages
-    from convlens.pieces.choice import needs_pieces
+    from convlens.workflows import mapping
+    from convlens.workflows.streaming.choice import needs_pieces
 
     _check_output(output, named, sliding)
     banks, legend = [kernel.bank for kernel in named], _legend(named, sliding.flip, title)
@@ -181,7 +181,7 @@ def _kernel_maps(
             outline = mapping.outline_of(sample, grids[0], banks, bare=output.suffix.lower() == ".npy")
         shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
         if needs_pieces(image, pages, (picture, outline), on_cluster=run.on_cluster) and scene:
-            from convlens.pieces.jobs import Maps
+            from convlens.workflows.streaming.jobs import Maps
 
             job = Maps(image, axes, index, scene, prepare, banks, sliding)
             _in_pieces(job, outline, sample.bands, shapes, output, legend, run)
@@ -230,7 +230,7 @@ def _write_whole(
 ) -> None:
     from convlens.images.limits import check_size
     from convlens.images.writing import write_pages
-    from convlens.mapping import maps_of, numbers_of
+    from convlens.workflows.mapping import maps_of, numbers_of
 
     as_figure = wants_figure(output)
     at_once = max(1, _VALUES_AT_ONCE // max(rows * columns for rows, columns in shapes))

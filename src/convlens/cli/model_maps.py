@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from convlens.cli.errors import about
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 
 if TYPE_CHECKING:
     from convlens.images.picture import Picture, Pixels
@@ -52,8 +52,8 @@ def layer_maps(request: Request, picture: Picture) -> LayerMaps:
 
 def is_trained(path: Path) -> bool:
     """Whether `convlens train` wrote the model, which is else an ONNX one. Bare weights are refused."""
-    from convlens.kernels.tensors import format_of, open_tensors
     from convlens.networks.layers import MODEL_KEY
+    from convlens.networks.weight_files import format_of, open_tensors
 
     if format_of(path) in ("onnx", None):
         return False
@@ -66,7 +66,7 @@ def is_trained(path: Path) -> bool:
 def _trained_maps(request: Request, picture: Picture) -> LayerMaps:
     from convlens.cli.net import table
     from convlens.learn import load_model
-    from convlens.learn.pictures import plane_of
+    from convlens.learn.data.pictures import plane_of
     from convlens.learn.targets import BITMAP
 
     if request.mean or request.std or request.size:
@@ -98,8 +98,8 @@ def _trained_maps(request: Request, picture: Picture) -> LayerMaps:
 
 
 def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
-    from convlens.graphs.model import Model
     from convlens.networks.notation import read_shape
+    from convlens.networks.onnx.model import Model
 
     with about(request.model):
         model = Model(request.model)
@@ -108,7 +108,7 @@ def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
         if request.layer is None:
             from convlens.cli.net import table
             from convlens.networks import Shape
-            from convlens.networks.imported import measure_model
+            from convlens.networks.onnx.sizes import measure_model
 
             print(table(Shape(*size), measure_model(model, Shape(*size))), flush=True)
             raise ValueError("name one of these layers with --layer")
@@ -130,7 +130,7 @@ def seen_by_model(request: Request, picture: Picture, height: int, width: int, c
     import numpy as np
 
     from convlens.images.resampling import resized
-    from convlens.mapping import input_of
+    from convlens.workflows.mapping import input_of
 
     with about(request.image):
         if channels not in (1, 3) and (channels != picture.bands or request.channel is not None):

@@ -49,7 +49,7 @@ def net(
 
 
 def _is_model(text: str) -> bool:
-    from convlens.kernels.tensors import format_of
+    from convlens.networks.weight_files import format_of
 
     return os.path.isfile(text) and format_of(Path(text)) is not None
 
@@ -71,10 +71,10 @@ def _measured_model(path: Path, input_size: str | None) -> tuple[str, Shape, lis
             raise ValueError(f"{path}: was trained at one size; leave out --input")
         layers = load_model(path).layers
         return path.name, layers[0].input, layers
-    from convlens.graphs.model import Model
     from convlens.networks import Shape
-    from convlens.networks.imported import measure_model
     from convlens.networks.notation import read_shape
+    from convlens.networks.onnx.model import Model
+    from convlens.networks.onnx.sizes import measure_model
 
     with about(path):
         model = Model(path)

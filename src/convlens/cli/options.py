@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 
 if TYPE_CHECKING:
     from convlens.kernels import NamedKernel
-    from convlens.sliding import Sliding
+    from convlens.workflows.sliding import Sliding
 
 KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1"), a file or MODEL:TENSOR.'
 BORDER_HELP = "constant, edge, symmetric, reflect or wrap, as in numpy.pad."
@@ -102,7 +102,7 @@ def places(pick: str | None, count: int) -> list[int]:
 def sliding(padding: str, stride: str, dilation: str, border: str | None, fill: float | None, flip: bool) -> Sliding:
     """The options as typed. Without a `border`, it is constant if there is a `fill`, and else reflect."""
     from convlens.geometry import BORDERS
-    from convlens.sliding import Sliding
+    from convlens.workflows.sliding import Sliding
 
     border = one_of("--border", border or ("reflect" if fill is None else "constant"), BORDERS)
     if fill is not None and border != "constant":

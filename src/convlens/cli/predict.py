@@ -14,7 +14,7 @@ from convlens.cli.paths import refuse_overwriting
 
 if TYPE_CHECKING:
     from convlens.learn import Model
-    from convlens.problem import Array
+    from convlens.plan.problem import Array
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `convlens train` wrote.")]
 Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Pictures, or IDX files of them.")]
@@ -31,7 +31,8 @@ def predict(
     """Say which class each picture shows."""
     import numpy as np
 
-    from convlens.learn import idx, load_model
+    from convlens.learn import load_model
+    from convlens.learn.data import idx
 
     model = load_model(model_file)
     places, samples = _samples(model, inputs)
@@ -96,8 +97,8 @@ def _samples(model: Model, inputs: list[Path]) -> tuple[list[dict[str, Any]], Ar
     import numpy as np
 
     from convlens.cli.progress import showing
-    from convlens.learn import idx
-    from convlens.learn.pictures import read_plane
+    from convlens.learn.data import idx
+    from convlens.learn.data.pictures import read_plane
 
     places, samples = list[dict[str, Any]](), []
     with showing("reading", len(inputs)) as advance:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from convlens.extras import require_extra
 
 if TYPE_CHECKING:
-    from convlens.pieces.parts import Job
+    from convlens.workflows.streaming.parts import Job
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class Runner:
                 advance(outputs)
 
             if self.on_cluster:
-                from convlens.pieces import cluster
+                from convlens.workflows.streaming import cluster
 
                 cluster.run(self.client, parts, receive)
             else:
-                from convlens.pieces import threads
+                from convlens.workflows.streaming import threads
 
                 threads.run(parts, receive)
 
@@ -52,7 +52,7 @@ def runner(scheduler: str | None) -> Iterator[Runner]:
     require_extra("dask", "--scheduler")
     if not scheduler.strip():  # Dask would take that as a request to start a cluster
         raise ValueError("--scheduler is empty; give an address such as tcp://127.0.0.1:8786")
-    from convlens.pieces import cluster
+    from convlens.workflows.streaming import cluster
 
     with cluster.connected(scheduler) as client:
         yield Runner(client)

@@ -17,8 +17,8 @@ from convlens.cli.paths import refuse_overwriting
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from convlens.learn.datasets import Dataset, Source
-    from convlens.learn.training import Epoch, Training
+    from convlens.learn.data.datasets import Dataset, Source
+    from convlens.learn.train.loop import Epoch, Training
 
 MOST_LINES = 50
 INTERRUPTED = 130
@@ -42,11 +42,11 @@ def train(
     ] = None,
 ) -> None:
     """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far."""
-    from convlens.learn.datasets import source_in
-    from convlens.learn.preparation import FORMS
-    from convlens.learn.recipes import RECIPES
+    from convlens.learn.data.datasets import source_in
+    from convlens.learn.data.preparation import FORMS
     from convlens.learn.storage import model_bytes
-    from convlens.learn.training import Training
+    from convlens.learn.train.loop import Training
+    from convlens.learn.train.recipes import RECIPES
     from convlens.networks.lookup import classic_named
     from convlens.outputs import check_writable, replacing
 
@@ -88,7 +88,7 @@ def _say(text: str) -> None:
 
 def _read(source: Source, name: str) -> Dataset:
     from convlens.cli.progress import showing
-    from convlens.learn.datasets import prepared
+    from convlens.learn.data.datasets import prepared
 
     if source.skipped:
         _say(f"Leaving out what is no picture that convlens reads: {len(source.skipped)}, such as {source.skipped[0]}")

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike, NDArray
 
-from convlens import masks
-from convlens.arguments import as_pixels
 from convlens.figures.layout import Box
+from convlens.ops import masks
+from convlens.ops.arguments import as_pixels
 
 DPI = 130
 INK, FAINT, FRAME = "#1d232b", "#66707c", "#c5cbd3"

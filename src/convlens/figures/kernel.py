@@ -34,8 +34,8 @@ from convlens.images.picture import Picture
 from convlens.images.sample import sample_photo
 from convlens.kernels.analysis import design_rules, frequency_response, keeps_brightness
 from convlens.kernels.lookup import KernelLike, named_kernel
-from convlens.kernels.printing import weight_texts
-from convlens.ops import filter2d
+from convlens.kernels.text.printing import weight_texts
+from convlens.ops.convolution import filter2d
 
 MAX_ROWS = 8
 _PANEL = 2.5

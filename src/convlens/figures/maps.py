@@ -23,8 +23,8 @@ from convlens.figures.panels import draw_image, draw_map, is_printed, letters_by
 from convlens.figures.sheet import Sheet
 from convlens.figures.values import MAPS, VALUES_IMAGE, Meaning, plot_values
 from convlens.geometry import ends_in_channels
-from convlens.overview import Overview, step_for
-from convlens.shapes import image_axes
+from convlens.images.overview import Overview, step_for
+from convlens.ops.shapes import image_axes
 
 MAX_MAPS = 4096
 _MOST_PANELS = 16  # more make a sheet

@@ -27,7 +27,7 @@ from convlens.figures.drawing import (
 from convlens.figures.layout import KERNEL, SIDE_GAP, Box
 from convlens.figures.shading import SIGNED, Scale, as_colours, finite_range, reduced, scale_for
 from convlens.figures.sheet import add_page, add_tile
-from convlens.overview import Overview
+from convlens.images.overview import Overview
 
 _LONGEST_PRINTED_SIDE = 12
 _MOST_CHANNELS_APART = 16

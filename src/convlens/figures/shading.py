@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap
 from numpy.typing import NDArray
 
-from convlens.overview import Overview, step_for
+from convlens.images.overview import Overview, step_for
 
 MISSING_COLOUR = "#8fd19e"  # green, which no scale holds
 SIGNED = colormaps["RdBu_r"].with_extremes(bad=MISSING_COLOUR)

@@ -33,7 +33,7 @@ from convlens.figures.drawing import (
 )
 from convlens.figures.layout import GAP, HEADING, MARGIN, Box
 from convlens.figures.shading import SIGNED, STRENGTH, as_colours, finite_range, reduced, scale_for
-from convlens.overview import Overview
+from convlens.images.overview import Overview
 
 MOST_LABELLED = 128  # more tiles share one scale, and only rows are numbered
 _IMAGE = 2.6

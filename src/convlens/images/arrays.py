@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from convlens.images.axes import Axes, AxesRequest
 from convlens.images.limits import RefusedError
+from convlens.images.metadata.axes import Axes, AxesRequest
 from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from convlens.extras import require_extra
-from convlens.images import profiles
-from convlens.images.picture import Pages, Picture, StoredArray
+from convlens.images.metadata import profiles
+from convlens.images.picture import Canvas, Pages, Picture, StoredArray, Tiling
 
 
 class Codec(Protocol):
@@ -19,6 +20,11 @@ class Codec(Protocol):
     def read(self, file: Any) -> Pages | StoredArray: ...
 
     def write(self, file: Any, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
+
+    def canvas(
+        self, path: Path, outlines: Sequence[Picture], tilings: Sequence[Tiling]
+    ) -> AbstractContextManager[Canvas]:
+        """Only for the formats that are written in pieces."""
 
 
 class Format(NamedTuple):

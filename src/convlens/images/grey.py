@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.images.axes import check_channel
 from convlens.images.limits import RefusedError
-from convlens.images.nodata import with_nans
+from convlens.images.metadata.axes import check_channel
+from convlens.images.metadata.nodata import with_nans
 from convlens.images.picture import Picture, Pixels, full_scale
 
 LUMINANCE = (0.2125, 0.7154, 0.0721)

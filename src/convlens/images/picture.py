@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.images.axes import Axes, Declared
-from convlens.images.calibration import Calibration
 from convlens.images.limits import check_size
+from convlens.images.metadata.axes import Axes, Declared
+from convlens.images.metadata.calibration import Calibration
 
 if TYPE_CHECKING:
     from convlens.geometry import Axis
-    from convlens.images.gdal import GdalNotes
-    from convlens.images.geotiff import GeoTags
+    from convlens.images.metadata.gdal import GdalNotes
+    from convlens.images.metadata.geotiff import GeoTags
 
 Pixels: TypeAlias = NDArray[Any]
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from convlens.errors import Argument, InputError, prefixed
 from convlens.images import arrays, foreign
-from convlens.images.axes import Axes, AxesRequest
 from convlens.images.formats import FORMATS, TIFF, ZARR, Format, format_of_content
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
+from convlens.images.metadata.axes import Axes, AxesRequest
 from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
 from convlens.images.zarr_folders import is_zarr
 

@@ -7,25 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.arguments import as_pixels
 from convlens.errors import prefixed
-from convlens.images import arrays, profiles
-from convlens.images.axes import AxesRequest
+from convlens.images import arrays
 from convlens.images.formats import NPY, PNG, TIFF, ZARR, Format, format_of_name
 from convlens.images.limits import RefusedError, check_size
+from convlens.images.metadata import profiles
+from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Canvas, Picture, Place, StoredArray, Tiling
 from convlens.images.zarr_folders import check_replaceable
+from convlens.ops.arguments import as_pixels
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
 
-# The formats that are written in pieces, and the module of `convlens.images.codecs` that has the canvas of each.
-CANVASES = {TIFF: "tiff_tiles", NPY: "npy", ZARR: "zarr"}
+_WRITTEN_IN_PIECES = (TIFF, NPY, ZARR)
 
 
 def imwrite(
@@ -131,7 +130,7 @@ def open_canvas(
 ) -> Iterator[Canvas]:
     """Write pages like `outlines` in pieces. The output appears if the block ends without an error."""
     format, total = format_of_name(path), len(outlines)
-    if format not in CANVASES:
+    if format not in _WRITTEN_IN_PIECES:
         with _suggesting(path, option, lambda: TIFF):
             for outline in outlines:
                 _check_held(format, replace(outline, missing=None), total)
@@ -143,11 +142,10 @@ def open_canvas(
             write(pages)
         return
     remove_abandoned(path)  # they may be as large as this one
-    open_own = import_module(f"convlens.images.codecs.{CANVASES[format]}").canvas
     with (
         _suggesting(path, option, lambda: TIFF),
         _replacing(path, format) as temporary,
-        open_own(temporary, [_with_profile(each, format) for each in outlines], tilings) as canvas,
+        format.codec.canvas(temporary, [_with_profile(each, format) for each in outlines], tilings) as canvas,
     ):
         yield canvas._replace(encoders=[partial(_encode_if_held, path, total, each) for each in canvas.encoders])
 

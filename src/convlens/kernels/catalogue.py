@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.kernels import designs
-from convlens.kernels.cells import read_number
 from convlens.kernels.named import NamedKernel
-from convlens.signs import plain_signs
+from convlens.kernels.text.cells import read_number
+from convlens.unicode import plain_signs
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def compose(*chain: KernelLike) -> NDArray[np.float64]:
     >>> compose([1, 1], [1, 1])
     array([[1., 2., 1.]])
     """
-    from convlens.ops import filter2d
+    from convlens.ops.convolution import filter2d
 
     # A lone list could be a chain, a bank or one kernel's rows.
     if not chain or (len(chain) == 1 and isinstance(chain[0], list | tuple)):

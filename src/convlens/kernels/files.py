@@ -14,9 +14,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from convlens.kernels.limits import MAX_TEXT_BYTES, check_size
-from convlens.kernels.tensors import npy_header
-from convlens.kernels.text import read_text
+from convlens.kernels.text.reading import read_text
 from convlens.kernels.weights import as_weights, in_order
+from convlens.networks.weight_files import npy_header
 
 
 def read_file(path: Path, order: str | None = None) -> NDArray[np.float64]:

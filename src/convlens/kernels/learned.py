@@ -12,8 +12,8 @@ import numpy as np
 
 from convlens.kernels.limits import check_size
 from convlens.kernels.named import NamedKernel
-from convlens.kernels.tensors import PICKLED, TensorInfo, Tensors, open_tensors
 from convlens.kernels.weights import DEFAULT_ORDER, in_order, stored_axes
+from convlens.networks.weight_files import PICKLED, TensorInfo, Tensors, open_tensors
 
 __all__ = ["DEFAULT_ORDER", "TensorInfo", "banks_in", "learned_kernel"]
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from convlens.kernels.brackets import opens_brackets
 from convlens.kernels.catalogue import from_catalogue, nearest_name
-from convlens.kernels.cells import quoted
 from convlens.kernels.files import is_npy, read_file
 from convlens.kernels.learned import learned_kernel
 from convlens.kernels.named import NamedKernel
-from convlens.kernels.tensors import MODEL_SUFFIXES, PICKLE_SUFFIXES, format_of
-from convlens.kernels.text import read_text
+from convlens.kernels.text.brackets import opens_brackets
+from convlens.kernels.text.cells import quoted
+from convlens.kernels.text.reading import read_text
 from convlens.kernels.weights import as_weights, in_order, stored_axes
-from convlens.signs import plain_signs
+from convlens.networks.weight_files import MODEL_SUFFIXES, PICKLE_SUFFIXES, format_of
+from convlens.unicode import plain_signs
 
 KernelLike = str | os.PathLike[str] | NamedKernel | ArrayLike
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.kernels.limits import MAX_MAGNITUDE, check_size
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 
 DEFAULT_ORDER = "FCHW"  # filters, channels, rows, columns: PyTorch and ONNX
 

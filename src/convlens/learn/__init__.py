@@ -1,7 +1,7 @@
 """Learned kernels: `conv2d` as a primitive of the `autograd` package, and trained models."""
 
-from convlens.learn.convolution import conv2d
 from convlens.learn.model import Model
+from convlens.learn.primitives.convolution import conv2d
 from convlens.learn.storage import load_model
 
 __all__ = ["Model", "conv2d", "load_model"]

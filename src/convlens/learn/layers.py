@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from convlens.learn import steps
-from convlens.learn.convolution import conv2d
+from convlens.learn.primitives import functions
+from convlens.learn.primitives.convolution import conv2d
 from convlens.networks.layers import Layer
 from convlens.networks.sizes import SizedLayer
-from convlens.problem import Array
+from convlens.plan.problem import Array
 
 DROPPED = 0.4
-_ACTIVATIONS = {"tanh": steps.scaled_tanh, "relu": steps.relu}
+_ACTIVATIONS = {"tanh": functions.scaled_tanh, "relu": functions.relu}
 
 
 def tensor_shapes(sized: SizedLayer) -> dict[str, tuple[int, ...]]:
@@ -77,20 +77,20 @@ def outputs_of(
 def _layer_output(sized: SizedLayer, tensors: Mapping[str, Any], x: Any) -> Any:
     layer, batch = sized.layer, x.shape[0]
     if layer.kind == "maxpool":
-        return steps.pooled(x, sized.axes, True)
+        return functions.pooled(x, sized.axes, True)
     if layer.kind == "distance":
-        return steps.distances(x, tensors[f"{layer.name}.targets"])
+        return functions.distances(x, tensors[f"{layer.name}.targets"])
     weight, bias = tensors[f"{layer.name}.weight"], tensors[f"{layer.name}.bias"] if layer.bias else None
     if layer.kind == "subsample":
-        return steps.scaled(steps.pooled(x, sized.axes, False), weight, bias)
+        return functions.scaled(functions.pooled(x, sized.axes, False), weight, bias)
     if layer.connections:
         weight = weight * _connected(layer, sized.input.channels)
     if sized.axes is None:
-        return steps.dense(x, weight, bias)
+        return functions.dense(x, weight, bias)
     if layer.kind == "local":  # each position is a group of its own
-        windows, banks = steps.unfolded(x, sized.axes), weight.reshape(-1, math.prod(sized.output))
-        return steps.dense(windows, banks, None if bias is None else bias.ravel()).reshape(batch, *sized.output)
+        windows, banks = functions.unfolded(x, sized.axes), weight.reshape(-1, math.prod(sized.output))
+        return functions.dense(windows, banks, None if bias is None else bias.ravel()).reshape(batch, *sized.output)
     padding = tuple((axis.before, axis.after) for axis in sized.axes)
     if layer.window == sized.input[:2] and layer.padding == ("valid", "valid") and layer.groups == 1:
-        return steps.dense(x, weight, bias)  # its gradient would otherwise be a convolution of mostly padding
+        return functions.dense(x, weight, bias)  # its gradient would otherwise be a convolution of mostly padding
     return conv2d(x, weight, layer.stride, padding, dilations=layer.dilation, bias=bias)

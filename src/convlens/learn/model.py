@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlens.learn.data.preparation import Preparation
 from convlens.learn.layers import outputs_of
-from convlens.learn.preparation import Preparation
 from convlens.networks.notation import read_network
 from convlens.networks.sizes import SizedLayer, measure
-from convlens.problem import Array
+from convlens.plan.problem import Array
 
 BATCH = 64
 # Squared distances run into the hundreds, so they are divided by this before a softmax.

@@ -14,11 +14,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from convlens.learn.data.preparation import FORMS, Preparation
 from convlens.learn.layers import tensor_shapes
 from convlens.learn.model import Model
-from convlens.learn.preparation import FORMS, Preparation
 from convlens.networks.layers import MODEL_KEY
-from convlens.problem import Array
+from convlens.plan.problem import Array
 
 FORMAT_VERSION = 1
 # By rank, from the order in memory to PyTorch's: (outputs, inputs), (F, C, kh, kw) and (H', W', F, C, kh, kw).

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlens.problem import Array
+from convlens.plan.problem import Array
 
 BITMAP = (12, 7)
 # The paper shows its own only as a figure.

@@ -12,7 +12,7 @@ import webencodings  # type: ignore[import-untyped]
 from convlens.networks.classics import CLASSICS
 from convlens.networks.layers import Network
 from convlens.networks.notation import read_network, read_shape, suggestion
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 
 MAX_FILE_BYTES = 100_000  # thousands of layers
 

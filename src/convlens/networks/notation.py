@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from convlens.geometry import PADDINGS, AxisPadding
 from convlens.networks.layers import Layer, Network, Shape
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 
 DEFAULT_INPUT = Shape(32, 32, 1)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.geometry import ceil_div
-from convlens.problem import Array
+from convlens.plan.problem import Array
 
 # Terms that a 1-D pass adds up before it starts afresh; short, because the errors of two passes add.
 BLOCK_TERMS = 32

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.figures.shading import SIGNED, UNSIGNED, Scale, scale_for
+from convlens.images.overview import Overview, step_for
 from convlens.images.picture import Pixels
-from convlens.overview import Overview, step_for
 
 LARGE, MEDIUM, SMALL = 960, 720, 240  # the longest side of a panel, of one of a pair, and of a thumbnail
 _TOP_LEVEL, _MISSING_LEVEL = 254, 255

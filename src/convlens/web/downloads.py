@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from convlens import mapping
 from convlens.images.picture import Picture
 from convlens.images.writing import write_pages
 from convlens.web import display
@@ -15,6 +14,7 @@ from convlens.web.limits import MAX_DOWNLOAD_VALUES
 from convlens.web.recipes import KERNEL_FILE, result_name
 from convlens.web.study import Study
 from convlens.web.views.maps import kept_scale, panel_side
+from convlens.workflows import mapping
 
 
 def write_download(study: Study, folder: Path) -> tuple[Path, str]:

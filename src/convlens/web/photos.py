@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from convlens import mapping
 from convlens.images.limits import pixel_limit
 from convlens.images.picture import Picture, Pixels
 from convlens.images.reading import open_pages
 from convlens.web.limits import MAX_PICTURE_PIXELS
 from convlens.web.shelf import Upload
+from convlens.workflows import mapping
 
 
 @dataclass(frozen=True, eq=False)

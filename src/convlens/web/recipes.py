@@ -83,7 +83,10 @@ def _python(study: Study) -> str:
     elif is_whole and picture.pixels.shape[2:] == (3,) and not picture.alpha and picture.pixels.dtype == "uint8":
         image = f"cl.imread({file}).astype('float32') / 255"
     else:
-        imports += ["from convlens.images.reading import read_picture", "from convlens.mapping import input_of"]
+        imports += [
+            "from convlens.images.reading import read_picture",
+            "from convlens.workflows.mapping import input_of",
+        ]
         image = f"input_of(read_picture({file}), {channels}).pixels"
 
     argument = _kernel_argument(study)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convlens.sliding import Sliding
 from convlens.web.limits import KEPT_MODELS, KEPT_PICTURES
 from convlens.web.models import Model
 from convlens.web.photos import Photo
 from convlens.web.shelf import Shelf, Upload
 from convlens.web.warming import compile_transforms
+from convlens.workflows.sliding import Sliding
 
 if TYPE_CHECKING:
     from convlens.web.study import Study

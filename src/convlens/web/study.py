@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from convlens.explanation import Explanation
 from convlens.geometry import Axis
 from convlens.images.picture import Pixels
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import Weights
 from convlens.kernels.catalogue import from_catalogue
-from convlens.kernels.cells import read_number
-from convlens.ops import conv, explain
-from convlens.sliding import Sliding
+from convlens.kernels.text.cells import read_number
+from convlens.ops.convolution import conv, explain
+from convlens.ops.explanation import Explanation
 from convlens.web.fields import FieldError, Fields, blaming
 from convlens.web.limits import MAX_CYCLES, MAX_PICTURE_PIXELS, MAX_REACH
 from convlens.web.models import Model
 from convlens.web.photos import Photo
 from convlens.web.store import Store
 from convlens.web.typed import bounded, typed_kernel
+from convlens.workflows.sliding import Sliding
 
 # Those of `convlens maps`, in the order that it reads them.
 SLIDING_DEFAULTS = {"padding": "valid", "stride": "1", "dilation": "1", "border": "constant"}

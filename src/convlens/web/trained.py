@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from convlens.kernels.tensors import format_of
 from convlens.networks.layers import MODEL_KEY
 from convlens.networks.sizes import SizedLayer
+from convlens.networks.weight_files import format_of
 from convlens.web import limits
 
 if TYPE_CHECKING:

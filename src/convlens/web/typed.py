@@ -7,10 +7,10 @@ import numpy as np
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import Weights
 from convlens.kernels.catalogue import from_catalogue, nearest_name
-from convlens.kernels.printing import weight_texts
-from convlens.kernels.text import read_text
+from convlens.kernels.text.printing import weight_texts
+from convlens.kernels.text.reading import read_text
 from convlens.kernels.weights import as_weights
-from convlens.signs import plain_signs
+from convlens.unicode import plain_signs
 from convlens.web.limits import MAX_BANK_WEIGHTS, MAX_FILTERS, MAX_KERNEL_SIDE
 
 _MOST_TRIED_AS_FRACTIONS = 225

@@ -12,9 +12,9 @@ import numpy as np
 from convlens.geometry import PADDINGS
 from convlens.kernels import designs
 from convlens.kernels.analysis import Weights
-from convlens.ops import conv, explain
-from convlens.sliding import Sliding
+from convlens.ops.convolution import conv, explain
 from convlens.web.photos import Photo
+from convlens.workflows.sliding import Sliding
 
 if TYPE_CHECKING:
     from convlens.web.study import Study

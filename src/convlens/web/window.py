@@ -9,8 +9,8 @@ import numpy as np
 from convlens.geometry import Axis
 from convlens.images.picture import Pixels
 from convlens.kernels.analysis import Weights
-from convlens.sliding import Sliding
 from convlens.web.typed import fractions
+from convlens.workflows.sliding import Sliding
 
 
 def taps(axis: Axis, output: int) -> Pixels:

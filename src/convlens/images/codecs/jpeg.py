@@ -12,8 +12,8 @@ import numpy as np
 import simplejpeg
 from PIL.JpegImagePlugin import JpegImageFile, jpeg_factory
 
-from convlens.images.exif import UNITS, exif_of_resolution, with_exif
 from convlens.images.limits import RefusedError, check_size
+from convlens.images.metadata.exif import UNITS, exif_of_resolution, with_exif
 from convlens.images.picture import Pages, Picture, Pixels, Resolution
 
 DEFAULT_QUALITY = 95

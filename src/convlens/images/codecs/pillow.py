@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-from convlens.images.exif import with_exif
 from convlens.images.limits import RefusedError, check_size
+from convlens.images.metadata.exif import with_exif
 from convlens.images.picture import Pages, Picture
 
 

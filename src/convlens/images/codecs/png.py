@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import imagecodecs
 import numpy as np
 
-from convlens.images.exif import with_exif
 from convlens.images.limits import RefusedError, check_size
+from convlens.images.metadata.exif import with_exif
 from convlens.images.picture import Pages, Picture, Resolution
 
 _SIGNATURE_END, _HEADER_END = 8, 33

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from PIL.WebPImagePlugin import WebPImageFile
 
 from convlens.images.codecs.pillow import encoded, frames_of, gathered, opened
-from convlens.images.exif import exif_of_resolution
+from convlens.images.metadata.exif import exif_of_resolution
 from convlens.images.picture import Pages, Picture
 
 

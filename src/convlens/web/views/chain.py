@@ -9,7 +9,7 @@ import numpy as np
 from convlens.figures.shading import finite_range
 from convlens.kernels import CATALOGUE, NamedKernel, compose
 from convlens.kernels.analysis import Weights, keeps_brightness
-from convlens.ops import conv
+from convlens.ops.convolution import conv
 from convlens.web import display
 from convlens.web.fields import FieldError, blaming
 from convlens.web.study import Study

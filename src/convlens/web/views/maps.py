@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.cpu import jit
+from convlens.cpu.compiler import jit
 from convlens.figures.shading import UNSIGNED, Scale
 from convlens.geometry import Axis
 from convlens.images.picture import Pixels

@@ -42,7 +42,7 @@ def network(study: Study) -> dict[str, Any]:
 
 def forward(study: Study) -> dict[str, Any]:
     model = _model(study)
-    from convlens.learn.pictures import plane_of
+    from convlens.learn.data.pictures import plane_of
 
     source = study.fields.text("source", "drawing" if model.preparation.form == "mark" else "photo")
     with blaming("picture"), np.errstate(over="ignore", invalid="ignore"):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from convlens.kernels.text import read_text
+from convlens.kernels.text.reading import read_text
 from convlens.kernels.weights import as_weights
-from convlens.ops import conv
+from convlens.ops.convolution import conv
 from convlens.web.fields import FieldError, blaming
 from convlens.web.study import Study
 from convlens.web.typed import exact_texts

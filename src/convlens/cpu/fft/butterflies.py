@@ -1,0 +1,119 @@
+"""Emits an in-place complex FFT whose every point is a vector, so that it transforms many lines at once.
+
+The forward transform leaves its points in digit-reversed order and the backward one takes them so.
+Spectra are only ever multiplied by each other, so they are never sorted.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from convlens.cpu.compiler import jit
+from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.planning.fourier import RADICES
+from convlens.plan.problem import Array, DType
+
+Stage: TypeAlias = tuple[int, bool]  # the radix, and whether it has twiddle factors
+
+
+class Complex(NamedTuple):
+    real: Value
+    imag: Value
+
+    def plus(self, other: Complex) -> Complex:
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def minus(self, other: Complex) -> Complex:
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def plus_scaled(self, other: Complex, factor: float) -> Complex:
+        return Complex(other.real.times_plus(factor, self.real), other.imag.times_plus(factor, self.imag))
+
+    def times(self, other: Complex) -> Complex:
+        real = self.real.times_plus(other.real, -(self.imag * other.imag))
+        return Complex(real, self.real.times_plus(other.imag, self.imag * other.real))
+
+    @property
+    def quarter_turn(self) -> Complex:
+        """Times -i."""
+        return Complex(self.imag, -self.real)
+
+
+def _dft(x: list[Complex]) -> list[Complex]:
+    if len(x) == 2:
+        return [x[0].plus(x[1]), x[0].minus(x[1])]
+    if len(x) == 3:
+        both, turned, sine = x[1].plus(x[2]), x[1].minus(x[2]).quarter_turn, math.sqrt(0.75)
+        middle = x[0].plus_scaled(both, -0.5)
+        return [x[0].plus(both), middle.plus_scaled(turned, sine), middle.plus_scaled(turned, -sine)]
+    low, high = [], []
+    for k, (even, odd) in enumerate(zip(_dft(x[::2]), _dft(x[1::2]), strict=True)):
+        eighths = 8 * k // len(x)
+        odd = odd.quarter_turn if eighths >= 2 else odd
+        if eighths % 2:
+            odd = odd.plus(odd.quarter_turn)
+            low.append(even.plus_scaled(odd, math.sqrt(0.5)))
+            high.append(even.plus_scaled(odd, -math.sqrt(0.5)))
+        else:
+            low.append(even.plus(odd))
+            high.append(even.minus(odd))
+    return low + high
+
+
+def stages(size: int) -> list[Stage]:
+    *inner, last = RADICES[size]
+    return [(radix, True) for radix in inner] + [(last, False)]
+
+
+class Schedule(NamedTuple):
+    """The table that `emit`'s functions follow: the size, the stages, then each one's kind, span and twiddles."""
+
+    table: Array
+    twiddles: list[Array]
+
+
+@functools.cache  # there are only a dozen sizes
+def schedule(size: int, dtype: DType) -> Schedule:
+    table, twiddles, span = [size, len(stages(size))], [], size
+    for radix, twiddled in stages(size):
+        angles = np.outer(np.arange(span // radix), np.arange(1, radix)) * (-2 * np.pi / span)
+        twiddles.append(np.stack([np.cos(angles), np.sin(angles)], axis=-1).astype(dtype))
+        table += [2 * radix + twiddled, span // radix, jit.address(twiddles[-1])]
+        span //= radix
+    return Schedule(np.array(table, np.int64), twiddles)
+
+
+def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool) -> Function:
+    """`(points, step, imag, schedule)`: points are `step` bytes apart, their imaginary parts `imag` bytes on.
+
+    Going backward is the forward algorithm transposed, with the real and imaginary parts exchanged.
+    """
+    fn = module.function("backward" if backward else "forward", 4)
+    points, step, imag, table = fn.arguments
+    points, imag = (points + imag, -imag) if backward else (points, imag)
+    end, count, cell = points + table.load() * step, (table + 8).load(), vector.scalar.size
+    for number in fn.range(0, count):
+        row = table + 16 + 24 * (count - 1 - number if backward else number)
+        kind, apart, twiddles = ((row + 8 * n).load() for n in range(3))
+        leap = apart * step
+        for radix, twiddled in kinds:
+            with fn.when(kind.equals(2 * radix + twiddled)):
+                for k in fn.range(0, apart):
+                    own = twiddles + k * (2 * (radix - 1) * cell)
+                    for first in fn.range(points + k * step, end, leap * radix):
+                        places = [first]
+                        for _ in range(radix - 1):
+                            places.append(places[-1] + leap)
+                        x = [Complex(place.load(vector), (place + imag).load(vector)) for place in places]
+                        x = x if backward else _dft(x)
+                        for n in range(radix - 1 if twiddled else 0):
+                            parts = [(own + (2 * n + part) * cell).broadcast(vector) for part in (0, 1)]
+                            x[n + 1] = x[n + 1].times(Complex(*parts))
+                        for place, value in zip(places, _dft(x) if backward else x, strict=True):
+                            place.store(value.real)
+                            (place + imag).store(value.imag)
+    return fn

@@ -1,0 +1,158 @@
+"""The FFT method: overlapping tiles on all cores, each tile's forward transform shared by the bank."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import math
+
+import numpy as np
+
+from convlens.cpu.blocking import blocks, transfer
+from convlens.cpu.blocking.blocks import Extent
+from convlens.cpu.compiler import jit
+from convlens.cpu.fft import butterflies, fallback, tile_task
+from convlens.cpu.planning import fourier
+from convlens.cpu.planning.planner import Plan
+from convlens.cpu.runtime import pool
+from convlens.plan import factors
+from convlens.plan.problem import Array, Problem
+
+# Filters whose largest weight lies further from 1 than this power of two are scaled for the transform.
+MODERATE_WEIGHTS = 20
+
+
+class FFT:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        assert plan.tiling is not None
+        geometry, tiling, cell = problem.geometry, plan.tiling, problem.compute.itemsize
+        self._problem, self._tiling = problem, tiling
+        self._pieces = list(
+            itertools.product(
+                fourier.pieces(geometry.rows, tiling.rows.taps),
+                fourier.pieces(geometry.columns, tiling.columns.taps),
+                [
+                    range(geometry.channels)[n : n + tiling.channels]
+                    for n in range(0, geometry.channels, tiling.channels)
+                ],
+            )
+        )
+        height, width = tiling.rows.size, tiling.columns.size
+        row, self._spectrum = blocks.pitch(2 * width * cell), 2 * height * width * cell
+        plane = height * row
+        places, scratch = blocks.placed(
+            {
+                "band": 2 * width * problem.machine.vector_bytes,
+                "keys": height * width * cell + 128,
+                "inputs": self._spectrum * tiling.channels,
+                "results": plane * tiling.filters,
+            },
+            after=plane * tiling.channels,
+        )
+        stages = {*butterflies.stages(height), *butterflies.stages(width)}
+        self.spec = tile_task.Spec(transfer.vector_type(problem), tuple(sorted(stages)))
+        code = jit.compiled(tile_task.emit, self.spec, problem.machine)
+        buffer = transfer.Buffer(row, cell, plane, False, reports_sign=True)
+        units = (geometry.rows.dilation, geometry.columns.dilation, 1)
+        table = [
+            [value for part, unit in zip(piece, units, strict=True) for value in (part.start * unit, len(part))]
+            for piece in self._pieces
+        ]
+        axes = {"row": (geometry.rows, tiling.rows, 1), "column": (geometry.columns, tiling.columns, 2)}
+        down, across = (axis.stride * axis.spacing for axis, _, _ in axes.values())
+        phases: dict[str, int] = {}
+        for name, (axis, cut, together) in axes.items():
+            apart = min(axis.spacing, axis.out)
+            length = cut.tiles // apart * cut.outputs * together
+            phases |= {f"{name}_apart": apart, f"{name}_phase": length, f"{name}_outputs": axis.out}
+        target = problem.target
+        spaced = target._replace(row=target.row * phases["row_apart"], column=target.column * phases["column_apart"])
+        self._margin = problem.lanes
+        kernel_row = (tiling.columns.taps + 2 * self._margin) * cell
+        gap = fallback.KERNEL_GAP * kernel_row
+        kernel_bytes = tiling.rows.taps * kernel_row + gap
+        settings: jit.Settings = {
+            **places,
+            **phases,
+            "load": transfer.loader(problem, buffer, tiling.channels, (down, across)),
+            "store": transfer.storer(dataclasses.replace(problem, target=spaced), buffer, 1),
+            "height": height,
+            "width": width,
+            "row": row,
+            "plane": plane,
+            "spectrum": self._spectrum,
+            "down": butterflies.schedule(height, problem.compute).table,
+            "across": butterflies.schedule(width, problem.compute).table,
+            "pieces": np.array(table, np.int64),
+            "piece_count": len(table),
+            "piece_rows": tiling.rows.taps,
+            "piece_columns": tiling.columns.taps,
+            "piece_channels": tiling.channels,
+            "kernel_row": kernel_row,
+            "kernel_bytes": kernel_bytes,
+        }
+
+        # A pass holds the spectra of some of one group's filters; a shared filter serves all groups in one.
+        self._units = 1 if problem.shared else geometry.groups
+        self._passes = {}
+        for filters in {tiling.filters, geometry.filters % tiling.filters} - {0}:
+            block = Extent(1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
+            rows, columns = tiling.rows.tiles * block.rows, tiling.columns.tiles * block.columns
+            total = Extent(geometry.batch, rows, columns, geometry.groups // self._units, filters)
+            count = len(table) * filters * tiling.channels
+            # The spectra are followed by the kernels, and by each filter's scale and bias. Then come the
+            # largest share that a weight has of its filter's sum|w|, and each filter's floor.
+            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (3 * filters + 1) * cell}
+            parts, size = blocks.placed(sizes, count * self._spectrum)
+            bound = code.bind({**settings, **parts, **blocks.settings(problem, total, block)})
+            cycles = plan.cycles * filters / (geometry.filters * self._units)
+            self._passes[filters] = (
+                pool.Tasks(bound, "spectra", count, count * self._spectrum / 2, scratch),
+                # Tiles that need levels take longer, which must not delay Ctrl-C.
+                pool.Tasks(bound, "task", total.blocks(block), 2 * cycles, scratch),
+                parts,
+                size,
+            )
+
+    def load(self, weights: Array, bias: Array | None) -> pool.Run:
+        floors = factors.floors(weights)
+        weights = np.array(weights.transpose(3, 2, 0, 1), order="C")
+        sizes = np.abs(weights).reshape(len(weights), -1)
+        largest = sizes.max(axis=1)
+        exponents = np.frexp(largest)[1] - 1
+        numbers = np.zeros((len(weights), 2), weights.dtype)
+        numbers[:, 0] = np.ldexp(1.0, np.where(np.abs(exponents) > MODERATE_WEIGHTS, exponents, 0))
+        numbers[:, 1] = 0 if bias is None else bias
+        share = (largest / sizes.sum(axis=1, dtype=np.float64).clip(np.finfo(weights.dtype).tiny)).max()
+        return functools.partial(self._run, weights, numbers, share, floors)
+
+    def _run(self, weights: Array, numbers: Array, share: float, floors: Array, source: int, target: int) -> int:
+        """Spectra are far larger than weights, so they are made for each pass and never kept."""
+        problem, geometry, tiling, found = self._problem, self._problem.geometry, self._tiling, 0
+        for group, first in itertools.product(range(self._units), range(0, geometry.filters, tiling.filters)):
+            count, start = min(tiling.filters, geometry.filters - first), group * geometry.filters + first
+            transform, convolve, places, size = self._passes[count]
+            memory = jit.aligned(size)
+            kernels, own = (memory[places[name] :].view(problem.compute) for name in ("kernels", "numbers"))
+            memory[places["gap"] : places["kernels"]] = 0
+            self._lay_out(weights[start : start + count], kernels[: len(kernels) - len(own)])
+            own[: 2 * count], own[2 * count] = numbers[start : start + count].ravel(), share
+            own[2 * count + 1 : 3 * count + 1] = floors[start : start + count]
+            spectra = jit.address(memory)
+            transform.run(spectra, 0, 0)
+            image = source + group * geometry.channels * problem.source.channel
+            found |= convolve.run(spectra, image, target + start * problem.target.channel)
+            del memory, kernels, own
+        return found
+
+    def _lay_out(self, weights: Array, flat: Array) -> None:
+        """Each piece of each filter at one size, with a vector of zeros on both sides of its rows, and a gap below."""
+        tiling, margin = self._tiling, self._margin
+        rows, columns = tiling.rows.taps + fallback.KERNEL_GAP, tiling.columns.taps + 2 * margin
+        shape = (len(self._pieces), len(weights), tiling.channels, rows, columns)
+        flat[:] = 0
+        for kernel, piece in zip(flat[: math.prod(shape)].reshape(shape), self._pieces, strict=True):
+            down, across, channels = (slice(taps.start, taps.stop, taps.step) for taps in piece)
+            part = weights[:, channels, down, across]
+            kernel[:, : part.shape[1], : part.shape[2], margin : margin + part.shape[3]] = part

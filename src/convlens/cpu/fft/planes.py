@@ -1,0 +1,83 @@
+"""Emits 2-D transforms of a plane: two real tiles, held as the real and imaginary parts of one complex tile.
+
+A row of a plane is `job.width` real values, as many imaginary ones, and padding to `job.row` bytes. A
+spectrum is kept in bands: a vector's worth of rows, turned so that the transform runs across vectors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from convlens.cpu.compiler import shuffles
+from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.fft import butterflies
+from convlens.cpu.fft.butterflies import Complex
+
+
+class Planes:
+    def __init__(self, module: Module, vector: Type, kinds: tuple[butterflies.Stage, ...]) -> None:
+        self._vector, self._cell = vector, vector.scalar.size
+        self._forward = butterflies.emit(module, vector, kinds, backward=False)
+        self._backward = butterflies.emit(module, vector, kinds, backward=True)
+        self._turn = self._emit_turn(module)
+
+    def _emit_turn(self, module: Module) -> Function:
+        """Transposes a row of squares; each side is (address, step in a square, between squares, to `imag`)."""
+        fn = module.function("turn", 8)
+        source, source_step, source_next, source_imag, target, target_step, target_next, target_imag = fn.arguments
+        lanes = self._vector.lanes
+        for square in fn.range(0, fn.job.width // lanes):
+            for part in fn.range(0, 2):
+                read = source + square * source_next + part * source_imag
+                write = target + square * target_next + part * target_imag
+                rows = []
+                for _ in range(lanes):
+                    rows.append(read.load(self._vector))
+                    read += source_step
+                for column in shuffles.transpose(rows):
+                    write.store(column)
+                    write += target_step
+        return fn
+
+    def imag(self, fn: Function) -> Value:
+        return fn.job.width * self._cell
+
+    def each_column(self, fn: Function, columns: Value) -> Iterator[Value]:
+        """The offset of each vector that covers the first `columns` columns."""
+        return fn.range(0, columns * self._cell, self._vector.size)
+
+    def each_band(self, fn: Function, plane: Value) -> Iterator[tuple[Value, Value]]:
+        """Each band's rows in the plane, and its offset in a spectrum."""
+        for y in fn.range(0, fn.job.height, self._vector.lanes):
+            yield plane + y * fn.job.row, y * fn.job.width * (2 * self._cell)
+
+    def transform_column(self, fn: Function, column: Value, backward: bool = False) -> None:
+        fn.call(self._backward if backward else self._forward, column, fn.job.row, self.imag(fn), fn.job.down)
+
+    def _sides(self, fn: Function, rows: Value, band: Value) -> tuple[list[Value | int], list[Value | int]]:
+        size = self._vector.size
+        return [rows, fn.job.row, size, self.imag(fn)], [band, 2 * size, 2 * size * self._vector.lanes, size]
+
+    def to_band(self, fn: Function, rows: Value, band: Value) -> None:
+        plane_side, band_side = self._sides(fn, rows, band)
+        fn.call(self._turn, *plane_side, *band_side)
+        fn.call(self._forward, band, 2 * self._vector.size, self._vector.size, fn.job.across)
+
+    def from_band(self, fn: Function, band: Value, rows: Value) -> None:
+        plane_side, band_side = self._sides(fn, rows, band)
+        fn.call(self._backward, band, 2 * self._vector.size, self._vector.size, fn.job.across)
+        fn.call(self._turn, *band_side, *plane_side)
+
+    def correlate(self, fn: Function, band: Value, pixels: Value, kernel: Value, add: bool) -> None:
+        """Set `band` to, or `add` to it, the pixels' spectrum times the conjugate of the kernel's."""
+        vector = self._vector
+
+        def read(address: Value) -> Complex:
+            return Complex(address.load(vector), (address + vector.size).load(vector))
+
+        for at in fn.range(0, fn.job.width * (2 * vector.size), 2 * vector.size):
+            weight = read(kernel + at)
+            product = read(pixels + at).times(Complex(weight.real, -weight.imag))
+            product = product.plus(read(band + at)) if add else product
+            (band + at).store(product.real)
+            (band + at + vector.size).store(product.imag)

@@ -1,0 +1,1 @@
+"""The methods for CNN layers, whose vectors run across filters or channels."""

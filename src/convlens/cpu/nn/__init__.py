@@ -1,0 +1,1 @@
+"""What a network does between its convolutions."""

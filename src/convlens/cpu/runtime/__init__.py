@@ -1,0 +1,1 @@
+"""What a compiled loop runs on: threads and memory."""

@@ -1,0 +1,227 @@
+"""Reading TIFF, through tifffile: which pages count, and the tags that travel with them."""
+
+import math
+from bisect import bisect
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from itertools import accumulate
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+
+from convlens.images.codecs.tiff import imagej, ome, regions, sidecars, stacks
+from convlens.images.codecs.tiff.colours import interpreted
+from convlens.images.limits import RefusedError, check_size
+from convlens.images.metadata import exif
+from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes, parse_nodata
+from convlens.images.metadata.geotiff import TAG_TYPES, GeoTags
+from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
+
+_SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
+
+
+def read(file: BinaryIO) -> Pages | StoredArray:
+    # These three kinds name other files, which tifffile would open and take pixels from. Their own pages still read.
+    tiff = tifffile.TiffFile(file, is_ome=False, is_mmstack=False, is_ndtiff=False)
+    pages, masks = _full_size_pages(tiff)
+    # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
+    is_truncated = len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated
+    if len(pages) == 1 and not masks and (mask := sidecars.mask_page(file.name, pages[0])):
+        masks = {0: mask}
+    reader = _Reader(tiff, pages, masks, sidecars.nodata(file.name))
+    planes = reader.planes_behind() if is_truncated else reader.planes()
+    series, shaped = stacks.read_series(pages, planes.total), stacks.Shaped.of(pages[0])
+    if shaped is None or math.prod(shaped.shape) != planes.total * pages[0].size // pages[0].imagedepth:
+        return planes._replace(series=series)
+    if not shaped.is_stored_upright:
+        return reader.array(shaped)
+    return planes._replace(series=series, array=partial(reader.array, shaped))
+
+
+def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]]:
+    """The pages, and by page number the masks that some have."""
+    if tiff.flags & _SLIDE_SCANNERS:  # their pyramid levels and labels are not marked as such
+        return [page.aspage() for page in tiff.series[0].pages if page is not None], {}
+    every = [tiff.pages[index].aspage() for index in range(len(tiff.pages))]
+    if not every:
+        raise EOFError("it has no page")
+    full_size: list[Any] = []
+    masks: dict[int, Any] = {}
+    for page in every:
+        if not (page.is_reduced or page.is_mask):
+            full_size.append(page)
+        elif page.is_mask and full_size and page.shaped[1:4] == full_size[-1].shaped[1:4]:
+            masks.setdefault(len(full_size) - 1, page)
+    if not full_size and every[0].subifds:
+        raise RefusedError("its pages are only previews, as in a camera's raw file; export it as TIFF or PNG")
+    return full_size or every[:1], masks
+
+
+class _Reader:
+    def __init__(self, tiff: tifffile.TiffFile, pages: list[Any], masks: dict[int, Any], nodata: float | None) -> None:
+        self._tiff, self._pages, self._masks, self._nodata_beside = tiff, pages, masks, nodata
+        self._starts = [0, *accumulate(page.imagedepth for page in pages)]  # a page may be a volume of planes
+        first = tiff.pages.first
+        # A microscope's file holds intensities, and a colour map only says how to show them.
+        described = imagej.entries(first.imagej_description or "")
+        self._measured = stacks.declares_measurements(first) or bool(tiff.flags & {"stk", "lsm"})
+        self._intensities = self._measured and described.get("8bitcolor") != "true"
+        self._calibration = imagej.calibration(first.imagej_description or "")
+        self._resolution = ome.resolution(first.description) if first.is_ome else None
+
+    def planes(self) -> Pages:
+        @lru_cache(maxsize=1)
+        def volume(number: int) -> tuple[Pixels, Pixels | None]:
+            _check_whole(self._pages[number])
+            return regions.whole(self._pages[number], self._nodata(self._pages[number]))
+
+        def plane(index: int) -> Picture:
+            number = bisect(self._starts, index) - 1
+            page, depth, mask = self._pages[number], index - self._starts[number], self._masks.get(number)
+            samples, missing = volume(number)
+            if mask is not None:
+                _check_whole(mask)
+                missing = _hidden(regions.whole(mask, None)[0][:, 0])
+            picture = self._picture(page, samples[:, depth], missing)
+            return picture if depth else self._with_notes(picture, page)
+
+        def scene(index: int) -> Scene:
+            number = bisect(self._starts, index) - 1
+            return self._scene(self._pages[number], index - self._starts[number], self._masks.get(number))
+
+        return Pages(self._starts[-1], plane, scene)
+
+    def planes_behind(self) -> Pages:
+        (page,), file = self._pages, self._tiff.filehandle
+        total = self._tiff.series[0].size // page.size
+        if page.dataoffsets[0] + total * page.nbytes > file.size:
+            raise EOFError("its pixels run past the end of the file")
+
+        def plane(index: int) -> Picture:
+            _check_whole(page)
+            file.seek(page.dataoffsets[0] + index * page.nbytes)
+            samples = file.read_array(self._tiff.byteorder + page.dtype.char, page.size)
+            picture = self._picture(page, samples.reshape(page.shaped)[:, 0])
+            return picture if index else self._with_notes(picture, page)
+
+        return Pages(total, plane, partial(self._scene, page))
+
+    def array(self, shaped: stacks.Shaped) -> StoredArray:
+        """The array that tifffile was given. Its pages may cut across the rows or columns, so it is read whole."""
+        first = self._pages[0]
+        check_size(shaped.shape[0], math.prod(shaped.shape[1:]), what="the array, which is read whole,")
+        for page in self._pages:
+            _check(page)
+        sample = self._sample(first)
+        facts = {"nodata": self._nodata(first), "measured": sample.measured, "calibration": sample.calibration}
+        values = cache(lambda: self._tiff.series[0].asarray().reshape(shaped.shape))
+        return StoredArray(
+            shaped.shape, first.dtype, lambda index: values()[index], shaped.declared, facts, shaped.shape, is_view=True
+        )
+
+    def _nodata(self, page: Any) -> float | None:
+        own = parse_nodata(str(page.tags.valueof(NODATA_TAG, "")))
+        return self._nodata_beside if own is None else own
+
+    def _sample(self, page: Any, *, is_masked: bool = False) -> Picture:
+        """One pixel with the page's facts."""
+        zeros = np.zeros((page.shaped[0], 1, 1, page.shaped[4]), page.dtype)
+        return self._picture(page, zeros, np.zeros((1, 1), bool) if is_masked else None)
+
+    def _scene(self, page: Any, depth: int, mask: Any = None) -> Scene:
+        for each in (page,) if mask is None else (page, mask):
+            _check(each)
+            check_size(*regions.grain(each), each.samplesperpixel, "a strip, which is decoded whole,")
+        orientation, nodata = _orientation(page), self._nodata(page)
+        sample = self._sample(page, is_masked=mask is not None or regions.needs_mask(page, nodata))
+        size = exif.upright_size((page.imagelength, page.imagewidth), orientation)
+        outline = sample.outline(*size)
+
+        def region(rows: slice, columns: slice) -> Picture:
+            window = exif.as_stored(rows, columns, size, orientation)
+            samples, missing = regions.samples(page, depth, *window, nodata)
+            if mask is not None:
+                missing = _hidden(regions.samples(mask, 0, *window, None)[0])
+            raw = _masked_by_colour(Picture(_planes(samples), nodata=nodata, missing=missing), sample.gdal)
+            part = exif.upright(interpreted(raw, page, intensities=self._intensities), orientation)
+            return replace(sample, pixels=part.pixels, missing=part.missing)
+
+        return Scene(
+            outline if depth else self._with_notes(outline, page),
+            region,
+            exif.upright_size(regions.grain(page), orientation),
+            compressed=page.compression != tifffile.COMPRESSION.NONE,
+        )
+
+    def _picture(self, page: Any, samples: Pixels, missing: Pixels | None = None) -> Picture:
+        planes, xml = _planes(samples), page.tags.valueof(NOTES_TAG)
+        raw = Picture(planes, nodata=self._nodata(page), missing=missing, profile=page.iccprofile)
+        raw = _masked_by_colour(raw, GdalNotes.parse(xml, same_bands=False) if xml else None)
+        picture = interpreted(raw, page, intensities=self._intensities)
+        same_bands = picture.planes.shape == planes.shape
+        gdal = GdalNotes.parse(xml, same_bands=same_bands) if xml else None
+        codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
+        tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
+        geo = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+        picture = replace(
+            picture,
+            measured=self._measured or bool(geo or gdal) or picture.nodata is not None,
+            calibration=(self._calibration if same_bands else None) or (gdal or GdalNotes()).calibration(picture.bands),
+            resolution=self._resolution or tagged,
+            planar=len(samples) > 1,
+            gdal=gdal,
+            geo=GeoTags(geo) if geo else None,
+        )
+        return exif.upright(picture, _orientation(page))
+
+    def _with_notes(self, picture: Picture, page: Any) -> Picture:
+        same_pages = len(self._pages) == len(self._tiff.pages)
+        same_layout = same_pages and picture.planes.shape == (page.imagelength, page.imagewidth, page.samplesperpixel)
+        return replace(picture, stack=stacks.read_notes(page, same_layout=same_layout))
+
+
+def _hidden(mask: Pixels) -> Pixels:
+    """Where any band of a mask's samples is 0."""
+    return np.logical_not(mask.all(axis=(0, 3)))
+
+
+def _masked_by_colour(raw: Picture, gdal: GdalNotes | None) -> Picture:
+    colour = gdal and gdal.missing_colour
+    if not colour or len(colour) != raw.pixels.shape[2]:
+        return raw
+    missing = (raw.pixels == colour).all(axis=2)
+    return replace(raw, missing=missing if raw.missing is None else missing | raw.missing)
+
+
+def _check_whole(page: Any) -> None:
+    check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
+    _check(page)
+
+
+def _check(page: Any) -> None:
+    check_size(page.tilelength, page.tilewidth, page.samplesperpixel, "a tile")
+    if page.dtype is None or page.dtype.kind not in "buif":
+        kind = "complex" if page.dtype is not None else f"{page.bitspersample}-bit"
+        raise RefusedError(f"its {kind} samples are not supported")
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise RefusedError(f"its compression ({page.compression!r}) is not supported")
+    regions.check_segments(page)
+
+
+def _planes(samples: Pixels) -> Pixels:
+    """`samples` is (separate planes, H, W, interleaved samples), and one of the outer two is 1."""
+    return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
+
+
+def _orientation(page: Any) -> Any:
+    """A map position refers to the rows and columns as they are stored."""
+    return None if any(code in page.tags for code in TAG_TYPES) else page.tags.valueof(exif.ORIENTATION)
+
+
+def _tag_values(tiff: tifffile.TiffFile, tag: Any) -> Any:
+    if TAG_TYPES[tag.code] != "s":
+        return tuple(np.ravel(tag.value).tolist())
+    # Byte for byte, since the keys point into this text.
+    tiff.filehandle.seek(tag.valueoffset)
+    return tiff.filehandle.read(tag.count)

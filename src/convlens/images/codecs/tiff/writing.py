@@ -1,0 +1,136 @@
+"""Writing TIFF, through tifffile."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, repeat
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+
+from convlens.images.codecs.tiff import ome, stacks
+from convlens.images.metadata.axes import Axes
+from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
+from convlens.images.metadata.geotiff import TAG_TYPES
+from convlens.images.picture import Picture, Pixels, Resolution, Tiling
+
+_CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that grows when compressed
+_COLOUR_MAP = 320
+
+
+def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
+    first = next(pages)
+    is_big = total * first.pixels.nbytes > _CLASSIC_TIFF_BYTES
+    _write(file, first, zip(chain([first], pages), repeat(None)), total, is_big=is_big)
+
+
+def write_tiled_tags(file: BinaryIO, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> None:
+    """A BigTIFF with every tag of those pages, and tiles that are all empty."""
+    _write(file, outlines[0], zip(outlines, tilings, strict=True), len(outlines), is_big=True)
+
+
+def _write(
+    file: BinaryIO, first: Picture, pages: Iterator[tuple[Picture, Tiling | None]], total: int, *, is_big: bool
+) -> None:
+    written: list[ome.Written] = []
+    axes = first.output_axes(total)
+    with tifffile.TiffWriter(file, bigtiff=is_big) as tiff:
+        for page, tiling in pages:
+            for each in _in_stored_order(page, axes, tiling):
+                description = stacks.description(each, None if written else axes)
+                _write_page(tiff, each, tiling, description, is_alone=total == 1)
+                written.append(ome.Written(each.pixels.shape, each.pixels.dtype.name, each.strides))
+    if first.stack and first.stack.dialect == "ome" and (xml := ome.description(first.stack.text, written)):
+        file.seek(0)
+        tifffile.tiffcomment(file, xml)
+
+
+def _in_stored_order(page: Picture, axes: Axes, tiling: Tiling | None) -> list[Picture]:
+    """An array that does not end in y, x and channels keeps its order: as in tifffile, its last two axes make pages."""
+    rows, columns = axes.plane
+    if columns == rows + 1 and len(axes.channels) < 2:
+        return [page]
+    if tiling:
+        raise ValueError(f"a tiled TIFF cannot hold the axes {', '.join(axes.spelled)} in that order; write .zarr")
+    block = axes.block_of(page.pixels)
+    bare = replace(page, rgb=False, alpha=False, resolution=None)
+    return [replace(bare, pixels=plane) for plane in block.reshape(-1, *block.shape[-2:])]
+
+
+def _write_page(
+    tiff: tifffile.TiffWriter, page: Picture, tiling: Tiling | None, description: bytes | None, *, is_alone: bool
+) -> None:
+    # tifffile's own description brings (H, W, 1) back with its last axis.
+    keeps_axis = is_alone and page.pixels.shape[2:] == (1,) and page.missing is None and not description
+    if page.planes.shape[2] > 1:
+        samples = np.moveaxis(page.pixels, 2, 0) if page.planar else page.pixels
+    else:
+        samples = page.pixels if keeps_axis else page.planes[..., 0]
+    tiff.write(
+        **_data_options(samples, tiling),
+        iccprofile=page.profile,
+        description=description,
+        metadata={} if keeps_axis else None,
+        software="convlens",
+        extratags=[*_map_tags(page), *_table_tags(page), *stacks.imagej_tags(page, tiff.tiff.byteorder)],
+        **_storage_options(page, tiling),
+        **_channel_options(page),
+        **_resolution_options(page.resolution),
+    )
+    if page.missing is not None:
+        known = _data_options(page.missing if tiling else ~page.missing, tiling)
+        tiff.write(**known, photometric="mask", subfiletype=tifffile.FILETYPE.MASK, compression="zlib", metadata=None)
+
+
+def _data_options(samples: Pixels, tiling: Tiling | None) -> dict[str, Any]:
+    if tiling is None:
+        return {"data": samples}
+    return {"data": repeat(b""), "shape": samples.shape, "dtype": samples.dtype, "tile": tiling.shape}
+
+
+def _storage_options(picture: Picture, tiling: Tiling | None) -> dict[str, Any]:
+    if picture.bits:  # tifffile packs or compresses, but not both
+        return {"bitspersample": picture.bits}
+    return {"compression": "zlib", "compressionargs": {"level": 1}} if tiling is None or tiling.compressed else {}
+
+
+def _channel_options(picture: Picture) -> dict[str, Any]:
+    photometric = "rgb" if picture.rgb else "miniswhite" if picture.white_is_zero else "minisblack"
+    if _has_palette(picture):
+        return {"photometric": "palette", "colormap": np.array(picture.display_table, np.uint16).reshape(3, 256)}
+    if picture.planes.shape[2] == 1:
+        return {"photometric": photometric}
+    extras = ["unspecified"] * (picture.bands - (3 if picture.rgb else 1)) + ["unassalpha"] * picture.alpha
+    return {
+        "photometric": photometric,
+        "planarconfig": "separate" if picture.planar else "contig",
+        "extrasamples": extras,
+    }
+
+
+def _has_palette(picture: Picture) -> bool:
+    """As ImageJ stores the table of 8-bit intensities. The description tells those from indices into colours."""
+    return picture.display_table is not None and picture.pixels.dtype == np.uint8
+
+
+def _table_tags(picture: Picture) -> list[Any]:
+    table = picture.display_table
+    return [(_COLOUR_MAP, "H", len(table), table, False)] if table and not _has_palette(picture) else []
+
+
+def _resolution_options(resolution: Resolution | None) -> dict[str, Any]:
+    if resolution is None:
+        return {}
+    unit = {"inch": "INCH", "cm": "CENTIMETER", None: "NONE"}[resolution.unit]
+    return {"resolution": (resolution.x, resolution.y), "resolutionunit": unit}
+
+
+def _map_tags(picture: Picture) -> list[Any]:
+    geo = picture.geo.values if picture.geo else {}
+    tags = [(code, TAG_TYPES[code], len(value), value, False) for code, value in geo.items()]
+    if picture.nodata is not None:
+        tags.append((NODATA_TAG, "s", 0, str(picture.nodata).removesuffix(".0"), False))
+    calibration = None if picture.calibration and picture.calibration.of_imagej else picture.calibration
+    if (notes := (picture.gdal or GdalNotes()).with_calibration(calibration, picture.bands)).items:
+        tags.append((NOTES_TAG, "s", 0, notes.encoded(), False))
+    return tags

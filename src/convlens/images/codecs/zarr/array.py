@@ -1,0 +1,122 @@
+"""Zarr arrays: a folder of chunks, which any number of processes can fill at once."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, product
+from pathlib import Path
+from typing import Any
+
+import zarr
+from zarr.codecs import BloscCodec
+
+from convlens.geometry import ceil_div
+from convlens.images import arrays
+from convlens.images.codecs.zarr import attributes, cf
+from convlens.images.codecs.zarr.groups import Found, find_array
+from convlens.images.limits import RefusedError
+from convlens.images.metadata.axes import Axes
+from convlens.images.picture import Canvas, Picture, Pixels, Place, StoredArray, Tiling
+
+_CHUNK = (512, 512)
+_WRITERS = 4
+# Even a chunk of zeros is stored, so that a reader can tell it from one that has been lost.
+_EVERY_CHUNK: Any = {"write_empty_chunks": True}
+
+
+def read(folder: Path) -> StoredArray:
+    found = find_array(folder)
+    array, attributes = found.array, found.array.attrs.asdict()
+    arrays.check_array(array.shape, array.dtype)
+    encoding = cf.Encoding.of(attributes, array.dtype, _declared_fill(found))
+    facts = attributes.facts_of(attributes, encoding, found.declared, array.shape)
+    names = {name.lower() for name in found.declared.names} if found.declared else set()
+    if found.is_ome or names & {"lat", "latitude"}:
+        facts["measured"] = True
+    has_every_chunk = attributes.is_ours(attributes) and array.metadata.zarr_format == 3 and not array.shards
+
+    def part(index: tuple[Any, ...]) -> Pixels:
+        if has_every_chunk:
+            _check_chunks(found, index)
+        return encoding.decoded(array[index])
+
+    return StoredArray(array.shape, encoding.dtype, part, found.declared, facts, array.chunks, bool(array.compressors))
+
+
+def _declared_fill(found: Found) -> float | None:
+    """In Zarr 2, xarray's `_FillValue` is the array's fill value. Elsewhere that is only what unwritten chunks hold."""
+    array = found.array
+    if array.metadata.zarr_format != 2 or "_ARRAY_DIMENSIONS" not in array.attrs or found.is_ome:
+        return None
+    if array.fill_value is None or array.dtype.kind == "b":
+        return None
+    fill: float = array.fill_value.item()
+    # Zero is Zarr's default, so it counts only in a group, which is where xarray puts an array.
+    return fill if fill != 0 or found.is_in_group else None
+
+
+def _check_chunks(found: Found, index: tuple[Any, ...]) -> None:
+    """Zarr would read a lost chunk as the fill value."""
+    array, touched = found.array, []
+    for at, size, chunk in zip(index, array.shape, array.chunks, strict=True):
+        span = range(size)[at] if isinstance(at, slice) else range(at, at + 1)
+        touched.append(range(span.start // chunk, ceil_div(span.stop, chunk)))
+    for place in product(*touched):
+        if not (found.folder / (key := array.metadata.encode_chunk_key(place))).is_file():
+            raise EOFError(f"its chunk {key} is missing")
+
+
+def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | None) -> None:
+    first = next(pages)
+    axes = first.output_axes(total)
+    # Zarr writes in the background. After Ctrl-C the pool waits for that, so nothing lands in a removed folder.
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        pool.submit(_create, folder, first, axes, _CHUNK).result()
+        for index, page in enumerate(chain([first], pages)):
+            arrays.check_alike([first, page])
+            _check_one_meaning([first, page])
+            places = [Place(top, 0) for top in range(0, len(page.pixels), _CHUNK[0])]
+            bands = [Picture(page.pixels[place.top : place.top + _CHUNK[0]]) for place in places]
+            list(pool.map(partial(_store, folder, axes, index), places, bands))
+
+
+@contextmanager
+def canvas(folder: Path, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[Canvas]:
+    arrays.check_alike(outlines)
+    _check_one_meaning(outlines)
+    axes = outlines[0].output_axes(len(outlines))
+    # The pieces of every page must consist of whole chunks. Tiles are powers of two, so the smallest will do.
+    _create(folder, outlines[0], axes, (min(each.shape[0] for each in tilings), min(each.shape[1] for each in tilings)))
+    yield Canvas([partial(_store, folder, axes, page) for page in range(len(outlines))], lambda stored: None)
+    for leftover in list(folder.rglob("*.partial")):  # of a worker that was killed
+        leftover.unlink(missing_ok=True)
+
+
+def _check_one_meaning(pages: Sequence[Picture]) -> None:
+    if len({(repr(page.nodata), page.calibration) for page in pages}) > 1:
+        raise RefusedError("one array cannot hold pages with different no-data values or calibrations")
+
+
+def _create(folder: Path, first: Picture, axes: Axes, chunk: tuple[int, int]) -> None:
+    most = dict(zip(axes.plane, chunk, strict=True)) | dict.fromkeys(axes.stack, 1)
+    zarr.create_array(
+        folder,
+        shape=axes.shape,
+        dtype=first.pixels.dtype,
+        chunks=tuple(min(size, most.get(axis, size)) for axis, size in enumerate(axes.shape)),
+        compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+        fill_value=first.nodata or 0,
+        dimension_names=axes.spelled,
+        attributes=attributes.attributes_of(first),
+    )
+
+
+def _store(folder: Path, axes: Axes, page: int, place: Place, piece: Picture) -> None:
+    """One chunk a call: given several, Zarr goes on writing the rest after one has failed."""
+    # Opening the array anew shows that this process sees the folder, and that the job still stands.
+    array: Any = zarr.open_array(folder, mode="r+")
+    array, (height, width) = array.with_config(_EVERY_CHUNK), (array.chunks[axis] for axis in axes.plane)
+    for top, left in product(range(0, len(piece.pixels), height), range(0, piece.pixels.shape[1], width)):
+        chunk = Picture(piece.pixels[top : top + height, left : left + width])
+        array[axes.index(page, *Place(place.top + top, place.left + left).window(chunk))] = axes.block_of(chunk.pixels)

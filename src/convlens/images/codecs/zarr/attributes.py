@@ -1,0 +1,75 @@
+"""What a picture's file says about its pixels, as the JSON attributes of a Zarr array."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from convlens.images.codecs.zarr import cf
+from convlens.images.metadata.axes import Declared
+from convlens.images.metadata.gdal import GdalNotes
+from convlens.images.metadata.geotiff import GeoTags
+from convlens.images.picture import Picture, Resolution
+
+_KEY = "convlens"
+
+
+def _geo_to_json(geo: GeoTags) -> dict[str, Any]:
+    return {str(code): each.decode("latin-1") if isinstance(each, bytes) else each for code, each in geo.values.items()}
+
+
+def _geo_of_json(tags: dict[str, Any]) -> GeoTags:
+    return GeoTags(
+        {int(n): each.encode("latin-1") if isinstance(each, str) else tuple(each) for n, each in tags.items()}
+    )
+
+
+# For each field of a picture: to JSON, and back.
+_FACTS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "rgb": (bool, bool),
+    "alpha": (bool, bool),
+    "white_is_zero": (bool, bool),
+    "measured": (bool, bool),
+    "bits": (int, int),
+    "display_table": (list, tuple),
+    # As text, since JSON has no NaN, and its readers round large integers.
+    "nodata": (str, lambda text: int(text) if text.lstrip("-").isdigit() else float(text)),
+    "profile": (lambda profile: b64encode(profile).decode(), b64decode),
+    "png_colour_chunks": (
+        lambda chunks: {kind.decode(): body.hex() for kind, body in chunks},
+        lambda chunks: tuple((kind.encode(), bytes.fromhex(body)) for kind, body in chunks.items()),
+    ),
+    "resolution": (Resolution._asdict, lambda fields: Resolution(**fields)),
+    "geo": (_geo_to_json, _geo_of_json),
+    "gdal": (lambda notes: notes.encoded().decode(), lambda xml: GdalNotes.parse(xml, same_bands=True)),
+}
+
+
+def attributes_of(picture: Picture) -> dict[str, Any]:
+    if picture.gdal or (picture.calibration and len(picture.calibration.lines) > 1):  # CF has one for all bands
+        picture = replace(
+            picture, gdal=(picture.gdal or GdalNotes()).with_calibration(picture.calibration, picture.bands)
+        )
+    facts = {name: getattr(picture, name) for name in _FACTS}
+    own = {name: _FACTS[name][0](value) for name, value in facts.items() if value is not None and value != ()}
+    return (picture.attributes or {}) | cf.attributes_of(picture) | {_KEY: own}
+
+
+def is_ours(attributes: dict[str, Any]) -> bool:
+    return _KEY in attributes
+
+
+def facts_of(
+    attributes: dict[str, Any], encoding: cf.Encoding, declared: Declared | None, shape: tuple[int, ...]
+) -> dict[str, Any]:
+    facts = {name: _FACTS[name][1](value) for name, value in attributes.get(_KEY, {}).items() if name in _FACTS}
+    if encoding.nodata is not None:
+        facts["nodata"] = encoding.nodata
+    facts["calibration"] = encoding.calibration
+    if (gdal := facts.get("gdal")) and "scale_factor" not in attributes:
+        sizes = dict(zip(declared.letters, shape, strict=True)) if declared else {}
+        bands = sizes.get("s", sizes.get("c", 1)) - facts.get("alpha", False)
+        facts["calibration"] = gdal.calibration(bands) or encoding.calibration
+    facts.setdefault("measured", cf.declares_measurements(attributes) or bool({"geo", "gdal", "nodata"} & facts.keys()))
+    others = cf.carried({key: value for key, value in attributes.items() if key != _KEY})
+    return facts | {"attributes": others or None}

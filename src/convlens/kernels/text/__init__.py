@@ -1,0 +1,1 @@
+"""Kernels as text: reading what people type or save, and printing weights."""

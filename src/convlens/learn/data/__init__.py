@@ -1,0 +1,1 @@
+"""From files and pictures to a network's samples."""

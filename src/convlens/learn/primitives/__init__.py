@@ -1,0 +1,1 @@
+"""The operations of a network, each with its gradient for `autograd`."""

@@ -1,0 +1,1 @@
+"""Training: the loop, the optimiser and each network's settings."""

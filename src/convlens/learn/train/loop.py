@@ -1,0 +1,139 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from autograd import make_vjp
+
+from convlens.geometry import ceil_div
+from convlens.learn.data.datasets import Dataset
+from convlens.learn.layers import first_weights, outputs_of
+from convlens.learn.model import Model, layers_for, log_softmax, logits_of
+from convlens.learn.targets import targets_for
+from convlens.learn.train.optimiser import AdamW
+from convlens.learn.train.recipes import Recipe
+from convlens.learn.train.weights import Weights
+from convlens.networks.classics import CLASSICS
+from convlens.plan.problem import Array
+
+MOST_HELD_OUT = 3000
+# Fewer than the first say nothing, and fewer than the second would choose an epoch by luck.
+FEWEST_HELD_OUT, FEWEST_TO_CHOOSE = 10, 100
+# An embedding's components are scaled by what this many training samples give.
+CALIBRATING = 4096
+
+
+class Score(NamedTuple):
+    loss: float  # the cross-entropy with smoothed labels
+    error: float  # the share of wrong answers
+
+    @classmethod
+    def of(cls, log_scores: Array, labels: Array, smoothing: float) -> Score:
+        own = log_scores[np.arange(len(labels)), labels]
+        loss = -(1 - smoothing) * float(own.mean()) - smoothing * float(log_scores.mean())
+        return cls(loss, float((log_scores.argmax(axis=1) != labels).mean()))
+
+
+class Epoch(NamedTuple):
+    number: int
+    training: Score  # while the weights were changing, on the samples as they were shown
+    validation: Score | None  # None where every class is too small to spare a sample
+
+
+class Training:
+    """All that is random comes from `seed`."""
+
+    def __init__(self, name: str, recipe: Recipe, data: Dataset, seed: int, epochs: int | None, distort: bool) -> None:
+        self._recipe, self._data, self._rng = recipe, data, np.random.default_rng(seed)
+        keep_freed_memory()
+        self._distorts = distort or recipe.always_distorts
+        self.held_out, self.shown = _split(data.labels, recipe.validation, self._rng)
+        self.batch = min(recipe.batch, len(self.shown))
+        self.steps = len(self.shown) // self.batch
+        self.epochs = epochs or max(recipe.epochs, ceil_div(recipe.fewest_steps, self.steps))
+
+        layers = layers_for(CLASSICS[name], len(data.classes))
+        self._weights, self._fixed = Weights(first_weights(layers, self._rng)), {}
+        if layers[-1].layer.kind == "distance":
+            targets = targets_for(data.classes, layers[-1].input.channels, self._rng)
+            self._fixed[f"{layers[-1].layer.name}.targets"] = targets
+        tensors = self._weights.named(self._weights.vector) | self._fixed
+        self.model = Model(name, CLASSICS[name], data.classes, data.preparation, tensors)
+        self._optimiser = AdamW(self._weights, recipe.rate, recipe.decay, self.epochs * self.steps)
+        self.history: list[Epoch] = []
+        self.best: tuple[Epoch, Model] | None = None
+
+    def run(self, advance: Callable[[int], None] = lambda steps: None) -> Iterator[Epoch]:
+        """`best` is whole at every moment, so this may be interrupted anywhere."""
+        for number in range(1, self.epochs + 1):
+            training = self.epoch(advance)
+            validation = Score.of(*self.answers(self.model), self._recipe.smoothing) if len(self.held_out) else None
+            epoch = Epoch(number, training, validation)
+            self.history.append(epoch)
+            record = self.best[0].validation if self.best and len(self.held_out) >= FEWEST_TO_CHOOSE else None
+            if not (record and epoch.validation) or epoch.validation.loss <= record.loss:
+                tensors = {name: each.copy() for name, each in self.model.tensors.items()}
+                self.best = epoch, replace(self.model, tensors=tensors)
+            yield epoch
+
+    def epoch(self, advance: Callable[[int], None] = lambda steps: None) -> Score:
+        preparation, scores = self._data.preparation, []
+        # The few samples past the last whole batch wait for another epoch, so that every step has one shape.
+        for chosen in self._rng.permutation(self.shown)[: self.steps * self.batch].reshape(self.steps, -1):
+            frames = preparation.framed(self._data.samples[chosen])
+            if self._distorts:
+                frames = self._recipe.distortion.of(frames, self._rng)
+            scores.append(self.step(preparation.scaled(frames), self._data.labels[chosen]))
+            advance(1)
+        return Score(*np.mean(scores, axis=0).tolist())
+
+    def step(self, inputs: Array, labels: Array) -> Score:
+        recipe, last = self._recipe, self.model.layers[-1]
+
+        def logits(vector: Any) -> Any:
+            *_, output = outputs_of(self.model.layers, self._weights.named(vector) | self._fixed, inputs, self._rng)
+            return logits_of(last, output)
+
+        backward, values = make_vjp(logits)(self._weights.vector)
+        log_scores = log_softmax(values)
+        # Of the loss, less `pull` times the right class's logit.
+        slope = np.exp(log_scores) - recipe.smoothing / values.shape[1]
+        slope[np.arange(len(labels)), labels] -= 1 - recipe.smoothing + recipe.pull
+        self._optimiser.step(backward(slope / len(labels)))
+        return Score.of(log_scores, labels, recipe.smoothing)
+
+    def answers(self, model: Model) -> tuple[Array, Array]:
+        """The model's log scores and the true labels, of the samples held out or, without any, of those shown."""
+        chosen = self.held_out if len(self.held_out) else self.shown
+        return model.log_scores(self._data.samples[chosen]), self._data.labels[chosen]
+
+    def finished(self, model: Model) -> Model:
+        """With what its embedding needs: each component's mean, and its largest distance from that."""
+        features = model.features(self._data.samples[self.shown[:CALIBRATING]])
+        centre = features.mean(axis=0)
+        largest = np.abs(features - centre).max(axis=0)
+        scale = 1 / np.maximum(largest, max(0.05 * float(largest.max()), 1e-6))
+        return replace(model, tensors={**model.tensors, "embedding.centre": centre, "embedding.scale": scale})
+
+
+def keep_freed_memory() -> None:
+    """glibc returns a step's arrays to the system, and the next step spends half its time getting them back.
+
+    It keeps twice the largest block that it has seen freed, counting blocks of under 32 MB.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+def _split(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The samples to hold out, an equal share of each class, and the others. Both are shuffled."""
+    order, counts = rng.permutation(len(labels)), np.bincount(labels)
+    wanted = np.round(counts * min(share, MOST_HELD_OUT / len(labels)))
+    wanted *= wanted.sum() >= FEWEST_HELD_OUT
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    held = np.empty(len(labels), bool)
+    held[by_class] = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts) < np.repeat(wanted, counts)
+    return order[held[order]], order[~held[order]]

@@ -1,0 +1,38 @@
+"""AdamW, with a rate that rises and then falls along a cosine."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from convlens.cpu import dispatch
+from convlens.cpu.nn import formulas, pointwise
+from convlens.learn.train.weights import Weights
+from convlens.plan.problem import Array
+
+BETAS, EPSILON = (0.9, 0.99), 1e-8
+RISING_SHARE = 0.05
+
+
+def rate_share(step: int, steps: int) -> float:
+    """Of the highest rate, at a step counted from 1."""
+    return min(1.0, step / (RISING_SHARE * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+
+
+class AdamW:
+    """Changes `weights` in place. Biases and the scales of subsampling do not decay."""
+
+    def __init__(self, weights: Weights, rate: float, decay: float, steps: int) -> None:
+        self._state = [weights.vector, np.zeros_like(weights.vector), np.zeros_like(weights.vector)]
+        self._decays = np.zeros_like(weights.vector)
+        for name, part in weights.named(self._decays).items():
+            part[...] = decay * (part.ndim > 1 and name.endswith(".weight"))
+        self._rate, self._steps, self._step = rate, steps, 0
+
+    def step(self, gradient: Array) -> None:
+        self._step += 1
+        rate = self._rate * rate_share(self._step, self._steps)
+        mean_bias, root_bias = 1 - BETAS[0] ** self._step, math.sqrt(1 - BETAS[1] ** self._step)
+        constants = (rate, rate * root_bias / mean_bias, EPSILON * root_bias, 1 - BETAS[0], 1 - BETAS[1])
+        pointwise.apply(formulas.adam, [*self._state, gradient, self._decays], self._state, constants, dispatch.host())

@@ -1,0 +1,95 @@
+"""The part of a graph that leads to some tensors, and ONNX Runtime's values for them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+
+from convlens.networks.onnx import loading, padding
+
+_LONGEST_SHAPE = 64  # a longer constant is no list of sizes or pads
+
+
+class RunError(ValueError):
+    """The runtime took the model, but not this input."""
+
+
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, and what its branches and loops take from around them."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for graph in (attribute.g, *attribute.graphs):
+            yield from (name for inner in graph.node for name in reads(inner))
+
+
+def part(model: onnx.ModelProto, tensors: Sequence[str], *, light: bool = False) -> onnx.ModelProto:
+    """A model with `tensors` as its outputs. If `light`, weights become inputs, which is enough to find shapes."""
+    needed, nodes = set(tensors), []
+    for node in reversed(model.graph.node):
+        if not needed.isdisjoint(filter(None, node.output)):
+            needed.update(reads(node))
+            nodes.append(node)
+    cut = onnx.ModelProto(
+        ir_version=max(model.ir_version, 4), opset_import=model.opset_import, functions=model.functions
+    )
+    graph, stored = cut.graph, {tensor.name for tensor in model.graph.initializer}
+    graph.name = "part"
+    graph.node.extend(reversed(nodes))
+    graph.input.extend(each for each in model.graph.input if each.name in needed and each.name not in stored)
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
+    graph.sparse_initializer.extend(each for each in model.graph.sparse_initializer if each.values.name in needed)
+    for tensor in model.graph.initializer:
+        if light and (math.prod(tensor.dims) > _LONGEST_SHAPE or tensor.external_data):
+            graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        elif tensor.name in needed:
+            graph.initializer.append(tensor)
+    return cut
+
+
+def run(model: onnx.ModelProto, folder: Path, feed: dict[str, NDArray[Any]], tensors: Sequence[str]) -> list[Any]:
+    """The values of `tensors`. Later layers are neither loaded nor run."""
+    cut = part(model, tensors)
+    if others := [each.name for each in cut.graph.input if each.name not in feed]:
+        raise ValueError(
+            f"that layer also needs the input {others[0]!r}; name an earlier one, which takes only a picture"
+        )
+    # With every weight inside the model, the runtime opens no file.
+    total = 0
+    for tensor in list(loading.external_tensors(cut)):
+        loading.embed(tensor, folder)
+        if (total := total + tensor.ByteSize()) > 0.95 * loading.MAX_BYTES:
+            raise ValueError("the weights up to that layer are over the limit of 2 GB; name an earlier one")
+    padding.make_explicit(cut, lambda earlier: _run_whole(part(cut, earlier), feed))
+    return _run_whole(cut, feed)
+
+
+def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[Any]:
+    import onnxruntime  # type: ignore[import-untyped]
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # an error is raised, and would be printed as well
+    options.enable_cpu_mem_arena = False  # it pays only from the second run
+    # The runtime's errors share no class below Exception.
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise ValueError(f"ONNX Runtime cannot load it: {_cause(error)}") from None
+    try:
+        return list(session.run([each.name for each in model.graph.output], feed))
+    except Exception as error:
+        (shape,) = (batch.shape for batch in feed.values())
+        raise RunError(f"it does not run on an input of {shape}; try another --input ({_cause(error)})") from None
+
+
+def _cause(error: Exception) -> str:
+    """The message without the runtime's codes, source files and C++ signatures."""
+    text = " ".join(str(error).split())
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned ", "", text)
+    return re.sub(r"\S+\.(?:cc|h):\d+ (?:.*? was false\. |.*?\)(?: const)? )?", "", text)

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the public calls, their checks and gradients, the NaN rules, and Dask."""

@@ -1,0 +1,111 @@
+"""How each public call's arrays map onto one problem: a batch of images, and groups of filters."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from convlens.geometry import ends_in_channels
+from convlens.ops import arguments
+
+Shape = tuple[int, ...]
+
+
+class Arrangement(NamedTuple):
+    image_axes: str  # a letter an axis: n for images, y, x, and c for channels
+    result_axes: str
+    weights_axes: str  # y, x, c, and f for filters
+    shared: bool = False  # one kernel for each channel on its own
+
+    @property
+    def spatial(self) -> slice | None:
+        """Where TensorFlow's four-element lists hold the rows and columns."""
+        return slice(self.image_axes.index("y"), self.image_axes.index("x") + 1) if "n" in self.image_axes else None
+
+    def transposed(self) -> Arrangement:
+        swap = str.maketrans("xy", "yx")
+        image, result, weights = (axes.translate(swap) for axes in self[:3])
+        return Arrangement(image, result, weights, self.shared)
+
+
+def sizes(shape: Shape, axes: str, missing: int = 1) -> dict[str, int]:
+    return dict.fromkeys("nyxcf", missing) | dict(zip(axes, shape, strict=True))
+
+
+def image_axes(image: Shape, channel_axis: Any) -> str:
+    if len(image) not in (2, 3):
+        hint = "conv2d takes batches" if len(image) > 3 else "for one row, pass [row]"
+        raise ValueError(f"image must be (H, W) or (H, W, C), not of shape {image}; {hint}")
+    if channel_axis == "auto":
+        if len(image) == 3 and not ends_in_channels(image):
+            raise ValueError(
+                f"image of shape {image} may be a stack of planes; pass channel_axis=0 for planes along its first "
+                "axis, or channel_axis=-1 if its last axis holds channels"
+            )
+        channel_axis = -1
+    if isinstance(channel_axis, bool) or not isinstance(channel_axis, numbers.Integral):
+        if channel_axis is None and len(image) == 2:
+            return "yx"
+        raise TypeError(f"channel_axis must be the number of an axis, not {channel_axis!r}")
+    if not -3 <= int(channel_axis) < 3:
+        raise ValueError(f"channel_axis must be from -3 to 2, not {channel_axis}")
+    return "yx" if len(image) == 2 else ("cyx", "ycx", "yxc")[int(channel_axis)]
+
+
+def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:
+    axes = image_axes(image, channel_axis)
+    if axes == "yx":
+        if not 1 <= len(bank) <= 3:
+            raise ValueError(f"for an (H, W) image, bank must be (kh, kw) or (F, kh, kw), not of shape {bank}")
+        return Arrangement(axes, "yxc", "fyx"[-len(bank) :])
+    channels = image[axes.index("c")]
+    if len(bank) != 4:
+        raise ValueError(
+            f"image of shape {image} has {channels} channels, so bank must be (F, kh, kw, {channels}), not of shape "
+            f"{bank}; use a grey image, or filter2d to filter each channel on its own"
+        )
+    if bank[3] != channels:
+        raise ValueError(
+            f"image of shape {image} has {channels} channels, but bank of shape {bank} has {bank[3]}; "
+            f"bank must be (F, kh, kw, {channels}), and channel_axis says where the image's channels are"
+        )
+    return Arrangement(axes, axes, "fyxc")
+
+
+def filter2d(image: Shape, kernel: Shape, channel_axis: Any) -> Arrangement:
+    axes = image_axes(image, channel_axis)
+    if not 1 <= len(kernel) <= 2:
+        raise ValueError(f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or pick one kernel")
+    return Arrangement(axes, axes, "yx"[-len(kernel) :], shared=True)
+
+
+def conv2d(input: Shape, filters: Shape, data_format: Any) -> Arrangement:
+    data_format = arguments.choice("NHWC" if data_format is None else data_format, "data_format", ("NHWC", "NCHW"))
+    if len(input) != 4:
+        raise ValueError(f"input must have 4 axes, {data_format}, not shape {input}; conv takes a single image")
+    if len(filters) != 4:
+        raise ValueError(f"filters must be (kh, kw, C / groups, F), not of shape {filters}")
+    axes = "nyxc" if data_format == "NHWC" else "ncyx"
+    channels = input[axes.index("c")]
+    if channels % filters[2]:
+        raise ValueError(
+            f"input of shape {input} has {channels} channels as {data_format}, which is not a multiple of the "
+            f"{filters[2]} in filters of shape {filters}; check data_format, and that filters is "
+            "(kh, kw, C / groups, F)"
+        )
+    if filters[3] % (channels // filters[2]):
+        raise ValueError(
+            f"input's {channels} channels make {channels // filters[2]} groups of {filters[2]}, which cannot share "
+            f"{filters[3]} filters equally; filters, of shape {filters}, must be (kh, kw, C / groups, F)"
+        )
+    return Arrangement(axes, axes, "yxcf")
+
+
+Arrange: TypeAlias = Callable[[Shape, Shape, Any], Arrangement]
+# What each call names its image and its weights.
+NAMES: dict[Arrange, tuple[str, str]] = {
+    conv: ("image", "bank"),
+    filter2d: ("image", "kernel"),
+    conv2d: ("input", "filters"),
+}

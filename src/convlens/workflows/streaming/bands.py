@@ -1,0 +1,37 @@
+"""Cuts pieces with their halos from a column of a scene, decoding each of its tiles once on the way down."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from convlens.images.picture import Picture, Scene
+from convlens.ops import halos
+from convlens.ops.halos import Cells
+
+
+class Bands:
+    """Keeps bands of `height` rows, in just the `columns` that are needed, after `prepare` has had them."""
+
+    def __init__(self, scene: Scene, columns: Cells, height: int, prepare: Callable[[Picture], Picture]) -> None:
+        self._scene, self._columns, self._height, self._prepare = scene, columns, height, prepare
+        self._tops = range(0, len(scene.outline.pixels), height)
+        self._kept: dict[int, Picture] = {}
+
+    def keep_only(self, rows: Iterable[Cells]) -> None:
+        needed = {run.start // self._height for run in halos.runs(halos.union(list(rows)), self._tops)}
+        self._kept = {number: band for number, band in self._kept.items() if number in needed}
+
+    def cut(self, rows: Cells, columns: Cells) -> Picture:
+        distinct = halos.union([rows])
+        across, down = halos.picker(columns, self._columns), halos.picker(rows, distinct)
+        parts = [self._rows(run) for run in halos.runs(distinct, self._tops)]
+        return Picture.joined(parts, 0).through(lambda values: halos.picked(halos.picked(values, 1, across), 0, down))
+
+    def _rows(self, run: slice) -> Picture:
+        number = run.start // self._height
+        top = number * self._height
+        if number not in self._kept:
+            rows = slice(top, min(top + self._height, len(self._scene.outline.pixels)))
+            parts = [self._scene.read(rows, columns) for columns in halos.runs(self._columns)]
+            self._kept[number] = self._prepare(Picture.joined(parts, 1))
+        return self._kept[number].through(lambda values: values[run.start - top : run.stop - top])

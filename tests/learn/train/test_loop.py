@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+from convlens.cpu.compiler import jit
+from convlens.learn.data.datasets import Source, prepared
+from convlens.learn.storage import model_bytes
+from convlens.learn.train.loop import Training
+from convlens.learn.train.recipes import RECIPES
+
+DIGITS = load_digits()
+PICTURES = DIGITS.images / 16
+
+
+def training_of(name, count, epochs, seed=0, distort=False, **changes):
+    source = Source(tuple("0123456789"), DIGITS.target[:count], PICTURES.__getitem__, [], [])
+    return Training(name, replace(RECIPES[name], **changes), prepared(source, name), seed, epochs, distort)
+
+
+def trained(training):
+    list(training.run())
+    return training.finished(training.best[1])
+
+
+def test_lenet5_learns_with_exactly_the_papers_parameters():
+    training = training_of("lenet5", 1400, 15)
+    model = trained(training)
+    assert np.mean(model.scores(PICTURES[1400:]).argmax(axis=1) == DIGITS.target[1400:]) > 0.9
+    assert sum(np.count_nonzero(each) for name, each in model.tensors.items() if name[0].isupper()) == 60_000
+    assert training.best[0] == min(training.history, key=lambda epoch: epoch.validation.loss)
+
+
+def test_deepface_small_learns_an_embedding():
+    model = trained(training_of("deepface-small", 400, 12))
+    known, new = model.embed(PICTURES[:400]), model.embed(PICTURES[1400:])
+    np.testing.assert_allclose(np.linalg.norm(new, axis=1), 1, rtol=1e-6)
+    assert np.mean(DIGITS.target[(new @ known.T).argmax(axis=1)] == DIGITS.target[1400:]) > 0.7
+    assert np.array_equal(model.embed(PICTURES[1470:1471]), new[70:71])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_seed_alone_decides_the_model(set_threads, name):
+    files = []
+    for seed, threads in ((1, 1), (1, 3), (2, 3)):
+        set_threads(threads)
+        files.append(model_bytes(trained(training_of(name, 200, 1, seed, distort=True))))
+    assert files[0] == files[1] != files[2]
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_each_loop_is_compiled_once(name):
+    epochs = training_of(name, 333, 3, distort=True).run()
+    next(epochs)
+    before = jit.compiled.cache_info().misses
+    assert len(list(epochs)) == 2
+    assert jit.compiled.cache_info().misses == before
+
+
+def test_each_class_holds_out_its_share_and_no_more_than_it_can_spare():
+    training = training_of("lenet5", 1000, 1)
+    assert sorted([*training.held_out, *training.shown]) == list(range(1000))
+    assert np.bincount(DIGITS.target[training.held_out]).tolist() == [10] * 10
+    tiny = training_of("lenet5", 20, 3)
+    assert (len(tiny.held_out), [epoch.validation for epoch in tiny.run()]) == (0, [None] * 3)
+    assert tiny.best[0].number == 3
+
+
+@pytest.mark.parametrize(("count", "chooses"), [(1100, True), (900, False)])
+def test_the_best_epoch_is_kept_unless_too_few_pictures_vouch_for_it(count, chooses):
+    labels = DIGITS.target[:count].copy()
+    data = prepared(Source(tuple("0123456789"), labels, PICTURES.__getitem__, [], []), "lenet5")
+    training = Training("lenet5", RECIPES["lenet5"], data, 0, 12, False)
+    labels[training.held_out] = 9 - labels[training.held_out]  # so that learning makes the validation worse
+    losses = [epoch.validation.loss for epoch in training.run()]
+    assert np.argmin(losses) < 11
+    assert training.best[0].number == (np.argmin(losses) + 1 if chooses else 12)
+
+
+def test_steps_match_pytorchs():
+    pytest.importorskip("torch")
+    from benchmarks.training import first_losses, new_training, pytorch_step
+
+    (ours, data), (theirs, _) = new_training(2000), new_training(2000)
+    theirs.step = pytorch_step(theirs, "PyTorch")
+    np.testing.assert_allclose(first_losses(ours, data, 10), first_losses(theirs, data, 10), rtol=1e-4)
