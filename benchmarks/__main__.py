@@ -2,16 +2,18 @@
 
 import argparse
 import importlib.metadata
+import os
+import tempfile
 
 from benchmarks import timing
 from benchmarks.cases import CASES
 
 PARTS = {
-    "table": "every case beside the fastest peer (the default)",
+    "jobs": "whole jobs in new processes, beside OpenCV and the vips command",
+    "table": "one repeated call a case, beside the fastest peer",
     "sizes": "a plot of time against kernel size",
     "planner": "auto beside the best forced method",
     "overheads": "imports, the Python around a call, memory, and hard scenes",
-    "commands": "convlens filter beside ImageMagick and vips",
     "huge": "Dask arrays beside dask-image, and a 3.6 GB TIFF beside libvips (needs 12 GB of temporary disk)",
     "page": "the explorer, from an edit to new maps on screen (needs Chromium and the test extra)",
     "training": "an epoch of LeNet-5 beside PyTorch",
@@ -34,24 +36,35 @@ def describe_machine():
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parts = "; ".join(f"{name}: {what}" for name, what in PARTS.items())
-    parser.add_argument("part", nargs="?", choices=PARTS, default="table", help=parts)
-    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the cases whose names hold a TEXT")
+    parser.add_argument("part", nargs="?", choices=PARTS, help=f"{parts}. By default, jobs and table")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the rows whose names hold a TEXT")
     parser.add_argument("--peers", nargs="*", choices=timing.installed_peers(), default=timing.installed_peers())
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--verbose", action="store_true", help="also list every peer's time")
     parser.add_argument("--plot", default="docs/images/kernel-size.png", help="where sizes saves its plot")
     options = parser.parse_args()
 
-    describe_machine()
-    part = importlib.import_module(f"benchmarks.{options.part}")
-    if options.part not in ("table", "sizes"):
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["CONVLENS_CACHE"] = cache  # so that no figure depends on the user's own
+        describe_machine()
+        for name in [options.part] if options.part else ["jobs", "table"]:
+            run(name, options)
+
+
+def run(name, options):
+    def chosen(rows):
+        return [row for row in rows if any(text in row.name for text in options.only)]
+
+    part = importlib.import_module(f"benchmarks.{name}")
+    if name == "jobs":
+        return part.run(chosen(part.JOBS), options.rounds)
+    if name not in ("table", "sizes"):
         return part.run(options.rounds)
-    peers = [timing.Worker(name) for name in options.peers]
-    if options.part == "sizes":
+    peers = [timing.Worker(peer) for peer in options.peers]
+    if name == "sizes":
         part.run(peers, options.rounds, options.plot)
     else:
-        cases = [case for case in CASES if any(text in case.name for text in options.only)]
-        part.run(cases, peers, options.rounds, options.verbose)
+        part.run(chosen(CASES), peers, options.rounds, options.verbose)
     for peer in peers:
         peer.close()
 

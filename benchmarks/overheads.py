@@ -1,8 +1,10 @@
 """What a call costs beside its arithmetic: imports, the Python around it, memory, and hard scenes."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import timeit
 
 import numpy as np
@@ -17,7 +19,7 @@ import time, numpy
 start = time.perf_counter()
 import convlens
 middle = time.perf_counter()
-convlens.conv
+convlens.filter2d(numpy.ones((300, 400), numpy.float32), numpy.eye(5))
 print(middle - start, time.perf_counter() - middle)
 """
 MEMORY = """
@@ -32,13 +34,23 @@ print(result.nbytes / 1e6, grown * (1 if sys.platform == "darwin" else 1024) / 1
 """
 
 
-def _numbers(program, *arguments):
-    return [float(each) for each in subprocess.check_output([sys.executable, "-c", program, *arguments]).split()]
+def _numbers(program, *arguments, cache="off"):
+    environment = {**os.environ, "CONVLENS_CACHE": cache}
+    return list(
+        map(float, subprocess.check_output([sys.executable, "-c", program, *arguments], env=environment).split())
+    )
+
+
+def _first_calls():
+    """The seconds of the import, and of a first call with an empty disk cache and with a warm one."""
+    with tempfile.TemporaryDirectory() as cache:
+        return *_numbers(IMPORTS, cache=cache), _numbers(IMPORTS, cache=cache)[1]
 
 
 def run(rounds):
-    bare, engine = map(statistics.median, zip(*(_numbers(IMPORTS) for _ in range(rounds)), strict=True))
-    print(f"import convlens, after NumPy: {bare * 1e3:.1f} ms; the engine, on first use: {engine * 1e3:.0f} ms")
+    bare, cold, warm = 1e3 * np.median([_first_calls() for _ in range(rounds)], axis=0)
+    print(f"import convlens, after NumPy: {bare:.1f} ms")
+    print(f"the first call, 5x5 on 300x400, with its imports: {cold:.0f} ms with a cold cache, {warm:.0f} warm")
     for taps, method in ((7, "direct"), (31, "lowrank"), (63, "fft")):
         result, grown = _numbers(MEMORY, str(taps), method)
         print(

@@ -1,10 +1,11 @@
-"""The main table: each case against the fastest peer, and against the machine's own limit."""
+"""One call, repeated: each case against the fastest peer, and against the machine's own limit."""
 
 import math
 
 import numpy as np
 
 from benchmarks import limits, timing
+from benchmarks.timing import milliseconds
 
 
 def share_of_limit(case, own):
@@ -15,13 +16,9 @@ def share_of_limit(case, own):
     return f"{seconds / own.seconds:.0%} {name}"
 
 
-def milliseconds(seconds):
-    return np.format_float_positional(seconds * 1e3, precision=3, fractional=False, trim="-")
-
-
 def run(cases, peers, rounds, verbose):
-    print("| case | method | ms | fastest peer | its ms | ratio | floor / goal | of limit | first call, ms |")
-    print("|---|---|--:|---|--:|--:|---|---|--:|")
+    print("| case | method | ms | fastest peer | its ms | ratio | of limit | first call, ms: cold cache | warm |")
+    print("|---|---|--:|---|--:|--:|---|--:|--:|")
     ratios, notes = [], []
     for case in cases:
         own, others = timing.race(case, peers, rounds)
@@ -29,10 +26,9 @@ def run(cases, peers, rounds, verbose):
         if others and others[0].right:
             ratio = others[0].seconds / own.seconds
             rival = [f"{others[0].library} {others[0].way}", milliseconds(others[0].seconds), f"{ratio:.2f}x"]
-            ratios += [ratio] if case.call != "layer" and case.floor else []
-        targets = " / ".join(f"{each:g}" for each in (case.floor, case.goal) if each)
-        row = [case.name, own.way, milliseconds(own.seconds), *rival, targets, share_of_limit(case, own)]
-        print("|", " | ".join([*row, f"{own.first_call * 1e3:.0f}"]), "|", flush=True)
+            ratios += [ratio] if case.call != "layer" and case.scene == "noise" else []
+        row = [case.name, own.way, milliseconds(own.seconds), *rival, share_of_limit(case, own)]
+        print("|", " | ".join([*row, *(f"{each * 1e3:.0f}" for each in timing.first_calls(case))]), "|", flush=True)
         if wrong := [f"{each.library} {each.way}" for each in others if not each.right]:
             notes.append(f"{case.name}: left out for a wrong result: {', '.join(wrong)}")
         if verbose:

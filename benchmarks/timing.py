@@ -3,9 +3,12 @@
 import multiprocessing
 import os
 import statistics
+import tempfile
 import time
 from importlib.util import find_spec
 from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks import libraries
 
@@ -24,6 +27,10 @@ class Timing(NamedTuple):
     right: bool
 
 
+def milliseconds(seconds):
+    return np.format_float_positional(seconds * 1e3, precision=3, fractional=False, trim="-")
+
+
 def median_seconds(run, duration=TURN_SECONDS):
     times = []
     while sum(times) < duration:
@@ -33,8 +40,8 @@ def median_seconds(run, duration=TURN_SECONDS):
     return statistics.median(times)
 
 
-def _serve(library, pipe):
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+def _serve(library, cache, pipe):
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CONVLENS_CACHE=cache)
     adapter = libraries.PEERS[library][0] if library in libraries.PEERS else libraries.convlens
     while (request := pipe.recv()) is not None:
         if isinstance(request, int):
@@ -54,10 +61,10 @@ def _serve(library, pipe):
 
 
 class Worker:
-    def __init__(self, library):
+    def __init__(self, library, cache="off"):
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(library, theirs), daemon=True)
+        self._process = context.Process(target=_serve, args=(library, cache, theirs), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -75,8 +82,17 @@ def installed_peers():
     return [name for name, (_, module) in libraries.PEERS.items() if find_spec(module)]
 
 
+def first_calls(case):
+    """The seconds of convlens's first call in a new process: with an empty disk cache, and then with that cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        for _ in ("cold", "warm"):
+            worker = Worker("convlens", cache)
+            yield worker.ask(case)[0].first_call
+            worker.close()
+
+
 def race(case, peers, rounds):
-    """The timings of convlens, whose process is new so that its first call compiles, and of every peer's ways."""
+    """The timings of convlens, and of every peer's ways."""
     own = Worker("convlens")
     entries = [(worker, n, timing) for worker in (own, *peers) for n, timing in enumerate(worker.ask(case))]
     fastest = min((timing.seconds for _, _, timing in entries[1:] if timing.right), default=0)

@@ -1,10 +1,13 @@
 """The benchmark's checks, without its clock: every library's call gives the case's result."""
 
 import dataclasses
+import os
+import shutil
 
+import numpy as np
 import pytest
 
-from benchmarks import libraries
+from benchmarks import jobs, libraries, loops
 from benchmarks.cases import CASES
 
 SMALL = {
@@ -37,3 +40,34 @@ def test_a_wrong_border_or_value_is_caught():
     result = way.nhwc(way.run())
     assert case.worst_error(x, w, result, "reflect") <= 1 < case.worst_error(x, w, result, "edge")
     assert case.worst_error(x, w, result + 1e-4, "reflect") > 1
+
+
+@pytest.mark.parametrize("job", [job for job in jobs.JOBS if getattr(job.prepare, "func", None) is jobs.loop])
+def test_each_loop_passes_its_check_in_every_way(job, python):
+    for module in job.needs:
+        pytest.importorskip(module)
+    program = (
+        "import runpy; run = runpy.run_path(sys.argv[1])['run']; [run(sys.argv[2], way, 0, 3) for way in sys.argv[3:]]"
+    )
+    python(program, loops.__file__, *job.prepare.args, "convlens", *job.peers)
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x + 1, lambda x: x[::-1], lambda x: x.astype(np.float32)])
+def test_a_loop_with_a_wrong_result_is_caught(spoil):
+    (call,) = loops.sigmas(np.random.default_rng(0), 1)
+    result = loops.filter_of("convlens", *call)(*call)
+    loops.check("convlens", *call, result)
+    with pytest.raises(SystemExit, match="wrong result"):
+        loops.check("convlens", *call, spoil(result))
+
+
+def test_the_script_passes_its_check(tmp_path):
+    seconds = jobs.script(tmp_path, 0)
+    assert all(seconds(way, os.environ) > 0 for way in jobs.BLURS)
+
+
+@pytest.mark.skipif(not shutil.which("vips"), reason="needs the vips command")
+@pytest.mark.parametrize(("count", "design"), [(2, "gaussian"), (1, "disk")])
+def test_the_commands_pass_their_check(tmp_path, count, design):
+    seconds = jobs.jpegs(count, design, tmp_path, 0)
+    assert all(seconds(way, os.environ) > 0 for way in ("convlens", "vips"))
