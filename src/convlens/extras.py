@@ -8,7 +8,7 @@ _MODULES = {"dask": ("dask", "distributed", "zarr"), "onnx": ("onnx", "onnxrunti
 # As in pyproject.toml. A hint names these, because the name convlens on PyPI is not this project's.
 REQUIREMENTS = {
     "dask": ("dask[array,distributed]>=2025.9", "zarr>=3.1.6"),
-    "onnx": ("onnx>=1.19.1", "onnxruntime>=1.21"),
+    "onnx": ("onnx>=1.19.1", "onnxruntime>=1.32"),
 }
 
 
