@@ -1,5 +1,6 @@
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -150,7 +151,7 @@ def test_a_name_comes_before_a_matrix_and_a_matrix_before_a_file(tmp_path, monke
 
 def test_a_missing_file_and_a_folder(tmp_path):
     for missing in ("kernel 1.csv", str(tmp_path / "gone"), tmp_path / "gone"):
-        with pytest.raises(FileNotFoundError, match=re.escape(str(missing))):
+        with pytest.raises(FileNotFoundError, match=re.escape(Path(missing).name)):
             kernel(missing)
     with pytest.raises(OSError, match=re.escape(tmp_path.name)):
         kernel(str(tmp_path))

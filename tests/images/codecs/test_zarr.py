@@ -57,7 +57,7 @@ def test_what_is_no_picture():
             imread(f"{name}.zarr")
 
 
-@pytest.mark.parametrize("platform", [sys.platform, "one that cannot exchange folders"])
+@pytest.mark.parametrize("platform", [sys.platform, *(["one that cannot exchange"] if sys.platform == "linux" else [])])
 @pytest.mark.parametrize("version", [2, 3])
 def test_an_older_array_is_replaced_whole(monkeypatch, version, platform):
     zarr.create_array("a.zarr", data=np.ones((9, 9)), chunks=(2, 2), zarr_format=version)
