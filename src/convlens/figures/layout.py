@@ -31,14 +31,14 @@ class Box(NamedTuple):
         return self._replace(width=max(columns * pixel, 0.25), height=max(rows * pixel, 0.25))
 
 
-class Layout(NamedTuple):
+class PanelGrid(NamedTuple):
     width: float
     height: float
     image: Box
     maps: list[Box]
 
 
-def lay_out(rows: int, columns: int, count: int) -> Layout:
+def lay_out(rows: int, columns: int, count: int) -> PanelGrid:
     """Room for an image of that shape and `count` maps, in the grid that fills a screen best."""
     shape = min(max(columns / rows, 0.2), 12.0)
     side = 3.6 if count <= 2 else 2.8 if count <= 8 else 2.2
@@ -51,7 +51,7 @@ def lay_out(rows: int, columns: int, count: int) -> Layout:
         for image_on_top in (False, True)
     ]
 
-    def badness(layout: Layout, empty_cells: int) -> float:
+    def badness(layout: PanelGrid, empty_cells: int) -> float:
         used = count * (width + _SIDE) * height + layout.image.width * layout.image.height
         misfit = abs(math.log(layout.width / layout.height / _PLEASING_SHAPE))
         return 0.3 * misfit - math.log(used / (layout.width * layout.height)) + 0.08 * empty_cells
@@ -59,7 +59,7 @@ def lay_out(rows: int, columns: int, count: int) -> Layout:
     return min(grids, key=lambda grid: badness(*grid))[0]
 
 
-def _grid(width: float, height: float, count: int, across: int, image_on_top: bool) -> Layout:
+def _grid(width: float, height: float, count: int, across: int, image_on_top: bool) -> PanelGrid:
     down = -(-count // across)
     step_x, step_y = width + _SIDE + GAP, HEADING + max(height, _SHORTEST_CELL) + GAP / 2
     zoom = 2 if (across if image_on_top else down) >= 3 else 1
@@ -71,4 +71,4 @@ def _grid(width: float, height: float, count: int, across: int, image_on_top: bo
         left += max(image.width, 1.6) + 1.5 * GAP
     maps = [Box(left + n % across * step_x, top + n // across * step_y, width, height) for n in range(count)]
     bottom = top + down * step_y - HEADING - GAP / 2
-    return Layout(left + across * step_x - GAP + MARGIN, bottom + MARGIN, image, maps)
+    return PanelGrid(left + across * step_x - GAP + MARGIN, bottom + MARGIN, image, maps)

@@ -62,7 +62,7 @@ def draw_map(
     """`letters` are those of the maps, and of the kernels."""
     box, finite = room.holding(*plane.shape), plane.finite_range
     low, high = finite or (0, 1)
-    shown = plane.peaks() if low < 0 < high else plane.means()
+    shown = plane.shown()
     scale = scale_for(shown, low, high)
     drawn = _shade(add_framed_axes(figure, box), box, shown, scale, letters[0])
     facts = BY.join(map(str, plane.shape))

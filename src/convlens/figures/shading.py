@@ -62,7 +62,7 @@ def as_colours(weights: NDArray[Any]) -> NDArray[np.float64]:
     return colours
 
 
-def reduced(values: NDArray[Any], longest: int, *, keep_peaks: bool) -> NDArray[np.float64]:
+def reduced(values: NDArray[Any], longest: int, *, keep_peaks: bool) -> NDArray[Any]:
     """`values` in blocks, so that no side is over `longest`: their means, or their values farthest from zero."""
     overview = Overview.of(values, step_for(values.shape, longest))
     return overview.peaks() if keep_peaks else overview.means()

@@ -49,8 +49,7 @@ class _Tile(NamedTuple):
 
     @classmethod
     def of(cls, plane: Overview) -> _Tile:
-        low, high = plane.finite_range or (0, 0)
-        return cls(plane.peaks() if low < 0 < high else plane.means(), low, high)
+        return cls(plane.shown(), *plane.finite_range or (0, 0))
 
 
 class Sheet:

@@ -24,36 +24,13 @@ class Reduced(NamedTuple):
     scale: Scale
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def reduced(plane: Pixels, longest: int, scale: Scale | None = None) -> Reduced:
     """As in a figure: a block's value farthest from zero where both signs show, and else its mean."""
-    step = step_for(plane.shape, longest)
-    low, high = float(plane.min()), float(plane.max())
-    if not np.isfinite([low, high]).all():
-        overview = Overview.of(plane, step)
-        low, high = overview.finite_range or (0, 0)
-        values = overview.peaks() if scale is None and low < 0 < high else overview.means()
-    elif scale is None and low < 0 < high:
-        highs, lows = _folded(np.maximum, plane, step), _folded(np.minimum, plane, step)
-        values = np.where(highs >= -lows, highs, lows)
-    else:
-        down, across = (np.diff(np.arange(0, side, step), append=side).astype(np.float32) for side in plane.shape)
-        values = _folded(np.add, plane, step) / down[:, np.newaxis] / across
+    overview = Overview.of(plane, step_for(plane.shape, longest))
+    low, high = overview.finite_range or (0, 0)
+    values = overview.means() if scale else overview.shown()
     skip = step_for(values.shape, _SAMPLED_SIDE)
     return Reduced(values, low, high, scale or scale_for(values[::skip, ::skip], low, high))
-
-
-def _folded(combine: np.ufunc, plane: Pixels, step: int) -> Pixels:
-    """Blocks of finite values, from whole rows at a time: ten times as quick as an `Overview`."""
-    if step == 1:
-        return plane
-    for _ in range(2):
-        folded = plane[::step].copy(order="K")
-        for offset in range(1, step):
-            rows = plane[offset::step]
-            combine(folded[: len(rows)], rows, out=folded[: len(rows)])
-        plane = folded.T
-    return plane
 
 
 def brightness_scale(planes: Pixels) -> Scale:
