@@ -52,13 +52,12 @@ def layer_maps(request: Request, picture: Picture) -> LayerMaps:
 
 def is_trained(path: Path) -> bool:
     """Whether `convlens train` wrote the model, which is else an ONNX one. Bare weights are refused."""
-    from convlens.networks.layers import MODEL_KEY
     from convlens.networks.weight_files import format_of, open_tensors
 
     if format_of(path) in ("onnx", None):
         return False
     with about(path), open_tensors(path, external_data=False) as tensors:  # it refuses what holds no plain weights
-        if MODEL_KEY in tensors.metadata:
+        if tensors.description is not None:
             return True
         raise ValueError(f"holds weights but no layers; use `convlens maps IMAGE -k {path}:TENSOR`, or an .onnx model")
 
@@ -99,10 +98,10 @@ def _trained_maps(request: Request, picture: Picture) -> LayerMaps:
 
 def _onnx_maps(request: Request, picture: Picture) -> LayerMaps:
     from convlens.networks.notation import read_shape
-    from convlens.networks.onnx.model import Model
+    from convlens.networks.onnx.model import OnnxModel
 
     with about(request.model):
-        model = Model(request.model)
+        model = OnnxModel(request.model)
         wanted = None if request.size is None else read_shape(request.size, model.channels)
         size = model.size(wanted, picture.pixels.shape)
         if request.layer is None:

@@ -73,11 +73,11 @@ def _measured_model(path: Path, input_size: str | None) -> tuple[str, Shape, lis
         return path.name, layers[0].input, layers
     from convlens.networks import Shape
     from convlens.networks.notation import read_shape
-    from convlens.networks.onnx.model import Model
+    from convlens.networks.onnx.model import OnnxModel
     from convlens.networks.onnx.sizes import measure_model
 
     with about(path):
-        model = Model(path)
+        model = OnnxModel(path)
         size = Shape(*model.size(None if input_size is None else read_shape(input_size, model.channels)))
         return path.name, size, measure_model(model, size)
 

@@ -8,16 +8,16 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from convlens.learn.data.preparation import FORMS, Preparation
 from convlens.learn.layers import tensor_shapes
 from convlens.learn.model import Model
-from convlens.networks.layers import MODEL_KEY
+from convlens.networks.weight_files import MODEL_KEY, open_safetensors, safetensors_header_length
 from convlens.plan.problem import Array
 
 FORMAT_VERSION = 1
@@ -52,30 +52,26 @@ def model_bytes(model: Model) -> bytes:
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a file that `convlens train` wrote. A damaged, foreign or newer one raises a `ValueError`."""
-    with open(path, "rb") as file:  # for the system's own message
-        is_safetensors = file.read(9)[8:] == b"{"
     try:
-        if not is_safetensors:
+        if safetensors_header_length(Path(path)) is None:
             raise ValueError("is no convlens model, which is a safetensors file that `convlens train` wrote")
-        with safetensors.safe_open(path, "numpy") as opened:
-            description = _description(opened.metadata() or {})
-            if any(opened.get_slice(name).get_dtype() != "F32" for name in opened.keys()):  # noqa: SIM118
+        with open_safetensors(Path(path)) as tensors:
+            description = _description(tensors.description)
+            if any(info.dtype != "float32" for info in tensors.infos.values()):
                 raise ValueError("is damaged: its tensors are not float32")
-            stored = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+            stored = {name: tensors.read(name) for name in tensors.infos}
         if description.pop("sha256", None) != _digest(description, stored):
             raise ValueError("is damaged or was edited: its checksum does not match")
         return _model(description, stored)
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{path}: is damaged or cut short ({error})") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _description(metadata: Mapping[str, str]) -> dict[str, Any]:
-    if MODEL_KEY not in metadata:
+def _description(text: str | None) -> dict[str, Any]:
+    if text is None:
         raise ValueError("holds tensors, but is no model that `convlens train` wrote; `convlens kernels` lists them")
     try:
-        description = json.loads(metadata[MODEL_KEY])
+        description = json.loads(text)
     except (ValueError, RecursionError):
         description = None
     version = description.get("format_version") if isinstance(description, dict) else None

@@ -7,10 +7,6 @@ from typing import NamedTuple
 
 from convlens.geometry import AxisPadding
 
-# A trained model's file has its description under this one key of its metadata. Safetensors would write several
-# keys in a random order, and equal models should be equal files.
-MODEL_KEY = "convlens"
-
 
 class Shape(NamedTuple):
     height: int

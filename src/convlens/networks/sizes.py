@@ -4,11 +4,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from convlens.geometry import Axis
 from convlens.networks.layers import Layer, Network, Shape
 
 UNKNOWN = Shape(0, 0, 0)  # of a model's layer that can be neither worked out nor run
+
+
+class ReceptiveField(NamedTuple):
+    """In input pixels, as (rows, columns): the size of what one output sees, and the jump between two outputs."""
+
+    size: tuple[int, int] = (1, 1)
+    jump: tuple[int, int] = (1, 1)
+
+    def after(self, rows: Axis, columns: Axis) -> ReceptiveField:
+        """The field after one more layer, whose window slides along those axes."""
+        (height, width), (down, across) = self
+        size = (height + (rows.span - 1) * down, width + (columns.span - 1) * across)
+        return ReceptiveField(size, (down * rows.stride, across * columns.stride))
 
 
 @dataclass(frozen=True)
@@ -42,14 +56,12 @@ def measure(network: Network) -> list[SizedLayer]:
 
 
 def _with_receptive_fields(sized: list[SizedLayer]) -> list[SizedLayer]:
-    field, jump = (1, 1), (1, 1)  # input pixels that one output sees, and between two outputs
+    field = ReceptiveField()
     for index, step in enumerate(sized):
         if step.axes is None:
             break
-        rows, columns = step.axes
-        field = (field[0] + (rows.span - 1) * jump[0], field[1] + (columns.span - 1) * jump[1])
-        jump = (jump[0] * rows.stride, jump[1] * columns.stride)
-        sized[index] = replace(step, receptive_field=field)
+        field = field.after(*step.axes)
+        sized[index] = replace(step, receptive_field=field.size)
     return sized
 
 

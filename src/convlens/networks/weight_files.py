@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 
 MODEL_SUFFIXES = (".safetensors", ".npz", ".onnx")
 PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle")
+# A trained model's file has its description under this one key of its metadata. Safetensors would write several
+# keys in a random order, and equal models should be equal files.
+MODEL_KEY = "convlens"
 MAX_ARRAYS = 20_000  # in an .npz, where each costs a read
 PICKLED = (
     "a pickle, which can run code when it is read; if you trust it, convert it with "
@@ -45,7 +48,7 @@ class Tensors(NamedTuple):
     infos: dict[str, TensorInfo]
     read: Callable[[str], NDArray[Any]]
     aliases: dict[str, str]  # by an ONNX convolution's names, its weights'
-    metadata: tuple[str, ...] = ()  # its keys
+    description: str | None = None  # of the network, as JSON, in a file that `convlens train` wrote
 
 
 def format_of(path: Path) -> str | None:
@@ -58,7 +61,7 @@ def format_of(path: Path) -> str | None:
         return "pickle"
     if suffix in _TENSORFLOW_SUFFIXES:
         return "tensorflow"
-    if start[4:9] == b"\0\0\0\0{":  # before pickles, since the header's length may begin as they do
+    if _header_length(start) is not None:  # before pickles, since the header's length may begin as they do
         return "safetensors"
     if start.startswith(b"PK") and start[2:4] in (b"\3\4", b"\5\6"):
         return "npz"
@@ -71,6 +74,17 @@ def format_of(path: Path) -> str | None:
     return suffix[1:] if suffix in MODEL_SUFFIXES else None
 
 
+def safetensors_header_length(path: Path) -> int | None:
+    """The bytes of JSON that the file declares, or None if its content is not safetensors, whatever its name."""
+    with path.open("rb") as file:
+        return _header_length(file.read(_START))
+
+
+def _header_length(start: bytes) -> int | None:
+    """Safetensors has no signature. It starts with a 64-bit length, far under 2^32, and then a JSON object."""
+    return int.from_bytes(start[:8], "little") if start[4:9] == b"\0\0\0\0{" else None
+
+
 def _is_early_pickle(start: bytes) -> bool:
     """Protocols 0 and 1 have no signature, but begin so for a dict, a list or an array."""
     return start.startswith((b"(dp", b"(lp", b"}q", b"]q", b"cnumpy.", b"ccollections\n", b"ccopy_reg\n"))
@@ -81,7 +95,7 @@ def open_tensors(path: Path, *, external_data: bool) -> Iterator[Tensors]:
     """With `external_data`, an ONNX model's weights may come from other files in its folder."""
     match format_of(path):
         case "safetensors":
-            with _open_safetensors(path) as tensors:
+            with open_safetensors(path) as tensors:
                 yield tensors
         case "npz":
             with _open_npz(path) as tensors:
@@ -102,8 +116,7 @@ def open_tensors(path: Path, *, external_data: bool) -> Iterator[Tensors]:
 
 
 @contextmanager
-def _open_safetensors(path: Path) -> Iterator[Tensors]:
-    import ml_dtypes  # noqa: F401  (gives NumPy bfloat16)
+def open_safetensors(path: Path) -> Iterator[Tensors]:
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -114,9 +127,11 @@ def _open_safetensors(path: Path) -> Iterator[Tensors]:
                 kind = part.get_dtype().rstrip("0123456789")
                 dtype = part.get_dtype().replace(kind, _SAFETENSORS_TYPES.get(kind, kind)).lower()
                 infos[name] = TensorInfo(name, tuple(part.get_shape()), dtype)
-            yield Tensors("safetensors", infos, file.get_tensor, {}, tuple(file.metadata() or ()))
+            if any(info.dtype == "bfloat16" for info in infos.values()):
+                import ml_dtypes  # noqa: F401  (gives NumPy that type)
+            yield Tensors("safetensors", infos, file.get_tensor, {}, (file.metadata() or {}).get(MODEL_KEY))
     except SafetensorError as error:
-        raise ValueError(f"not a complete .safetensors file ({error})") from None
+        raise ValueError(f"not a complete .safetensors file: it is damaged or cut short ({error})") from None
 
 
 @contextmanager

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from convlens.networks.layers import MODEL_KEY
 from convlens.networks.sizes import SizedLayer
-from convlens.networks.weight_files import format_of
+from convlens.networks.weight_files import format_of, open_safetensors, safetensors_header_length
 from convlens.web import limits
 
 if TYPE_CHECKING:
@@ -25,12 +24,10 @@ def description_in(path: Path) -> str | None:
     """The text that describes a trained network, if the file has one."""
     if format_of(path) != "safetensors":
         return None
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        if limits.MAX_HEADER_BYTES < length < path.stat().st_size:
-            raise ValueError(f"{path}: its header is over the limit of {limits.MAX_HEADER_BYTES // 10**6} MB")
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
-            return str(json.loads(file.read(min(length, limits.MAX_HEADER_BYTES)))["__metadata__"][MODEL_KEY])
+    if limits.MAX_HEADER_BYTES < (safetensors_header_length(path) or 0) < path.stat().st_size:
+        raise ValueError(f"{path}: its header is over the limit of {limits.MAX_HEADER_BYTES // 10**6} MB")
+    with suppress(ValueError), open_safetensors(path) as tensors:  # listing its tensors says what is wrong
+        return tensors.description
     return None
 
 

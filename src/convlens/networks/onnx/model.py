@@ -44,7 +44,7 @@ class Step(NamedTuple):
         return {each.name: onnx.helper.get_attribute_value(each) for each in self.node.attribute}
 
 
-class Model:
+class OnnxModel:
     """An ONNX file. Weights in other files are read when they are needed, and only from its folder."""
 
     def __init__(self, path: Path) -> None:

@@ -10,9 +10,9 @@ from convlens.geometry import Axis
 from convlens.networks.layers import Layer, Shape
 from convlens.networks.onnx.axes import POINTWISE, WINDOWED, moved, swapped
 from convlens.networks.onnx.loading import type_name
-from convlens.networks.onnx.model import Model, Step
+from convlens.networks.onnx.model import OnnxModel, Step
 from convlens.networks.onnx.padding import same_axis
-from convlens.networks.sizes import UNKNOWN, SizedLayer
+from convlens.networks.sizes import UNKNOWN, ReceptiveField, SizedLayer
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -26,27 +26,27 @@ _SETTINGS = {"Resize", "Upsample", "QuantizeLinear", "DequantizeLinear"}  # thei
 
 
 class _Field(NamedTuple):
-    """Along the input's rows and columns: the pixels that one output sees, and those between two outputs."""
+    """A tensor's receptive field."""
 
-    span: tuple[int, int] | None  # None for all of them
-    jump: tuple[int, int] = (1, 1)
+    local: ReceptiveField | None  # None where each output sees the whole input
     is_transposed: bool = False  # the maps' rows run along the input's columns
 
 
-def measure_model(model: Model, size: Shape) -> list[SizedLayer]:
+def measure_model(model: OnnxModel, size: Shape) -> list[SizedLayer]:
     """A row for each node that works on the picture, in the graph's order."""
     shapes, counted = model.shapes(size), set[str]()
-    fields = {model.input.name: _Field((1, 1))}
+    fields = {model.input.name: _Field(ReceptiveField())}
     rows = []
     for step in model.steps:
         sized = _sized(model, step, shapes, counted)
         if field := _field(model, step, sized, shapes, fields):
             fields.update(dict.fromkeys(step.node.output, field))
-        rows.append(replace(sized, receptive_field=field.span if field else None, field_is_known=field is not None))
+        seen = field.local.size if field and field.local else None
+        rows.append(replace(sized, receptive_field=seen, field_is_known=field is not None))
     return rows
 
 
-def _sized(model: Model, step: Step, shapes: Shapes, counted: set[str]) -> SizedLayer:
+def _sized(model: OnnxModel, step: Step, shapes: Shapes, counted: set[str]) -> SizedLayer:
     node = step.node
     first = next((name for name in node.input if name in model.data), "")
     before, after = (
@@ -65,7 +65,7 @@ def _input(step: Step, place: int | None) -> str:
     return step.node.input[place] if place is not None and place < len(step.node.input) else ""
 
 
-def _parameters(model: Model, step: Step, shapes: Shapes) -> tuple[str, str]:
+def _parameters(model: OnnxModel, step: Step, shapes: Shapes) -> tuple[str, str]:
     """The names of its weights and its biases, or empty ones."""
     kind = step.node.op_type
     if kind in _LEARNED:
@@ -118,32 +118,32 @@ def _multiply_adds(step: Step, before: Shape, after: Shape, shapes: Shapes) -> i
     return 0
 
 
-def _field(model: Model, step: Step, sized: SizedLayer, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
+def _field(model: OnnxModel, step: Step, sized: SizedLayer, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
     """None after an operator whose reach is not worked out, such as a resize. Of branches, the widest counts."""
     kind = step.node.op_type
     names = [name for name in step.node.input if name in model.data]
     sources = [fields.get(name) for name in names]
     is_dense = kind in _PRODUCTS and shapes.get(step.node.output[0], ())[:-1] == (model.input.side("N") or 1,)
     is_global = is_dense or (kind.startswith(("Global", "Reduce")) and sized.output[:2] == (1, 1))
-    if is_global or any(source and source.span is None for source in sources):
+    if is_global or any(source and source.local is None for source in sources):
         return _Field(None)
     arriving = [_arriving(model, step, name, shapes, fields) for name in names]
-    known = [field for field in arriving if field]
-    # A map and its transpose meet in two far-apart windows.
-    if len(known) < len(names) or len({field.is_transposed for field in known}) != 1:
+    known = [field.local for field in arriving if field and field.local]
+    orientations = {field.is_transposed for field in arriving if field}
+    # Where a map meets its own transpose, an output sees two windows that lie far apart.
+    if len(known) < len(names) or len(orientations) != 1:
         return None
-    height, width = map(max, zip(*(field.span for field in known if field.span), strict=True))
+    (is_transposed,) = orientations
+    height, width = map(max, zip(*(field.size for field in known), strict=True))
     # A branch that is broadcast does not set the jump.
     areas = [math.prod(model.as_maps(name, shapes.get(name, ()))[1:3]) for name in names]
-    _, (down, across), is_transposed = known[areas.index(max(areas))]
+    joined = ReceptiveField((height, width), known[areas.index(max(areas))].jump)
     if sized.axes is None:
-        return _Field((height, width), (down, across), is_transposed) if _is_local(model, step, sized) else None
-    rows, columns = sized.axes[::-1] if is_transposed else sized.axes
-    span = (height + (rows.span - 1) * down, width + (columns.span - 1) * across)
-    return _Field(span, (down * rows.stride, across * columns.stride), is_transposed)
+        return _Field(joined, is_transposed) if _is_local(model, step, sized) else None
+    return _Field(joined.after(*(sized.axes[::-1] if is_transposed else sized.axes)), is_transposed)
 
 
-def _arriving(model: Model, step: Step, name: str, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
+def _arriving(model: OnnxModel, step: Step, name: str, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
     """The field of the input `name`, on the output's axes. None if a spatial axis changes places with another kind."""
     field = fields.get(name)
     if field is None or len(shapes.get(name, "NCHW")) != 4:
@@ -154,7 +154,7 @@ def _arriving(model: Model, step: Step, name: str, shapes: Shapes, fields: dict[
     return field if letters == wanted else None
 
 
-def _is_local(model: Model, step: Step, sized: SizedLayer) -> bool:
+def _is_local(model: OnnxModel, step: Step, sized: SizedLayer) -> bool:
     """Whether a node without a window leaves the field as it is."""
     match step.node.op_type:
         case "Concat":
