@@ -40,7 +40,7 @@ def test_a_hot_pixel_does_not_set_the_scale_but_a_lone_dot_does():
     hot[0, 0] = dot[0, 0] = 1e6
     scale = scale_for(hot, hot.min(), hot.max())
     assert (scale.colours, round(scale.high, 1)) == (SIGNED, 0.5)
-    assert scale.past in ("max", "both")
+    assert scale.extend in ("max", "both")
     assert scale_for(dot, 0, 1e6) == (UNSIGNED, 0, 1e6, "neither")
 
 

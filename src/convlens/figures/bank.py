@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from convlens.figures.drawing import (
     BY,
@@ -16,12 +15,11 @@ from convlens.figures.drawing import (
     add_heading,
     add_text,
     blank_figure,
-    ends_passed,
     short_number,
     split_labels,
 )
 from convlens.figures.layout import HEADING, MARGIN, Box
-from convlens.figures.shading import SIGNED, STRENGTH
+from convlens.figures.shading import OUTLIER_SHARE, SIGNED, STRENGTH, extend_for
 from convlens.figures.sheet import add_kernel, add_page, add_tile, columns_for
 from convlens.kernels.analysis import joint_response
 from convlens.kernels.named import NamedKernel
@@ -30,6 +28,8 @@ MOST_TILES = 256
 _MOST_ROWS, _MOST_COLUMNS = 32, 64  # filters and channels of a deep bank
 _TILE, _GUTTER, _LABEL = 0.72, 0.09, 0.17
 _GUTTER_COLOUR = (197, 203, 211)
+_KERNEL_PIXELS, _GUTTER_PIXELS = 40, 2  # of each cell in a deep bank's grid
+_CELL_PIXELS = _KERNEL_PIXELS + 2 * _GUTTER_PIXELS
 _TOP = MARGIN + HEADING
 
 
@@ -41,7 +41,7 @@ def _plot_tiles(named: NamedKernel) -> Figure:
     """The kernels on the left, and their frequency responses at the same places on the right."""
     bank, (name, labels) = named.bank[:MOST_TILES], split_labels(named.labels)
     step_x, step_y = _TILE + _GUTTER, _LABEL + _TILE + _GUTTER / 2
-    across = max(columns_for(len(bank), step_x / step_y, shape=0.95), 4)
+    across = max(columns_for(len(bank), step_x / step_y, aspect=0.95), 4)
     weights = Box(MARGIN, _TOP, across * step_x - _GUTTER, -(-len(bank) // across) * step_y)
     gains = weights._replace(left=weights.left + weights.width + 0.6)
     figure = blank_figure(gains.left + gains.width + MARGIN, _TOP + weights.height + MARGIN + 0.35)
@@ -57,7 +57,7 @@ def _plot_tiles(named: NamedKernel) -> Figure:
         for box, peak in ((left, np.abs(kernel).max()), (right, gain.max())):
             add_text(figure, box.left, box.top - 0.04, label, 7.5, INK, 0.3, "bold")
             page.text(box.left + _TILE, box.top - 0.04, short_number(peak, 2), size=6.5, color=FAINT, ha="right")
-    facts = f"{_some(len(bank), len(named.bank))} kernels of {BY.join(map(str, bank.shape[1:]))}"
+    facts = f"{_count_shown(len(bank), len(named.bank))} kernels of {BY.join(map(str, bank.shape[1:]))}"
     add_heading(figure, weights, weights.width, name, facts)
     add_heading(figure, gains, gains.width, "Frequency response", "flat areas at the centre, fine stripes at the sides")
     key = "In colour, with zero as grey." if named.channels == 3 else "Red is positive and blue negative."
@@ -80,28 +80,27 @@ def _plot_deep(named: NamedKernel) -> Figure:
     grid = Box(MARGIN + 0.4, _TOP + 0.25, columns * cell, rows * cell)
     bar = Box(grid.left + grid.width + 0.15, grid.top, 0.12, min(max(grid.height, 1.2), 2.5))
     figure = blank_figure(max(bar.left + 0.7, 7) + MARGIN, grid.top + max(grid.height, bar.height) + MARGIN)
-    reach = float(np.quantile(np.abs(bank), 0.995)) or float(np.abs(bank).max()) or 1
-    shading = ScalarMappable(Normalize(-reach, reach), SIGNED)
-    # Each kernel is drawn at 40 pixels a side, with a grey gutter round it.
-    down, across = (np.arange(40) * side // 40 for side in (height, width))
+    limit = float(np.quantile(np.abs(bank), 1 - OUTLIER_SHARE)) or float(np.abs(bank).max()) or 1
+    shading = ScalarMappable(Normalize(-limit, limit), SIGNED)
+    down, across = (np.arange(_KERNEL_PIXELS) * side // _KERNEL_PIXELS for side in (height, width))
     tiles = shading.to_rgba(bank[:, down][:, :, across].transpose(0, 3, 1, 2).reshape(1, -1), bytes=True)
-    padded = np.full((rows, columns, 44, 44, 4), (*_GUTTER_COLOUR, 255), np.uint8)
-    padded[:, :, 2:-2, 2:-2] = tiles.reshape(rows, columns, 40, 40, 4)
+    padded = np.full((rows, columns, _CELL_PIXELS, _CELL_PIXELS, 4), (*_GUTTER_COLOUR, 255), np.uint8)
+    inside = slice(_GUTTER_PIXELS, -_GUTTER_PIXELS)
+    padded[:, :, inside, inside] = tiles.reshape(rows, columns, _KERNEL_PIXELS, _KERNEL_PIXELS, 4)
     page = add_page(figure)
-    add_tile(page, grid, padded.transpose(0, 2, 1, 3, 4).reshape(rows * 44, columns * 44, 4))
+    add_tile(page, grid, padded.transpose(0, 2, 1, 3, 4).reshape(rows * _CELL_PIXELS, columns * _CELL_PIXELS, 4))
     for row, label in enumerate(labels[:rows]):
         add_text(figure, MARGIN, grid.top + (row + 0.5) * cell + 0.04, label, 7.5, FAINT, 0.36)
     for column in range(0, columns, 4 if columns > 16 else 1):
         page.text(grid.left + (column + 0.5) * cell, grid.top - 0.06, str(column), size=7.5, color=FAINT, ha="center")
     facts = (
-        f"{_some(rows, len(named.bank))} kernels of {height}{BY}{width}, one a row, "
-        f"over {_some(columns, named.channels)} channels, one a column"
+        f"{_count_shown(rows, len(named.bank))} kernels of {height}{BY}{width}, one a row, "
+        f"over {_count_shown(columns, named.channels)} channels, one a column"
     )
     add_heading(figure, Box(MARGIN, _TOP, 0, 0), max(grid.width, 6), name, facts)
-    past = ends_passed(bank.min() < -reach, bank.max() > reach)
-    add_colour_bar(figure, bar, shading, past).formatter = FuncFormatter(lambda value, _: short_number(value, 4))
+    add_colour_bar(figure, bar, shading, extend_for(bank.min() < -limit, bank.max() > limit))
     return figure
 
 
-def _some(shown: int, count: int) -> str:
+def _count_shown(shown: int, count: int) -> str:
     return str(count) if shown == count else f"the first {shown} of {count}"

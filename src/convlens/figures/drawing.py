@@ -11,13 +11,18 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.layout import Box
+from convlens.figures.shading import Extend
 from convlens.ops import masks
 from convlens.ops.arguments import as_pixels
 
 DPI = 130
+POINTS_PER_INCH = 72
+SMALLEST_POINTS = 5  # smaller numbers in a cell cannot be read, and are left out
+_LEAST_SHRINK = 0.75  # of a text's size, before it is shortened
 INK, FAINT, FRAME = "#1d232b", "#66707c", "#c5cbd3"
 BY = " \N{MULTIPLICATION SIGN} "
 
@@ -38,7 +43,7 @@ def short_number(value: float, digits: int) -> str:
 
 
 def pixels_along(box: Box) -> int:
-    """Up to twice the panel's own pixels, which leaves Matplotlib something to smooth."""
+    """The longest side to reduce an array to: twice the panel's pixels, so that Matplotlib can antialias it."""
     return round(2 * DPI * max(box.width, box.height))
 
 
@@ -53,8 +58,10 @@ def split_labels(labels: Sequence[str]) -> tuple[str, list[str]]:
     words = [label.removesuffix(", flipped").split(" ") for label in labels]
     shared = next((n for n, same in enumerate(zip(*words, strict=False)) if len(set(same)) > 1), len(words[0]))
     shared = min(shared, min(map(len, words)) - 1)
-    flipped = ", flipped" * labels[0].endswith(", flipped")
-    return " ".join(words[0][:shared]) + flipped * bool(shared), [" ".join(each[shared:]) for each in words]
+    name = " ".join(words[0][:shared])
+    if shared and labels[0].endswith(", flipped"):
+        name += ", flipped"
+    return name, [" ".join(each[shared:]) for each in words]
 
 
 def add_axes(figure: Figure, box: Box) -> Axes:
@@ -70,20 +77,15 @@ def add_framed_axes(figure: Figure, box: Box) -> Axes:
     return axes
 
 
-def add_colour_bar(figure: Figure, box: Box, drawn: ScalarMappable, past: str) -> Colorbar:
-    """`past` names the ends that some values lie beyond, which get a point."""
-    bar = figure.colorbar(drawn, add_axes(figure, box), extend=past, extendfrac=0.08 / box.height)
+def add_colour_bar(figure: Figure, box: Box, drawn: ScalarMappable, extend: Extend) -> Colorbar:
+    bar = figure.colorbar(drawn, add_axes(figure, box), extend=extend, extendfrac=0.08 / box.height)
+    bar.formatter = FuncFormatter(lambda value, _: short_number(value, 4))
     bar.ax.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
     bar.ax.spines[:].set_edgecolor(FRAME)
     # In a PDF or SVG, each rasterised bar would cost a canvas as large as the figure. Edges hide the seams.
     if bar.solids:
         bar.solids.set(rasterized=False, edgecolor="face", linewidth=0.3)
     return bar
-
-
-def ends_passed(below: bool, above: bool) -> str:
-    """Matplotlib's word for the ends of a colour bar that some values lie beyond."""
-    return "both" if below and above else "min" if below else "max" if above else "neither"
 
 
 def add_heading(figure: Figure, box: Box, width: float, title: str, facts: str) -> None:
@@ -105,9 +107,10 @@ def add_text(
     size = figure.get_size_inches()
     artist = figure.text(left / size[0], 1 - baseline / size[1], text, size=points, color=colour, weight=weight)
     artist.set(parse_math=False, usetex=False)
-    needed = text_to_path.get_text_width_height_descent(text, artist.get_fontproperties(), False)[0] / 72
+    needed = text_to_path.get_text_width_height_descent(text, artist.get_fontproperties(), False)[0]
+    needed /= POINTS_PER_INCH
     if needed > width:
-        shrink = max(width / needed, 0.75)
+        shrink = max(width / needed, _LEAST_SHRINK)
         artist.set_fontsize(points * shrink)
         if width < 0.99 * needed * shrink:
             half = max(1, int(len(text) * width / (needed * shrink)) // 2 - 1)

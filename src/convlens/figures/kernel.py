@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.bank import plot_bank
@@ -16,18 +15,19 @@ from convlens.figures.drawing import (
     FAINT,
     FRAME,
     INK,
+    POINTS_PER_INCH,
+    SMALLEST_POINTS,
     add_colour_bar,
     add_framed_axes,
     add_heading,
     add_text,
     blank_figure,
-    ends_passed,
     pixels_along,
     real_array,
     short_number,
 )
 from convlens.figures.layout import HEADING, MARGIN, Box
-from convlens.figures.shading import SIGNED, UNSIGNED, finite_range, reduced, scale_for
+from convlens.figures.shading import ROUNDING, SIGNED, UNSIGNED, extend_for, finite_range, reduced, scale_for
 from convlens.images import imread
 from convlens.images.grey import to_grey
 from convlens.images.picture import Picture
@@ -45,8 +45,10 @@ _LINE = 0.21
 _RULES_TOP = HEADING + _PANEL + 0.55
 _ROW = _RULES_TOP + 5 * _LINE + 0.15
 _LARGEST_PRINTED = 9
-_CROP = 320  # about the panel's own pixels, so that a 3x3 kernel's work can be seen
+_CROP = 320  # about the panel's own pixels, so that a 3x3 kernel's effect can be seen
 _WIDEST_CROP = 1024
+_VISIBLE_GAIN = 0.02  # of the highest gain
+_ZOOMED_FREQUENCIES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005)  # cycles a pixel, at the edge of a magnified response
 _FACE = np.s_[50:370, 100:420]  # in the sample photo
 
 
@@ -106,21 +108,21 @@ def _before(image: ArrayLike | None, side: int) -> tuple[NDArray[Any], str]:
 
 def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, place: str) -> None:
     box = room.holding(*weights.shape)
-    reach = float(np.abs(weights).max()) or 1.0
+    largest = float(np.abs(weights).max()) or 1.0
     is_printed = max(weights.shape) <= _LARGEST_PRINTED
     shown = reduced(weights, pixels_along(box), keep_peaks=True)
     axes = add_framed_axes(figure, box)
     # The ends of the scale are too dark to print on.
-    end = 1.4 * reach
+    end = 1.4 * largest
     drawn = axes.imshow(shown, SIGNED, vmin=-end, vmax=end, aspect="auto", origin="upper", interpolation="nearest")
     add_heading(figure, box, _PANEL + 0.6, label, BY.join(map(str, weights.shape)) + place)
     _colour_bar(figure, box, drawn)
     if not is_printed:
         return
-    texts = np.char.replace(weight_texts(weights, digits=3 if reach >= 1 else 2), "-", "\N{MINUS SIGN}")
-    cell_points = 72 * box.width / weights.shape[1]
+    texts = np.char.replace(weight_texts(weights, digits=3 if largest >= 1 else 2), "-", "\N{MINUS SIGN}")
+    cell_points = POINTS_PER_INCH * box.width / weights.shape[1]
     points = min(15, cell_points / (0.64 * np.char.str_len(texts).max() + 0.5))
-    if points >= 5:
+    if points >= SMALLEST_POINTS:
         for (row, column), text in np.ndenumerate(texts):
             colour = "white" if abs(weights[row, column]) > 0.6 * end else INK
             axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
@@ -148,13 +150,13 @@ def _draw_response(figure: Figure, box: Box, weights: NDArray[Any]) -> None:
 
 
 def _response_in_view(weights: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
-    """The highest frequency worth showing, and the response up to it: a wide blur passes only a speck."""
+    """The highest frequency worth showing, and the response up to it: a wide blur's passband is tiny."""
     samples = 4 * min(max(weights.shape) // 2 + 64, 256) + 1
     gain = frequency_response(weights, 0.5, samples)
     frequencies = np.abs(np.linspace(-0.5, 0.5, samples))
-    passed = gain >= 0.02 * gain.max()
+    passed = gain >= _VISIBLE_GAIN * gain.max()
     highest = frequencies[passed.any(axis=0) | passed.any(axis=1)].max() + 1 / samples
-    limit = min((x for x in (0.2, 0.1, 0.05, 0.02, 0.01, 0.005) if x > 1.2 * highest), default=0.5)
+    limit = min((x for x in _ZOOMED_FREQUENCIES if x > 1.2 * highest), default=0.5)
     return limit, gain if limit == 0.5 else frequency_response(weights, limit)
 
 
@@ -180,8 +182,6 @@ def _colour_bar(figure: Figure, beside: Box, drawn: ScalarMappable) -> None:
     box = Box(beside.left + beside.width + 0.08, beside.top, 0.1, max(beside.height, 1.2))
     low, high = drawn.get_clim()
     least, most = finite_range(np.asarray(drawn.get_array())) or (low, high)
-    noise = 1e-5 * (high - low)
-    past = ends_passed(least < low - noise, most > high + noise)
-    bar = add_colour_bar(figure, box, drawn, past)
-    bar.formatter = FuncFormatter(lambda value, _: short_number(value, 4))
+    noise = ROUNDING * (high - low)
+    bar = add_colour_bar(figure, box, drawn, extend_for(least < low - noise, most > high + noise))
     bar.ax.locator_params(nbins=5)

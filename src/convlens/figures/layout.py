@@ -13,7 +13,10 @@ SIDE_GAP = 0.12
 _SIDE = SIDE_GAP + KERNEL  # the column beside a map: its kernel, and the colour bar under that
 _SHORTEST_CELL = 1.9  # room for both
 _NARROWEST_PANEL = 1.2
-_PLEASING_SHAPE = 1.7
+_THINNEST_PICTURE = 0.25
+_SCREEN_ASPECT = 1.7
+_TALLEST_ASPECT, _WIDEST_ASPECT = 0.2, 12.0  # of a panel, as width over height
+_ASPECT_COST, _EMPTY_CELL_COST = 0.3, 0.08  # beside the logarithm of the unused area; tuned by eye
 
 
 class Box(NamedTuple):
@@ -28,7 +31,7 @@ class Box(NamedTuple):
         A picture of a few rows or columns is stretched until it can be seen.
         """
         pixel = min(self.width / columns, self.height / rows)
-        return self._replace(width=max(columns * pixel, 0.25), height=max(rows * pixel, 0.25))
+        return self._replace(width=max(columns * pixel, _THINNEST_PICTURE), height=max(rows * pixel, _THINNEST_PICTURE))
 
 
 class PanelGrid(NamedTuple):
@@ -40,10 +43,9 @@ class PanelGrid(NamedTuple):
 
 def lay_out(rows: int, columns: int, count: int) -> PanelGrid:
     """Room for an image of that shape and `count` maps, in the grid that fills a screen best."""
-    shape = min(max(columns / rows, 0.2), 12.0)
-    side = 3.6 if count <= 2 else 2.8 if count <= 8 else 2.2
-    width, height = max(side * math.sqrt(shape), _NARROWEST_PANEL), side / math.sqrt(shape)
-    if count <= 2 and shape <= 2:
+    aspect, side = min(max(columns / rows, _TALLEST_ASPECT), _WIDEST_ASPECT), _panel_side(count)
+    width, height = max(side * math.sqrt(aspect), _NARROWEST_PANEL), side / math.sqrt(aspect)
+    if count <= 2 and aspect <= 2:
         return _grid(width, height, count, across=count, image_on_top=False)
     grids = [
         (_grid(width, height, count, across, image_on_top), -count % across)
@@ -51,12 +53,19 @@ def lay_out(rows: int, columns: int, count: int) -> PanelGrid:
         for image_on_top in (False, True)
     ]
 
-    def badness(layout: PanelGrid, empty_cells: int) -> float:
-        used = count * (width + _SIDE) * height + layout.image.width * layout.image.height
-        misfit = abs(math.log(layout.width / layout.height / _PLEASING_SHAPE))
-        return 0.3 * misfit - math.log(used / (layout.width * layout.height)) + 0.08 * empty_cells
+    def cost(grid: PanelGrid, empty_cells: int) -> float:
+        used = count * (width + _SIDE) * height + grid.image.width * grid.image.height
+        misfit = abs(math.log(grid.width / grid.height / _SCREEN_ASPECT))
+        return _ASPECT_COST * misfit - math.log(used / (grid.width * grid.height)) + _EMPTY_CELL_COST * empty_cells
 
-    return min(grids, key=lambda grid: badness(*grid))[0]
+    return min(grids, key=lambda option: cost(*option))[0]
+
+
+def _panel_side(count: int) -> float:
+    """Of a square panel: the more maps, the smaller."""
+    if count <= 2:
+        return 3.6
+    return 2.8 if count <= 8 else 2.2
 
 
 def _grid(width: float, height: float, count: int, across: int, image_on_top: bool) -> PanelGrid:

@@ -19,15 +19,15 @@ from convlens.figures.drawing import (
     split_labels,
 )
 from convlens.figures.layout import lay_out
-from convlens.figures.panels import draw_image, draw_map, is_printed, letters_by_shape
+from convlens.figures.panels import draw_image, draw_map, is_printed, text_lengths
 from convlens.figures.sheet import Sheet
-from convlens.figures.values import MAPS, VALUES_IMAGE, Meaning, plot_values
+from convlens.figures.values import MAPS, VALUES_IMAGE, ChartKind, plot_values
 from convlens.geometry import ends_in_channels
 from convlens.images.overview import Overview, step_for
 from convlens.ops.shapes import image_axes
 
 MAX_MAPS = 4096
-_MOST_PANELS = 16  # more make a sheet
+_MOST_PANELS = 16  # more maps are drawn as a sheet of tiles
 _SAME_PROPORTIONS = 0.25  # as the logarithm of the ratio of two aspect ratios
 
 
@@ -69,8 +69,8 @@ def plot_maps(
     picture = real_array("image", image, (2, 3))
     weights = None if kernels is None else _kernels(kernels)
     if picture.ndim == 3:
-        is_doubtful = not ends_in_channels(picture.shape, np.atleast_3d(weights[0]).shape[2] if weights else 1)
-        picture = _channels_last("image", picture, channel_axis, is_doubtful=is_doubtful)
+        is_ambiguous = not ends_in_channels(picture.shape, np.atleast_3d(weights[0]).shape[2] if weights else 1)
+        picture = _channels_last("image", picture, channel_axis, is_ambiguous=is_ambiguous)
     planes = _maps(maps, channel_axis, picture.shape)
     labels = [f"map {index}" for index in range(len(planes))] if labels is None else labels
     for name, given in (("kernels", weights), ("labels", labels)):
@@ -99,10 +99,10 @@ def plot_planes(
 
 
 def plot_chart(
-    picture: NDArray[Any], values: NDArray[Any], name: str, labels: Sequence[str], title: str, meaning: Meaning = MAPS
+    picture: NDArray[Any], values: NDArray[Any], name: str, labels: Sequence[str], title: str, kind: ChartKind = MAPS
 ) -> Figure:
     """The picture, beside a layer that gives one number for each of the `labels`."""
-    figure = plot_values(values, name, labels, meaning)
+    figure = plot_values(values, name, labels, kind)
     image = _overview(picture, step_for(picture.shape, pixels_along(VALUES_IMAGE)))
     draw_image(figure, VALUES_IMAGE, image, title, _white(picture))
     return figure
@@ -148,12 +148,12 @@ def plot_overviews(
     figure = blank_figure(layout.width, layout.height)
     draw_image(figure, layout.image, image, title, white)
     maps = list(maps)
-    letters = (
-        letters_by_shape(plane.means() for plane in maps if is_printed(plane.shape)),
-        letters_by_shape(each for each in weights or () if is_printed(each.shape)),
+    lengths = (
+        text_lengths(plane.means() for plane in maps if is_printed(plane.shape)),
+        text_lengths(each for each in weights or () if is_printed(each.shape)),
     )
     for index, (room, plane) in enumerate(zip(layout.maps, maps, strict=True)):
-        draw_map(figure, room, plane, None if weights is None else weights[index], labels[index], letters)
+        draw_map(figure, room, plane, None if weights is None else weights[index], labels[index], lengths)
     return figure
 
 
@@ -162,8 +162,8 @@ def check_count(count: int) -> None:
         raise ValueError(f"a figure shows 1 to {MAX_MAPS} maps, not {count}; pick some, or save the numbers")
 
 
-def _channels_last(name: str, array: NDArray[Any], axis: Any, *, is_doubtful: bool) -> NDArray[Any]:
-    if axis == "auto" and is_doubtful:
+def _channels_last(name: str, array: NDArray[Any], axis: Any, *, is_ambiguous: bool) -> NDArray[Any]:
+    if axis == "auto" and is_ambiguous:
         raise ValueError(
             f"{name} of shape {array.shape} may have its channels first; pass channel_axis=0 or channel_axis=-1"
         )
@@ -171,15 +171,17 @@ def _channels_last(name: str, array: NDArray[Any], axis: Any, *, is_doubtful: bo
 
 
 def _maps(given: Any, axis: Any, size: tuple[int, ...]) -> list[NDArray[Any]]:
-    """`size` is the image's. There may be more maps than they have pixels, so their proportions must tell."""
+    """`size` is the image's. Maps may outnumber their own rows, so their aspect ratio shows which axis counts them."""
     if _is_list_of_planes(given):
         return [real_array("maps", item, (2,)) for item in given]
     array = real_array("maps", given, (2, 3))
     if array.ndim == 2:
         return [array]
-    if_last, if_first = (abs(math.log(rows * size[1] / (columns * size[0]))) for rows, columns in pairwise(array.shape))
-    is_doubtful = not ends_in_channels(array.shape) and if_first < _SAME_PROPORTIONS < if_last / 2
-    return list(np.moveaxis(_channels_last("maps", array, axis, is_doubtful=is_doubtful), -1, 0))
+    misfit_if_last, misfit_if_first = (
+        abs(math.log(rows * size[1] / (columns * size[0]))) for rows, columns in pairwise(array.shape)
+    )
+    is_ambiguous = not ends_in_channels(array.shape) and misfit_if_first < _SAME_PROPORTIONS < misfit_if_last / 2
+    return list(np.moveaxis(_channels_last("maps", array, axis, is_ambiguous=is_ambiguous), -1, 0))
 
 
 def _kernels(given: Any) -> list[NDArray[Any]]:

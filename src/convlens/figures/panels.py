@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,8 @@ from convlens.figures.drawing import (
     BY,
     FAINT,
     INK,
+    POINTS_PER_INCH,
+    SMALLEST_POINTS,
     add_colour_bar,
     add_framed_axes,
     add_heading,
@@ -25,14 +28,17 @@ from convlens.figures.drawing import (
     short_number,
 )
 from convlens.figures.layout import KERNEL, SIDE_GAP, Box
-from convlens.figures.shading import SIGNED, Scale, as_colours, finite_range, reduced, scale_for
+from convlens.figures.shading import SIGNED, Scale, as_colours, finite_range, largest_magnitude, reduced, scale_for
 from convlens.figures.sheet import add_page, add_tile
 from convlens.images.overview import Overview
 
 _LONGEST_PRINTED_SIDE = 12
 _MOST_CHANNELS_APART = 16
 
-_Letters = dict[tuple[int, ...], int]
+_LUMA = (0.3, 0.6, 0.1)
+_DARK = 0.55  # the luma under which a cell's number is white
+
+_TextLengths = dict[tuple[int, ...], int]  # by a panel's shape, the characters in its longest number
 
 
 def draw_image(figure: Figure, room: Box, image: Overview, title: str, white: float) -> None:
@@ -57,14 +63,14 @@ def draw_map(
     plane: Overview,
     weights: NDArray[Any] | None,
     label: str,
-    letters: tuple[_Letters, _Letters],
+    lengths: tuple[_TextLengths, _TextLengths],
 ) -> None:
-    """`letters` are those of the maps, and of the kernels."""
+    """`lengths` holds the text lengths of the maps, and of the kernels."""
     box, finite = room.holding(*plane.shape), plane.finite_range
     low, high = finite or (0, 1)
     shown = plane.shown()
     scale = scale_for(shown, low, high)
-    drawn = _shade(add_framed_axes(figure, box), box, shown, scale, letters[0])
+    drawn = _shade(add_framed_axes(figure, box), box, shown, scale, lengths[0])
     facts = BY.join(map(str, plane.shape))
     if finite:
         facts += f", from {short_number(low, 3)} to {short_number(high, 3)}"
@@ -72,15 +78,15 @@ def draw_map(
 
     left, top = box.left + box.width + SIDE_GAP, box.top
     if weights is not None:
-        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights, letters[1])
+        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights, lengths[1])
     bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
-    bar = add_colour_bar(figure, bar_box, drawn, scale.past)
+    bar = add_colour_bar(figure, bar_box, drawn, scale.extend)
     ticks = MaxNLocator(6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high)
     values = [tick for tick in ticks.tick_values(scale.low, scale.high) if scale.low <= tick <= scale.high]
     bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
 
 
-def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], letters: _Letters) -> float:
+def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], lengths: _TextLengths) -> float:
     """Draw the weights, as numbers if they are few, and return where the free space under them begins."""
     caption = BY.join(map(str, weights.shape))
     if weights.shape[2:] not in ((), (3,)):
@@ -91,13 +97,13 @@ def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], letters: _Let
     cell = min(room.width / 3, room.width / max(rows, columns))
     box = room._replace(width=max(columns * cell, 0.06), height=max(rows * cell, 0.06))
     shown = reduced(weights, pixels_along(box), keep_peaks=True)
-    # The darkest ends of the scale are left out, so that the kernel does not outshout its map.
-    reach = 1.5 * (max(map(abs, finite_range(shown) or (0,))) or 1)
+    # The darkest ends of the scale are left out, so that the kernel draws less attention than its map.
+    limit = 1.5 * (largest_magnitude(shown) or 1)
     axes = add_framed_axes(figure, box)
     if shown.ndim == 3:
         axes.imshow(as_colours(shown), aspect="auto", origin="upper", interpolation="nearest")
     else:
-        _shade(axes, box, shown, Scale(SIGNED, -reach, reach, "neither"), letters).set_interpolation("nearest")
+        _shade(axes, box, shown, Scale(SIGNED, -limit, limit, "neither"), lengths).set_interpolation("nearest")
     if axes.texts and not caption.startswith("sum"):
         return box.top + box.height + 0.18
     add_text(figure, box.left, box.top + box.height + 0.14, caption, 8, FAINT, KERNEL + 0.25)
@@ -112,12 +118,12 @@ def _draw_channels(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
     cell = min(room.width / (across * (columns + 1) - 1), room.height / (down * (rows + 1) - 1))
     box = room._replace(width=(across * (columns + 1) - 1) * cell, height=(down * (rows + 1) - 1) * cell)
     axes = add_page(figure, box)
-    reach = 1.2 * (max(map(abs, finite_range(weights) or (0,))) or 1)
+    limit = 1.2 * (largest_magnitude(weights) or 1)
     for channel in range(channels):
         row, column = divmod(channel, across)
         left, top = box.left + column * (columns + 1) * cell, box.top + row * (rows + 1) * cell
         tile = Box(left, top, columns * cell, rows * cell)
-        add_tile(axes, tile, weights[..., channel], cmap=SIGNED, vmin=-reach, vmax=reach, interpolation="nearest")
+        add_tile(axes, tile, weights[..., channel], cmap=SIGNED, vmin=-limit, vmax=limit, interpolation="nearest")
     caption = f"{channels} inputs, {rows}{BY}{columns}"
     add_text(figure, box.left, box.top + box.height + 0.14, caption, 8, FAINT, KERNEL + 0.25)
     return box.top + box.height + 0.28
@@ -127,25 +133,25 @@ def is_printed(shape: tuple[int, ...]) -> bool:
     return len(shape) == 2 and max(shape) <= _LONGEST_PRINTED_SIDE
 
 
-def letters_by_shape(panels: Iterable[NDArray[Any]]) -> _Letters:
+def text_lengths(panels: Iterable[NDArray[Any]]) -> _TextLengths:
     """The longest number in the panels of each shape, so that all of them have numbers, of one size, or none."""
-    letters: _Letters = {}
+    lengths: _TextLengths = {}
     for values in panels:
-        letters[values.shape] = max(letters.get(values.shape, 0), *(len(_cell_text(float(x))) for x in values.flat))
-    return letters
+        lengths[values.shape] = max(lengths.get(values.shape, 0), *(len(_cell_text(float(x))) for x in values.flat))
+    return lengths
 
 
-def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale, letters: _Letters | None = None) -> AxesImage:
+def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale, lengths: _TextLengths | None = None) -> AxesImage:
     """Draw `values` as colours, and as numbers too where they are few enough to read."""
     drawn = axes.imshow(values, scale.colours, vmin=scale.low, vmax=scale.high, aspect="auto", origin="upper")
     if not is_printed(values.shape):
         return drawn
     texts = {place: _cell_text(float(value)) for place, value in np.ndenumerate(values)}
-    cell_points = 72 * min(box.width / values.shape[1], box.height / values.shape[0])
-    longest = max((letters or {}).get(values.shape, 0), *map(len, texts.values()))
+    cell_points = POINTS_PER_INCH * min(box.width / values.shape[1], box.height / values.shape[0])
+    longest = max((lengths or {}).get(values.shape, 0), *map(len, texts.values()))
     points = min(9, cell_points / (0.62 * longest + 0.3))
-    if points >= 5:
-        is_dark = drawn.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.55
+    if points >= SMALLEST_POINTS:
+        is_dark = drawn.to_rgba(values)[..., :3] @ _LUMA < _DARK
         for (row, column), text in texts.items():
             colour = "white" if is_dark[row, column] else INK
             axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
@@ -153,8 +159,10 @@ def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale, letters: _L
 
 
 def _cell_text(value: float) -> str:
-    text = short_number(value, 2 if abs(value) < 10 else 5 if value.is_integer() else 3)
-    return text.replace("0.", ".", 1) if 0 < abs(value) < 0.995 else text
+    """Short enough for a cell: ".25", "3.1", "127" or "12345"."""
+    if abs(value) >= 10:
+        return short_number(value, 5 if value.is_integer() else 3)
+    return re.sub(r"^(\D?)0\.", r"\1.", short_number(value, 2))
 
 
 def _missing_note(plane: Overview) -> str:

@@ -14,17 +14,26 @@ from convlens.images.overview import Overview, step_for
 MISSING_COLOUR = "#8fd19e"  # green, which no scale holds
 SIGNED = colormaps["RdBu_r"].with_extremes(bad=MISSING_COLOUR)
 UNSIGNED = colormaps["gray"].with_extremes(bad=MISSING_COLOUR)
-STRENGTH = colormaps["magma"].with_extremes(bad=MISSING_COLOUR)  # tells small tiles apart better than grey
+STRENGTH = colormaps["magma"].with_extremes(bad=MISSING_COLOUR)  # small tiles are easier to tell apart than in grey
 
-_OUTLYING = 0.005  # the share of pixels that may lie past an end, so that a few do not wash out the rest
-_ROUNDING = 1e-5  # a sign this small beside the other is the arithmetic's
+OUTLIER_SHARE = 0.005  # clipped at each end of a scale, so that a few extreme pixels do not wash out the rest
+ROUNDING = 1e-5  # relative to the largest value: anything smaller is rounding error
+
+Extend = Literal["neither", "min", "max", "both"]  # Matplotlib's names for the clipped ends of a colour bar
 
 
 class Scale(NamedTuple):
     colours: Colormap
     low: float
     high: float
-    past: Literal["neither", "min", "max", "both"]  # the ends that some values lie beyond
+    extend: Extend
+
+
+def extend_for(below: bool, above: bool) -> Extend:
+    """The ends to mark on a colour bar, if some values lie `below` or `above` it."""
+    if below:
+        return "both" if above else "min"
+    return "max" if above else "neither"
 
 
 def finite_range(values: NDArray[Any]) -> tuple[float, float] | None:
@@ -35,24 +44,28 @@ def finite_range(values: NDArray[Any]) -> tuple[float, float] | None:
     return float(numbers.min()), float(numbers.max())
 
 
+def largest_magnitude(values: NDArray[Any]) -> float:
+    """Of the finite values, or 0 if there are none."""
+    return max(map(abs, finite_range(values) or (0,)))
+
+
 def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool = True) -> Scale:
     """Centred on zero where the values, which run from `low` to `high`, have both signs; else grey."""
     numbers = shown[np.isfinite(shown)]
     if not numbers.size:
         return Scale(UNSIGNED, 0, 1, "neither")
-    bottom = float(np.quantile(numbers, _OUTLYING, method="lower"))
-    top = float(np.quantile(numbers, 1 - _OUTLYING, method="higher"))
-    if top - bottom <= _ROUNDING * max(top, -bottom):  # all but a few values are alike: those few are the map
+    bottom = float(np.quantile(numbers, OUTLIER_SHARE, method="lower"))
+    top = float(np.quantile(numbers, 1 - OUTLIER_SHARE, method="higher"))
+    if top - bottom <= ROUNDING * max(top, -bottom):  # only the outliers differ, so do not clip them
         bottom, top = low, high
-    reach = max(top, -bottom)
-    if may_centre and min(-low, high) > _ROUNDING * reach:
-        colours, bottom, top = SIGNED, -reach, reach
-    elif top - bottom <= _ROUNDING * reach:  # flat, so there is no detail to magnify
-        colours, bottom, top = UNSIGNED, min(0, 2 * low), max(0, 2 * high) if reach else 1
+    limit = max(top, -bottom)
+    if may_centre and min(-low, high) > ROUNDING * limit:
+        colours, bottom, top = SIGNED, -limit, limit
+    elif top - bottom <= ROUNDING * limit:  # flat, so there is no detail to magnify
+        colours, bottom, top = UNSIGNED, min(0, 2 * low), max(0, 2 * high) if limit else 1
     else:
         colours = UNSIGNED
-    below, above = low < bottom, high > top
-    return Scale(colours, bottom, top, "both" if below and above else "min" if below else "max" if above else "neither")
+    return Scale(colours, bottom, top, extend_for(low < bottom, high > top))
 
 
 def as_colours(weights: NDArray[Any]) -> NDArray[np.float64]:

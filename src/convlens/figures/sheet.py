@@ -13,7 +13,6 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter
 from numpy.typing import NDArray
 
 from convlens.figures.drawing import (
@@ -27,15 +26,27 @@ from convlens.figures.drawing import (
     add_heading,
     add_text,
     blank_figure,
-    ends_passed,
     short_number,
     split_labels,
 )
 from convlens.figures.layout import GAP, HEADING, MARGIN, Box
-from convlens.figures.shading import SIGNED, STRENGTH, as_colours, finite_range, reduced, scale_for
+from convlens.figures.shading import (
+    ROUNDING,
+    SIGNED,
+    STRENGTH,
+    as_colours,
+    extend_for,
+    largest_magnitude,
+    reduced,
+    scale_for,
+)
 from convlens.images.overview import Overview
 
 MOST_LABELLED = 128  # more tiles share one scale, and only rows are numbered
+_MOST_ELONGATED = 4  # a tile's longer side over its shorter
+# In inches:
+_LABELLED_TILE, _LABEL_WIDTH = 1.25, 1.1
+_MOSAIC, _SMALLEST_TILE, _LARGEST_TILE = 10.5, 0.26, 0.7
 _IMAGE = 2.6
 _KERNEL = 0.36
 _GUTTER = 0.07
@@ -58,16 +69,19 @@ class Sheet:
     def __init__(self, image: tuple[int, ...], shapes: Sequence[tuple[int, ...]], with_kernels: bool) -> None:
         self.shapes, count = shapes, len(shapes)
         self.is_labelled = count <= MOST_LABELLED
-        shape = min(max(shapes[0][1] / shapes[0][0], 0.25), 4)
-        side = 1.25 if self.is_labelled else max(0.26, min(0.7, 10.5 / math.sqrt(count)))
-        width, height = side * math.sqrt(shape), side / math.sqrt(shape)
-        self.header = (_KERNEL + 0.05 if with_kernels else 0.18) * self.is_labelled
-        self.tile = Box(0, 0, max(width, 1.1 * self.is_labelled), height)
-        gutter = 1.7 * _GUTTER if self.is_labelled else side / 14
+        aspect = min(max(shapes[0][1] / shapes[0][0], 1 / _MOST_ELONGATED), _MOST_ELONGATED)
+        if self.is_labelled:
+            side, gutter, least_width, row_label = _LABELLED_TILE, 1.7 * _GUTTER, _LABEL_WIDTH, 0.0
+            self.header = _KERNEL + 0.05 if with_kernels else 0.18
+        else:
+            side = max(_SMALLEST_TILE, min(_LARGEST_TILE, _MOSAIC / math.sqrt(count)))
+            gutter, least_width, row_label, self.header = side / 14, 0.0, _ROW_LABEL, 0.0
+        width, height = side * math.sqrt(aspect), side / math.sqrt(aspect)
+        self.tile = Box(0, 0, max(width, least_width), height)
         self.step = (self.tile.width + gutter, self.header + height + gutter)
         self.across = columns_for(count, self.step[0] / self.step[1])
         self.image = Box(MARGIN, MARGIN + HEADING, _IMAGE, 1.4 * _IMAGE).holding(*image[:2])
-        left = MARGIN + _IMAGE + 1.5 * GAP + _ROW_LABEL * (not self.is_labelled)
+        left = MARGIN + _IMAGE + 1.5 * GAP + row_label
         down = -(-count // self.across)
         self.grid = Box(left, MARGIN + HEADING, self.across * self.step[0] - gutter, down * self.step[1] - gutter)
 
@@ -76,7 +90,7 @@ class Sheet:
         return round((2 if self.is_labelled else 1) * DPI * max(self.tile.width, self.tile.height))
 
     def draw(self, maps: Iterable[Overview], weights: Sequence[NDArray[Any]] | None, labels: Sequence[str]) -> Figure:
-        """All but the picture."""
+        """Draw everything except the input picture."""
         tiles, (name, labels) = list(map(_Tile.of, maps)), split_labels(labels)
         key = Box(MARGIN, self.image.top + self.image.height + 0.4, 0.14, 1.7)
         bottom = max(self.grid.top + self.grid.height, key.top + key.height + 1.2)
@@ -86,7 +100,7 @@ class Sheet:
         facts = f"{len(tiles)} maps of {sizes}, from {short_number(low, 3)} to {short_number(high, 3)}"
         add_heading(figure, self.grid, self.grid.width, name or "maps", facts)
         # A layer's maps share their colours, so that a tile with one sign still shows which.
-        colours = SIGNED if low < -1e-5 * high else STRENGTH
+        colours = SIGNED if low < -ROUNDING * high else STRENGTH
         if self.is_labelled:
             notes = self._draw_labelled(figure, key, tiles, weights, labels, colours)
         else:
@@ -106,14 +120,14 @@ class Sheet:
         labels: Sequence[str],
         colours: Colormap,
     ) -> str:
-        page = add_page(figure)
+        page, sign = add_page(figure), "\N{PLUS-MINUS SIGN}" if colours is SIGNED else ""
         for index, (tile, label) in enumerate(zip(tiles, labels, strict=True)):
             row, column = divmod(index, self.across)
             left, top = self.grid.left + column * self.step[0], self.grid.top + row * self.step[1]
             box = self.tile._replace(left=left, top=top + self.header).holding(*self.shapes[index])
-            reach = _reach(tile.values, tile.low, tile.high)
-            add_tile(page, box, tile.values, cmap=colours, norm=_norm(colours, reach))
-            end = "\N{PLUS-MINUS SIGN}" * (colours is SIGNED) + short_number(reach, 2) if reach else "all 0"
+            limit = _limit(tile.values, tile.low, tile.high)
+            add_tile(page, box, tile.values, cmap=colours, norm=_norm(colours, limit))
+            end = sign + short_number(limit, 2) if limit else "all 0"
             if weights is None:
                 add_text(figure, left, box.top - 0.05, label, 8, INK, box.width - 0.5, "bold")
                 page.text(left + box.width, box.top - 0.05, end, size=7.5, color=FAINT, ha="right")
@@ -128,7 +142,9 @@ class Sheet:
         notes = "Each map has a scale of its own, whose limit is given above it."
         if weights is not None:
             channels = {each.shape[2] for each in weights if each.ndim == 3}
-            notes += " Beside that is its kernel" + ", in colour, with zero as grey" * (3 in channels)
+            notes += " Beside that is its kernel"
+            if 3 in channels:
+                notes += ", in colour, with zero as grey"
             notes += "".join(f", summed over its {count} channels" for count in channels - {3}) + "."
         return notes
 
@@ -138,8 +154,8 @@ class Sheet:
         """One picture for all the tiles, since thousands of their own would take long to draw."""
         values = np.concatenate([tile.values.ravel() for tile in tiles])
         low, high = min(tile.low for tile in tiles), max(tile.high for tile in tiles)
-        reach = _reach(values[values != 0], low, high)  # deep in a network, most values are 0
-        shading = ScalarMappable(_norm(colours, reach), colours)
+        limit = _limit(values[values != 0], low, high)  # deep in a network, most values are 0
+        shading = ScalarMappable(_norm(colours, limit), colours)
         scale = 2 * DPI
         canvas = np.full((round(self.grid.height * scale) + 1, round(self.grid.width * scale) + 1, 4), 255, np.uint8)
         for index, tile in enumerate(tiles):
@@ -149,9 +165,8 @@ class Sheet:
             down, across = (
                 np.arange(side) * cells // side for side, cells in zip(sides, tile.values.shape, strict=True)
             )
-            canvas[top : top + sides[0], left : left + sides[1]] = shading.to_rgba(tile.values, bytes=True)[down][
-                :, across
-            ]
+            coloured = shading.to_rgba(tile.values, bytes=True)
+            canvas[top : top + sides[0], left : left + sides[1]] = coloured[down][:, across]
         axes = add_axes(figure, self.grid)
         axes.set_axis_off()
         axes.imshow(canvas, aspect="auto", origin="upper")
@@ -161,27 +176,28 @@ class Sheet:
         for row, label in enumerate(labels[:: self.across]):
             baseline = self.grid.top + row * self.step[1] + self.tile.height / 2 + 0.04
             add_text(figure, self.grid.left - _ROW_LABEL, baseline, label, 7.5, FAINT, _ROW_LABEL - 0.04)
-        bar = add_colour_bar(figure, key, shading, ends_passed(low < -reach, high > reach))
-        bar.formatter = FuncFormatter(lambda value, _: short_number(value, 4))
+        bar = add_colour_bar(figure, key, shading, extend_for(low < -limit, high > limit))
         bar.ax.locator_params(nbins=5)
         strongest = sorted(range(len(tiles)), key=lambda index: -max(tiles[index].high, -tiles[index].low))[:5]
         notes = f"All maps share this scale. Each row holds {self.across}, counted on from the one named on its left."
-        return notes + f" The strongest peaks are in {', '.join(labels[index] for index in strongest)}." * bool(reach)
+        if limit:
+            notes += f" The strongest peaks are in {', '.join(labels[index] for index in strongest)}."
+        return notes
 
 
-def columns_for(count: int, cell_shape: float, shape: float = 1.4) -> int:
-    """The columns that give a grid of about that `shape`. Full rows are better, and so are rows of 4, 8, 12..."""
+def columns_for(count: int, cell_aspect: float, aspect: float = 1.4) -> int:
+    """The columns for a grid of about that `aspect` ratio. Full rows are preferred, and rows of 4, 8, 12..."""
 
-    def badness(across: int) -> float:
-        misfit = abs(math.log(across * cell_shape / -(-count // across) / shape))
+    def cost(across: int) -> float:
+        misfit = abs(math.log(across * cell_aspect / -(-count // across) / aspect))
         empty = -count % across
         return 1.2 * misfit + 0.3 * (empty > 0) + 0.5 * empty / across + 0.1 * (across % 4 > 0)
 
-    return min(range(1, count + 1), key=badness)
+    return min(range(1, count + 1), key=cost)
 
 
 def add_page(figure: Figure, box: Box | None = None) -> Axes:
-    """Axes over the figure, or a `box` of it, that count in inches from its top left, so that tiles need none."""
+    """One Axes for many tiles, over the figure or a `box` of it, in inches from the figure's top left corner."""
     box = box or Box(0, 0, *figure.get_size_inches())
     page = add_axes(figure, box)
     page.set(xlim=(box.left, box.left + box.width), ylim=(box.top + box.height, box.top), autoscale_on=False)
@@ -204,11 +220,11 @@ def add_kernel(page: Axes, room: Box, weights: NDArray[Any]) -> None:
     shown = reduced(weights, round(2 * DPI * room.width), keep_peaks=True)
     if shown.ndim == 3:
         return add_tile(page, box, as_colours(shown), interpolation="nearest")
-    reach = 1.2 * max(map(abs, finite_range(shown) or (0,)))
-    add_tile(page, box, shown, cmap=SIGNED, norm=_norm(SIGNED, reach), interpolation="nearest")
+    limit = 1.2 * largest_magnitude(shown)
+    add_tile(page, box, shown, cmap=SIGNED, norm=_norm(SIGNED, limit), interpolation="nearest")
 
 
-def _reach(values: NDArray[Any], low: float, high: float) -> float:
+def _limit(values: NDArray[Any], low: float, high: float) -> float:
     """How far from zero the scale goes."""
     if low == high or not values.size:
         return max(-low, high)
@@ -216,6 +232,6 @@ def _reach(values: NDArray[Any], low: float, high: float) -> float:
     return min(max(-scale.low, scale.high), max(-low, high))
 
 
-def _norm(colours: Colormap, reach: float) -> Normalize:
-    reach = reach or 1
-    return Normalize(-reach if colours is SIGNED else 0, reach)
+def _norm(colours: Colormap, limit: float) -> Normalize:
+    limit = limit or 1
+    return Normalize(-limit if colours is SIGNED else 0, limit)

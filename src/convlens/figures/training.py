@@ -1,4 +1,4 @@
-"""How training went: loss and error by epoch, and which classes are taken for which."""
+"""How training went: loss and error by epoch, and the confusion matrix."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 from convlens.figures.drawing import DPI, FAINT, FRAME, INK
 
 COLOURS = ("#8a94a0", "#1f6fd0")
-MOST_CLASSES, MOST_NUMBERED = 40, 16
+MOST_CLASSES, MOST_NUMBERED = 40, 16  # in the confusion matrix, and with counts in its cells
+_MOST_MARKED_EPOCHS = 29
+_LONGEST_NAME = 18
+_UPRIGHT_LETTERS = 50  # the class names that fit side by side under the matrix
 
 
 class Curve(NamedTuple):
@@ -35,7 +38,7 @@ def plot_training(
         _draw_curves(panels[name], title, unit, dict(zip((curve.name for curve in curves), values, strict=True)), kept)
     panels["loss"].legend(frameon=False, fontsize=9)
     panels["error"].set_xlabel("epoch", color=FAINT)
-    _draw_matrix(panels["matrix"], curves[-1].name, classes, labels, answers)
+    _draw_confusion(panels["matrix"], curves[-1].name, classes, labels, answers)
     for axes in panels.values():
         axes.spines[:].set_edgecolor(FRAME)
         axes.tick_params(which="both", color=FRAME, labelcolor=FAINT, labelsize=8)
@@ -48,7 +51,8 @@ def _title(axes: Axes, text: str) -> None:
 
 def _draw_curves(axes: Axes, title: str, unit: str, curves: dict[str, NDArray[Any]], kept: int) -> None:
     for (name, values), colour in zip(curves.items(), COLOURS, strict=False):
-        axes.plot(np.arange(1, len(values) + 1), values, color=colour, label=name, marker="." * (len(values) < 30))
+        marker = "." if len(values) <= _MOST_MARKED_EPOCHS else ""
+        axes.plot(np.arange(1, len(values) + 1), values, color=colour, label=name, marker=marker)
     axes.axvline(kept, color=INK, linestyle=":", linewidth=1, label=f"kept: epoch {kept}")
     every = np.concatenate(list(curves.values()))
     if every.max() > 10 * every[every > 0].min(initial=np.inf):
@@ -61,7 +65,11 @@ def _draw_curves(axes: Axes, title: str, unit: str, curves: dict[str, NDArray[An
     _title(axes, title)
 
 
-def _draw_matrix(axes: Axes, name: str, classes: Sequence[str], labels: NDArray[Any], answers: NDArray[Any]) -> None:
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def _draw_confusion(axes: Axes, name: str, classes: Sequence[str], labels: NDArray[Any], answers: NDArray[Any]) -> None:
     wrong = labels != answers
     mistakes = np.bincount(np.concatenate([labels[wrong], answers[wrong]]), minlength=len(classes))
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
@@ -73,8 +81,8 @@ def _draw_matrix(axes: Axes, name: str, classes: Sequence[str], labels: NDArray[
         axes.imshow(np.ma.masked_where(~cells | (counts == 0), counts), colours, scale, interpolation="nearest")
     for row, column in np.argwhere(counts) if len(shown) <= MOST_NUMBERED else ():
         axes.text(column, row, str(counts[row, column]), ha="center", va="center", size=8, color=INK)
-    names = [classes[n] if len(classes[n]) <= 18 else classes[n][:17] + "\N{HORIZONTAL ELLIPSIS}" for n in shown]
-    turn = 90 * (len(names) * max(map(len, names)) > 50)
+    names = [_shortened(classes[n]) for n in shown]
+    turn = 90 if len(names) * max(map(len, names)) > _UPRIGHT_LETTERS else 0
     axes.set_xticks(range(len(names)), names, parse_math=False, rotation=turn)
     axes.set_yticks(range(len(names)), names, parse_math=False)
     part = f" (the {len(shown)} most confused classes of {len(classes):,})" if len(shown) < len(classes) else ""

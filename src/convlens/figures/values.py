@@ -30,59 +30,60 @@ _RANKING = VALUES_IMAGE._replace(left=12.0, width=1.5)
 _LETTER = 0.1  # inches, in the ranking
 _RANKED = 5
 _MOST_BARS = 64
+_LONGEST_UPRIGHT, _LONGEST_LABEL = 4, 14  # characters in a tick's label
 
 
-class Meaning(NamedTuple):
-    """What a chart's values are, and which of them win."""
+class ChartKind(NamedTuple):
+    """The wording of a chart, and the order of its ranking."""
 
-    counted: str
-    best: str
+    counted: str  # what the values are
+    best: str  # the title of the ranking
     columns: str
-    sign: int
+    sign: int  # 1 ranks the highest first, and -1 the lowest
 
 
-MAPS = Meaning(f"maps of 1{BY}1", "Highest", "map and value", 1)
-SCORES = Meaning("class scores, before the softmax", "Highest", "class and score", 1)
-DISTANCES = Meaning("squared distances from the classes' targets", "Nearest", "class and distance", -1)
+MAPS = ChartKind(f"maps of 1{BY}1", "Highest", "map and value", 1)
+SCORES = ChartKind("class scores, before the softmax", "Highest", "class and score", 1)
+DISTANCES = ChartKind("squared distances from the classes' targets", "Nearest", "class and distance", -1)
 
 
-def plot_values(values: NDArray[np.float64], name: str, labels: Sequence[str], meaning: Meaning = MAPS) -> Figure:
+def plot_values(values: NDArray[np.float64], name: str, labels: Sequence[str], kind: ChartKind = MAPS) -> Figure:
     """A bar or a dot for each value and a list of the best, with room for the picture at `VALUES_IMAGE`."""
     finite = np.flatnonzero(np.isfinite(values))
-    best = finite[np.argsort(-meaning.sign * values[finite], kind="stable")[:_RANKED]]
+    best = finite[np.argsort(-kind.sign * values[finite], kind="stable")[:_RANKED]]
     names = min(2.6, max(0.6, _LETTER * max((len(labels[place]) for place in best), default=0)))
-    is_slanted = max(map(len, labels)) > 4
-    bottom = VALUES_IMAGE.top + VALUES_IMAGE.height + 0.5 * is_slanted
+    is_slanted = max(map(len, labels)) > _LONGEST_UPRIGHT
+    bottom = VALUES_IMAGE.top + VALUES_IMAGE.height + (0.5 if is_slanted else 0)
     figure = blank_figure(_RANKING.left + names + 0.9 + MARGIN, bottom + MARGIN)
-    facts = f"{len(values)} {meaning.counted}"
+    facts = f"{len(values)} {kind.counted}"
     if ends := finite_range(values):
         facts += ", from {} to {}".format(*(short_number(end, 3) for end in ends))
-    missing = len(values) - len(finite)
-    add_heading(figure, _CHART, _CHART.width, name or "maps", facts + f", {missing} with no data" * bool(missing))
+    if missing := len(values) - len(finite):
+        facts += f", {missing} with no data"
+    add_heading(figure, _CHART, _CHART.width, name or "maps", facts)
 
     axes = add_axes(figure, _CHART)
     red, blue = SIGNED(0.85), SIGNED(0.15)
     if len(values) <= _MOST_BARS:
-        is_red = values[finite] >= 0 if meaning is MAPS else np.isin(finite, best[:1])
-        axes.bar(finite, values[finite], color=[red if each else blue if meaning is MAPS else FRAME for each in is_red])
+        is_red, other = (values[finite] >= 0, blue) if kind is MAPS else (np.isin(finite, best[:1]), FRAME)
+        axes.bar(finite, values[finite], color=[red if each else other for each in is_red])
         axes.axhline(0, color=FRAME, linewidth=0.6, zorder=0)
     else:
         axes.plot(finite, values[finite], "o", color=blue, markersize=2.4, markeredgewidth=0)
         axes.plot(best, values[best], "o", color=red, markersize=5.5, markeredgewidth=0)
     axes.set_xlim(-0.6 - len(values) / 200, 1.005 * len(values) - 0.4)
     axes.margins(y=0.1)
-    ticks = MaxNLocator(20 if len(values) <= 20 else 10, steps=[1, 2, 5, 10], integer=True).tick_values(
-        0, len(values) - 1
-    )
+    locator = MaxNLocator(20 if len(values) <= 20 else 10, steps=[1, 2, 5, 10], integer=True)
+    ticks = locator.tick_values(0, len(values) - 1)
     places = [int(tick) for tick in ticks if 0 <= tick < len(values)]
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
-    axes.set_xticks(places, [_cut(labels[place]) for place in places], parse_math=False, **slant)
+    axes.set_xticks(places, [_shortened(labels[place]) for place in places], parse_math=False, **slant)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value, 4)))
     axes.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_edgecolor(FRAME)
 
-    add_heading(figure, _RANKING, _RANKING.width, meaning.best, meaning.columns)
+    add_heading(figure, _RANKING, _RANKING.width, kind.best, kind.columns)
     for line, place in enumerate(best):
         baseline = _RANKING.top + 0.25 + 0.27 * line
         add_text(figure, _RANKING.left, baseline, labels[place], 10, INK, names, "bold")
@@ -90,5 +91,5 @@ def plot_values(values: NDArray[np.float64], name: str, labels: Sequence[str], m
     return figure
 
 
-def _cut(label: str) -> str:
-    return label if len(label) <= 14 else f"{label[:8]}\N{HORIZONTAL ELLIPSIS}{label[-5:]}"
+def _shortened(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else f"{label[:8]}\N{HORIZONTAL ELLIPSIS}{label[-5:]}"
