@@ -155,8 +155,10 @@ def test_names_that_cannot_be_placed_need_axes(shell, names):
     message = shell.refused("filter a.zarr -k box -o b.npy")
     assert ", ".join(names) in message
     assert "--axes zyx" in message
-    shell.ok(f"filter a.zarr --axes yxc {SKEW} -o b.npy")
-    assert_array_equal(np.load("b.npy"), skewed(values, "yxc"))
+    shell.ok(f"filter a.zarr --axes yxc {SKEW} -o b.zarr")
+    result, kept = stored("b.zarr")
+    assert_array_equal(result, skewed(values, "yxc"))
+    assert kept == "".join(names)
 
 
 @pytest.mark.parametrize("shape", [(3, 9, 9), (5, 16, 20), (2, 5, 9, 9), (2, 2, 2, 9, 3)])
@@ -200,11 +202,14 @@ def test_axes_names_the_pages_of_a_plain_tiff(shell):
     assert stored("b.tif")[1] == "tyx"
 
 
-def test_four_slices_that_tifffile_took_for_rgba(shell):
-    values = RANDOM.integers(0, 99, (4, 9, 9), np.uint16)
-    tifffile.imwrite("a.tif", values, photometric="rgb", planarconfig="separate")
-    shell.ok(f"filter a.tif --axes zyx {SKEW} -o b.tif")
-    assert_array_equal(stored("b.tif")[0], skewed(values, "zyx"))
+@pytest.mark.parametrize("axes", ["zyx", "cyx", "yxc", "yxt"])
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_four_planes_that_tifffile_took_for_rgba(shell, axes, is_declared):
+    values = RANDOM.integers(0, 99, [9 if axis in "yx" else 4 for axis in axes], np.uint16)
+    tags = {"photometric": "rgb", "planarconfig": "contig" if axes[0] == "y" else "separate"}
+    tifffile.imwrite("a.tif", values, metadata={"axes": axes.upper()} if is_declared else {}, **tags)
+    shell.ok(f"filter a.tif {'' if is_declared else '--axes ' + axes} {SKEW} -o b.tif")
+    assert_array_equal(stored("b.tif")[0], skewed(values, axes))
 
 
 @pytest.mark.parametrize("axes", ANY_ORDER)

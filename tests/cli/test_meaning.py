@@ -74,6 +74,8 @@ def test_each_page_of_an_imagej_stack_has_the_calibration(shell):
     imagej(np.full((3, 4, 5), 32868, "u2"), axes="ZYX", cf=0, c0=-32768, c1=1, vunit="Gray Value")
     shell.ok("filter a.tif -k '1 1 1' --dtype float32 -o b.tif")
     assert_array_equal(measurements("b.tif"), np.full((3, 4, 5), 300))
+    shell.ok("filter a.tif -k '1 1 1' --border constant -o b.tif")
+    assert measurements("b.tif")[2, 0].tolist() == [200, 300, 300, 300, 200]
 
 
 def test_a_calibration_is_never_dropped_in_silence(shell):

@@ -55,7 +55,8 @@ def test_a_cf_array(shell, version, encoding):
         ("int16", {"missing_value": [-1, 120]}),
         ("int16", {"_FillValue": -1, "missing_value": 120}),
         ("int16", {"valid_range": [0, 100]}),
-        ("int16", {"valid_range": [0.25, 50.5], "scale_factor": 0.5}),
+        ("int16", {"valid_range": [1.0, 50.0], "scale_factor": 0.5}),
+        ("int16", {"valid_range": "0, 100"}),
         ("float32", {"valid_min": 0, "valid_max": 100}),
         ("int8", {"_Unsigned": "true", "_FillValue": -1, "valid_max": 100}),
     ],
@@ -66,8 +67,20 @@ def test_cfs_other_ways(shell, dtype, attributes):
 
 
 def test_zarrs_default_fill_value_is_a_number(shell):
-    zarr.create_array("a.zarr", data=np.eye(2), zarr_format=2, attributes={"_ARRAY_DIMENSIONS": ["y", "x"]})
-    assert_array_equal(as_numbers(shell, "a.zarr"), np.eye(2))
+    zarr.open_group("a.zarr", zarr_format=2).create_array(
+        "v", data=np.eye(2), attributes={"_ARRAY_DIMENSIONS": ["y", "x"]}
+    )
+    assert_array_equal(as_numbers(shell, "a.zarr/v"), np.eye(2))
+
+
+def test_lerc_with_a_mask_for_each_band(shell):
+    bands = np.ones((3, 16, 16), np.float32) * np.float32([1, 2, 3])[:, None, None]
+    bands[1, 4, 4] = nan
+    tile = imagecodecs.lerc_encode(np.nan_to_num(bands), masks=~np.isnan(bands), planar=True)
+    tifffile.imwrite(
+        "a.tif", iter([tile]), shape=(16, 16, 3), dtype="f4", photometric="rgb", tile=(16, 16), compression="lerc"
+    )
+    assert_array_equal(imread("a.tif"), np.moveaxis(bands, 0, 2))
 
 
 @pytest.mark.parametrize(("dtype", "nodata"), [("float32", "nan"), ("float32", None), ("int16", "-9"), ("int16", None)])
@@ -113,9 +126,10 @@ def test_a_mask_beside_the_file(shell, in_pieces, compression):
 
 def test_a_no_data_value_beside_the_file(shell):
     tifffile.imwrite("a.tif", np.uint8([[9, 5]]))
-    band = '<PAMRasterBand band="1"><NoDataValue>9.00000000000000E+00</NoDataValue></PAMRasterBand>'
+    band = '<PAMRasterBand band="1"><NoDataValue>9.00000000000000E+00</NoDataValue><Scale>0.5</Scale></PAMRasterBand>'
     Path("a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
-    assert_array_equal(as_numbers(shell, "a.tif"), [[nan, 5]])
+    assert "0.5 * value" in shell.ok("filter a.tif -k 1 -o b.npy")
+    assert_array_equal(np.load("b.npy"), [[nan, 5]])
 
 
 def test_gdals_colour_of_no_data(shell):

@@ -10,7 +10,9 @@ GUARDS = """
     import numpy as np
     from random_calls import random_call
     from convlens.cpu import dispatch
-    from convlens.cpu.compiler import jit; from convlens.cpu.layer import engine as layer; from convlens.cpu.runtime import pool
+    from convlens.cpu.compiler import jit
+    from convlens.cpu.layer import engine as layer
+    from convlens.cpu.runtime import pool
 
     def guarded(size, at_end):
         inner = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 from astropy.nddata import CCDData, NDData
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose, assert_array_equal
@@ -63,6 +64,11 @@ def test_a_stack_is_not_taken_for_channels(wrap):
     with pytest.raises(ValueError, match=r"channel_axis=0 .* channel_axis=-1"):
         cl.filter2d(wrap(planes), cl.kernel("box"))
     assert_allclose(cl.filter2d(wrap(planes), cl.kernel("box"), channel_axis=0), planes)
+
+
+def test_an_xarrays_names_say_which_axis_is_apart():
+    times = np.arange(30.0)[:, None, None] * np.ones((20, 12))
+    assert_allclose(cl.filter2d(xr.DataArray(times, dims=("time", "lat", "lon")), cl.kernel("box")), times)
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 4), (9, 9, 8)])

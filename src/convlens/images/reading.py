@@ -158,7 +158,8 @@ def _arranged(opened: Pages | StoredArray, request: AxesRequest) -> Pages:
     if axes is None:
         first = opened.scene(0).outline if opened.scene else opened.read(0)
         axes = Axes.plain(first.pixels.shape, opened.total)
-    if relabelled := axes.relabelled(request.letters):
+    # tifffile tags any 3 or 4 channels as colours, so its array is read without the tags.
+    if relabelled := axes.relabelled(request.letters, "s" if opened.array else "cs"):
         return opened._replace(series=(relabelled,))
     if opened.array is None:
         raise axes.contradicted_by(request.letters)

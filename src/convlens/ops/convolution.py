@@ -112,8 +112,9 @@ def filter2d(
     >>> filter2d(np.uint8([[0, 3, 0]]), [0.25, 0.5, 0.25], border="constant")
     array([[0.75, 1.5 , 0.75]], dtype=float32)
     """
-    options = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
+    options: tuple[Any, ...] = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
     if type(image) is not np.ndarray:
+        options = (shapes.named_channel_axis(image) if channel_axis == "auto" else channel_axis, *options[1:])
         image = image if _is_lazy(image) else arguments.as_array(image, "image", masked=True)
         if masks.has_mask(image):
             return _filter_masked(image, kernel, out, call.Options(*options))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from convlens.geometry import ends_in_channels
 from convlens.ops import arguments
+from convlens.ops.axis_names import letters_of
 
 Shape = tuple[int, ...]
 
@@ -51,6 +52,15 @@ def image_axes(image: Shape, channel_axis: Any) -> str:
     if not -3 <= int(channel_axis) < 3:
         raise ValueError(f"channel_axis must be from -3 to 2, not {channel_axis}")
     return "yx" if len(image) == 2 else ("cyx", "ycx", "yxc")[int(channel_axis)]
+
+
+def named_channel_axis(image: Any) -> int | str:
+    """The axis that is neither y nor x, if `image` names its three axes as an xarray does."""
+    names = getattr(image, "dims", None)
+    letters = letters_of(names) if isinstance(names, tuple) and len(names) == 3 else ""
+    if letters.count("y") == letters.count("x") == 1:
+        return next(axis for axis, letter in enumerate(letters) if letter not in "yx")
+    return "auto"
 
 
 def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:

@@ -72,6 +72,10 @@ class Filter:
     @np.errstate(invalid="ignore", over="ignore")  # infinite pixels are allowed
     def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:
         """The filtered picture; with `numbers`, in floats that are not rounded or scaled, and NaN where missing."""
+        if picture.calibration and picture.calibration.stored_zero and self.sliding.border == "constant":
+            self = replace(
+                self, sliding=replace(self.sliding, fill=self.sliding.fill + picture.calibration.stored_zero)
+            )
         planes, (rows, columns) = picture.planes, self.grid(picture)
         check_size(rows.out, columns.out, planes.shape[2], "the result")
         outline = self.outline(picture, numbers=numbers)

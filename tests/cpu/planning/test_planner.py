@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import convlens as cl
-from convlens.cpu.planning.planner import factors
+from convlens.plan import factors
 
 PHOTO = np.broadcast_to(np.zeros(3840, np.float32), (2160, 3840))
 RNG = np.random.default_rng(0)

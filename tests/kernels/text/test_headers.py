@@ -148,3 +148,9 @@ def test_a_title_may_hold_digits_in_any_encoding(read, title, encodings, size):
 def test_a_spoiled_first_row_is_no_title(read, row, encoding):
     with pytest.raises(ValueError, match="line 1: "):
         read(f"{row}\n0,0,0\n1,2,1\n", "k.csv", encoding)
+
+
+@pytest.mark.parametrize("title", ["Gaussian 3x3 / 16", "kernelScale=16", "origin: top-left", "shift 4"])
+def test_a_setting_in_other_words_is_refused(title):
+    with pytest.raises(ValueError, match="may be a title or"):
+        kernel(f"{title}\n1 2 1\n2 4 2\n1 2 1")

@@ -14,21 +14,9 @@ from numpy.typing import NDArray
 from convlens.errors import Argument
 from convlens.geometry import ends_in_channels
 from convlens.images.limits import RefusedError
+from convlens.ops.axis_names import letters_of
 from convlens.unicode import plain_signs
 
-# An axis is known by a letter: y, x, z, t, c for channels, s for the samples of a colour, and q for any other.
-_NAMES = {
-    "y": ("y", "lat", "latitude", "row", "rows", "line", "rlat", "northing", "south_north", "yc", "ny", "nj"),
-    "x": (
-        *("x", "lon", "long", "longitude", "col", "cols", "column", "columns"),
-        *("width", "rlon", "easting", "west_east", "xc", "nx", "ni"),
-    ),
-    "z": ("z",),
-    "t": ("t", "time"),
-    "c": ("c", "channel", "channels", "band", "bands"),
-    "s": ("s", "rgb", "rgba"),
-}
-_LETTERS = {name: letter for letter, names in _NAMES.items() for name in names}
 _PLAIN_NAMES = {"q": "page", "y": "y", "x": "x", "s": "channel", "c": "channel"}
 _TYPED = str.maketrans("hwn", "yxq")
 
@@ -65,7 +53,7 @@ class Axes:
             typed = Declared.typed(request.letters, shape)
             if declared and declared.plane not in (None, typed.plane):
                 raise _contradiction(declared.names, request.letters)
-            declared = typed
+            declared = typed._replace(names=declared.names) if declared and declared.plane is None else typed
         if declared and declared.plane is None:
             raise RefusedError(
                 f"its axes are named {', '.join(declared.names)}, which does not say where the rows and columns are; "
@@ -93,12 +81,15 @@ class Axes:
             None if pages == tuple(range(len(pages))) else pages,
         )
 
-    def relabelled(self, letters: str) -> Axes | None:
-        """These axes under the letters that a user typed, if the pages can stay as they are."""
+    def relabelled(self, letters: str, channels: str) -> Axes | None:
+        """These axes under the letters that a user typed, if the pages can stay as they are.
+
+        `channels` are the letters that a page's channels may take.
+        """
         if len(letters) != len(self.shape):
             return None
         typed = Declared.typed(letters, self.shape)
-        if typed.plane != self.plane or any(typed.letters[axis] not in "cs" for axis in self.channels):
+        if typed.plane != self.plane or any(typed.letters[axis] not in channels for axis in self.channels):
             return None
         return replace(self, letters=typed.letters, names=typed.names)
 
@@ -202,17 +193,14 @@ class Declared(NamedTuple):
 
     @classmethod
     def named(cls, names: Sequence[str]) -> Declared:
-        letters = [_LETTERS.get(name.strip().lower(), "q") for name in names]
-        if "y" not in letters:  # beside a latitude, "height" is the vertical
-            letters = ["y" if name.lower() == "height" else letter for name, letter in zip(names, letters, strict=True)]
-        return cls(tuple(names), "".join(letters))
+        return cls(tuple(names), letters_of(names))
 
     @classmethod
     def lettered(cls, letters: str) -> Declared:
         """From a letter an axis, as TIFF files have them."""
         spelled = {"q": "page", "i": "page", "s": "s" if "c" in letters.lower() else "channel"}
         names = tuple(spelled.get(letter, letter) for letter in letters.lower())
-        return cls(names, "".join(_LETTERS.get(letter, "q") for letter in letters.lower()))
+        return cls(names, letters_of(letters))
 
     @classmethod
     def typed(cls, letters: str, shape: tuple[int, ...]) -> Declared:

@@ -32,6 +32,11 @@ class Calibration:
     def is_identity(self) -> bool:
         return self.is_linear and self.lines == ((1, 0),)
 
+    @property
+    def stored_zero(self) -> int:
+        """What a pixel of 0 is stored as."""
+        return -_IMAGEJ_SIGNED[1] if self.of_imagej and self.lines == (_IMAGEJ_SIGNED,) else 0
+
     def after(self, gain: float) -> Calibration:
         """Of sums of pixels under weights that add up to `gain`, each of which brings its share of the offset."""
         return replace(self, lines=tuple((scale, offset * gain + 0.0) for scale, offset in self.lines))
@@ -46,4 +51,4 @@ class Calibration:
             return of_sums
         if dtype.name not in ("uint8", "uint16"):  # ImageJ applies a calibration to no other type
             return replace(self, lines=((1, 0),))
-        return self if self.lines == (_IMAGEJ_SIGNED,) and dtype.name == "uint16" else of_sums
+        return self if self.stored_zero and dtype.name == "uint16" else of_sums

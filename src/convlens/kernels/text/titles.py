@@ -26,15 +26,16 @@ _SPACED_CELLS = re.compile(r"[\d.] +[-+.\d]")
 _IS = r"""[\s:=,;"'(\[]*(?:(?:by|of|is|at|durch|par)\b[\s:=(]*)?"""
 _VALUE = rf"(?P<value>{NUMBER}(?:,\d+)?+)(?![-:x]\d)"  # not the start of a date or a size
 _FACTOR = re.compile(
-    r"(?:(?<![a-z])(?:(?:re)?scal(?:e|ed|ing)|fa[ck]tor|facteur|div(?:is(?:or|eur|ion)|ide[dr]?)?|teiler|denominator"
-    rf"|multipl(?:y|ie[rd])|times|gain|coefficient|norm|normali[sz]\w*+)|除数|除以|乘以|系数){_IS}"
+    r"(?:(?<![a-z])(?:(?:re|kernel_?)?scal(?:e|ed|ing)|fa[ck]tor|facteur|div(?:is(?:or|eur|ion)|ide[dr]?)?|teiler|denominator"
+    rf"|multipl(?:y|ie[rd])|times|shift|gain|coefficient|norm|normali[sz]\w*+)|除数|除以|乘以|系数){_IS}"
     rf"{_VALUE}(?!d\b)"
-    r"|(?<![\d./])1 ?/ ?[\d.]++(?!/)|(?<![\d.])(?<![\d.] )/ ?[\d.]++(?!/)",
+    r"|(?<![\d./])1 ?/ ?[\d.]++(?!/)|(?<![\d.])(?<![\d.] )/ ?[\d.]++(?!/)|(?<=x\d) / ?[\d.]++(?!/)",
     re.IGNORECASE,
 )
 _OFFSET = re.compile(rf"(?<![a-z])(?:offset|bias){_IS}{_VALUE}", re.IGNORECASE)
 _ORIGIN = re.compile(
-    rf"(?<![a-z])(?:(?:origin|anchor|hotspot)(?:_?[xy])?{_IS}(?:[xy]{_IS})?[-+]?\d|cent(?:re|er){_IS}\d++[\s,;+]++\d)",
+    rf"(?<![a-z])(?:(?:origin|anchor|hotspot)(?:_?[xy])?{_IS}(?:[xy]{_IS})?(?:[-+]?\d|top|bottom|upper|lower|left|right|corner)"
+    rf"|cent(?:re|er){_IS}\d++[\s,;+]++\d)",
     re.IGNORECASE,
 )
 _NORMALISE = re.compile(

@@ -29,12 +29,12 @@ def read(file: BinaryIO) -> Pages | StoredArray:
     is_truncated = len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated
     if len(pages) == 1 and not masks and (mask := sidecars.mask_page(file.name, pages[0])):
         masks = {0: mask}
-    reader = _Reader(tiff, pages, masks, sidecars.nodata(file.name))
+    reader = _Reader(tiff, pages, masks, sidecars.bands(file.name))
     planes = reader.planes_behind() if is_truncated else reader.planes()
     series, shaped = stacks.read_series(pages, planes.total), stacks.Shaped.of(pages[0])
     if shaped is None or math.prod(shaped.shape) != planes.total * pages[0].size // pages[0].imagedepth:
         return planes._replace(series=series)
-    if not shaped.is_stored_upright:
+    if not shaped.fits(pages[0]):
         return reader.array(shaped)
     return planes._replace(series=series, array=partial(reader.array, shaped))
 
@@ -59,15 +59,19 @@ def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]
 
 
 class _Reader:
-    def __init__(self, tiff: tifffile.TiffFile, pages: list[Any], masks: dict[int, Any], nodata: float | None) -> None:
-        self._tiff, self._pages, self._masks, self._nodata_beside = tiff, pages, masks, nodata
+    def __init__(
+        self, tiff: tifffile.TiffFile, pages: list[Any], masks: dict[int, Any], beside: sidecars.Bands
+    ) -> None:
+        self._tiff, self._pages, self._masks, self._beside = tiff, pages, masks, beside
         self._starts = [0, *accumulate(page.imagedepth for page in pages)]  # a page may be a volume of planes
         first = tiff.pages.first
         # A microscope's file holds intensities, and a colour map only says how to show them.
         described = imagej.entries(first.imagej_description or "")
         self._measured = stacks.declares_measurements(first) or bool(tiff.flags & {"stk", "lsm"})
         self._intensities = self._measured and described.get("8bitcolor") != "true"
-        self._calibration = imagej.calibration(first.imagej_description or "")
+        self._calibration = imagej.calibration(first.imagej_description or "") or beside.calibration(
+            first.samplesperpixel
+        )
         self._resolution = ome.resolution(first.description) if first.is_ome else None
 
     def planes(self) -> Pages:
@@ -114,7 +118,13 @@ class _Reader:
         for page in self._pages:
             _check(page)
         sample = self._sample(first)
-        facts = {"nodata": self._nodata(first), "measured": sample.measured, "calibration": sample.calibration}
+        facts: dict[str, Any] = {
+            "nodata": self._nodata(first),
+            "measured": sample.measured,
+            "calibration": sample.calibration,
+        }
+        if shaped.declared is None or shaped.declared.plane == (shaped.row_axis, shaped.row_axis + 1):
+            facts["resolution"] = sample.resolution
         values = cache(lambda: self._tiff.series[0].asarray().reshape(shaped.shape))
         return StoredArray(
             shaped.shape, first.dtype, lambda index: values()[index], shaped.declared, facts, shaped.shape, is_view=True
@@ -122,7 +132,7 @@ class _Reader:
 
     def _nodata(self, page: Any) -> float | None:
         own = parse_nodata(str(page.tags.valueof(NODATA_TAG, "")))
-        return self._nodata_beside if own is None else own
+        return self._beside.nodata if own is None else own
 
     def _sample(self, page: Any, *, is_masked: bool = False) -> Picture:
         """One pixel with the page's facts."""
@@ -166,7 +176,7 @@ class _Reader:
         geo = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
         picture = replace(
             picture,
-            measured=self._measured or bool(geo or gdal) or picture.nodata is not None,
+            measured=self._measured or bool(geo or gdal or self._calibration) or picture.nodata is not None,
             calibration=(self._calibration if same_bands else None) or (gdal or GdalNotes()).calibration(picture.bands),
             resolution=self._resolution or tagged,
             planar=len(samples) > 1,

@@ -113,10 +113,12 @@ def _decoded(page: Any, index: int) -> Any:
     segment = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
     if data is None or page.compression != COMPRESSION.LERC:
         return segment
-    # tifffile drops LERC's mask of valid pixels. There is one for all samples of a pixel, or one for each.
-    valid = imagecodecs.lerc_decode(data, masks=True)[1]
+    # tifffile drops LERC's mask of valid pixels, and takes bands with a mask each for interleaved samples.
+    values, valid = imagecodecs.lerc_decode(data, masks=True)
     if valid is None or valid.all():
         return segment
+    if valid.size > math.prod(segment.shape[1:3]):
+        segment = np.moveaxis(values.reshape(-1, *segment.shape[1:3]), 0, 2)[np.newaxis]
     valid = np.moveaxis(valid.reshape(-1, *segment.shape[1:3]), 0, 2)
     return np.ma.masked_array(segment, np.broadcast_to(~valid, segment.shape))
 

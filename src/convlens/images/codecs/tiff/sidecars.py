@@ -1,15 +1,16 @@
-"""The files beside a GeoTIFF in which GDAL and ArcGIS declare its missing pixels."""
+"""The files beside a GeoTIFF in which GDAL and ArcGIS declare its missing pixels and its calibration."""
 
 import io
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import tifffile
 
 from convlens.images.limits import RefusedError
+from convlens.images.metadata.calibration import Calibration
 from convlens.images.metadata.gdal import parse_nodata
 
 
@@ -23,7 +24,29 @@ def mask_page(path: str, page: Any) -> Any:
     return mask
 
 
-def nodata(path: str) -> float | None:
+class Bands(NamedTuple):
+    """What an `.aux.xml` says about each band, by its number from 1."""
+
+    elements: dict[str | None, ElementTree.Element]
+
+    @property
+    def nodata(self) -> float | None:
+        return parse_nodata(self._text(0, "NoDataValue", ""))
+
+    def calibration(self, count: int) -> Calibration | None:
+        lines = [
+            (float(self._text(band, "Scale", "1")), float(self._text(band, "Offset", "0"))) for band in range(count)
+        ]
+        return None if set(lines) == {(1, 0)} else Calibration.of_bands(lines)
+
+    def _text(self, band: int, name: str, default: str) -> str:
+        element = self.elements.get(str(band + 1))
+        return default if element is None else element.findtext(name, default)
+
+
+def bands(path: str) -> Bands:
     with suppress(OSError, ElementTree.ParseError):
-        return parse_nodata(ElementTree.parse(f"{path}.aux.xml").findtext("PAMRasterBand/NoDataValue", ""))
-    return None
+        return Bands(
+            {each.get("band"): each for each in ElementTree.parse(f"{path}.aux.xml").iterfind("PAMRasterBand")}
+        )
+    return Bands({})

@@ -47,10 +47,17 @@ class Shaped(NamedTuple):
         declared = Declared.lettered(letters)
         return declared._replace(names=tuple(self.own.get("names", declared.names)))
 
-    @property
-    def is_stored_upright(self) -> bool:
-        """tifffile takes an array's last axes for a page's, whatever they are called."""
-        return self.declared is None or self.declared.plane == (self.row_axis, self.row_axis + 1)
+    def fits(self, page: Any) -> bool:
+        """Whether a page means what the axes say. tifffile takes the last ones for rows, columns and colours."""
+        if self.declared is None:
+            return True
+        if self.declared.plane != (self.row_axis, self.row_axis + 1):
+            return False
+        if page.photometric != tifffile.PHOTOMETRIC.RGB or page.software == "convlens":
+            return True
+        is_planar = page.shaped[0] > 1
+        letter = self.declared.letters[self.row_axis - 1 if is_planar else -1]
+        return letter == "s" or (letter == "c" and not is_planar and (page.dtype == "u1" or not page.extrasamples))
 
 
 def read_notes(page: Any, *, same_layout: bool) -> StackNotes | None:
@@ -82,7 +89,7 @@ def read_series(pages: Sequence[Any], total: int) -> tuple[Axes, ...]:
         return (_lettered("".join(sizes), tuple(sizes.values()), first, range(total)),) if sizes else ()
     series: list[Axes] = []
     number = planes = 0
-    while number < len(pages) and (shaped := Shaped.of(pages[number])) and shaped.is_stored_upright:
+    while number < len(pages) and (shaped := Shaped.of(pages[number])) and shaped.fits(pages[number]):
         if (axes := _shaped_axes(shaped, pages[number])) is None or planes + axes.total > total:
             break
         series.append(_numbered(axes, range(planes, planes + axes.total)))

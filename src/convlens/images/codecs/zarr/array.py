@@ -18,6 +18,7 @@ from convlens.images.codecs.zarr.groups import Found, find_array
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes
 from convlens.images.picture import Canvas, Picture, Pixels, Place, StoredArray, Tiling
+from convlens.images.zarr_folders import is_zarr
 
 _CHUNK = (512, 512)
 _WRITERS = 4
@@ -27,14 +28,14 @@ _EVERY_CHUNK: Any = {"write_empty_chunks": True}
 
 def read(folder: Path) -> StoredArray:
     found = find_array(folder)
-    array, attributes = found.array, found.array.attrs.asdict()
+    array, given = found.array, found.array.attrs.asdict()
     arrays.check_array(array.shape, array.dtype)
-    encoding = cf.Encoding.of(attributes, array.dtype, _declared_fill(found))
-    facts = attributes.facts_of(attributes, encoding, found.declared, array.shape)
+    encoding = cf.Encoding.of(given, array.dtype, _declared_fill(found))
+    facts = attributes.facts_of(given, encoding, found.declared, array.shape)
     names = {name.lower() for name in found.declared.names} if found.declared else set()
     if found.is_ome or names & {"lat", "latitude"}:
         facts["measured"] = True
-    has_every_chunk = attributes.is_ours(attributes) and array.metadata.zarr_format == 3 and not array.shards
+    has_every_chunk = attributes.is_ours(given) and array.metadata.zarr_format == 3 and not array.shards
 
     def part(index: tuple[Any, ...]) -> Pixels:
         if has_every_chunk:
@@ -52,8 +53,11 @@ def _declared_fill(found: Found) -> float | None:
     if array.fill_value is None or array.dtype.kind == "b":
         return None
     fill: float = array.fill_value.item()
-    # Zero is Zarr's default, so it counts only in a group, which is where xarray puts an array.
-    return fill if fill != 0 or found.is_in_group else None
+    # Zero is Zarr's default, so it counts only where more than the axes' names points to xarray.
+    group = found.folder.resolve().parent
+    has_coordinates = any(is_zarr(group / str(name)) for name in array.attrs["_ARRAY_DIMENSIONS"])
+    from_xarray = has_coordinates or (group / ".zmetadata").is_file() or cf.declares_measurements(array.attrs.asdict())
+    return fill if fill != 0 or from_xarray else None
 
 
 def _check_chunks(found: Found, index: tuple[Any, ...]) -> None:
@@ -64,7 +68,7 @@ def _check_chunks(found: Found, index: tuple[Any, ...]) -> None:
         touched.append(range(span.start // chunk, ceil_div(span.stop, chunk)))
     for place in product(*touched):
         if not (found.folder / (key := array.metadata.encode_chunk_key(place))).is_file():
-            raise EOFError(f"its chunk {key} is missing")
+            raise EOFError(f"its chunk {key} is missing; if another program dropped it, delete the attribute convlens")
 
 
 def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | None) -> None:

@@ -1,5 +1,6 @@
 """The attributes of the CF conventions, as xarray stores them in Zarr: missing pixels, packing and units."""
 
+import json
 import math
 import struct
 from base64 import b64decode, b64encode
@@ -38,6 +39,8 @@ class Encoding:
         dtype = np.dtype(stored.str.replace("i", "u")) if is_unsigned else stored
 
         def numbers(value: Any) -> list[float]:
+            if isinstance(value, str) and len(words := value.replace(",", " ").split()) > 1:
+                value = [json.loads(word) for word in words]
             found = [_number(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
             return [each + 256**dtype.itemsize if is_unsigned and each < 0 else each for each in found]
 
@@ -49,8 +52,8 @@ class Encoding:
         ends = numbers(
             attributes.get("valid_range") or [attributes.get("valid_min", "-inf"), attributes.get("valid_max", "inf")]
         )
-        if calibration and dtype.kind != "f" and any(isinstance(end, float) and end % 1 > 0 for end in ends):
-            scale, offset = calibration.line(0)  # a limit with a fraction is a measurement, and no stored integer
+        if calibration and dtype.kind != "f" and any(isinstance(end, float) and math.isfinite(end) for end in ends):
+            scale, offset = calibration.line(0)  # a limit in floats is a measurement, and no stored integer
             ends = sorted((end - offset) / scale for end in ends)
         valid = (ends[0], ends[1]) if len(ends) == 2 and any(map(math.isfinite, ends)) else None
         return cls(dtype, calibration, tuple(each for each in dict.fromkeys(markers) if fits(each, dtype)), valid)

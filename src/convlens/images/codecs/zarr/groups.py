@@ -22,7 +22,6 @@ class Found(NamedTuple):
     folder: Path
     declared: Declared | None
     is_ome: bool
-    is_in_group: bool
 
 
 def find_array(folder: Path) -> Found:
@@ -33,8 +32,8 @@ def find_array(folder: Path) -> Found:
     for parent in parents[:_DEEPEST]:
         for image in _multiscales(zarr.open(parent, mode="r")) if is_zarr(parent) else ():
             if folder.resolve() in [(parent / level["path"]).resolve() for level in image["datasets"]]:
-                return Found(node, folder, _ome_axes(image, node.ndim), is_ome=True, is_in_group=True)
-    return Found(node, folder, _dimension_names(node), is_ome=False, is_in_group=is_zarr(parents[0]))
+                return Found(node, folder, _ome_axes(image, node.ndim), is_ome=True)
+    return Found(node, folder, _dimension_names(node), is_ome=False)
 
 
 def _ome(node: Any) -> dict[str, Any]:
