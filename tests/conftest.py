@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -10,8 +12,16 @@ from convlens.cpu import dispatch
 from convlens.cpu.compiler import jit
 from convlens.ops import call
 
+# Set before anything compiles, and inherited by every process that a test starts.
+CACHE = tempfile.TemporaryDirectory(prefix="convlens-tests-")
+os.environ["CONVLENS_CACHE"] = CACHE.name
+
 # The host also runs ARM's tile shapes, as 32 narrow registers; the compiler spills those it lacks.
 MACHINES = list(dict.fromkeys([*jit.machines(), jit.machines()[-1]._replace(registers=32)]))
+
+
+def pytest_unconfigure():
+    CACHE.cleanup()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +48,17 @@ def machine(request, use_machine):
     """Each vector width that the host can run."""
     use_machine(request.param)
     return request.param
+
+
+@pytest.fixture
+def modules(monkeypatch):
+    """Every module that gets compiled from here on, with nothing kept in memory or on disk."""
+    seen, compile = [], jit._compile
+    monkeypatch.setenv("CONVLENS_CACHE", "off")
+    monkeypatch.setattr(jit, "_compile", lambda module, machine: seen.append(module) or compile(module, machine))
+    jit.compiled.cache_clear()
+    call._cached.cache_clear()
+    return seen
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ def as_if_large(monkeypatch):
     """Switches to the loops for large arrays, and returns a list of their text."""
 
     def switch():
-        texts, compile = [], jit.Code.__init__
-        monkeypatch.setattr(jit.Code, "__init__", lambda *all: texts.append(all[1].text()) or compile(*all))
+        texts, compile = [], jit._compile
+        monkeypatch.setenv("CONVLENS_CACHE", "off")
+        monkeypatch.setattr(jit, "_compile", lambda *all: texts.append(all[0].text()) or compile(*all))
         monkeypatch.setattr("convlens.cpu.blocking.transfer.UNCACHED_BYTES", 0)
         monkeypatch.setattr("convlens.cpu.layer.engine.CACHED_INPUT", 0)
         call._cached.cache_clear()

@@ -13,7 +13,6 @@ from convlens.cpu.compiler.ir import Module
 from convlens.cpu.nn.pooling import Pooling
 from convlens.cpu.planning.machine import Machine
 from convlens.geometry import Axis
-from convlens.ops import call
 
 TARGETS = {
     "ARM64": (Machine(16, 32, "aarch64-unknown-linux-gnu", "generic", "+neon"), r"fmla\s+v\d+\.4s"),
@@ -21,16 +20,6 @@ TARGETS = {
     "AVX2": (Machine(32, 16, "x86_64-unknown-linux-gnu", "haswell", ""), r"vfn?m(add|sub)\d+ps.*%ymm"),
     "AVX-512": (Machine(64, 32, "x86_64-unknown-linux-gnu", "skylake-avx512", ""), r"vfn?m(add|sub)\d+ps.*%zmm"),
 }
-
-
-@pytest.fixture
-def modules(monkeypatch):
-    """Every module that gets compiled from here on."""
-    seen, compile = [], jit.Code.__init__
-    monkeypatch.setattr(jit.Code, "__init__", lambda self, *both: seen.append(both[0]) or compile(self, *both))
-    jit.compiled.cache_clear()
-    call._cached.cache_clear()
-    return seen
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -85,18 +74,4 @@ def test_the_cache_of_compiled_loops_is_bounded():
     gc.collect()
     assert sum(code() is not None for code in codes) == jit.CACHED_MODULES
     jit.compiled(emit, -1, jit.machines()[0])
-    assert sum(code() is None for code, _ in jit._owned) < 10
-
-
-def test_code_in_a_reference_cycle_is_freed_in_order(python):
-    program = """
-        import gc
-        from convlens.cpu.compiler import jit; from convlens.cpu.runtime import workers as crew
-        for _ in range(4):
-            cycle = [jit.Code(crew.emit(None), jit.machines()[0])]
-            cycle.append(cycle)
-            del cycle
-            gc.collect()
-            print(*(each.closed for _, objects in jit._owned for each in objects))
-    """
-    assert python(program).split() == ["False"] * 8
+    assert sum(code() is None for code in jit._owned) < 10

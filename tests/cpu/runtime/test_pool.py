@@ -109,20 +109,21 @@ def test_ctrl_c_stops_a_long_call(python, threads, method):
 
 
 @posix
-def test_ctrl_c_while_compiling_leaves_the_compiler_usable(python):
+def test_ctrl_c_while_compiling_leaves_the_compiler_usable(python, monkeypatch):
+    monkeypatch.setenv("CONVLENS_CACHE", "off")
     program = """
         import signal, threading, numpy as np, convlens as cl
         from convlens.cpu.compiler import jit
-        lower, image = jit._lower, np.ones((40, 200))
+        lower, image = jit._compile, np.ones((40, 200))
 
         def interrupted(*arguments):
+            jit._compile = lower
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             print(threading.current_thread() is threading.main_thread())
-            jit._lower = lower
             return lower(*arguments)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        jit._lower = interrupted
+        jit._compile = interrupted
         try:
             cl.conv(image, np.eye(3))
         except KeyboardInterrupt:

@@ -3,7 +3,8 @@
 import pytest
 
 DAEMONS = """
-    import itertools, threading, numpy as np, convlens as cl
+    import itertools, os, threading, numpy as np, convlens as cl
+    os.environ["CONVLENS_CACHE"] = "off"
     cl.set_threads(2)
     calls = threading.Semaphore(0)
 
@@ -81,6 +82,6 @@ def test_no_finalizer_runs_python_code_on_the_calling_thread(python):
             cache.cache_clear()
         gc.collect()
         sys.setprofile(None)
-        print(entered, any(code() is None for code, _ in jit._owned))
+        print(entered, any(code() is None for code in jit._owned))
     """
     assert python(program).split() == ["[]", "True"]

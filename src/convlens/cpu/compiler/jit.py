@@ -1,151 +1,102 @@
-"""Compiles emitted modules with llvmlite, and binds them to their run-time settings."""
+"""Machine code for emitted modules, from the disk cache or from LLVM, bound to its run-time settings."""
 
 from __future__ import annotations
 
-import _thread
-import atexit
 import functools
-import os
-import queue
-import sys
-import threading
+import marshal
 import weakref
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-import llvmlite.binding as llvm
 import numpy as np
-from numpy.typing import NDArray
 
-from convlens.cpu.compiler.ir import Module
+from convlens.cpu.compiler import cache, keys, pages
+from convlens.cpu.compiler.guard import guarded
 from convlens.cpu.planning.machine import Machine
+
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from numpy.typing import NDArray
+
+    from convlens.cpu.compiler.ir import Module
 
 CACHED_MODULES = 128
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 Spec = TypeVar("Spec", bound=Hashable)
 Settings: TypeAlias = "Mapping[str, int | NDArray[Any] | Bound]"
+# A module's fields, and then all that `backend.machine_code` returns.
+Program: TypeAlias = "tuple[tuple[str, ...], bytes, bool, dict[str, int]]"
 
-# Every use of LLVM holds this lock, and so does a fork, so that no child inherits LLVM in mid-call.
-_lock = threading.RLock()
-# Each `Code` and its LLVM objects, which the first compilation after its death frees. A finalizer would not do:
-# it may run in any thread, and Python drops a Ctrl-C that arrives inside one.
-_owned: list[tuple[weakref.ref[Code], list[Any]]] = []
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _lock.acquire(), after_in_parent=lambda: _lock.release(), after_in_child=_renew_lock
-    )
-
-
-class _ExitGuard:
-    """Takes the lock for good, since the process would crash if it ended with a daemon thread inside LLVM."""
-
-    def __del__(self) -> None:
-        if not threading.main_thread().is_alive():  # else `multiprocessing` has cleared the handlers in a child
-            _lock.acquire()
-
-
-# `atexit` drops its arguments only after the last handler, and any handler may still wait for a compilation.
-atexit.register(id, _ExitGuard())
-
-
-def _uninterrupted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run on another thread than the main one: Ctrl-C inside llvmlite can leak its lock, or free twice."""
-
-    @functools.wraps(function)
-    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-        def work() -> None:
-            try:
-                outcome.put(function(*args, **kwargs))
-            except Exception as error:
-                outcome.put(error)
-
-        try:
-            if sys.is_finalizing():  # Python 3.11 would start a thread, and never run it
-                work()
-            else:  # a `threading.Thread` has a finalizer
-                _thread.start_new_thread(work, ())
-        except RuntimeError:  # no thread can start, as at exit
-            work()
-        result: Result = outcome.get()
-        if isinstance(result, Exception):
-            raise result
-        return result
-
-    return run
+# How to free each `Code`, which the first load after its death does. A finalizer would not do: it may run in any
+# thread, and Python drops a Ctrl-C that arrives inside one.
+_owned: dict[weakref.ref[Code], Callable[[], object]] = {}
 
 
 @functools.cache
-@_uninterrupted
+def _backend() -> ModuleType:
+    """Importing LLVM takes longer than most jobs, so a warm cache does without it."""
+    from convlens.cpu.compiler import backend
+
+    return backend
+
+
+def _stored(key: bytes | None) -> Any:
+    entry = cache.read(key) if key else None
+    return marshal.loads(entry) if entry else None
+
+
+def _store(key: bytes | None, make: Callable[[], Any]) -> Any:
+    """Make a value with LLVM, and keep it unless the source has changed since it was imported."""
+
+    def work() -> Any:
+        value = make()
+        if key and cache.folder() and keys.installation() == keys.IMPORTED:
+            cache.write(key, marshal.dumps(value, 2))  # later versions' bytes depend on reference counts
+        return value
+
+    return guarded(work)
+
+
+@functools.cache
 def machines() -> tuple[Machine, ...]:
     """Every vector width that the host can run, widest first."""
-    with _lock:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        triple, cpu, features = (llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features())
-    host = features.flatten()
-    if not triple.startswith("x86_64"):
-        return (Machine(16, 32, triple, cpu, host),)
-    widths = [
-        (features.get("avx512bw"), Machine(64, 32, triple, cpu, host)),
-        (features.get("avx2"), Machine(32, 16, triple, cpu, host + ",-avx512f")),
-        (True, Machine(16, 16, triple, cpu, host + ",-avx")),
-    ]
-    return tuple(machine for present, machine in widths if present)
-
-
-def _lower(module: Module, machine: Machine, context: Any) -> tuple[Any, Any]:
-    target = llvm.Target.from_triple(machine.triple).create_target_machine(
-        cpu=machine.cpu, features=machine.features, opt=1, jit=True
-    )
-    parsed = llvm.parse_assembly(module.text(), context)
-    parsed.triple = machine.triple
-    # The loops are written as they should run, so the one pass that is needed puts variables in registers.
-    with llvm.create_pipeline_tuning_options() as tuning:
-        builder, passes = llvm.create_pass_builder(target, tuning), llvm.create_new_module_pass_manager()
-        with builder, passes:
-            passes.add_sroa_pass()
-            passes.run(parsed, builder)
-    return parsed, target
+    key = keys.host_key()
+    found = _stored(key) or _store(key, lambda: [tuple(machine) for machine in _backend().machines()])
+    return tuple(Machine(*fields) for fields in found)
 
 
 def assembly(module: Module, machine: Machine) -> str:
     """The module's instructions for any machine, to be read or tested."""
-    with _lock, llvm.create_context() as context:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-        parsed, target = _lower(module, machine, context)
-        with parsed, target:
-            return str(target.emit_assembly(parsed))
+    return guarded(lambda: str(_backend().assembly(module, machine)))
+
+
+def _compile(module: Module, machine: Machine) -> Program:
+    binary, linked, offsets = _backend().machine_code(module, machine)
+    return tuple(module.fields), binary, linked, offsets
+
+
+def _free_dead_code() -> None:
+    for code in _owned.copy():
+        if code() is None and (free := _owned.pop(code, None)):
+            free()
 
 
 class Code:
     """A module's machine code, which lives as long as this object."""
 
-    def __init__(self, module: Module, machine: Machine) -> None:
-        owned: list[Any] = []
-        self.fields = tuple(module.fields)
-        with _lock:
-            for code, objects in _owned:
-                while code() is None and objects:
-                    objects.pop().close()
-            _owned[:] = [*(entry for entry in _owned if entry[1]), (weakref.ref(self), owned)]
-            context = llvm.create_context()
-            owned.append(context)
-            engine = llvm.create_mcjit_compiler(*_lower(module, machine, context))
-            owned.append(engine)
-            engine.finalize_object()
-            self.addresses = {fn.name: int(engine.get_function_address(fn.name)) for fn in module.functions}
+    addresses: dict[str, int]
+
+    def __init__(self, program: Program, machine: Machine) -> None:
+        _free_dead_code()
+        self.fields, binary, linked, offsets = program
+        if linked:
+            start, free = pages.load(binary)
+            self.addresses = {name: start + offset for name, offset in offsets.items()}
+        else:
+            self.addresses, free_in_llvm = guarded(lambda: _backend().load(binary, offsets, machine))
+            free = functools.partial(guarded, free_in_llvm)
+        _owned[weakref.ref(self)] = free
 
     def bind(self, settings: Settings) -> Bound:
         """Lay out the settings that the code reads; an array or bound code is given by its address."""
@@ -179,4 +130,9 @@ def aligned(size: int) -> NDArray[np.uint8]:
 
 @functools.lru_cache(CACHED_MODULES)
 def compiled(emit: Callable[[Spec], Module], spec: Spec, machine: Machine) -> Code:
-    return _uninterrupted(Code)(emit(spec), machine)
+    """The code of `emit(spec)`, which must depend on nothing but the spec.
+
+    It is kept on disk if `keys.key` can name the function and all of the spec.
+    """
+    key = keys.key(emit, spec, machine)
+    return Code(_stored(key) or _store(key, functools.partial(_compile, emit(spec), machine)), machine)

@@ -6,7 +6,6 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 
 def default_threads() -> int:
@@ -18,24 +17,29 @@ def default_threads() -> int:
     return usable_cores()
 
 
-def usable_cores(root: Path = Path("/")) -> int:
+def usable_cores(root: str | os.PathLike[str] = "/") -> int:
     """The cores in the affinity mask, or fewer under a container's CPU quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([allowed, *_quotas(root)]))
+    return max(1, min([allowed, *_quotas(os.fspath(root))]))
 
 
-def _quotas(root: Path) -> Iterator[int]:
+def _read(path: str) -> str:
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read())
+
+
+def _quotas(root: str) -> Iterator[int]:
     """The quota, in cores, of each control group that holds this process and has one."""
-    groups = root / "proc/self/cgroup"
-    for line in groups.read_text().splitlines() if groups.exists() else []:
+    groups = os.path.join(root, "proc/self/cgroup")  # pathlib would add milliseconds to the first call
+    for line in _read(groups).splitlines() if os.path.exists(groups) else []:
         _, controllers, name = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
         files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        own = Path(name.lstrip("/"))
-        for group in (own, *own.parents):
-            folder = root / "sys/fs/cgroup" / controllers / group
+        names = [part for part in name.split("/") if part]
+        for depth in range(len(names) + 1):
+            folder = os.path.join(root, "sys/fs/cgroup", controllers, *names[:depth])
             with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
-                quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
+                quota, period = map(int, " ".join(_read(os.path.join(folder, file)) for file in files).split())
                 if quota > 0:
                     yield math.ceil(quota / period)
