@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -32,6 +34,22 @@ def test_changing_a_result_leaves_the_catalogue_alone(name):
 )
 def test_ways_to_write_parameters(text):
     assert_array_equal(kernel(text), kernels.gaussian(1.5, 5))
+
+
+@pytest.mark.parametrize(
+    ("call", "unneeded"),
+    [
+        ("kernels.gaussian(2)", "convlens.kernels.catalogue"),
+        ("kernel('gaussian:sigma=2')", "convlens.kernels.text.reading"),
+        ("kernel([1, 2, 1])", "numpy.ma"),
+        ("kernel('1 2 1')", "convlens.kernels.files"),
+    ],
+)
+def test_making_a_kernel_imports_only_its_own_reader(call, unneeded):
+    script = f"import sys, numpy; before = set(sys.modules); import convlens; convlens.{call}; "
+    loaded = subprocess.check_output([sys.executable, "-c", script + "print(*set(sys.modules) - before)"], text=True)
+    assert "convlens.kernels.designs" in loaded.split()
+    assert not {unneeded, "convlens.networks", "convlens.ops"} & set(loaded.split())
 
 
 def test_one_member_of_a_bank():

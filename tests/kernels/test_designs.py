@@ -70,6 +70,16 @@ def test_even_gaussian_matches_scipy():
     assert_allclose(kernels.gaussian(1.3, 4), np.outer(column, column) / column.sum() ** 2, atol=1e-14)
 
 
+@pytest.mark.parametrize("size", [None, 4, 37])
+def test_a_gaussian_is_exactly_symmetric_and_of_rank_one(size):
+    for sigma in np.random.default_rng(2).uniform(0.1, 16, 20):
+        weights = kernels.gaussian(sigma, size)
+        assert_array_equal(weights, weights.T)
+        assert_array_equal(weights, weights[::-1])
+        first, second, *_ = np.linalg.svd(weights, compute_uv=False)
+        assert second < 1e-15 * first
+
+
 def test_unsharp_matches_scikit_image():
     expected = filters.unsharp_mask(IMAGE, radius=1.5, amount=0.7, preserve_range=True)
     assert_allclose(apply(kernels.unsharp(1.5, 0.7)), expected, atol=1e-14)
@@ -129,6 +139,16 @@ def test_motion_along_the_axes_and_the_diagonal():
     assert_allclose(kernels.motion(5), np.full((1, 5), 0.2))
     assert_allclose(kernels.motion(4, 90), np.array([[0.5, 1, 1, 1, 0.5]]).T / 4)
     assert_allclose(kernels.motion(3 * math.sqrt(2), 45), np.eye(3)[::-1] / 3)
+
+
+def test_a_streak_through_corners_leaves_the_cells_beside_it_at_zero():
+    assert np.count_nonzero(kernels.motion(21, 135)) == len(kernels.motion(21, 135)) == 15
+
+
+def test_a_disk_leaves_the_cells_outside_it_at_zero():
+    weights = kernels.disk(20.3)
+    nearest_corner = np.hypot(*np.maximum(abs(offsets(weights)) - 0.5, 0))
+    assert_array_equal(weights > 0, nearest_corner < 20.3)
 
 
 def test_motion_matches_points_dropped_along_the_streak():

@@ -3,8 +3,9 @@
 `named_kernel(text)` is `kernel(text)` with `.bank`, `.labels` and `.is_gradient_pair` beside `.weights`.
 """
 
-from convlens.kernels.catalogue import CATALOGUE
-from convlens.kernels.chain import compose
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from convlens.kernels.designs import (
     box,
     disk,
@@ -25,8 +26,12 @@ from convlens.kernels.designs import (
     sobel,
     unsharp,
 )
-from convlens.kernels.lookup import kernel, named_kernel
-from convlens.kernels.named import NamedKernel
+
+if TYPE_CHECKING:
+    from convlens.kernels.catalogue import CATALOGUE
+    from convlens.kernels.chain import compose
+    from convlens.kernels.lookup import kernel, named_kernel
+    from convlens.kernels.named import NamedKernel
 
 __all__ = [
     "CATALOGUE",
@@ -53,3 +58,23 @@ __all__ = [
     "sobel",
     "unsharp",
 ]
+
+# These load on first use, so that a script which only makes a Gaussian imports no reader of text or files.
+_MODULES = {
+    "CATALOGUE": "catalogue",
+    "NamedKernel": "named",
+    "compose": "chain",
+    "kernel": "lookup",
+    "named_kernel": "lookup",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -31,10 +31,10 @@ class Entry:
     def name(self) -> str:
         return self.make.__name__
 
-    @property
-    def defaults(self) -> dict[str, float | None]:
+    @cached_property
+    def defaults(self) -> Mapping[str, float | None]:
         """Each parameter's default; None where it follows from the others."""
-        return {name: p.default for name, p in inspect.signature(self.make).parameters.items()}
+        return MappingProxyType({name: p.default for name, p in inspect.signature(self.make).parameters.items()})
 
     @property
     def parameters(self) -> str:
@@ -45,7 +45,7 @@ class Entry:
         """The kernel for `values`, with defaults for the parameters left out."""
         weights = self.make(**values)
         if callable(self.members):
-            return NamedKernel(self.name, weights, self.members(**self.defaults | values))
+            return NamedKernel(self.name, weights, self.members(**{**self.defaults, **values}))
         settings = ",".join(f"{name}={value:g}" for name, value in values.items() if value is not None)
         return NamedKernel(f"{self.name}:{settings}" if settings else self.name, weights, self.members)
 
@@ -120,6 +120,8 @@ def read_request(text: str) -> Request | None:
 
 def nearest_name(word: str) -> str | None:
     """The catalogue name that `word` most likely stands for."""
+    import difflib
+
     meant = {name: name for name in CATALOGUE} | _OTHER_NAMES
     close = difflib.get_close_matches(word.lower(), meant, n=1, cutoff=0.55)
     return meant[close[0]] if close else None

@@ -1,23 +1,27 @@
 """The classic kernels, each a function that returns a new float64 array.
 
-A kernel is (kh, kw) and a bank is (F, kh, kw). x runs to the right and y downward.
+A kernel is (kh, kw) and a bank is (F, kh, kw). x runs to the right and y downward. A loop may make a new kernel
+for every image, and a NumPy call costs about a microsecond, so each function makes few of them.
 """
 
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from convlens.kernels.limits import check_size
+from convlens.kernels.limits import MAX_WEIGHTS, check_size
 
-Weights = NDArray[np.float64]
+Weights = np.ndarray[tuple[int, ...], np.dtype[np.float64]]
 
-_SIGMAS_KEPT = 4  # SciPy's default reach, which leaves out 0.006% of a Gaussian
+_TRUNCATE = 4  # sigmas each way: SciPy's default, which leaves out 0.006% of a Gaussian
+_GABOR_TRUNCATE = 3  # scikit-image's
 _LEAST_SIGMA = 0.1  # already a single pixel, to 20 digits
 _LARGEST = 1e100  # keeps the arithmetic on parameters finite
+_GRAZE = 1e-9  # a streak this short inside a cell only touches its corner or edge
 
 
 def identity(size: int = 3) -> Weights:
@@ -36,8 +40,8 @@ def box(size: int = 3) -> Weights:
 
 def gaussian(sigma: float = 1.0, size: int | None = None) -> Weights:
     """A Gaussian of `sigma` pixels that sums to 1. It reaches 4 sigma each way, unless `size` is given."""
-    _, bell = _bell("gaussian", sigma, size)
-    return np.outer(bell, bell)
+    profile = _gaussian_1d("gaussian", sigma, size)
+    return profile[:, None] * profile
 
 
 def motion(length: float = 9.0, angle: float = 0.0) -> Weights:
@@ -47,54 +51,71 @@ def motion(length: float = 9.0, angle: float = 0.0) -> Weights:
     """
     length = _number("motion", "length", length, least=1)
     turn = math.radians(_number("motion", "angle", angle) % 180)
-    step = np.array([-math.sin(turn), math.cos(turn)])
-    radii = [math.ceil(abs(part) * length / 2 - 0.5 - 1e-9) for part in step]
-    check_size(f"motion with length={length:g}", *(2 * radius + 1 for radius in radii))
-    crossings = [(np.arange(-r, r) + 0.5) / part for r, part in zip(radii, step, strict=True)]
-    cuts = np.sort(np.concatenate([[-length / 2, length / 2], *crossings]))
-    pieces, middles = np.diff(cuts), (cuts[:-1] + cuts[1:]) / 2
-    inside = pieces > 1e-9  # a streak through a cell's corner only touches its neighbours
-    cells = np.rint(np.outer(step, middles[inside])).astype(int)
-    weights = np.zeros([2 * radius + 1 for radius in radii])
-    np.add.at(weights, (cells[0] + radii[0], cells[1] + radii[1]), pieces[inside])
-    return _unit_sum(weights)
+    up, right = math.sin(turn), math.cos(turn)
+    row_radius, column_radius = (math.ceil(abs(part) * length / 2 - 0.5 - _GRAZE) for part in (up, right))
+    height, width = 2 * row_radius + 1, 2 * column_radius + 1
+    _check_size("motion", "length", length, height, width)
+    weights = np.zeros((height, width))
+    cells: Any = weights.ravel().data  # a memoryview sets single cells faster than an array does
+    # Walk from the centre to one end, cell by cell; the other half is the same, turned 180 degrees.
+    centre, end, sideways, across = height * width // 2, length / 2, 1 if right > 0 else -1, abs(right)
+    row = column = 0
+    entered = 0.0
+    while entered < end:
+        offset = sideways * column - row * width
+        row_exit = (row + 0.5) / up if row < row_radius else end
+        column_exit = (column + 0.5) / across if column < column_radius else end
+        if row_exit < column_exit:
+            leaves, row = row_exit, row + 1
+        else:
+            leaves, column = column_exit, column + 1
+        if leaves - entered > _GRAZE or leaves == end:
+            cells[centre + offset] = cells[centre - offset] = (leaves - entered) / length
+            entered = leaves
+    cells[centre] *= 2
+    return weights
 
 
 def disk(radius: float = 3.0) -> Weights:
     """A disk of `radius` pixels that sums to 1. Each cell weighs the area of the disk inside it."""
     radius = _number("disk", "radius", radius, least=0.5)
-    reach = math.ceil(radius - 0.5)
-    check_size(f"disk with radius={radius:g}", 2 * reach + 1, 2 * reach + 1)
-
-    def half_chord(x: Weights) -> Weights:
-        return np.sqrt((radius - x) * (radius + x))
-
-    def area_under_arc(x: Weights) -> Weights:
-        return (x * half_chord(x) + radius**2 * np.arctan2(x, half_chord(x))) / 2
-
-    # One quadrant: the disk's area between the centre and each cell corner, differenced into cells.
-    x = np.clip(np.arange(reach + 2, dtype=np.float64) - 0.5, 0, radius)
-    y = x[:, None]
-    arc_start = np.minimum(x, half_chord(y))
-    to_corner = y * arc_start + area_under_arc(x) - area_under_arc(arc_start)
-    quadrant = np.diff(np.diff(to_corner, axis=0), axis=1)
-    quadrant[np.hypot(x[:-1], y[:-1]) >= radius] = 0
-    quadrant[0] *= 2
+    half = math.ceil(radius - 0.5)
+    _check_size("disk", "radius", radius, 2 * half + 1, 2 * half + 1)
+    # One quadrant, as a summed-area table: the disk's area between its centre and each cell corner (x, y).
+    x = np.arange(-0.5, half + 1)
+    x[0], x[-1] = 0, radius
+    arc = np.sqrt((radius - x) * (radius + x))  # the circle's height at x, and its width at that height
+    under_arc = (x * arc + radius**2 * np.arctan2(x, arc)) / 2  # from 0 to x
+    # Up to the height y, the disk is a rectangle until the circle falls to y, and lies under the arc from there on.
+    y, width, under_arc_to_width = x[:, None], arc[:, None], (math.pi * radius**2 / 4 + x * arc - under_arc)[:, None]
+    table = np.where(x <= width, x * y, under_arc + (y * width - under_arc_to_width))
+    rows = table[1:] - table[:-1]
+    quadrant = rows[:, 1:] - rows[:, :-1]
+    quadrant[x[:-1] >= width[:-1]] = 0  # cells outside the circle hold only rounding error
+    quadrant[0] *= 2  # the axes cut these cells in half
     quadrant[:, 0] *= 2
-    quadrant = np.maximum(quadrant + quadrant.T, 0)
-    return _unit_sum(np.pad(quadrant, (reach, 0), mode="reflect"))
+    quadrant = np.maximum(quadrant + quadrant.T, 0)  # exactly symmetric
+    mirror = abs(np.arange(-half, half + 1))
+    weights: Weights = quadrant.take(mirror, 0).take(mirror, 1)
+    weights /= weights.sum()
+    return weights
 
 
 def sharpen(amount: float = 1.0) -> Weights:
     """The image less `amount` times its Laplacian."""
-    return identity() - _number("sharpen", "amount", amount, least=0) * laplacian()
+    amount = _number("sharpen", "amount", amount, least=0)
+    side = 0.0 - amount  # never -0.0
+    return np.array([[0, side, 0], [side, 1 + 4 * amount, side], [0, side, 0]])
 
 
 def unsharp(sigma: float = 1.0, amount: float = 1.0) -> Weights:
     """The image plus `amount` times what a Gaussian of `sigma` pixels takes from it."""
     amount = _number("unsharp", "amount", amount, least=0)
-    _, bell = _bell("unsharp", sigma, None)
-    return (1 + amount) * identity(len(bell)) - amount * np.outer(bell, bell)
+    profile = _gaussian_1d("unsharp", sigma, None)
+    weights = profile[:, None] * profile
+    weights *= 0.0 - amount  # never -0.0
+    weights[len(profile) // 2, len(profile) // 2] += 1 + amount
+    return weights
 
 
 def emboss() -> Weights:
@@ -109,17 +130,17 @@ def edges() -> Weights:
 
 def sobel() -> Weights:
     """Sobel's (x, y) gradient, unscaled: a slope of 1 gives 8."""
-    return _gradient_pair([1, 2, 1])
+    return _gradient_pair(1, 2)
 
 
 def prewitt() -> Weights:
     """Prewitt's (x, y) gradient, unscaled: a slope of 1 gives 6."""
-    return _gradient_pair([1, 1, 1])
+    return _gradient_pair(1, 1)
 
 
 def scharr() -> Weights:
     """Scharr's (x, y) gradient, unscaled: a slope of 1 gives 32."""
-    return _gradient_pair([3, 10, 3])
+    return _gradient_pair(3, 10)
 
 
 def roberts() -> Weights:
@@ -129,10 +150,10 @@ def roberts() -> Weights:
 
 def kirsch() -> Weights:
     """Kirsch's eight compass kernels, clockwise from north. Each is named for its bright side."""
-    ring = ([0, 0, 0, 1, 2, 2, 2, 1], [0, 1, 2, 2, 2, 1, 0, 0])
-    bank = np.zeros((8, 3, 3))
-    for turn, weights in enumerate(bank):
-        weights[ring] = np.roll([5, 5, 5, -3, -3, -3, -3, -3], turn)
+    bearings = np.array([[7, 0, 1], [6, 0, 2], [5, 4, 3]])  # of each cell, in eighths of a turn from north
+    by_angle = np.array([5.0, 5, -3, -3, -3, -3, -3, 5])  # by the eighths from the kernel's own bearing
+    bank: Weights = by_angle[bearings - np.arange(8)[:, None, None]]
+    bank[:, 1, 1] = 0
     return bank
 
 
@@ -140,7 +161,7 @@ def laplacian(neighbours: int = 4) -> Weights:
     """The sum of a pixel's 4 or 8 `neighbours`, less as many times the pixel."""
     if neighbours not in (4, 8):
         raise ValueError(f"laplacian: neighbours must be 4 or 8, not {neighbours!r}")
-    corner = neighbours == 8
+    corner = 1 if neighbours == 8 else 0
     return np.array([[corner, 1, corner], [1, -neighbours, 1], [corner, 1, corner]], dtype=np.float64)
 
 
@@ -151,20 +172,26 @@ def log(sigma: float = 1.4, size: int | None = None) -> Weights:
     """
     if size is not None:
         _count("log", "size", size, least=3)
-    x, bell = _bell("log", sigma, size)
+    profile = _gaussian_1d("log", sigma, size)
+    squares = _squared_offsets(len(profile))
     # The samples' own variance stands in for sigma**2, so that cutting the tails leaves no offset.
-    spread = x**2 - bell @ x**2
-    curve = 2 * bell * spread / (bell @ spread**2)
-    return np.outer(bell, curve) + np.outer(curve, bell)
+    centred = squares - profile.dot(squares)
+    second_derivative = profile * centred
+    second_derivative *= 2 / second_derivative.dot(centred)
+    along_x: Weights = profile[:, None] * second_derivative
+    return along_x + along_x.T
 
 
 def dog(sigma: float = 1.0, ratio: float = 1.6) -> Weights:
     """A Gaussian of `sigma` pixels less one `ratio` times as wide. It sums to 0."""
     ratio = _number("dog", "ratio", ratio, least=1.01)
-    _, narrow = _bell("dog", sigma, None)
-    _, wide = _bell("dog", sigma * ratio, None)
-    narrow = np.pad(narrow, (len(wide) - len(narrow)) // 2)
-    return np.outer(narrow, narrow) - np.outer(wide, wide)
+    narrow = _gaussian_1d("dog", sigma, None)
+    wide = _gaussian_1d("dog", sigma * ratio, None)
+    weights = wide[:, None] * -wide
+    margin = (len(wide) - len(narrow)) // 2
+    middle = slice(margin, margin + len(narrow))
+    weights[middle, middle] += narrow[:, None] * narrow
+    return weights
 
 
 def gabor(
@@ -182,10 +209,10 @@ def gabor(
     frequency
         Cycles a pixel at the first scale, at most 0.5. Each further scale halves it.
     orientations, angle
-        The waves' directions part 180 degrees evenly, starting at `angle` degrees. They turn from x towards
+        The waves' directions are evenly spaced over 180 degrees, from `angle` degrees. They turn from x towards
         y (clockwise on screen), as scikit-image's `theta` does.
     phase
-        Degrees: 0 answers to lines (the real part of the complex filter), -90 to edges (the imaginary).
+        Degrees: 0 responds to lines (the real part of the complex filter), -90 to edges (the imaginary).
     bandwidth
         Octaves passed, which sets the width of the envelope.
     """
@@ -196,16 +223,20 @@ def gabor(
     octaves = 2 ** _number("gabor", "bandwidth", bandwidth, least=0.01, most=10)
     waves = gabor_waves(frequency, orientations, scales, angle)
     sigma_in_cycles = math.sqrt(math.log(2) / 2) / math.pi * (octaves + 1) / (octaves - 1)
-    reach = math.ceil(3 * sigma_in_cycles / waves[-1][0])
-    check_size(f"gabor with frequency={frequency:g}", len(waves), 2 * reach + 1, 2 * reach + 1)
-    x = np.arange(-reach, reach + 1.0)
-    y = x[:, None]
-    bank = np.empty((len(waves), len(x), len(x)))
-    for weights, (cycles, degrees) in zip(bank, waves, strict=True):
-        variance, turn = (sigma_in_cycles / cycles) ** 2, math.radians(degrees)
-        envelope = np.exp(-(x**2 + y**2) / (2 * variance)) / (2 * math.pi * variance)
-        along = x * math.cos(turn) + y * math.sin(turn)
-        weights[:] = envelope * np.cos(2 * math.pi * cycles * along + math.radians(phase))
+    radius = math.ceil(_GABOR_TRUNCATE * sigma_in_cycles / waves[-1][0])
+    _check_size("gabor", "frequency", frequency, len(waves), 2 * radius + 1, 2 * radius + 1)
+    # The complex filter is separable: each of its two factors is exp(a x**2 + b x + c).
+    terms = []
+    for cycles, degrees in waves:
+        variance, turn, wavenumber = (sigma_in_cycles / cycles) ** 2, math.radians(degrees), 2 * math.pi * cycles
+        constant = complex(-math.log(2 * math.pi * variance), math.radians(phase))
+        terms += [-0.5 / variance, -1j * wavenumber * math.sin(turn), 0]  # the column's conjugate
+        terms += [-0.5 / variance, 1j * wavenumber * math.cos(turn), constant]
+    a, b, c = np.array(terms).reshape(-1, 3).T[..., None]
+    x = np.arange(-radius, radius + 1, dtype=np.complex128)
+    factors = np.exp((a * x + b) * x + c).view(np.float64).reshape(len(waves), 2, len(x), 2)
+    # The real part of their outer product: real times real, less imaginary times imaginary.
+    bank: Weights = factors[:, 0] @ factors[:, 1].transpose(0, 2, 1)
     return bank
 
 
@@ -218,31 +249,42 @@ def gabor_waves(frequency: float, orientations: int, scales: int, angle: float) 
     ]
 
 
-def _gradient_pair(smoothing: list[int]) -> Weights:
-    along_x = np.outer(smoothing, [-1, 0, 1])
-    return np.array([along_x, along_x.T], dtype=np.float64)
+def _gradient_pair(corner: float, side: float) -> Weights:
+    along_x = [[-corner, 0, corner], [-side, 0, side], [-corner, 0, corner]]
+    along_y = [[-corner, -side, -corner], [0, 0, 0], [corner, side, corner]]
+    return np.array([along_x, along_y], dtype=np.float64)
 
 
-def _bell(design: str, sigma: float, size: int | None) -> tuple[Weights, Weights]:
-    """Offsets from the centre, and a 1-D Gaussian on them that sums to 1."""
+def _gaussian_1d(design: str, sigma: float, size: int | None) -> Weights:
+    """A centred 1-D Gaussian that sums to 1."""
     sigma = _number(design, "sigma", sigma, least=_LEAST_SIGMA)
     if size is None:
-        size = 2 * max(1, int(_SIGMAS_KEPT * sigma + 0.5)) + 1
-        check_size(f"{design} with sigma={sigma:g}", size, size)
-    size = _side(design, size)
-    x = np.arange(size, dtype=np.float64) - (size - 1) / 2
-    return x, _unit_sum(np.exp(-0.5 * (x / sigma) ** 2))
+        size = 2 * max(1, int(_TRUNCATE * sigma + 0.5)) + 1
+        _check_size(design, "sigma", sigma, size, size)
+    else:
+        size = _side(design, size)
+    profile = np.exp(_squared_offsets(size) * (-0.5 / sigma**2))
+    normalised: Weights = profile / np.add.reduce(profile)
+    return normalised
 
 
-def _unit_sum(weights: Weights) -> Weights:
-    weights /= weights.sum()
-    return weights
+@lru_cache(maxsize=256)
+def _squared_offsets(size: int) -> Weights:
+    """Of `size` cells from their centre. The array is shared between calls."""
+    squares = np.square(np.arange(size, dtype=np.float64) - (size - 1) / 2)
+    squares.flags.writeable = False
+    return squares
 
 
 def _side(design: str, size: int) -> int:
     size = _count(design, "size", size)
-    check_size(f"{design} with size={size:g}", size, size)
+    _check_size(design, "size", size, size, size)
     return size
+
+
+def _check_size(design: str, name: str, value: float, *shape: int) -> None:
+    if math.prod(shape) > MAX_WEIGHTS:  # formatting the subject takes longer than this test
+        check_size(f"{design} with {name}={value:g}", *shape)
 
 
 def _count(design: str, name: str, value: float, *, least: int = 1, most: float = _LARGEST) -> int:
@@ -252,7 +294,7 @@ def _count(design: str, name: str, value: float, *, least: int = 1, most: float 
 
 
 def _number(design: str, name: str, value: object, *, least: float = -_LARGEST, most: float = _LARGEST) -> float:
-    if not isinstance(value, Real):
+    if not isinstance(value, (float, int, Real)):  # the abstract class alone is slow to test
         raise TypeError(f"{design}: {name} must be a number, not {value!r}")
     number = float(value)
     if math.isnan(number):

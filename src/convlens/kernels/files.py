@@ -32,8 +32,8 @@ def read_file(path: Path, order: str | None = None) -> NDArray[np.float64]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def is_npy(path: Path) -> bool:
-    with path.open("rb") as file:
+def is_npy(path: str) -> bool:
+    with open(path, "rb") as file:
         return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
 
 

@@ -4,6 +4,7 @@ import math
 
 MAX_WEIGHTS = 25_000_000  # 5000x5000, or 200 MB of float64
 MAX_MAGNITUDE = 1e200  # keeps a kernel's sums and range finite
+MAX_PATH_LENGTH = 4096  # longer text is never looked for on disk
 MAX_TEXT_BYTES = 32_000_000  # holds 1024x1024 weights at the precision of numpy.savetxt
 
 

@@ -1,6 +1,8 @@
-"""What counts as a kernel: the one check on arrays that come from outside."""
+"""Validates an array of weights, and puts its axes in the library's order."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,21 +15,22 @@ DEFAULT_ORDER = "FCHW"  # filters, channels, rows, columns: PyTorch and ONNX
 
 def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.float64]:
     """A float64 copy of `values` as (kh, kw) or (F, kh, kw), or `over_channels` with 4 axes. 1-D is one row."""
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):  # numpy.ma is slow to import
         raise ValueError("some weights are masked; give them a value, as with .filled(0)")
     if getattr(values, "requires_grad", False):  # a PyTorch layer's weights, which NumPy may not read as they are
         values = values.detach()  # type: ignore[union-attr]
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"weights must be real numbers, not {array.dtype}")
-    if array.ndim > 3 + over_channels or array.size == 0:
+    if array.ndim > (4 if over_channels else 3) or array.size == 0:
         raise ValueError(f"weights must be (kh, kw) or (F, kh, kw) and not empty, but are {array.shape}")
     check_size("the kernel", *array.shape)
     weights = np.array(array, dtype=np.float64, order="C", ndmin=2)
-    if not np.isfinite(weights).all():
+    largest = max(weights.max(), -weights.min())  # NaN if any weight is
+    if not math.isfinite(largest):
         where = tuple(np.argwhere(~np.isfinite(weights))[0].tolist())
         raise ValueError(f"weights must be finite, but the one at {where} is {weights[where]}")
-    if (largest := max(weights.max(), -weights.min())) > MAX_MAGNITUDE:
+    if largest > MAX_MAGNITUDE:
         raise ValueError(f"a weight of size {largest:g} is over the limit of {MAX_MAGNITUDE:g}; scale them down")
     return weights
 

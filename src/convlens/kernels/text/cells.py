@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-import statistics
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -87,7 +87,7 @@ def quoted(text: str) -> str:
 def read_rows(rows: list[Row]) -> NDArray[np.float64]:
     """The matrix in `rows`, or an error that names the first cell or row at fault."""
     values = [_read_row(row) for row in rows]
-    width = statistics.mode(len(row.cells) for row in rows)
+    ((width, _),) = Counter(len(row.cells) for row in rows).most_common(1)
     for index, row in enumerate(rows, 1):
         if len(row.cells) != width:
             usual = next(i for i, other in enumerate(rows, 1) if len(other.cells) == width)
