@@ -44,8 +44,8 @@ def pytorch_step(training, way):
     tensors["C5.weight"] = tensors["C5.weight"].reshape(400, 120)
     connected = tensors["C3.weight"] != 0
     groups = [[each.requires_grad_() for each in tensors.values() if (each.ndim > 1) == big] for big in (True, False)]
-    settings = [{"params": groups[0], "weight_decay": RECIPE.decay}, {"params": groups[1], "weight_decay": 0}]
-    adam = torch.optim.AdamW(settings, RECIPE.rate, optimiser.BETAS, optimiser.EPSILON, fused=True)
+    settings = [{"params": groups[0], "weight_decay": RECIPE.weight_decay}, {"params": groups[1], "weight_decay": 0}]
+    adam = torch.optim.AdamW(settings, RECIPE.learning_rate, optimiser.BETAS, optimiser.EPSILON, fused=True)
     steps = training.epochs * training.steps
     schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: optimiser.rate_share(step + 1, steps))
 
@@ -63,7 +63,7 @@ def pytorch_step(training, way):
         x = x * HEIGHT
         logits = (2 * x @ targets - x.square().sum(1, keepdim=True) - len(targets)) / TEMPERATURE
         smoothed = functional.cross_entropy(logits, labels, label_smoothing=RECIPE.smoothing)
-        return smoothed + RECIPE.pull * functional.nll_loss(logits, labels), smoothed.detach(), logits.detach()
+        return smoothed + RECIPE.target_weight * functional.nll_loss(logits, labels), smoothed.detach(), logits.detach()
 
     losses = torch.compile(losses) if "compiled" in way else losses
 

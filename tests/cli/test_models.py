@@ -158,7 +158,7 @@ def test_a_models_own_functions(shell):
         save_model("m.onnx", graph.format("x, w", opset), w=W)
         assert_allclose(layer(shell, "y"), cl.conv(RGB / 255, W.transpose(0, 2, 3, 1)).clip(0), atol=1e-5)
     save_model("m.onnx", graph.format("x, w, w", 19), w=W)
-    assert "not a sound ONNX model" in shell.refused("net m.onnx")
+    assert "not a valid ONNX model" in shell.refused("net m.onnx")
 
 
 @pytest.mark.parametrize("name", ["m.h5", "m.keras", "m.tflite"])

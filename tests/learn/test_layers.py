@@ -2,7 +2,7 @@ import autograd
 import numpy as np
 import pytest
 
-from convlens.learn.layers import first_weights, outputs_of
+from convlens.learn.layers import initial_weights, outputs_of
 from convlens.learn.primitives import functions
 from convlens.learn.targets import targets_for
 from convlens.networks import measure, network
@@ -16,7 +16,7 @@ STACKS = [
 
 
 def tensors_for(layers, rng):
-    tensors = {name: rng.normal(0, 0.3, each.shape).astype("f4") for name, each in first_weights(layers, rng).items()}
+    tensors = {name: rng.normal(0, 0.3, each.shape).astype("f4") for name, each in initial_weights(layers, rng).items()}
     last = layers[-1]
     if last.layer.kind == "distance":
         tensors[f"{last.layer.name}.targets"] = targets_for("abcd", last.input.channels, rng)
@@ -98,7 +98,7 @@ def test_dropout_keeps_the_mean_and_acts_only_in_training():
 
 def test_the_full_deepface_runs_forward_with_the_tables_shapes():
     rng, layers = np.random.default_rng(0), measure(network("deepface"))
-    tensors = first_weights(layers, rng)
+    tensors = initial_weights(layers, rng)
     outputs = list(outputs_of(layers, tensors, rng.normal(size=(1, 152, 152, 3)).astype("f4")))
     assert sum(each.size for each in tensors.values()) == 118_923_774
     maps = [(142, 142, 32), (71, 71, 32), (63, 63, 16), (55, 55, 16), (25, 25, 16), (21, 21, 16)]

@@ -63,7 +63,7 @@ def test_channels_first_is_refused_with_both_ways_out():
         ("conv 3x3 pad=1 same", "pad is given twice"),
         ("conv 3x3 bias=maybe", "bias must be yes or no"),
         ("conv 3x3 relu", "put a comma before 'relu'"),
-        ("relu maxpool 2", "part layers with commas"),
+        ("relu maxpool 2", "separate layers with commas"),
         ("maxpool 2 groups=2", "maxpool takes stride, pad, dilation, not 'groups'"),
         ("dense 3x3", "as in 'dense 10'"),
         ("conv 3x3, input 8", "the input comes first"),

@@ -10,7 +10,7 @@ from benchmarks import browser
 from convlens.cli import options
 from convlens.images.sample import sample_photo
 from convlens.learn.data.preparation import Preparation
-from convlens.learn.layers import first_weights
+from convlens.learn.layers import initial_weights
 from convlens.learn.model import Model, layers_for
 from convlens.web.fields import Fields
 from convlens.web.photos import Photo
@@ -48,7 +48,7 @@ def untrained():
 
     def make(notation, classes=("a", "b"), form="picture", **preparation):
         layers = layers_for(notation, len(classes))
-        tensors = first_weights(layers, np.random.default_rng(0))
+        tensors = initial_weights(layers, np.random.default_rng(0))
         tensors |= dict.fromkeys(("embedding.centre", "embedding.scale"), np.ones(math.prod(layers[-1].input), "f4"))
         sides = {"height": layers[0].input.height, "width": layers[0].input.width}
         return Model("mine", notation, tuple(classes), Preparation(form, **sides | preparation), tensors)

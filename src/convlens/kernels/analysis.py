@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-Weights = NDArray[np.float64]
+from convlens.kernels.designs import Weights as Weights
 
 _NOISE = 1e-6  # relative; wide enough for weights that were stored as float32
 _NEARLY = 0.01
@@ -48,7 +47,7 @@ def frequency_response(weights: Weights, limit: float = 0.5, samples: int = 257)
 
 
 def joint_response(weights: Weights, samples: int) -> Weights:
-    """As `frequency_response`, also for a kernel (kh, kw, C): its gain on the mix of channels that suits each wave."""
+    """As `frequency_response`, also for a kernel (kh, kw, C): each wave's highest gain over all mixes of channels."""
     planes = np.moveaxis(np.atleast_3d(weights), 2, 0)
     if len(planes) > planes[0].size:  # fewer planes with the same sum of squared gains
         planes = np.linalg.qr(planes.reshape(len(planes), -1)).R.reshape(-1, *planes.shape[1:])
@@ -57,7 +56,7 @@ def joint_response(weights: Weights, samples: int) -> Weights:
 
 
 def strongest_wave(weights: Weights) -> str:
-    """The pattern that a kernel answers most to. Angles are those of `gabor`: 0 is upright stripes."""
+    """The wave with the highest gain. Angles are those of `gabor`: 0 is upright stripes."""
     if not weights.any():
         return "nothing"
     if weights.shape[:2] == (1, 1):
@@ -75,12 +74,12 @@ def strongest_wave(weights: Weights) -> str:
 
 
 def norm(weights: Weights) -> float:
-    """The root of the sum of squares, without overflow."""
+    """The L2 norm, without overflow."""
     return float(np.hypot.reduce(weights.ravel(), initial=0))
 
 
 def colour_share(weights: Weights) -> float:
-    """The share of the squared weights of a kernel (kh, kw, 3) that a grey picture cannot reach."""
+    """The share of the squared weights of a kernel (kh, kw, 3) that responds to colour, not to grey."""
     return (norm(weights - weights.mean(axis=2, keepdims=True)) / (norm(weights) or 1)) ** 2
 
 
@@ -125,8 +124,9 @@ def _symmetry_rule(weights: Weights) -> str:
     else:
         found = f"Negated when mirrored {negated}" if negated else "No mirror line"
     turned = weights[::-1, ::-1]
-    flip = "changes nothing" if equals(turned) else "negates it" if equals(-turned) else "changes it"
-    return f"{found}; a flip {flip}."
+    if equals(turned):
+        return f"{found}; a flip changes nothing."
+    return f"{found}; a flip {'negates' if equals(-turned) else 'changes'} it."
 
 
 def _rank_rule(weights: Weights) -> str:
@@ -137,17 +137,17 @@ def _rank_rule(weights: Weights) -> str:
     if min(height, width) > _RANK_CAP:
         # Mixing the columns at random keeps any rank under the cap.
         weights = weights @ np.random.default_rng(0).standard_normal((width, _RANK_CAP))
-    strengths = np.linalg.svd(weights, compute_uv=False)
-    rank = int((strengths > _NOISE * strengths[0]).sum())
+    singular_values = np.linalg.svd(weights, compute_uv=False)
+    rank = int((singular_values > _NOISE * singular_values[0]).sum())
     if min(height, width) == 1:
         return "1: it is a single 1-D pass."
     if rank == _RANK_CAP < min(height, width):
         return f"{rank} or more: not separable."
     passes = rank * (height + width)
-    saving = f", {passes:,} multiplications a pixel in place of {height * width:,}" * (passes < height * width)
+    saving = f", {passes:,} multiplications a pixel in place of {height * width:,}" if passes < height * width else ""
     if rank == 1:
         return f"1: separable into a column and a row{saving}."
-    beyond_first = float(np.linalg.norm(strengths[1:]) / np.linalg.norm(strengths))
+    beyond_first = float(np.linalg.norm(singular_values[1:]) / np.linalg.norm(singular_values))
     if beyond_first <= _NEARLY:
         return f"{rank}, but within {100 * beyond_first:.1g}% of a separable kernel."
     return f"{rank}: a sum of {rank} separable kernels{saving}." if saving else f"{rank}: not separable."

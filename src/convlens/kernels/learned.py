@@ -43,7 +43,7 @@ def learned_kernel(
     name
         Without one, the error lists the tensors that fit.
     order
-        The four stored axes, as the letters F (filters), C (channels), H and W. FCHW by default, and
+        The four stored axes, as the letters F (filters), C (channels), H and W. FCHW by dereason, and
         always for an ONNX convolution.
     external_data
         Whether an ONNX model's weights may be read from other files in its folder.
@@ -61,8 +61,8 @@ def learned_kernel(
             close = difflib.get_close_matches(name, [n for n, t in tensors.infos.items() if len(t.shape) > 1], n=1)
             hint = f"did you mean {close[0]!r}?" if close else _choices(tensors, order, Path(path))
             raise ValueError(f"holds no tensor named {name!r}; {hint}")
-        if fault := _fault(info, tensors.format):
-            raise ValueError(f"{name} {fault}")
+        if reason := _why_unusable(info, tensors.format):
+            raise ValueError(f"{name} {reason}")
         if _has_other_order(info, tensors, order):
             raise ValueError(f"{name} belongs to an ONNX convolution, whose order is always FCHW; leave out the order")
         if order is None and _looks_channels_last(info, tensors.format):
@@ -85,11 +85,11 @@ def _opened(path: Path, external_data: bool) -> Iterator[Tensors]:
 
 
 def _has_other_order(info: TensorInfo, tensors: Tensors, order: str | None) -> bool:
-    """Whether an ONNX convolution reads the tensor, in the one order that it knows."""
+    """Whether `order` contradicts an ONNX convolution that reads the tensor, which is always FCHW."""
     return stored_axes(order) != stored_axes(DEFAULT_ORDER) and info.name in tensors.aliases.values()
 
 
-def _fault(info: TensorInfo, format: str) -> str | None:
+def _why_unusable(info: TensorInfo, format: str) -> str | None:
     """Why a tensor is no kernel, as the rest of a sentence about it."""
     if info.dtype == "object":
         return f"is {PICKLED}"
@@ -101,20 +101,21 @@ def _fault(info: TensorInfo, format: str) -> str | None:
 
 
 def _looks_channels_last(info: TensorInfo, format: str) -> bool:
-    """A small square first, and then no usual kernel: read as FCHW, it would give odd ones without a word."""
+    """Whether the shape suggests Keras's HWCF: its first two sides look like a kernel's, and its last two do not."""
     if len(info.shape) != 4 or format == "onnx":
         return False
     rows, columns, channels, filters = info.shape
     if not rows == columns <= _WIDEST_USUAL:
         return False
     if rows == 1:  # a lone kernel may well be a large square, a row or a column
-        return 1 < min(channels, filters) < max(channels, filters) > _WIDEST_USUAL
+        fewer, more = sorted((channels, filters))
+        return 1 < fewer < more and more > _WIDEST_USUAL
     return max(channels, filters) > (_WIDEST_USUAL if channels == filters else rows)
 
 
 def _fitting(tensors: Tensors, order: str | None) -> list[TensorInfo]:
     axes = stored_axes(order)
-    usable = [info for info in tensors.infos.values() if not _fault(info, tensors.format)]
+    usable = [info for info in tensors.infos.values() if not _why_unusable(info, tensors.format)]
     if layers := [info for info in usable if len(info.shape) == 4]:
         readable = (info for info in layers if order or not _looks_channels_last(info, tensors.format))
         readable = (info for info in readable if not _has_other_order(info, tensors, order))
@@ -132,5 +133,5 @@ def _choices(tensors: Tensors, order: str | None, path: Path) -> str:
         return f"no tensor holds kernels over 1 or 3 channels, as a picture has{hint}"
     fitting.sort(key=lambda info: info.shape[axes[3]] != 3 if len(info.shape) == 4 else True)
     listed = ", ".join(f"{info.name} {info.shape}" for info in fitting[:_MOST_LISTED])
-    more = f" and {len(fitting) - _MOST_LISTED} more" * (len(fitting) > _MOST_LISTED)
+    more = f" and {len(fitting) - _MOST_LISTED} more" if len(fitting) > _MOST_LISTED else ""
     return f"name a tensor, as in {path.name}:{fitting[0].name}; these fit a picture: {listed}{more}"

@@ -1,4 +1,4 @@
-"""A described network as arithmetic: each layer's tensors, their first values, and the pass forward."""
+"""A network's parameters, their initialisation, and the forward pass."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from convlens.networks.layers import Layer
 from convlens.networks.sizes import SizedLayer
 from convlens.plan.problem import Array
 
-DROPPED = 0.4
+DROPOUT_RATE = 0.4
 _ACTIVATIONS = {"tanh": functions.scaled_tanh, "relu": functions.relu}
 
 
 def tensor_shapes(sized: SizedLayer) -> dict[str, tuple[int, ...]]:
-    """By name. The last axis of each runs over the layer's outputs."""
+    """The shape of each of the layer's tensors, by name. The last axis runs over its outputs."""
     layer, channels, filters = sized.layer, sized.input.channels, sized.output.channels
     if set(layer.then) - {*_ACTIVATIONS, "dropout", "softmax"} or layer.kind == "avgpool":
         raise ValueError(f"layer {layer.name} has a kind of step that can be described but not run")
@@ -35,8 +35,8 @@ def tensor_shapes(sized: SizedLayer) -> dict[str, tuple[int, ...]]:
     return {f"{layer.name}.{name}": shape for name, shape in shapes.items()}
 
 
-def first_weights(network: Sequence[SizedLayer], rng: np.random.Generator) -> dict[str, Array]:
-    """Random weights that keep the size of the signal from layer to layer. Fixed targets are not among them."""
+def initial_weights(network: Sequence[SizedLayer], rng: np.random.Generator) -> dict[str, Array]:
+    """He initialisation before a ReLU, and LeCun's elsewhere. A distance layer's fixed targets are left out."""
     tensors = {}
     for sized in network:
         layer = sized.layer
@@ -48,15 +48,15 @@ def first_weights(network: Sequence[SizedLayer], rng: np.random.Generator) -> di
             elif name.endswith(".weight"):
                 # A local layer starts as a convolution, and its positions then drift apart.
                 drawn = (*shape[:3], 1, 1, shape[-1]) if layer.kind == "local" else shape
-                terms = sized.multiply_adds / math.prod(sized.output)
-                values = rng.standard_normal(drawn, np.float32) * math.sqrt((1 + ("relu" in layer.then)) / terms)
-                values = values * _connected(layer, sized.input.channels) if layer.connections else values
+                fan_in, gain = sized.multiply_adds / math.prod(sized.output), 2 if "relu" in layer.then else 1
+                values = rng.standard_normal(drawn, np.float32) * math.sqrt(gain / fan_in)
+                values = values * _connection_mask(layer, sized.input.channels) if layer.connections else values
                 tensors[name] = np.broadcast_to(values, shape).copy()
     return tensors
 
 
 @functools.lru_cache(8)
-def _connected(layer: Layer, channels: int) -> Array:
+def _connection_mask(layer: Layer, channels: int) -> Array:
     return np.array([[channel in inputs for inputs in layer.connections] for channel in range(channels)], np.float32)
 
 
@@ -70,7 +70,7 @@ def outputs_of(
             if step in _ACTIVATIONS:
                 x = _ACTIVATIONS[step](x)
             elif step == "dropout" and dropout:
-                x = x * ((dropout.random(x.shape, np.float32) >= DROPPED) / np.float32(1 - DROPPED))
+                x = x * ((dropout.random(x.shape, np.float32) >= DROPOUT_RATE) / np.float32(1 - DROPOUT_RATE))
         yield x
 
 
@@ -84,7 +84,7 @@ def _layer_output(sized: SizedLayer, tensors: Mapping[str, Any], x: Any) -> Any:
     if layer.kind == "subsample":
         return functions.scaled(functions.pooled(x, sized.axes, False), weight, bias)
     if layer.connections:
-        weight = weight * _connected(layer, sized.input.channels)
+        weight = weight * _connection_mask(layer, sized.input.channels)
     if sized.axes is None:
         return functions.dense(x, weight, bias)
     if layer.kind == "local":  # each position is a group of its own

@@ -1,4 +1,4 @@
-"""A trained network, with all that it needs to answer for a picture."""
+"""A trained network, with its classes and its preprocessing."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class Model:
         return result
 
     def _in_batches(self, samples: Array, depth: int, finish: Callable[[Array], Array]) -> Array:
-        """Every batch is filled up, so that one plan serves all, and a picture's bits do not depend on its company."""
+        """Batches are padded to one size, so that one plan serves all and a picture's bits depend on no other's."""
         results = []
         for first in range(0, max(1, len(samples)), BATCH):
             batch = np.zeros((BATCH, *samples.shape[1:]), np.float32)

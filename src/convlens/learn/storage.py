@@ -97,11 +97,11 @@ def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model
         raise ValueError(f"is damaged: its description cannot be read ({error})") from None
     if not fits or wanted != {name: each.shape for name, each in tensors.items()}:
         raise ValueError("is damaged: its tensors and its preprocessing do not fit its network")
-    _check_sound(model)
+    _check_values(model)
     return model
 
 
-def _check_sound(model: Model) -> None:
+def _check_values(model: Model) -> None:
     form, names = model.preparation, {"input", *(sized.layer.name for sized in model.layers)}
     sides = (form.height - 1, form.width - 1, form.margin)
     if not all(type(side) is int and side >= 0 for side in sides) or (form.form == "mark" and sides[0] != sides[1]):

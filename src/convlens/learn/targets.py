@@ -1,4 +1,4 @@
-"""The fixed patterns of +1 and -1 from which a distance layer measures, one a class."""
+"""The fixed targets of a distance (RBF) layer: a pattern of +1 and -1 for each class."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from convlens.plan.problem import Array
 
 BITMAP = (12, 7)
-# The paper shows its own only as a figure.
+# LeCun et al. (1998) give their bitmaps only as a figure, so these are drawn anew.
 _DIGITS = """
 ..###.. ...##.. .#####. ######. ....##. ####### ...###. ####### .#####. .#####.
 .#####. ..###.. ####### ####### ...###. ####### ..###.. ####### ####### #######

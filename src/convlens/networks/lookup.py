@@ -1,4 +1,4 @@
-"""From what a user wrote for NET to a network."""
+"""Resolves a NET argument: a built-in name, a text file or a typed stack."""
 
 from __future__ import annotations
 

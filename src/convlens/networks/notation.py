@@ -46,7 +46,7 @@ def read_network(text: str, name: str) -> Network:
                 shape = read_shape(" ".join(words), DEFAULT_INPUT.channels)
             elif kind in _SIZELESS:
                 if words:
-                    raise ValueError(f"{kind} takes nothing after it; part layers with commas")
+                    raise ValueError(f"{kind} takes nothing after it; separate layers with commas")
                 if layers and kind != "flatten":  # dense flattens by itself
                     layers[-1] = replace(layers[-1], then=(*layers[-1].then, kind))
             else:

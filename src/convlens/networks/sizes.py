@@ -9,7 +9,7 @@ from typing import NamedTuple
 from convlens.geometry import Axis
 from convlens.networks.layers import Layer, Network, Shape
 
-UNKNOWN = Shape(0, 0, 0)  # of a model's layer that can be neither worked out nor run
+UNKNOWN = Shape(0, 0, 0)  # of an ONNX layer whose shape can be neither inferred nor found by running it
 
 
 class ReceptiveField(NamedTuple):
@@ -67,7 +67,7 @@ def _with_receptive_fields(sized: list[SizedLayer]) -> list[SizedLayer]:
 
 def _size(layer: Layer, shape: Shape) -> SizedLayer:
     channels = layer.channels or shape.channels
-    biases = channels * layer.bias
+    biases = channels if layer.bias else 0
     if layer.window is None:
         products = math.prod(shape) * channels
         learned = products if layer.kind == "dense" else 0  # a distance layer's targets are fixed
@@ -81,7 +81,7 @@ def _size(layer: Layer, shape: Shape) -> SizedLayer:
         )
     positions = rows.out * columns.out
     if layer.kind in ("conv", "local"):
-        weights = rows.taps * columns.taps * _links(layer, shape.channels, channels)
+        weights = rows.taps * columns.taps * _connection_count(layer, shape.channels, channels)
     else:
         weights = channels if layer.kind == "subsample" else 0
     banks = positions if layer.kind == "local" else 1
@@ -89,7 +89,7 @@ def _size(layer: Layer, shape: Shape) -> SizedLayer:
     return SizedLayer(layer, shape, output, (rows, columns), banks * weights, banks * biases, positions * weights)
 
 
-def _links(layer: Layer, inputs: int, filters: int) -> int:
+def _connection_count(layer: Layer, inputs: int, filters: int) -> int:
     """Pairs of an input channel and a filter that reads it."""
     if inputs % layer.groups or filters % layer.groups:
         raise ValueError(f"groups={layer.groups} must divide its {inputs} input channels and {filters} filters")

@@ -30,7 +30,7 @@ _TENSORFLOW_SUFFIXES = (".h5", ".keras", ".tflite")
 _START = 32  # bytes that tell the formats apart
 _LONGEST_NPY_HEADER = 4096
 _SAFETENSORS_TYPES = {"BF": "bfloat", "F": "float", "I": "int", "U": "uint"}
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError, SyntaxError, TokenError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError, SyntaxError, TokenError)
 
 
 class TensorInfo(NamedTuple):
@@ -47,7 +47,7 @@ class Tensors(NamedTuple):
     format: str
     infos: dict[str, TensorInfo]
     read: Callable[[str], NDArray[Any]]
-    aliases: dict[str, str]  # by an ONNX convolution's names, its weights'
+    aliases: dict[str, str]  # from an ONNX convolution's name, or its output's, to its weights' name
     description: str | None = None  # of the network, as JSON, in a file that `convlens train` wrote
 
 
@@ -153,7 +153,7 @@ def _open_npz(path: Path) -> Iterator[Tensors]:
 
             infos = {name: _npy_info(name, archive, member) for name, member in members.items()}
             yield Tensors("npz", infos, read, {})
-    except _ZIP_FAULTS as error:
+    except _ZIP_ERRORS as error:
         raise ValueError(f"not a complete .npz file ({error})") from None
 
 
@@ -166,14 +166,15 @@ def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any], int]:
 
 
 def _npy_info(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> TensorInfo:
-    """From the header alone, which bounds what reading the array expands."""
+    """Reads only the header, so that the size can be checked before the array is decompressed."""
     # Python expands the other methods a whole block at a time, however large that turns out.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("compressed in a way that NumPy does not use; save it with numpy.savez_compressed")
     with archive.open(member) as file:
         shape, dtype, _ = npy_header(file)
-    # NumPy saves bfloat16 as two bytes of no type.
-    return TensorInfo(name, shape, "object" if dtype.hasobject else "bfloat16" if dtype == "V2" else dtype.name)
+    if dtype == "V2":  # NumPy saves bfloat16 as two bytes of no type
+        return TensorInfo(name, shape, "bfloat16")
+    return TensorInfo(name, shape, "object" if dtype.hasobject else dtype.name)
 
 
 def _open_onnx(path: Path, external_data: bool) -> Tensors:

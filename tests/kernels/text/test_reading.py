@@ -125,7 +125,7 @@ def test_whatever_numpy_prints_reads_back(show):
         ("0,25, 0,5, 0,25", "ambiguous"),
         ("0,25; 0,5; 0,25", "ambiguous"),
         ("1,05", "ambiguous"),
-        ("1;2;1\n2;4;2", "semicolons may part cells or rows"),
+        ("1;2;1\n2;4;2", "semicolons may separate cells or rows"),
         ("1 2 1; 2 4 2 / 16", "a lone '/' is ambiguous"),
         ("1 2 1 / 2 4 2 / 1 2 1", "a lone '/' is ambiguous"),
         ("[0,25; 0,5; 0,25]", "'0,25' is ambiguous"),

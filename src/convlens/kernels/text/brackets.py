@@ -52,7 +52,7 @@ def opens_brackets(text: str) -> bool:
 
 
 def read_brackets(text: str, first_line: int) -> NDArray[np.float64]:
-    """The weights in `text`, of which `opens_brackets` holds and which starts on line `first_line`."""
+    """The weights in `text`, which passes `opens_brackets` and starts on line `first_line`."""
     text = _WRAPPED_NUMBER.sub(r"\1", text + "\n")
     text = re.sub(r"(?<=[\d.]) ?/ ?(?=[\d.])", "/", text)
     text = re.sub(r";[ \t]*\.\.\.", ";", text)  # MATLAB's line continuation
@@ -144,7 +144,7 @@ def _nested(outer: _Group) -> NDArray[np.float64]:
 
 
 def _matrix(outer: _Group) -> NDArray[np.float64]:
-    """Brackets around bracketed rows, inside which a line end parts nothing."""
+    """Brackets around bracketed rows. A row may run over several lines."""
     if not outer.groups:
         raise ValueError(f"line {outer.line}: expected a kernel here, with brackets around each row")
     rows = []
@@ -152,7 +152,7 @@ def _matrix(outer: _Group) -> NDArray[np.float64]:
         if group.groups:
             raise _too_deep(group.line)
         if ";" in group.text.strip(" \t\n;"):
-            raise ValueError(f"line {group.line}: a ';' inside a row's brackets; part its cells with commas")
+            raise ValueError(f"line {group.line}: a ';' inside a row's brackets; separate its cells with commas")
         pieces = _rows(group)
         if len(pieces) > 1:
             _one_row(pieces)  # names a bad cell by its own line

@@ -54,17 +54,17 @@ def read_cell(cell: str, line: int) -> float:
 
 
 def split_row(text: str, line: int) -> Row:
-    """The cells of a row in which commas or spaces part them. Two commas in a row leave an empty cell."""
+    """The cells of a row in which commas or spaces separate them. Two commas in a row leave an empty cell."""
     parts = [part.split() for part in text.split(",")]
     cells = [cell for part in parts for cell in part or [""]]
     if len(parts) > 1 and _may_be_decimal_commas(text, parts):
-        read_rows([Row(line, [cell for cell in cells if cell])])  # a word is the plainer fault
+        read_rows([Row(line, [cell for cell in cells if cell])])  # a cell that is no number gives the clearer error
         raise _ambiguous_commas(text, line)
     return Row(line, cells)
 
 
 def refuse_decimal_column(rows: list[tuple[int, str]]) -> None:
-    """Stop at numbered `rows` like "0,25" and "0,5": far likelier decimals than a column of zeros."""
+    """Refuse numbered `rows` like "0,25" and "0,5": far likelier decimals than a column of zeros."""
     texts = [text.strip() for _, text in rows]
     if all(re.fullmatch(r"-?0,\d+|-?\d+", text) for text in texts):
         for (line, _), text in zip(rows, texts, strict=True):
@@ -74,7 +74,7 @@ def refuse_decimal_column(rows: list[tuple[int, str]]) -> None:
 
 def _ambiguous_commas(text: str, line: int) -> ValueError:
     return ValueError(
-        f"line {line}: {quoted(text.strip())} is ambiguous, as a comma may part cells or mark decimals; "
+        f"line {line}: {quoted(text.strip())} is ambiguous, as a comma may separate cells or mark decimals; "
         "write decimals with a point (0.25), and put a space after each comma between cells"
     )
 
@@ -111,8 +111,8 @@ def _read_row(row: Row) -> list[float]:
 def _may_be_decimal_commas(text: str, parts: list[list[str]]) -> bool:
     if not re.search(r"\d,\d", text):
         return False
-    spaces_part_cells = any(len(part) > 1 for part in parts)
+    spaces_separate_cells = any(len(part) > 1 for part in parts)
     has_leading_zero = re.search(r"\d,0\d", text) is not None
     words = [word.rstrip(",") for word in text.split()]
     all_decimals = len(words) > 1 and all(DECIMAL_COMMA.fullmatch(word) for word in words)
-    return spaces_part_cells or has_leading_zero or all_decimals
+    return spaces_separate_cells or has_leading_zero or all_decimals

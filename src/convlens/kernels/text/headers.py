@@ -59,7 +59,7 @@ def vips_scale(lines: list[str], first: int, suffix: str) -> float | None:
             raise ValueError(f"{about} is a libvips header for {height} rows, but {len(rows)} follow")
         return None
     if not is_declared and (may_be_weights or width != height):
-        # A row such as "3 2 1" fits by chance. A header shows by a square kernel below it, or by holding their sum.
+        # A row such as "3 2 1" fits by chance. A header has a square kernel below it, or their sum as its scale.
         holds_sum = header[3] and scale == sum(read_number(cell) or 0 for row in rows for cell in row) != 0
         if may_be_weights and (cells in rows or not (holds_sum or (width == height and suffix != ".csv"))):
             return None

@@ -89,7 +89,7 @@ def _without_margins(rows: list[Row]) -> list[Row]:
 
 
 def _refuse_spreadsheet_typed(numbered: list[tuple[int, str]]) -> None:
-    """Stop where a decimal-comma spreadsheet's text would pass for a typed matrix of another shape."""
+    """Refuse a decimal-comma spreadsheet's text that would pass for a typed matrix of another shape."""
     lines = [
         (number, [piece.strip() for piece in line.split(";") if piece.strip()])
         for number, line in numbered
@@ -100,14 +100,14 @@ def _refuse_spreadsheet_typed(numbered: list[tuple[int, str]]) -> None:
         return
     if len(lines) > 1 and all(len(line_pieces) > 1 for _, line_pieces in lines):
         raise ValueError(
-            f"line {lines[0][0]}: ambiguous, as these semicolons may part cells or rows; "
+            f"line {lines[0][0]}: ambiguous, as these semicolons may separate cells or rows; "
             "put spaces between the cells, or save them in a file named .csv"
         )
     refuse_decimal_column([(number, piece) for number, line_pieces in lines for piece in line_pieces])
 
 
 def _refuse_thousands(rows: list[Row], foreign_mark: str) -> None:
-    """Stop at a cell like 1,024 or 1.024, where its mark is not this table's usual one for decimals."""
+    """Refuse a cell like 1,024 or 1.024, where its mark is not this table's usual one for decimals."""
     cells = [(row.line, cell) for row in rows for cell in row.cells]
     marked = [(line, cell) for line, cell in cells if "." in cell or DECIMAL_COMMA.fullmatch(cell)]
     suspects = [(line, cell) for line, cell in marked if _THOUSANDS.fullmatch(cell)]

@@ -1,4 +1,4 @@
-"""Lines above a kernel's weights: which of them are titles, and which only look so."""
+"""Lines above a kernel's weights: which are titles, and which are settings or damaged rows."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _without_size_and_time(line: str) -> str:
 
 
 def refuse_setting(title: str, number: int) -> None:
-    """Stop at a factor, offset or origin in words, which programs read differently: a scale may divide or multiply."""
+    """Refuse a factor, offset or origin in words, which programs read differently: a scale may divide or multiply."""
     about = f"line {number}: {quoted(title.strip())} may be a title or"
     if any(read_number(found["value"] or "") != 1 for found in _FACTOR.finditer(title)):
         raise ValueError(f"{about} a factor; write it as '1/16 *' to apply it, or after '# ' to skip it")
@@ -72,7 +72,7 @@ def refuse_setting(title: str, number: int) -> None:
 
 
 def refuse_normalising(titles: list[str], weights: NDArray[np.float64]) -> None:
-    """Stop at a line that asks for normalised weights, unless they already are."""
+    """Refuse a line that asks for normalised weights, unless they already are."""
     for number, title in enumerate(titles, 1):
         if found := _NORMALISE.search(title):
             total, size = weights.sum(), np.abs(weights).sum()

@@ -20,11 +20,13 @@ from convlens.networks.lookup import network
 from convlens.plan.problem import Array
 
 MOST_BYTES = 4 << 30
-# So many pictures, spread over the set, show whether it is one of marks.
+# A data set is one of marks if this share of so many evenly spaced pictures are.
 EXAMINED, MARKS_SHARE = 100, 0.8
-# A fact tells the class if it varies by so much, and so little of that variance is within classes.
-TELLING_SPREAD, TELLING_SHARE = 0.03, 0.35
-# The paper's background of -0.1 and ink of 1.175
+# A mark's place, size or shade predicts its class if its standard deviation is over the first, and the share of its
+# variance that lies within classes is under the second.
+PREDICTIVE_SPREAD, PREDICTIVE_SHARE = 0.03, 0.35
+STATISTICS_SAMPLES = 2000  # enough for the mean and variance of the pixels
+# LeNet-5's input has its background at -0.1 and its ink at 1.175.
 MARK_SCALE, MARK_OFFSET = 1.275, -0.1
 # "train" may be a class, but a folder of such a name holds pictures to test with.
 _TEST_PART = r"(test(ing)?|val(id|idation)?)[-_ ]?(set|data|images|\d*)"
@@ -62,14 +64,14 @@ def source_in(folder: Path) -> Source:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Without what file managers leave behind, and with 2 before 10."""
-    litter = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
-    kept = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in litter]
+    """In natural order (2 before 10), without hidden files and those of file managers."""
+    ignored = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
+    kept = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in ignored]
     return sorted(kept, key=lambda path: (re.sub("[0-9]+", lambda n: n[0].zfill(20), _name(path)), path.name))
 
 
 def _name(path: Path) -> str:
-    """The same on every system, and fit for a file's metadata."""
+    """The name as valid UTF-8 in NFC, so that a class is named alike on every system."""
     return unicodedata.normalize("NFC", path.name.encode("utf-8", "backslashreplace").decode())
 
 
@@ -87,8 +89,8 @@ def _class_folders(folder: Path) -> Source:
         pictures = list(filter(_is_picture, entries))
         if not pictures:
             deeper = any(path.is_dir() or "idx" in path.name for path in entries)
-            way_out = "give the folder that itself holds the training data" if deeper else "fill or remove it"
-            raise ValueError(f"{child}: holds no pictures that convlens reads, so it is no class; {way_out}")
+            advice = "give the folder that itself holds the training data" if deeper else "fill or remove it"
+            raise ValueError(f"{child}: holds no pictures that convlens reads, so it is no class; {advice}")
         labels += [len(classes)] * len(pictures)
         classes.append(_name(child))
         files += pictures
@@ -102,7 +104,7 @@ def _class_folders(folder: Path) -> Source:
 
 
 def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda pictures: None) -> Dataset:
-    """For the network of that name."""
+    """The pictures as samples for the network of that name."""
     recipe, input = RECIPES[name], network(name).input
     count, (height, width) = len(source.labels), (side - 2 * recipe.margin for side in input[:2])
     if 4 * count * height * width > MOST_BYTES:
@@ -118,21 +120,22 @@ def prepared(source: Source, name: str, advance: Callable[[int], None] = lambda 
     if form == "mark":
         preparation = replace(preparation, scale=MARK_SCALE, offset=MARK_OFFSET)
     elif form == "picture":
-        some = samples[:: max(1, count // 2000)].astype(np.float64)
+        some = samples[:: max(1, count // STATISTICS_SAMPLES)].astype(np.float64)
         scale = 1 / (float(some.std()) or 1.0)
         preparation = replace(preparation, scale=scale, offset=-float(some.mean()) * scale)
     return Dataset(source.classes, source.labels, samples, preparation)
 
 
 def _holds_marks(source: Source) -> bool:
-    """Whether the pictures are marks, and their place, size and shade, which that form discards, tell no class."""
+    """Whether the pictures are marks whose place, size and shade, which centring discards, do not predict the class."""
     examined = np.unique(np.linspace(0, len(source.labels) - 1, EXAMINED).astype(int)).tolist()
     found = {number: each for number in examined if (each := marks.placement(as_plane(source.picture(number))))}
     if len(found) < MARKS_SHARE * len(examined):
         return False
-    facts, labels = np.array(list(found.values())), source.labels[list(found)]
-    classes = [facts[labels == label] for label in np.unique(labels)]
-    if len(classes) == len(facts):  # no class has two to compare
+    placements, labels = np.array(list(found.values())), source.labels[list(found)]
+    classes = [placements[labels == label] for label in np.unique(labels)]
+    if len(classes) == len(placements):  # no class has two to compare
         return True
-    within = sum(len(each) * each.var(axis=0) for each in classes) / (len(facts) - len(classes))
-    return not ((facts.std(axis=0) > TELLING_SPREAD) & (within < TELLING_SHARE * facts.var(axis=0, ddof=1))).any()
+    within = sum(len(each) * each.var(axis=0) for each in classes) / (len(placements) - len(classes))
+    varies = placements.std(axis=0) > PREDICTIVE_SPREAD
+    return not (varies & (within < PREDICTIVE_SHARE * placements.var(axis=0, ddof=1))).any()

@@ -14,7 +14,7 @@ from convlens.images.reading import open_pages
 from convlens.ops.arguments import as_pixels
 from convlens.plan.problem import Array
 
-# What is lighter than this would hardly show over white.
+# Content that is lighter than this would hardly show over white.
 LIGHT = 0.75
 
 
@@ -30,7 +30,7 @@ def read_plane(path: Path) -> Array:
 
 
 def plane_of(picture: Picture) -> Array:
-    """Transparency lies over white, or over black where what shows is itself light."""
+    """Transparent pixels are composited over white, or over black if the opaque ones are light."""
     grey = as_plane(to_grey(picture))
     if picture.alpha:
         clear = 1 - np.clip(to_grey(picture, picture.bands), 0, 1)

@@ -1,4 +1,4 @@
-"""How a picture becomes a network's input. Training settles it from the data, and the model file keeps it."""
+"""How a picture becomes a network's input. Training chooses it from the data, and the model file keeps it."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Preparation:
         return np.fromiter(map(self.sample, pictures), np.dtype((np.float32, (self.height, self.width))))
 
     def blanks(self, samples: Array) -> Array:
-        """For each, whether it is of paper on which no mark was found."""
+        """For each sample, whether it is blank paper, on which no mark was found."""
         return np.logical_and(self.form == "mark", ~samples.any(axis=(1, 2)))
 
     def framed(self, samples: Array) -> Array:

@@ -35,42 +35,42 @@ def _convolve(input: Array, filters: Array, bias: Array | None, **options: Any) 
 
 
 _forward = primitive(_convolve)
-_by_input = primitive(gradients.conv2d_grad_input)
-_by_filters = primitive(gradients.conv2d_grad_filters)
+_grad_input = primitive(gradients.conv2d_grad_input)
+_grad_filters = primitive(gradients.conv2d_grad_filters)
 
 
 def channel_sums(batch: Any) -> Any:
-    """Of an NHWC batch. NumPy adds long rows far faster than short ones, so the images go first."""
+    """Sum an NHWC batch over N, H and W. N goes first, since NumPy adds long rows far faster than short ones."""
     total = np if isinstance(batch, np.ndarray) else anp
     return total.sum(total.sum(batch, axis=0), axis=(0, 1))
 
 
-def _by_bias(grad: Any, bias: Any, data_format: str | None) -> Any:
+def _grad_bias(grad: Any, bias: Any, data_format: str | None) -> Any:
     if anp.ndim(bias) == 0:
         return anp.sum(grad)
     return anp.sum(grad, axis=(0, 2, 3)) if data_format and data_format.upper() == "NCHW" else channel_sums(grad)
 
 
-def _linear(options: dict[str, Any]) -> dict[str, Any]:
-    """The fill is no part of a change in the input."""
+def _without_fill(options: dict[str, Any]) -> dict[str, Any]:
+    """A constant fill has no derivative, so a perturbation of the input is padded with zeros."""
     return options | {"fill": 0}
 
 
 defvjp(
     _forward,
-    lambda _, x, w, b, **options: lambda g: _by_input(anp.shape(x), w, g, **options),
-    lambda _, x, w, b, **options: lambda g: _by_filters(x, anp.shape(w), g, **options),
-    lambda _, x, w, b, **options: lambda g: _by_bias(g, b, options["data_format"]),
+    lambda _, x, w, b, **options: lambda g: _grad_input(anp.shape(x), w, g, **options),
+    lambda _, x, w, b, **options: lambda g: _grad_filters(x, anp.shape(w), g, **options),
+    lambda _, x, w, b, **options: lambda g: _grad_bias(g, b, options["data_format"]),
 )
 defvjp(
-    _by_input,
-    lambda _, shape, w, g, **options: lambda dx: _by_filters(dx, anp.shape(w), g, **_linear(options)),
-    lambda _, shape, w, g, **options: lambda dx: _forward(dx, w, None, **_linear(options)),
+    _grad_input,
+    lambda _, shape, w, g, **options: lambda dx: _grad_filters(dx, anp.shape(w), g, **_without_fill(options)),
+    lambda _, shape, w, g, **options: lambda dx: _forward(dx, w, None, **_without_fill(options)),
     argnums=(1, 2),
 )
 defvjp(
-    _by_filters,
-    lambda _, x, shape, g, **options: lambda dw: _by_input(anp.shape(x), dw, g, **options),
+    _grad_filters,
+    lambda _, x, shape, g, **options: lambda dw: _grad_input(anp.shape(x), dw, g, **options),
     lambda _, x, shape, g, **options: lambda dw: _forward(x, dw, None, **options),
     argnums=(0, 2),
 )

@@ -21,15 +21,15 @@ from convlens.plan.problem import Array
 Axes = tuple[Axis, Axis]
 
 
-def _each(formula: pointwise.Formula, *inputs: Array) -> Array:
+def _elementwise(formula: pointwise.Formula, *inputs: Array) -> Array:
     result = np.empty(inputs[0].shape, np.float32)
     pointwise.apply(formula, [np.ascontiguousarray(each, np.float32) for each in inputs], [result], (), dispatch.host())
     return result
 
 
 def _activation(formula: pointwise.Formula, gradient: pointwise.Formula) -> Any:
-    activation = primitive(lambda x: _each(formula, x))
-    defvjp(activation, lambda y, x: lambda grad: _each(gradient, y, grad))
+    activation = primitive(lambda x: _elementwise(formula, x))
+    defvjp(activation, lambda y, x: lambda grad: _elementwise(gradient, y, grad))
     return activation
 
 
@@ -49,7 +49,7 @@ defvjp(pooled, lambda y, x, axes, largest: lambda grad: _pooling(x, axes, larges
 
 
 def _scaled(x: Array, scale: Array, bias: Array | None = None) -> Array:
-    """Each channel by its own numbers, which are repeated along a whole image to keep NumPy's loops long."""
+    """Scale and shift each channel. Both are first broadcast to a whole image, to keep NumPy's inner loops long."""
     image = np.ones(x.shape[1:], np.float32)
     result: Array = x * (image * scale)
     if bias is not None:
@@ -75,29 +75,29 @@ def _as_filters(weight: Array) -> Array:
 
 
 def _dense(x: Array, weight: Array, bias: Array | None) -> Array:
-    """A 1x1 convolution of one image whose pixels are the batch. Fewer weights than inputs make groups."""
+    """A 1x1 convolution of one image whose pixels are the batch. With fewer weight rows than inputs, it is grouped."""
     return conv2d(_as_pixels(x), _as_filters(weight), bias=bias).reshape(len(x), 1, 1, -1)
 
 
-def _dense_by_input(x: Array, weight: Array, grad: Array) -> Array:
+def _dense_grad_input(x: Array, weight: Array, grad: Array) -> Array:
     return conv2d_grad_input(_as_pixels(x).shape, _as_filters(weight), _as_pixels(grad)).reshape(x.shape)
 
 
-def _dense_by_weight(x: Array, weight: Array, grad: Array) -> Array:
+def _dense_grad_weight(x: Array, weight: Array, grad: Array) -> Array:
     return conv2d_grad_filters(_as_pixels(x), _as_filters(weight).shape, _as_pixels(grad)).reshape(weight.shape)
 
 
 dense = primitive(_dense)
 defvjp(
     dense,
-    lambda y, x, weight, bias: lambda grad: _dense_by_input(x, weight, grad),
-    lambda y, x, weight, bias: lambda grad: _dense_by_weight(x, weight, grad),
+    lambda y, x, weight, bias: lambda grad: _dense_grad_input(x, weight, grad),
+    lambda y, x, weight, bias: lambda grad: _dense_grad_weight(x, weight, grad),
     lambda y, x, weight, bias: lambda grad: grad.sum(axis=0).ravel(),
 )
 
 
 def _distances(x: Array, targets: Array) -> Array:
-    """Squared, from each sample to each column of `targets`."""
+    """The squared distance from each sample to each column of `targets`."""
     result: Array = _dense(x, -2 * targets, (targets * targets).sum(axis=0)) + (x * x).sum((1, 2, 3), keepdims=True)
     return result
 
@@ -105,7 +105,7 @@ def _distances(x: Array, targets: Array) -> Array:
 distances = primitive(_distances)
 defvjp(
     distances,
-    lambda y, x, targets: lambda grad: 2 * (x * grad.sum(axis=3, keepdims=True) - _dense_by_input(x, targets, grad)),
+    lambda y, x, targets: lambda grad: 2 * (x * grad.sum(axis=3, keepdims=True) - _dense_grad_input(x, targets, grad)),
 )
 
 
@@ -125,7 +125,7 @@ def _padded(batch: int, channels: int, axes: Axes) -> tuple[Array, Array]:
 
 
 def _unfolded(x: Array, axes: Axes) -> Array:
-    """(N, H', W', kh, kw, C): each output's window."""
+    """im2col: each output's window, as (N, H', W', kh, kw, C)."""
     whole, inner = _padded(len(x), x.shape[3], axes)
     inner[...] = x
     rows, columns = axes

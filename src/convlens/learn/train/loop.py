@@ -11,7 +11,7 @@ from autograd import make_vjp
 
 from convlens.geometry import ceil_div
 from convlens.learn.data.datasets import Dataset
-from convlens.learn.layers import first_weights, outputs_of
+from convlens.learn.layers import initial_weights, outputs_of
 from convlens.learn.model import Model, layers_for, log_softmax, logits_of
 from convlens.learn.targets import targets_for
 from convlens.learn.train.optimiser import AdamW
@@ -21,10 +21,11 @@ from convlens.networks.classics import CLASSICS
 from convlens.plan.problem import Array
 
 MOST_HELD_OUT = 3000
-# Fewer than the first say nothing, and fewer than the second would choose an epoch by luck.
-FEWEST_HELD_OUT, FEWEST_TO_CHOOSE = 10, 100
-# An embedding's components are scaled by what this many training samples give.
-CALIBRATING = 4096
+FEWEST_HELD_OUT = 10  # a smaller validation set says nothing
+FEWEST_TO_CHOOSE = 100  # a smaller one would choose the best epoch by luck
+CALIBRATION_SAMPLES = 4096  # of the training set, from which an embedding is centred and scaled
+# A component's range counts as at least this, so that a nearly constant one is not magnified.
+_LEAST_RANGE_SHARE, _LEAST_RANGE = 0.05, 1e-6
 
 
 class Score(NamedTuple):
@@ -57,18 +58,18 @@ class Training:
         self.epochs = epochs or max(recipe.epochs, ceil_div(recipe.fewest_steps, self.steps))
 
         layers = layers_for(CLASSICS[name], len(data.classes))
-        self._weights, self._fixed = Weights(first_weights(layers, self._rng)), {}
+        self._weights, self._fixed = Weights(initial_weights(layers, self._rng)), {}
         if layers[-1].layer.kind == "distance":
             targets = targets_for(data.classes, layers[-1].input.channels, self._rng)
             self._fixed[f"{layers[-1].layer.name}.targets"] = targets
         tensors = self._weights.named(self._weights.vector) | self._fixed
         self.model = Model(name, CLASSICS[name], data.classes, data.preparation, tensors)
-        self._optimiser = AdamW(self._weights, recipe.rate, recipe.decay, self.epochs * self.steps)
+        self._optimiser = AdamW(self._weights, recipe.learning_rate, recipe.weight_decay, self.epochs * self.steps)
         self.history: list[Epoch] = []
         self.best: tuple[Epoch, Model] | None = None
 
     def run(self, advance: Callable[[int], None] = lambda steps: None) -> Iterator[Epoch]:
-        """`best` is whole at every moment, so this may be interrupted anywhere."""
+        """`best` always holds a complete model, so this may be interrupted anywhere."""
         for number in range(1, self.epochs + 1):
             training = self.epoch(advance)
             validation = Score.of(*self.answers(self.model), self._recipe.smoothing) if len(self.held_out) else None
@@ -86,7 +87,7 @@ class Training:
         for chosen in self._rng.permutation(self.shown)[: self.steps * self.batch].reshape(self.steps, -1):
             frames = preparation.framed(self._data.samples[chosen])
             if self._distorts:
-                frames = self._recipe.distortion.of(frames, self._rng)
+                frames = self._recipe.distortion.apply(frames, self._rng)
             scores.append(self.step(preparation.scaled(frames), self._data.labels[chosen]))
             advance(1)
         return Score(*np.mean(scores, axis=0).tolist())
@@ -100,10 +101,10 @@ class Training:
 
         backward, values = make_vjp(logits)(self._weights.vector)
         log_scores = log_softmax(values)
-        # Of the loss, less `pull` times the right class's logit.
-        slope = np.exp(log_scores) - recipe.smoothing / values.shape[1]
-        slope[np.arange(len(labels)), labels] -= 1 - recipe.smoothing + recipe.pull
-        self._optimiser.step(backward(slope / len(labels)))
+        # The gradient by the logits of the cross-entropy, less `target_weight` times the true class's logit.
+        gradient = np.exp(log_scores) - recipe.smoothing / values.shape[1]
+        gradient[np.arange(len(labels)), labels] -= 1 - recipe.smoothing + recipe.target_weight
+        self._optimiser.step(backward(gradient / len(labels)))
         return Score.of(log_scores, labels, recipe.smoothing)
 
     def answers(self, model: Model) -> tuple[Array, Array]:
@@ -112,27 +113,28 @@ class Training:
         return model.log_scores(self._data.samples[chosen]), self._data.labels[chosen]
 
     def finished(self, model: Model) -> Model:
-        """With what its embedding needs: each component's mean, and its largest distance from that."""
-        features = model.features(self._data.samples[self.shown[:CALIBRATING]])
+        """`model` with its embedding calibrated: each component's mean, and its largest distance from that."""
+        features = model.features(self._data.samples[self.shown[:CALIBRATION_SAMPLES]])
         centre = features.mean(axis=0)
         largest = np.abs(features - centre).max(axis=0)
-        scale = 1 / np.maximum(largest, max(0.05 * float(largest.max()), 1e-6))
+        scale = 1 / np.maximum(largest, max(_LEAST_RANGE_SHARE * float(largest.max()), _LEAST_RANGE))
         return replace(model, tensors={**model.tensors, "embedding.centre": centre, "embedding.scale": scale})
 
 
 def keep_freed_memory() -> None:
-    """glibc returns a step's arrays to the system, and the next step spends half its time getting them back.
+    """Raise glibc's trim threshold, which is twice the largest freed block of under 32 MB.
 
-    It keeps twice the largest block that it has seen freed, counting blocks of under 32 MB.
+    Otherwise it returns each step's arrays to the system, and the next step spends half its time on page faults.
     """
     np.empty(31 << 20, np.uint8)
 
 
 def _split(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The samples to hold out, an equal share of each class, and the others. Both are shuffled."""
+    """A stratified split into the samples to hold out and the others. Both are shuffled."""
     order, counts = rng.permutation(len(labels)), np.bincount(labels)
     wanted = np.round(counts * min(share, MOST_HELD_OUT / len(labels)))
-    wanted *= wanted.sum() >= FEWEST_HELD_OUT
+    if wanted.sum() < FEWEST_HELD_OUT:
+        wanted[:] = 0
     by_class = order[np.argsort(labels[order], kind="stable")]
     held = np.empty(len(labels), bool)
     held[by_class] = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts) < np.repeat(wanted, counts)

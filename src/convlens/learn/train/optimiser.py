@@ -1,4 +1,4 @@
-"""AdamW, with a rate that rises and then falls along a cosine."""
+"""AdamW, with a linear warm-up and a cosine decay of the learning rate."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from convlens.learn.train.weights import Weights
 from convlens.plan.problem import Array
 
 BETAS, EPSILON = (0.9, 0.99), 1e-8
-RISING_SHARE = 0.05
+WARMUP_SHARE = 0.05
 
 
 def rate_share(step: int, steps: int) -> float:
-    """Of the highest rate, at a step counted from 1."""
-    return min(1.0, step / (RISING_SHARE * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+    """The learning rate as a share of its peak, at a step counted from 1."""
+    return min(1.0, step / (WARMUP_SHARE * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
 
 
 class AdamW:
@@ -27,7 +27,7 @@ class AdamW:
         self._state = [weights.vector, np.zeros_like(weights.vector), np.zeros_like(weights.vector)]
         self._decays = np.zeros_like(weights.vector)
         for name, part in weights.named(self._decays).items():
-            part[...] = decay * (part.ndim > 1 and name.endswith(".weight"))
+            part[...] = decay if part.ndim > 1 and name.endswith(".weight") else 0
         self._rate, self._steps, self._step = rate, steps, 0
 
     def step(self, gradient: Array) -> None:

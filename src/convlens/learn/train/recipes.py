@@ -11,15 +11,15 @@ from convlens.learn.data.distortions import Distortion
 
 @dataclass(frozen=True)
 class Recipe:
-    margin: int  # black cells around a sample
+    margin: int  # black pixels around a sample
     form: str  # of its samples; where "mark" does not fit the data, it gives way to "picture"
     batch: int
     epochs: int
     fewest_steps: int  # a small set gets more epochs
-    rate: float
-    decay: float
-    smoothing: float  # the share of each label that is spread over all classes
-    pull: float  # the weight in the loss of the distance to the right target
+    learning_rate: float  # at its peak
+    weight_decay: float
+    smoothing: float  # label smoothing: the share of each label that is spread over all classes
+    target_weight: float  # in the loss, of the distance to the true class's target
     distortion: Distortion
     always_distorts: bool
     validation: float  # the share of each class that is held out
@@ -33,11 +33,11 @@ RECIPES: Mapping[str, Recipe] = MappingProxyType(
             batch=128,
             epochs=60,
             fewest_steps=2000,
-            rate=0.004,
-            decay=0.15,
+            learning_rate=0.004,
+            weight_decay=0.15,
             smoothing=0.1,
-            pull=0.01,
-            distortion=Distortion(shift=0.1, scale=0.2, squeeze=0.15, shear=0.3, turn=0.25),
+            target_weight=0.01,
+            distortion=Distortion(shift=0.1, scale=0.2, aspect=0.15, shear=0.3, rotation=0.25),
             always_distorts=False,
             validation=0.1,
         ),
@@ -47,12 +47,12 @@ RECIPES: Mapping[str, Recipe] = MappingProxyType(
             batch=64,
             epochs=200,
             fewest_steps=1000,
-            rate=0.001,
-            decay=0.3,
+            learning_rate=0.001,
+            weight_decay=0.3,
             smoothing=0.1,
-            pull=0.0,
+            target_weight=0.0,
             distortion=Distortion(
-                shift=0.1, scale=0.15, squeeze=0.08, shear=0.1, turn=0.25, mirror=True, light=0.6, hidden=0.6
+                shift=0.1, scale=0.15, aspect=0.08, shear=0.1, rotation=0.25, mirror=True, lighting=0.6, erasing=0.6
             ),
             always_distorts=True,
             validation=0.05,

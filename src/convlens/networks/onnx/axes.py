@@ -32,13 +32,13 @@ def from_convolutions(nodes: Sequence[onnx.NodeProto]) -> dict[str, str]:
     return letters
 
 
-def carried_on(nodes: Sequence[onnx.NodeProto], known: dict[str, str], data: Collection[str]) -> dict[str, str]:
-    """`known`, and the letters of what follows from those tensors."""
+def propagated(nodes: Sequence[onnx.NodeProto], known: dict[str, str], data: Collection[str]) -> dict[str, str]:
+    """Propagate the `known` letters forward through the graph. `data` names the tensors that depend on the picture."""
     letters = {name: each for name, each in known.items() if name in data and len(each) == 4}
     fixed = {node.input[0] for node in nodes if node.op_type in _CHANNELS_FIRST and node.input}
     for node in nodes:
         sources = [name for name in node.input if name in letters]
-        if sources and (after := moved(node, letters[sources[0]])):
+        if sources and (after := permuted(node, letters[sources[0]])):
             # An activation keeps its input's axes, whatever a later Transpose makes of them.
             keeps_axes = node.op_type in POINTWISE - _CHANNELS_FIRST and sum(name in data for name in node.input) == 1
             for name in node.output:
@@ -47,7 +47,7 @@ def carried_on(nodes: Sequence[onnx.NodeProto], known: dict[str, str], data: Col
     return letters
 
 
-def moved(node: onnx.NodeProto, letters: str) -> str:
+def permuted(node: onnx.NodeProto, letters: str) -> str:
     """Where the node puts the axes of an input with those letters; empty if it makes other axes."""
     return "".join(letters[axis] for axis in _permutation(node))
 
@@ -57,7 +57,7 @@ def swapped(letters: str) -> str:
 
 
 def _rows_first(letters: str) -> str:
-    """Of a tensor's two spatial axes the first is its rows, so a Transpose of the two turns the maps over."""
+    """The first spatial axis is always called H, so a Transpose that swaps the two gives transposed maps."""
     return letters if letters.index("H") < letters.index("W") else swapped(letters)
 
 
@@ -72,15 +72,19 @@ def _permutation(node: onnx.NodeProto) -> list[int]:
 def of_input(sides: Sequence[int | None]) -> str | None:
     """The letters that an input's sizes suggest, where None is a size that may vary."""
     if len(sides) == 4:
-        return "NCHW" if sides[1] in _USUAL_CHANNELS else "NHWC" if sides[3] in _USUAL_CHANNELS else None
-    return "HWC" if sides[2] in _USUAL_CHANNELS else "CHW" if sides[0] == 3 else "NHW"
+        if sides[1] in _USUAL_CHANNELS:
+            return "NCHW"
+        return "NHWC" if sides[3] in _USUAL_CHANNELS else None
+    if sides[2] in _USUAL_CHANNELS:
+        return "HWC"
+    return "CHW" if sides[0] == 3 else "NHW"
 
 
 def as_maps(shape: Sequence[int], letters: str) -> tuple[int, int, int, int]:
     """A tensor's (images, height, width, maps).
 
-    `letters` are for four axes. Of any other number the first counts images; one more makes maps of 1x1, and else
-    the last two are a map's.
+    `letters` name the axes of a 4-D tensor. At any other rank, the first axis is the batch. A 2-D tensor gives maps
+    of 1x1, and in any other the last two axes are a map's rows and columns.
     """
     if len(shape) == 4:
         images, height, width, count = (shape[letters.index(letter)] for letter in "NHWC")

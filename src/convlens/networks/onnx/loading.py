@@ -39,11 +39,11 @@ def check_nodes(model: onnx.ModelProto) -> None:
             try:
                 onnx.checker.check_node(node, context)
             except onnx.checker.ValidationError as error:
-                raise ValueError(f"not a sound ONNX model: {' '.join(str(error).split())}") from None
+                raise ValueError(f"not a valid ONNX model: {' '.join(str(error).split())}") from None
 
 
 def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
-    """The stored tensors, by the names that nodes know them by."""
+    """The initializers and the values of Constant nodes, by name."""
     found = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Constant" and node.output:
@@ -52,7 +52,7 @@ def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
 
 
 def convolution_weights(graph: onnx.GraphProto) -> dict[str, str]:
-    """By each convolution's name and its output's, the tensor that its weights are converted from, or are."""
+    """Maps each convolution's name, and its output's, to its stored weights, looking through casts and quantisation."""
     sources, found = dict[str, str](), dict[str, str]()
     for node in graph.node:
         inputs = [sources.get(name, name) for name in node.input]
@@ -103,7 +103,7 @@ def data_file(tensor: onnx.TensorProto, folder: Path) -> Path:
 
 
 def external_tensors(part: Any) -> Iterator[onnx.TensorProto]:
-    """Those anywhere in `part`: `onnx` overlooks sparse ones, which ONNX Runtime would then open itself."""
+    """The external tensors anywhere in `part`: `onnx` misses sparse ones, which ONNX Runtime would then open."""
     if isinstance(part, onnx.TensorProto):
         if external_data_helper.uses_external_data(part):
             yield part

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from convlens.networks.onnx import axes, loading, running
 
 MAX_VALUES = 500_000_000  # in one layer's output: 2 GB
+_MOST_PICTURE_CHANNELS = 4
 
 Sides = tuple[int | None, ...]  # None is a size that may vary, or is unknown
 Size = tuple[int, int, int]  # height, width, channels
@@ -34,7 +35,7 @@ class Input(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A node that works on the picture's values."""
+    """A node whose output depends on the picture's values."""
 
     name: str
     node: onnx.NodeProto
@@ -53,7 +54,7 @@ class OnnxModel:
             try:
                 self.proto = onnx.inliner.inline_local_functions(self.proto)
             except (RuntimeError, onnx.checker.ValidationError):
-                raise ValueError("not a sound ONNX model: its functions cannot be expanded") from None
+                raise ValueError("not a valid ONNX model: its functions cannot be expanded") from None
         graph = self.proto.graph
         nodes = [node for node in graph.node if node.output]
         loading.check_nodes(self.proto)
@@ -67,11 +68,11 @@ class OnnxModel:
         self.data = {self.input.name}  # the tensors that depend on the picture's values
         working = []
         for node in nodes:
-            if node.op_type not in ("Shape", "Size") and not self.data.isdisjoint(running.reads(node)):
+            if node.op_type not in ("Shape", "Size") and not self.data.isdisjoint(running.inputs_of(node)):
                 self.data.update(filter(None, node.output))
                 working.append(node)
         self.steps = [Step(node.name or node.output[0], node) for node in working]
-        self._letters = axes.carried_on(working, known | {self.input.name: self.input.letters}, self.data)
+        self._letters = axes.propagated(working, known | {self.input.name: self.input.letters}, self.data)
 
     def _find_input(self, known: dict[str, str]) -> Input:
         inputs = [each for each in self.proto.graph.input if each.name not in self.constants]
@@ -88,9 +89,9 @@ class OnnxModel:
 
     @property
     def channels(self) -> int:
-        """Where the input leaves them open, the first convolution tells, unless patches were stacked for it."""
+        """The input's channels. If they may vary, the first convolution's, unless it reads stacked patches."""
         read = self._channels_read(self.steps) or 3
-        return self._fixed_channels or (read if read <= 4 else 3)
+        return self._fixed_channels or (read if read <= _MOST_PICTURE_CHANNELS else 3)
 
     @property
     def _fixed_channels(self) -> int | None:
@@ -98,7 +99,7 @@ class OnnxModel:
         return self.input.side("C") or self._channels_read(direct)
 
     def _channels_read(self, steps: list[Step]) -> int | None:
-        """By the first convolution among `steps`."""
+        """The input channels of the first convolution among `steps`."""
         first = next((step for step in steps if step.node.op_type == "Conv"), None)
         weights = first and self.constants.get(first.node.input[1])
         return weights.dims[1] * first.attributes.get("group", 1) if first and weights and weights.dims[1:] else None
@@ -134,8 +135,10 @@ class OnnxModel:
         shapes = self._inferred(size)
         # Some follow only from values that the graph computes, or from operators that only the runtime knows.
         outputs = [step.node.output[0] for step in self.steps]
-        doubted = next((n for n, step in enumerate(self.steps) if _may_be_misjudged(step, shapes)), len(outputs))
-        if unknown := [name for n, name in enumerate(outputs) if n >= doubted or name not in shapes]:
+        first_unsure = next(
+            (n for n, step in enumerate(self.steps) if _inference_may_be_wrong(step, shapes)), len(outputs)
+        )
+        if unknown := [name for n, name in enumerate(outputs) if n >= first_unsure or name not in shapes]:
             try:
                 self.check_fits(size, shapes)
                 results = self._run(np.zeros(size, self.input.dtype), unknown)
@@ -167,7 +170,7 @@ class OnnxModel:
         return np.ascontiguousarray(planes.transpose(1, 2, 0), np.result_type(result.dtype, np.float32))
 
     def as_maps(self, tensor: str, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
-        """(images, height, width, maps). What one image adds along the first axis counts as more maps."""
+        """(images, height, width, maps). Where a layer has enlarged the batch axis, the extra entries count as maps."""
         images, height, width, count = axes.as_maps(shape, self.letters_of(tensor))
         batch = math.gcd(images, self.input.side("N") or 1)
         return batch, height, width, count * images // batch
@@ -183,7 +186,7 @@ class OnnxModel:
         return loading.values_of(stored, self.folder).astype(np.float64).transpose(0, 2, 3, 1)
 
     def letters_of(self, tensor: str) -> str:
-        """If it has four axes. Where nothing tells, they are as the input's."""
+        """The axis order of a 4-D tensor. Where the graph does not show it, the input's."""
         return self._letters.get(tensor) or self._letters.get(self.input.name, "NCHW")
 
     def _input_shape(self, size: Size) -> list[int]:
@@ -201,19 +204,20 @@ class OnnxModel:
         return running.run(self.proto, self.folder, feed, tensors)
 
     def _inferred(self, size: Size) -> dict[str, tuple[int, ...]]:
-        light = running.part(self.proto, [name for node in self.proto.graph.node for name in node.output], light=True)
-        del light.graph.output[:]
-        for each in light.graph.input:
+        outputs = [name for node in self.proto.graph.node for name in node.output]
+        skeleton = running.subgraph(self.proto, outputs, without_weights=True)
+        del skeleton.graph.output[:]
+        for each in skeleton.graph.input:
             if each.name == self.input.name:
                 for dim, side in zip(each.type.tensor_type.shape.dim, self._input_shape(size), strict=True):
                     dim.dim_value = side
         with suppress(onnx.shape_inference.InferenceError):
-            light = onnx.shape_inference.infer_shapes(light, data_prop=True)
-        return {name: tuple(each.dims) for name, each in self.constants.items()} | dict(_known_shapes(light.graph))
+            skeleton = onnx.shape_inference.infer_shapes(skeleton, data_prop=True)
+        return {name: tuple(each.dims) for name, each in self.constants.items()} | dict(_known_shapes(skeleton.graph))
 
 
-def _may_be_misjudged(step: Step, shapes: dict[str, tuple[int, ...]]) -> bool:
-    """Inference counts a strided window that is larger than its input, and one that starts past the input's end."""
+def _inference_may_be_wrong(step: Step, shapes: dict[str, tuple[int, ...]]) -> bool:
+    """ONNX's shape inference wrongly counts a strided window that exceeds its input, or starts past its end."""
     if step.node.op_type not in axes.WINDOWED:
         return False
     given = step.attributes

@@ -1,4 +1,4 @@
-"""The part of a graph that leads to some tensors, and ONNX Runtime's values for them."""
+"""Cuts out the subgraph that computes some tensors, and runs it with ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -14,26 +14,27 @@ from numpy.typing import NDArray
 from convlens.networks.onnx import loading, padding
 
 _LONGEST_SHAPE = 64  # a longer constant is no list of sizes or pads
+_MOST_WEIGHT_BYTES = 0.95 * loading.MAX_BYTES  # leaves room for the graph itself
 
 
 class RunError(ValueError):
     """The runtime took the model, but not this input."""
 
 
-def reads(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and what its branches and loops take from around them."""
+def inputs_of(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, with those that its branches and loops capture from the enclosing graph."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         for graph in (attribute.g, *attribute.graphs):
-            yield from (name for inner in graph.node for name in reads(inner))
+            yield from (name for inner in graph.node for name in inputs_of(inner))
 
 
-def part(model: onnx.ModelProto, tensors: Sequence[str], *, light: bool = False) -> onnx.ModelProto:
-    """A model with `tensors` as its outputs. If `light`, weights become inputs, which is enough to find shapes."""
+def subgraph(model: onnx.ModelProto, tensors: Sequence[str], *, without_weights: bool = False) -> onnx.ModelProto:
+    """A model with `tensors` as its outputs. `without_weights` makes them inputs, for shape inference."""
     needed, nodes = set(tensors), []
     for node in reversed(model.graph.node):
         if not needed.isdisjoint(filter(None, node.output)):
-            needed.update(reads(node))
+            needed.update(inputs_of(node))
             nodes.append(node)
     cut = onnx.ModelProto(
         ir_version=max(model.ir_version, 4), opset_import=model.opset_import, functions=model.functions
@@ -45,7 +46,7 @@ def part(model: onnx.ModelProto, tensors: Sequence[str], *, light: bool = False)
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
     graph.sparse_initializer.extend(each for each in model.graph.sparse_initializer if each.values.name in needed)
     for tensor in model.graph.initializer:
-        if light and (math.prod(tensor.dims) > _LONGEST_SHAPE or tensor.external_data):
+        if without_weights and (math.prod(tensor.dims) > _LONGEST_SHAPE or tensor.external_data):
             graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
         elif tensor.name in needed:
             graph.initializer.append(tensor)
@@ -54,7 +55,7 @@ def part(model: onnx.ModelProto, tensors: Sequence[str], *, light: bool = False)
 
 def run(model: onnx.ModelProto, folder: Path, feed: dict[str, NDArray[Any]], tensors: Sequence[str]) -> list[Any]:
     """The values of `tensors`. Later layers are neither loaded nor run."""
-    cut = part(model, tensors)
+    cut = subgraph(model, tensors)
     if others := [each.name for each in cut.graph.input if each.name not in feed]:
         raise ValueError(
             f"that layer also needs the input {others[0]!r}; name an earlier one, which takes only a picture"
@@ -63,9 +64,9 @@ def run(model: onnx.ModelProto, folder: Path, feed: dict[str, NDArray[Any]], ten
     total = 0
     for tensor in list(loading.external_tensors(cut)):
         loading.embed(tensor, folder)
-        if (total := total + tensor.ByteSize()) > 0.95 * loading.MAX_BYTES:
+        if (total := total + tensor.ByteSize()) > _MOST_WEIGHT_BYTES:
             raise ValueError("the weights up to that layer are over the limit of 2 GB; name an earlier one")
-    padding.make_explicit(cut, lambda earlier: _run_whole(part(cut, earlier), feed))
+    padding.make_explicit(cut, lambda earlier: _run_whole(subgraph(cut, earlier), feed))
     return _run_whole(cut, feed)
 
 

@@ -1,4 +1,4 @@
-"""The layers of an ONNX model, counted as those of a typed stack are."""
+"""The sizes, receptive fields and costs of an ONNX model's layers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from convlens.geometry import Axis
 from convlens.networks.layers import Layer, Shape
-from convlens.networks.onnx.axes import POINTWISE, WINDOWED, moved, swapped
+from convlens.networks.onnx.axes import POINTWISE, WINDOWED, permuted, swapped
 from convlens.networks.onnx.loading import type_name
 from convlens.networks.onnx.model import OnnxModel, Step
 from convlens.networks.onnx.padding import same_axis
@@ -70,7 +70,7 @@ def _parameters(model: OnnxModel, step: Step, shapes: Shapes) -> tuple[str, str]
     kind = step.node.op_type
     if kind in _LEARNED:
         weights, biases = (_input(step, place) for place in _LEARNED[kind])
-        return weights * (weights not in model.data), biases * (biases not in model.data)
+        return "" if weights in model.data else weights, "" if biases in model.data else biases
     if kind not in _SCALES | _SHIFTS | _SETTINGS:  # such as a class token, or an operator of a runtime's own
         floats = (
             x for x in step.node.input if x in model.constants and "float" in type_name(model.constants[x].data_type)
@@ -80,7 +80,7 @@ def _parameters(model: OnnxModel, step: Step, shapes: Shapes) -> tuple[str, str]
     stored = next(
         (name for name in step.node.input if name not in model.data and math.prod(shapes.get(name, ())) > 1), ""
     )
-    return stored * (kind in _SCALES), stored * (kind in _SHIFTS)
+    return stored if kind in _SCALES else "", stored if kind in _SHIFTS else ""
 
 
 def _count(name: str, shapes: Shapes, counted: set[str]) -> int:
@@ -119,7 +119,7 @@ def _multiply_adds(step: Step, before: Shape, after: Shape, shapes: Shapes) -> i
 
 
 def _field(model: OnnxModel, step: Step, sized: SizedLayer, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
-    """None after an operator whose reach is not worked out, such as a resize. Of branches, the widest counts."""
+    """None after an operator whose field is not computed, such as a resize. Of branches, the widest counts."""
     kind = step.node.op_type
     names = [name for name in step.node.input if name in model.data]
     sources = [fields.get(name) for name in names]
@@ -127,9 +127,9 @@ def _field(model: OnnxModel, step: Step, sized: SizedLayer, shapes: Shapes, fiel
     is_global = is_dense or (kind.startswith(("Global", "Reduce")) and sized.output[:2] == (1, 1))
     if is_global or any(source and source.local is None for source in sources):
         return _Field(None)
-    arriving = [_arriving(model, step, name, shapes, fields) for name in names]
-    known = [field.local for field in arriving if field and field.local]
-    orientations = {field.is_transposed for field in arriving if field}
+    incoming = [_input_field(model, step, name, shapes, fields) for name in names]
+    known = [field.local for field in incoming if field and field.local]
+    orientations = {field.is_transposed for field in incoming if field}
     # Where a map meets its own transpose, an output sees two windows that lie far apart.
     if len(known) < len(names) or len(orientations) != 1:
         return None
@@ -143,12 +143,12 @@ def _field(model: OnnxModel, step: Step, sized: SizedLayer, shapes: Shapes, fiel
     return _Field(joined.after(*(sized.axes[::-1] if is_transposed else sized.axes)), is_transposed)
 
 
-def _arriving(model: OnnxModel, step: Step, name: str, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
+def _input_field(model: OnnxModel, step: Step, name: str, shapes: Shapes, fields: dict[str, _Field]) -> _Field | None:
     """The field of the input `name`, on the output's axes. None if a spatial axis changes places with another kind."""
     field = fields.get(name)
     if field is None or len(shapes.get(name, "NCHW")) != 4:
         return None if step.node.op_type == "Transpose" else field
-    letters, wanted = moved(step.node, model.letters_of(name)), model.letters_of(step.node.output[0])
+    letters, wanted = permuted(step.node, model.letters_of(name)), model.letters_of(step.node.output[0])
     if letters == swapped(wanted):
         return field._replace(is_transposed=not field.is_transposed)
     return field if letters == wanted else None
