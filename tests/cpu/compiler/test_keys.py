@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import convlens as cl
 from convlens.cpu.compiler import jit, keys
 from convlens.cpu.compiler.ir import Type
 from convlens.cpu.nn import formulas, pointwise, pooling
 from convlens.cpu.planning.machine import Machine
+from convlens.geometry import Axis
 
 ATOMS = [
     *[None, 0, 1, -1, True, False, 0.0, -0.0, 1.0, 1 + 2**-52, float("nan"), -float("nan"), 2**70, range(1)],
@@ -28,7 +30,7 @@ CPU = b"vendor_id\t: X\ncpu family\t: 6\nmodel\t\t: 1\nstepping\t: 2\ncpu MHz\t\
 def test_different_specs_have_different_keys():
     pairs = list(itertools.product(ATOMS, repeat=2))
     nests = [nest for a, b in pairs for nest in ((a, b), ((a,), b), (a, (b,)), ((a, b),), (a, b, ()))]
-    named = [(1,) * 5, Machine(*(1,) * 5), pointwise.Spec(*(1,) * 5), Type(1, 1, 1), (1, 1, 1), Type]
+    named = [(1,) * 5, Machine(*(1,) * 5), pointwise.Spec(*(1,) * 5), Type(1, 1, 1), (1, 1, 1), Type, Axis]
     found = [keys.key(spec) for spec in [*ATOMS, *nests, *named]]
     assert None not in found
     assert len(set(found)) == len(found)
@@ -48,6 +50,7 @@ def _closure():
         lambda: 0,
         _closure(),
         _closure,  # its source is not ours
+        cl.filter2d,  # nor is this one's in the digest
         functools.partial(pointwise.emit),
         collections.namedtuple("Spec", "a")(1),
         np.dtype([("a", "f4")]),

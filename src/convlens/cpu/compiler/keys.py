@@ -57,9 +57,10 @@ IMPORTED = installation()
 def _name(value: Any) -> str:
     """Of a function or class whose source is part of the digest, and that its name alone identifies."""
     module, name = str(value.__module__), value.__qualname__
-    path = module.split(".")
-    covered = path[0] == "convlens" and len(path) > 1 and (len(path) == 2 or path[1] in LAYERS)
-    if not covered or getattr(sys.modules.get(module), name, None) is not value:
+    home = sys.modules.get(module)
+    top_level = getattr(home, "__package__", None) == "convlens"
+    covered = top_level or f"{module}.".startswith(tuple(f"convlens.{layer}." for layer in LAYERS))
+    if not covered or getattr(home, name, None) is not value:
         raise _NoKeyError
     return f"{module}.{name}"
 
