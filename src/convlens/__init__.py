@@ -9,9 +9,13 @@ if TYPE_CHECKING:
     from convlens import kernels
     from convlens.figures import plot_kernel, plot_maps
     from convlens.images import imread, imwrite
+    from convlens.images.sample import sample_photo
     from convlens.kernels import kernel
     from convlens.ops.convolution import conv, conv2d, explain, filter2d, set_threads
     from convlens.ops.gradients import conv2d_grad_filters, conv2d_grad_input
+    from convlens.workflows.filter_file import filter_file
+    from convlens.workflows.maps_file import maps_file
+    from convlens.workflows.models import open_model
 
 __version__ = "0.2.0"
 __all__ = [
@@ -21,12 +25,16 @@ __all__ = [
     "conv2d_grad_input",
     "explain",
     "filter2d",
+    "filter_file",
     "imread",
     "imwrite",
     "kernel",
     "kernels",
+    "maps_file",
+    "open_model",
     "plot_kernel",
     "plot_maps",
+    "sample_photo",
     "set_threads",
 ]
 
@@ -34,11 +42,15 @@ __all__ = [
 _HOMES = {
     "conv2d_grad_filters": "ops.gradients",
     "conv2d_grad_input": "ops.gradients",
+    "filter_file": "workflows.filter_file",
     "imread": "images",
     "imwrite": "images",
     "kernel": "kernels",
+    "maps_file": "workflows.maps_file",
+    "open_model": "workflows.models",
     "plot_kernel": "figures",
     "plot_maps": "figures",
+    "sample_photo": "images.sample",
 }
 
 

@@ -4,6 +4,8 @@ import shlex
 import sys
 from importlib.util import find_spec
 
+from convlens.errors import InputError, Part
+
 _MODULES = {"dask": ("dask", "distributed", "zarr"), "onnx": ("onnx", "onnxruntime")}
 # As in pyproject.toml. A hint names these, because the name convlens on PyPI is not this project's.
 REQUIREMENTS = {
@@ -16,9 +18,9 @@ def has_extra(extra: str) -> bool:
     return all(map(find_spec, _MODULES[extra]))
 
 
-def require_extra(extra: str, purpose: str) -> None:
+def require_extra(extra: str, purpose: Part) -> None:
     if not has_extra(extra):
-        raise ValueError(f"{purpose} needs the {extra} extra; install it with: {install_command(extra)}")
+        raise InputError(purpose, f" needs the {extra} extra; install it with: {install_command(extra)}")
 
 
 def install_command(extra: str) -> str:

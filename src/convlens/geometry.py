@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 BORDERS = ("constant", "edge", "symmetric", "reflect", "wrap")
 PADDINGS = ("valid", "same", "full")
@@ -106,6 +110,40 @@ def border_period(size: int, border: str) -> tuple[int, int]:
     """Outside the image, pixels repeat with a period, or not at all (0). Past `size` they count down from a turn."""
     period = {"wrap": size, "symmetric": 2 * size, "reflect": 2 * size - 2}.get(border, 0) if size > 1 else 0
     return period, period - (border == "symmetric")
+
+
+def border_index(cells: NDArray[np.intp], size: int, border: str) -> NDArray[np.intp]:
+    """The pixel that each cell of a padded axis shows, as in `numpy.pad`. Cells count from the first pixel.
+
+    A constant border shows no pixel, so its cells get -1.
+    """
+    if border == "constant":
+        return np.where((cells >= 0) & (cells < size), cells, -1)
+    period, turn = border_period(size, border)
+    if not period:
+        return cells.clip(0, size - 1)
+    phase = cells % period
+    return np.where(phase < size, phase, turn - phase)
+
+
+def read_padding(text: str) -> tuple[AxisPadding, AxisPadding] | None:
+    """The padding of rows and columns, from one of `PADDINGS` or from "N", "R,C" or "T,B,L,R". None for other text."""
+    if text in PADDINGS:
+        return text, text
+    match read_whole_numbers(text):
+        case [every]:
+            return (every, every), (every, every)
+        case [rows, columns]:
+            return (rows, rows), (columns, columns)
+        case [top, bottom, left, right]:
+            return (top, bottom), (left, right)
+    return None
+
+
+def read_whole_numbers(text: str) -> list[int]:
+    """The numbers in "3", "3,5" or "3x5", of up to nine digits each. Other text has none."""
+    parts = re.split("[x,]", text)
+    return [int(part) for part in parts] if all(re.fullmatch(r"\s*\+?\d{1,9}\s*", part) for part in parts) else []
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -1,6 +1,5 @@
 """A model's weights as -k."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +82,7 @@ def test_missing_pixels_spoil_only_their_windows(shell):
 
 def test_a_figure_made_a_few_maps_at_a_time_is_the_same(shell, monkeypatch):
     shell.ok("maps a.png -k m.npz:colour -o whole.png")
-    monkeypatch.setattr(sys.modules["convlens.cli.maps"], "_VALUES_AT_ONCE", 3 * 18 * 22)
+    monkeypatch.setattr("convlens.workflows.maps_job.VALUES_AT_ONCE", 3 * 18 * 22)
     shell.ok("maps a.png -k m.npz:colour -o parts.png")
     assert_allclose(cl.imread("parts.png"), cl.imread("whole.png"), atol=4)
 

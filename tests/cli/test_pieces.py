@@ -4,9 +4,7 @@ import os
 import sys
 import tracemalloc
 from collections import Counter
-from pathlib import Path
 
-import dask
 import numpy as np
 import pytest
 import tifffile
@@ -204,12 +202,12 @@ def test_each_tile_is_decoded_about_once(shell, decoded, monkeypatch, storage, m
 
 
 @pytest.mark.parametrize("line", ["filter -k sharpen -o b.zarr", "maps -k sobel --stride 8 -o b.png"])
-def test_an_image_over_the_threshold_takes_a_fraction_of_its_size(shell, line):
+def test_an_image_over_the_threshold_takes_a_fraction_of_its_size(shell, line, monkeypatch):
+    monkeypatch.setenv("DASK_NUM_WORKERS", "1")
     size = np.lib.format.open_memmap("a.npy", "w+", np.float32, (8200, 8200)).nbytes
     tracemalloc.start()
     try:
-        with dask.config.set(num_workers=1):
-            shell.ok(f"{line} a.npy")
+        shell.ok(f"{line} a.npy")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -250,10 +248,10 @@ def test_a_long_stride_skips_the_rows_between_its_windows(shell, in_pieces, deco
 
 
 @pytest.mark.parametrize("count", ["many", -1, 2.5])
-def test_a_wrong_number_of_threads_is_named(shell, in_pieces, count):
+def test_a_wrong_number_of_threads_is_named(shell, in_pieces, count, monkeypatch):
     TIFFS["tiles"]("a.tif")
-    with dask.config.set(num_workers=count):
-        assert "DASK_NUM_WORKERS" in in_pieces("filter a.tif -k box -o b.tif", shell.refused)
+    monkeypatch.setenv("DASK_NUM_WORKERS", str(count))
+    assert "DASK_NUM_WORKERS" in in_pieces("filter a.tif -k box -o b.tif", shell.refused)
 
 
 @pytest.mark.parametrize("kind", ["tiles", "plain tiles", "one plain strip"])
@@ -290,16 +288,15 @@ def test_progress_and_time_left_reach_a_log(shell, in_pieces, monkeypatch):
     assert len(log.splitlines()) > 5
 
 
-def test_without_the_extra_the_message_says_how_to_install_it(shell, in_pieces, monkeypatch):
+def test_only_zarr_and_clusters_need_the_extra(shell, in_pieces, monkeypatch):
     TIFFS["tiles"]("a.tif")
     monkeypatch.setitem(sys.modules, "dask", None)
-    assert in_pieces("filter a.tif -k box -o fits.tif", shell.run)[0] == 0
     monkeypatch.setattr(limits, "MAX_PIXELS", 2000)
-    for line in ("filter a.tif -k box -o b.tif", "maps a.tif", "maps a.tif --scheduler 127.0.0.1:1"):
+    for line in ("filter a.tif -k box -o b.tif", "filter b.tif -k box -o c.npy", "maps c.npy -o d.png"):
+        in_pieces(line)
+    for line in ("maps a.tif -o e.zarr", "maps a.tif --scheduler 127.0.0.1:1"):
         assert install_command("dask") in in_pieces(line, shell.refused)
-    monkeypatch.setattr(limits, "MAX_PIXELS", 10**6)
-    assert install_command("dask") in shell.refused("maps a.tif -o b.zarr")
-    assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "fits.tif"]
+    assert sorted(os.listdir()) == ["a.tif", "b.tif", "c.npy", "d.png"]
 
 
 @pytest.mark.parametrize("shape", [(70_000_000, 1), (1, 70_000_000), (8400, 8400)])

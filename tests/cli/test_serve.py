@@ -13,7 +13,7 @@ import pytest
 from http_requests import cookie_from, request
 
 from benchmarks.browser import serving
-from convlens.web.server import Entrance
+from convlens.web.server import PageLinks
 
 
 def test_a_missing_picture(shell):
@@ -33,8 +33,8 @@ def test_a_trained_model_opens_in_its_view_and_its_file_outlasts_any_uploads(tmp
         assert settings["view"] == "network"
         for name in "abc":
             assert request(address, f"/api/upload/model?name={name}", path.read_bytes(), cookie)[0].status == 200
-        for question, words in (("network", '"parameters": 60000'), ("recipe", json.dumps(f"{path}:C1.weight")[1:-1])):
-            assert words.encode() in request(address, f"/api/ask/{question}", json.dumps(settings), cookie)[1]
+        for query, words in (("network", '"parameters": 60000'), ("recipe", json.dumps(f"{path}:C1.weight")[1:-1])):
+            assert words.encode() in request(address, f"/api/ask/{query}", json.dumps(settings), cookie)[1]
     assert path.exists()
 
 
@@ -46,11 +46,11 @@ def test_a_port_that_is_taken(shell):
 
 @pytest.mark.parametrize("option", ["", "--no-browser"])
 def test_the_browser_is_opened_unless_declined_and_not_given_the_secret(shell, monkeypatch, tmp_path, option):
-    opened, entrance = [], Entrance("http://127.0.0.1:1/?token=abc", tmp_path / "open.html", is_lasting=True)
+    opened, links = [], PageLinks("http://127.0.0.1:1/?token=abc", tmp_path / "open.html", is_lasting=True)
     monkeypatch.setattr("webbrowser.open", opened.append)
-    monkeypatch.setattr("convlens.web.server.serve_page", lambda *given: given[-1](entrance))
-    assert entrance.address in shell.ok(f"serve {option}")
-    assert opened == ([] if option else [entrance.redirect_file.as_uri()])
+    monkeypatch.setattr("convlens.web.server.serve_page", lambda *given: given[-1](links))
+    assert links.address in shell.ok(f"serve {option}")
+    assert opened == ([] if option else [links.redirect_file.as_uri()])
 
 
 def test_it_listens_on_loopback_alone(shell, monkeypatch):

@@ -7,15 +7,14 @@ import pytest
 
 import convlens as cl
 from benchmarks import browser
-from convlens.cli import options
 from convlens.images.sample import sample_photo
 from convlens.learn.data.preparation import Preparation
 from convlens.learn.layers import initial_weights
 from convlens.learn.model import Model, layers_for
 from convlens.web.fields import Fields
 from convlens.web.photos import Photo
+from convlens.web.request import ViewRequest
 from convlens.web.store import Store
-from convlens.web.study import Study
 
 
 @pytest.fixture(scope="session")
@@ -70,12 +69,12 @@ def address(printed):
 
 @pytest.fixture
 def store(photo, tmp_path):
-    return Store(Photo.read(photo, photo.name, str(photo)), options.sliding, tmp_path)
+    return Store(Photo.read(photo, photo.name, str(photo)), tmp_path)
 
 
 @pytest.fixture
-def study(store):
-    return lambda **settings: Study(store, Fields(json.dumps({"kernel": "edges"} | settings).encode()))
+def view_request(store):
+    return lambda **settings: ViewRequest(store, Fields(json.dumps({"kernel": "edges"} | settings).encode()))
 
 
 @pytest.fixture(scope="module")

@@ -121,9 +121,9 @@ def test_requests_are_bounded(send):
 
 
 @pytest.mark.parametrize(
-    ("field", "question", "kept", "save"),
+    ("field", "query", "kept", "save"),
     [("picture", "photo", KEPT_PICTURES, np.save), ("model", "model", KEPT_MODELS, np.savez)],
 )
-def test_only_the_last_few_uploads_are_kept(send, field, question, kept, save):
+def test_only_the_last_few_uploads_are_kept(send, field, query, kept, save):
     keys = [send(f"/api/upload/{field}", saved(save, np.eye(3 + n)))[1]["key"] for n in range(kept + 1)]
-    assert [send(f"/api/ask/{question}", {field: key})[0] for key in keys] == [422] + [200] * kept
+    assert [send(f"/api/ask/{query}", {field: key})[0] for key in keys] == [422] + [200] * kept

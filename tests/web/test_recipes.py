@@ -17,7 +17,7 @@ from convlens.images.picture import Picture
 from convlens.images.writing import write_pages
 from convlens.web.downloads import write_download
 from convlens.web.recipes import recipe
-from convlens.web.shelf import Upload
+from convlens.web.uploads import Upload
 
 POSIX_NAMES = ['it\'s "a" $HOME; `x` \\ 猫\n.png'] if os.name == "posix" else []
 
@@ -39,16 +39,19 @@ def words_in_a_shell(command):
     ]
 
 
-def check(study, **settings):
-    asked = study(**settings)
+def check(view_request, **settings):
+    asked = view_request(**settings)
     shown = np.dstack([asked.map(index) for index in range(len(asked.kernel.bank))])
     texts, names = recipe(asked), {}
     if texts["kernelFile"]:
-        assert write_download(study(**settings, download="kernel"), Path())[0].name == texts["kernelFile"]
+        assert write_download(view_request(**settings, download="kernel"), Path())[0].name == texts["kernelFile"]
     program, *arguments = words_in_a_shell(texts["command"])
     assert (program, main(arguments)) == ("convlens", 0)
     exec(texts["python"], names)
-    written, downloaded = np.load(arguments[-1]), np.load(write_download(study(**settings, download="npy"), Path())[0])
+    written, downloaded = (
+        np.load(arguments[-1]),
+        np.load(write_download(view_request(**settings, download="npy"), Path())[0]),
+    )
     assert np.array_equal(written, downloaded, equal_nan=True)
     assert np.array_equal(np.where(written == -9999, np.nan, written), names["maps"], equal_nan=True)
     assert texts["python"].endswith(f"# {shown.shape}")
@@ -67,20 +70,20 @@ def check(study, **settings):
         {"kernel": "\n".join(["0.5 " * 39 + "3"] * 40)},
     ],
 )
-def test_kernels_and_sliding(study, settings):
-    check(study, **settings)
+def test_kernels_and_sliding(view_request, settings):
+    check(view_request, **settings)
     assert not Path("made").exists()
 
 
 @pytest.mark.parametrize("name", ["-o.png", "~root", "it's $HOME; `x` 猫.png", "maps.npy", *POSIX_NAMES])
-def test_any_name_of_a_picture(store, study, photo, name):
+def test_any_name_of_a_picture(store, view_request, photo, name):
     shutil.copy(photo, name)
-    check(study, picture=store.add_picture(upload(name))["key"])
+    check(view_request, picture=store.add_picture(upload(name))["key"])
 
 
 @pytest.mark.parametrize("kind", ["rgb", "rgba16", "grey", "stack", "nodata"])
 @pytest.mark.parametrize("order", [None, "FCHW", "HWCF"])
-def test_pictures_under_grey_and_colour_banks(store, study, layer, kind, order):
+def test_pictures_under_grey_and_colour_banks(store, view_request, layer, kind, order):
     noise = np.random.default_rng(0).integers(2**16, size=(20, 30, 4), dtype=np.uint16)
     rgb, grey = Picture(noise[..., :3].astype(np.uint8), rgb=True), Picture(noise[..., 0])
     pages = {
@@ -96,10 +99,10 @@ def test_pictures_under_grey_and_colour_banks(store, study, layer, kind, order):
         np.savez("my net's.npz", **{"a b.weight": layer[:4] if order == "FCHW" else layer[:4].transpose(3, 2, 1, 0)})
         choice = store.add_model(upload("my net's.npz"))
         settings |= {"model": choice["key"], "tensor": choice["tensor"], "order": order * (order != "FCHW")}
-    check(study, **settings)
+    check(view_request, **settings)
 
 
-def test_a_png_is_the_chosen_map_at_full_size(study, grey):
-    path, name = write_download(study(kernel="[[[0]], [[1]]]", map="1", download="png"), Path())
+def test_a_png_is_the_chosen_map_at_full_size(view_request, grey):
+    path, name = write_download(view_request(kernel="[[[0]], [[1]]]", map="1", download="png"), Path())
     assert name == "photo-maps-1.png"
     assert np.abs(cl.imread(path, gray=True) - grey).max() < 2 / 255

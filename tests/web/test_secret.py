@@ -16,10 +16,10 @@ from page_driving import visit
 
 from benchmarks.browser import serving, settle
 from convlens.web.secret import user_secret
-from convlens.web.views import QUESTIONS
+from convlens.web.views import QUERIES
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and permission bits")
-ROUTES = [*(f"/api/ask/{name}" for name in QUESTIONS), "/api/upload/picture", "/api/upload/model", "/api/download"]
+ROUTES = [*(f"/api/ask/{name}" for name in QUERIES), "/api/upload/picture", "/api/upload/model", "/api/download"]
 OLD_BOOKMARK = "#kernel=gaussian:sigma%3D2&padding=same&fill=0.25"
 
 

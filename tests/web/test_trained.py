@@ -9,20 +9,20 @@ import convlens as cl
 from convlens.learn import storage
 from convlens.web.fields import FieldError
 from convlens.web.photos import Photo
-from convlens.web.shelf import Upload
-from convlens.web.views import QUESTIONS
+from convlens.web.uploads import Upload
+from convlens.web.views import QUERIES
 from convlens.web.wire import packed
 
 SMALL = "input 8x8, conv 2 3x3, relu, dense 2"
 
 
 @pytest.fixture
-def ask(store, study, tmp_path_factory):
+def ask(store, view_request, tmp_path_factory):
     def ask(model, **settings):
         path = tmp_path_factory.mktemp("model") / "upload"
         path.write_bytes(storage.model_bytes(model))
         store.add_model(Upload(path, "mine", "key"))
-        answer = QUESTIONS["pass"](study(model="key", **settings))
+        answer = QUERIES["pass"](view_request(model="key", **settings))
         packed(answer)
         return answer
 

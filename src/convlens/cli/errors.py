@@ -1,48 +1,35 @@
-"""A user's mistake as one line on standard error."""
+"""Messages in the shell's spelling, and a user's mistake as one line on standard error."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import typer
 
-from convlens.errors import Argument, InputError, prefixed
+from convlens.errors import USER_ERRORS, Argument, Part, parts_of, printable, worded
 
-MISTAKES = (ValueError, TypeError, OSError, MemoryError, typer.TyperException)
+MISTAKES = (*USER_ERRORS, typer.TyperException)
+
+# Any other argument is an option of its own name.
+_SPELLINGS = {
+    "dilations": "--dilation",
+    "input_size": "--input",
+    "kernel": "-k",
+    "maps_file": "`convlens maps`",
+    "network": "NET",
+    "source": "IMAGE",
+    "strides": "--stride",
+    "target": "-o",
+}
 
 
 def report(error: BaseException) -> None:
-    print(f"convlens: {printable(_describe(error))}", file=sys.stderr)
+    parts = (error.format_message(),) if isinstance(error, typer.TyperException) else parts_of(error)
+    print(f"convlens: {in_shell(*parts)}", file=sys.stderr)
 
 
-@contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Put the file's name before an error in the work on its pixels."""
-    try:
-        yield
-    except InputError as error:
-        raise prefixed(path, error) from error
-    except (ValueError, TypeError, MemoryError) as error:
-        raise ValueError(f"{path}: {_describe(error)}") from error
-
-
-def printable(text: str) -> str:
-    """`text` with line ends and terminal controls, which a file name may hold, spelled out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+def in_shell(*parts: Part) -> str:
+    return printable(worded(parts, _as_option))
 
 
 def _as_option(argument: Argument) -> str:
-    return f"--{argument.name}" if argument.value is None else f"--{argument.name} {argument.value}"
-
-
-def _describe(error: BaseException) -> str:
-    if isinstance(error, InputError):
-        return error.worded(_as_option)
-    if isinstance(error, typer.TyperException):
-        return error.format_message()
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    if isinstance(error, MemoryError):
-        return str(error) or "out of memory"
-    return str(error)
+    name = _SPELLINGS.get(argument.name, f"--{argument.name}")
+    return name if argument.value is None else f"{name} {argument.typed_value()}"

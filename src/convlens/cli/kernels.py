@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from convlens.cli import options, paths
-from convlens.cli.errors import about, printable
-from convlens.cli.maps_output import FIGURES
+from convlens.cli import options
+from convlens.errors import printable
 
 if TYPE_CHECKING:
-    from convlens.images.picture import Pixels
     from convlens.kernels import NamedKernel
     from convlens.kernels.analysis import Weights
 
@@ -59,10 +57,11 @@ def kernels(
             raise ValueError("--pick and --order are for one bank; name it, as in `convlens kernels kirsch --pick 0`")
         print(_catalogue())
         return
-    (kernel,) = options.picked_kernels(options.named_kernels([text], order), pick)
+    from convlens.workflows.kernels import read_kernels, write_kernel_figure
+
+    (kernel,) = read_kernels([text], order, pick)
     if output is not None:
-        paths.refuse_overwriting([*options.kernel_files([text]), image or text], [output])
-        shown = _write_figure(kernel, output, image)
+        shown = write_kernel_figure(text, kernel, output, image)
     is_large = len(kernel.bank) * kernel.channels > _MOST_DESCRIBED
     print(_summary(kernel) if is_large else _description(kernel.by_channel()))
     if output is not None:
@@ -105,14 +104,17 @@ def _summary(kernel: NamedKernel) -> str:
         )
         + over.get(kernel.channels, f" over {kernel.channels} channels"),
         "",
-        f"{'kernel':>8}{'norm':>11}{'sum':>11}{'  colour' * (kernel.channels == 3)}  answers most to",
+        f"{'kernel':>8}{'norm':>11}{'sum':>11}{'  colour' if kernel.channels == 3 else ''}  answers most to",
     ]
     for member, weights in zip(kernel.members or range(count), kernel.bank[:_MOST_LISTED], strict=False):
         colour = f"{colour_share(weights):8.0%}" if kernel.channels == 3 else ""
         lines.append(f"{member:>8}{norm(weights):11.3g}{weights.sum():11.3g}{colour}  {strongest_wave(weights)}")
-    more = f"These are the first {_MOST_LISTED}. " * (count > _MOST_LISTED)
-    rules = " gives one kernel's weights and design rules." if kernel.channels <= _MOST_DESCRIBED else " lists others."
-    return "\n".join([*lines, "", f"{more}--pick N{rules}"] if more or kernel.channels <= _MOST_DESCRIBED else lines)
+    notes = [f"These are the first {_MOST_LISTED}."] if count > _MOST_LISTED else []
+    if kernel.channels <= _MOST_DESCRIBED:
+        notes.append("--pick N gives one kernel's weights and design rules.")
+    elif notes:
+        notes.append("--pick N lists others.")
+    return "\n".join([*lines, "", " ".join(notes)] if notes else lines)
 
 
 def _grid(weights: Weights) -> str:
@@ -127,33 +129,3 @@ def _grid(weights: Weights) -> str:
     if top or left:
         lines.append("  (the central {}x{} weights)".format(*shown.shape))
     return "\n".join(lines)
-
-
-def _write_figure(kernel: NamedKernel, output: Path, image: Path | None) -> str:
-    """Returns what the figure shows."""
-    if output.suffix.lower() not in FIGURES:
-        raise ValueError(f"{output}: the name must end in .png, .svg or .pdf")
-    from dataclasses import replace
-
-    from convlens.figures.kernel import MAX_ROWS, plot_kernel
-    from convlens.figures.saving import save_figure
-
-    is_sheet = len(kernel.bank) * kernel.channels > MAX_ROWS
-    if is_sheet and image is not None:
-        raise ValueError("this bank's figure has no before and after; --pick fewer kernels, or use `convlens maps`")
-    picture = None if image is None else _grey(image)
-    figure = plot_kernel(replace(kernel, name=printable(kernel.name)), picture)
-    save_figure(lambda: figure, output)
-    return "a sheet of the kernels" if is_sheet else "weights, frequency response, before and after"
-
-
-def _grey(image: Path) -> Pixels:
-    from convlens.images.grey import to_grey
-    from convlens.images.reading import open_pages
-
-    with open_pages(image) as pages:
-        if pages.total > 1:
-            raise ValueError(f"{image}: holds {pages.total} pages, and --image takes one; `convlens maps` has --page")
-        picture = pages.read(0)
-    with about(image):
-        return to_grey(picture)

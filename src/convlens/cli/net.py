@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from convlens.cli.errors import about, printable
+from convlens.errors import printable
 
 if TYPE_CHECKING:
-    from convlens.networks import Shape, SizedLayer
+    from convlens.networks import SizedLayer
+    from convlens.workflows.network_sizes import NetworkSizes
 
 _HEADINGS = ("layer", "operation", "output", "padding", "field", "parameters", "multiply-adds")
 
@@ -44,50 +43,18 @@ def net(
     """
     import json
 
-    name, size, layers = _measured_model(Path(text), input_size) if _is_model(text) else _measured(text, input_size)
-    print(json.dumps(_report(name, size, layers)) if as_json else table(size, layers))
+    from convlens.workflows.networks import measure_network
+
+    sizes = measure_network(text, input_size)
+    print(json.dumps(_report(sizes)) if as_json else table(sizes))
 
 
-def _is_model(text: str) -> bool:
-    from convlens.networks.weight_files import format_of
-
-    return os.path.isfile(text) and format_of(Path(text)) is not None
-
-
-def _measured(text: str, input_size: str | None) -> tuple[str, Shape, list[SizedLayer]]:
-    from convlens.networks import measure, network
-
-    found = network(text, input_size)
-    return found.name, found.input, measure(found)
-
-
-def _measured_model(path: Path, input_size: str | None) -> tuple[str, Shape, list[SizedLayer]]:
-    from convlens.cli.model_maps import is_trained
-
-    if is_trained(path):
-        from convlens.learn import load_model
-
-        if input_size is not None:
-            raise ValueError(f"{path}: was trained at one size; leave out --input")
-        layers = load_model(path).layers
-        return path.name, layers[0].input, layers
-    from convlens.networks import Shape
-    from convlens.networks.notation import read_shape
-    from convlens.networks.onnx.model import OnnxModel
-    from convlens.networks.onnx.sizes import measure_model
-
-    with about(path):
-        model = OnnxModel(path)
-        size = Shape(*model.size(None if input_size is None else read_shape(input_size, model.channels)))
-        return path.name, size, measure_model(model, size)
-
-
-def _report(name: str, size: Shape, layers: list[SizedLayer]) -> dict[str, object]:
+def _report(sizes: NetworkSizes) -> dict[str, object]:
     return {
-        "name": name,
-        "input": size,
-        "layers": [_layer_report(sized) for sized in layers],
-        **_totals(layers),
+        "name": sizes.name,
+        "input": sizes.input,
+        "layers": [_layer_report(sized) for sized in sizes.layers],
+        **_totals(sizes.layers),
     }
 
 
@@ -112,11 +79,12 @@ def _totals(layers: list[SizedLayer]) -> dict[str, int]:
     return {count: sum(getattr(sized, count) for sized in layers) for count in counts}
 
 
-def table(size: Shape, layers: list[SizedLayer]) -> str:
+def table(sizes: NetworkSizes) -> str:
+    layers = sizes.layers
     total = _totals(layers)
     rows = [
         _HEADINGS,
-        ("input", "", str(size), "", "", "", ""),
+        ("input", "", str(sizes.input), "", "", "", ""),
         *map(_row, layers),
         ("total", "", "", "", "", f"{total['parameters']:,}", f"{total['multiply_adds']:,}"),
     ]
@@ -136,10 +104,16 @@ def _row(sized: SizedLayer) -> tuple[str, ...]:
         printable(_operation(sized)),
         str(sized.output) if all(sized.output) else "?",
         _padding(sized),
-        "{}x{}".format(*sized.receptive_field) if sized.receptive_field else "all" if sized.field_is_known else "?",
+        _field(sized),
         f"{sized.parameters:,}",
         f"{sized.multiply_adds:,}",
     )
+
+
+def _field(sized: SizedLayer) -> str:
+    if sized.receptive_field:
+        return "{}x{}".format(*sized.receptive_field)
+    return "all" if sized.field_is_known else "?"
 
 
 def _operation(sized: SizedLayer) -> str:

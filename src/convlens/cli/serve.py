@@ -7,8 +7,6 @@ from typing import Annotated
 
 import typer
 
-from convlens.cli import options
-
 
 def serve(
     image: Annotated[
@@ -33,13 +31,13 @@ def serve(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import webbrowser
 
-    from convlens.web.server import Entrance, serve_page
+    from convlens.web.server import PageLinks, serve_page
 
-    def announce(entrance: Entrance) -> None:
-        print(f"The explorer is at {entrance.address} (Ctrl-C stops it)", flush=True)
-        if not entrance.is_lasting:
+    def announce(links: PageLinks) -> None:
+        print(f"The explorer is at {links.address} (Ctrl-C stops it)", flush=True)
+        if not links.is_lasting:
             print("convlens: no private folder can keep this address's secret, so it lasts one run", file=sys.stderr)
         if not no_browser:
-            webbrowser.open(entrance.redirect_file.as_uri())
+            webbrowser.open(links.redirect_file.as_uri())
 
-    serve_page(image, model, port, options.sliding, announce)
+    serve_page(image, model, port, announce)

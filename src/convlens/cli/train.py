@@ -9,15 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from convlens.cli import options
-from convlens.cli.errors import printable
-from convlens.cli.maps_output import FIGURES
-from convlens.cli.paths import refuse_overwriting
+from convlens.cli.progress import showing
+from convlens.errors import printable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from convlens.learn.data.datasets import Dataset, Source
     from convlens.learn.train.loop import Epoch, Training
 
 MOST_LINES = 50
@@ -42,41 +37,26 @@ def train(
     ] = None,
 ) -> None:
     """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far."""
-    from convlens.learn.data.datasets import source_in
-    from convlens.learn.data.preparation import FORMS
-    from convlens.learn.storage import model_bytes
-    from convlens.learn.train.loop import Training
-    from convlens.learn.train.recipes import RECIPES
-    from convlens.networks.lookup import classic_named
-    from convlens.outputs import check_writable, replacing
+    from convlens.workflows.training import TrainingJob, sample_form, save_best, save_curves
 
-    name = options.one_of("NET", classic_named(network) or network, tuple(RECIPES))
-    if output.suffix.lower() != ".safetensors":
-        raise ValueError(f"{output}: a model's name must end in .safetensors")
-    if plot and plot.suffix.lower() not in FIGURES:
-        raise ValueError(f"{plot}: a figure's name must end in .png, .svg or .pdf")
-    source, outputs = source_in(data), [output, plot] if plot else [output]
-    refuse_overwriting(source.files, outputs)
-    for path in outputs:
-        check_writable(path)
-
-    training = Training(name, RECIPES[name], _read(source, name), seed, epochs, distort)
-    del source
-    _say(f"{name}: {sum(sized.parameters for sized in training.model.layers):,} parameters; {_shares(training)}")
-    _say(f"Each picture is {FORMS[training.model.preparation.form]}")
+    job = TrainingJob(network, data, output, plot)
+    if skipped := job.source.skipped:
+        _say(f"Leaving out what is no picture that convlens reads: {len(skipped)}, such as {skipped[0]}")
+    with showing("reading") as progress:
+        training = job.prepare(seed, epochs, distort, progress)
+    del job  # and with it the pictures as they were read
+    parameters = sum(sized.parameters for sized in training.model.layers)
+    _say(f"{training.model.name}: {parameters:,} parameters; {_shares(training)}")
+    _say(f"Each picture is {sample_form(training)}")
     stopped = _run(training)
-    if training.best is None:
+    best = save_best(training, output)
+    if best is None:
         _say(f"Stopped within the first epoch, so there is no model to keep; {output} was not written")
         raise typer.Exit(INTERRUPTED)
-    best, model = training.best
-    with replacing(output) as temporary:
-        temporary.write_bytes(model_bytes(training.finished(model)))
     opening = "Stopped. Kept the best model so far" if stopped else "Saved the model"
     print(printable(f"{opening}, of epoch {best.number}, as {output}: {_errors(best)}"))
     if plot:
-        from convlens.figures.saving import save_figure
-
-        save_figure(lambda: _figure(training), plot)
+        save_curves(training, plot)
         print(printable(f"Drew {plot}"))
     if stopped:
         raise typer.Exit(INTERRUPTED)
@@ -84,16 +64,6 @@ def train(
 
 def _say(text: str) -> None:
     print(printable(text), file=sys.stderr)
-
-
-def _read(source: Source, name: str) -> Dataset:
-    from convlens.cli.progress import showing
-    from convlens.learn.data.datasets import prepared
-
-    if source.skipped:
-        _say(f"Leaving out what is no picture that convlens reads: {len(source.skipped)}, such as {source.skipped[0]}")
-    with showing("reading", len(source.labels)) as advance:
-        return prepared(source, name, advance)
 
 
 def _shares(training: Training) -> str:
@@ -108,28 +78,16 @@ def _errors(epoch: Epoch) -> str:
 
 def _run(training: Training) -> bool:
     """Whether the user stopped it."""
-    from convlens.cli.progress import showing
     from convlens.geometry import ceil_div
+    from convlens.workflows.training import run_epochs
 
     start, every = time.monotonic(), ceil_div(training.epochs, MOST_LINES)
     try:
-        with showing("training", training.epochs * training.steps) as advance:
-            for epoch in training.run(advance):
+        with showing("training") as progress:
+            for epoch in run_epochs(training, progress):
                 if epoch.number == 1 or epoch.number % every == 0:
                     seconds = time.monotonic() - start
                     _say(f"epoch {epoch.number}/{training.epochs}, {seconds:.0f} s: {_errors(epoch)}")
     except KeyboardInterrupt:
         return True
     return False
-
-
-def _figure(training: Training) -> Figure:
-    from convlens.figures.training import Curve, plot_training
-
-    assert training.best
-    best, model = training.best
-    curves = [Curve("training", *zip(*(epoch.training for epoch in training.history), strict=True))]
-    if scores := [epoch.validation for epoch in training.history if epoch.validation]:
-        curves.append(Curve("validation", *zip(*scores, strict=True)))
-    log_scores, labels = training.answers(model)
-    return plot_training(curves, best.number, model.classes, labels, log_scores.argmax(axis=1))

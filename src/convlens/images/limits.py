@@ -1,6 +1,6 @@
 """What is refused before any memory is taken for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -10,6 +10,7 @@ MAX_PIXELS = 500_000_000
 _VALUES_A_PIXEL = 4
 
 _own_limit: ContextVar[int | None] = ContextVar("pixel limit", default=None)
+_on_size: ContextVar[Callable[[int, int], None] | None] = ContextVar("on size", default=None)
 
 
 class RefusedError(InputError):
@@ -26,9 +27,21 @@ def pixel_limit(most: int) -> Iterator[None]:
         _own_limit.reset(token)
 
 
+@contextmanager
+def on_size_check(callback: Callable[[int, int], None]) -> Iterator[None]:
+    """In this thread, `callback` gets each picture's pixel and channel count before memory is taken for it."""
+    token = _on_size.set(callback)
+    try:
+        yield
+    finally:
+        _on_size.reset(token)
+
+
 def check_size(height: int, width: int, channels: int = 1, what: str = "the picture") -> None:
     pixels = _own_limit.get() or MAX_PIXELS
     if height * width > pixels:
         raise RefusedError(f"{what} has {height} x {width} pixels, over the limit of {pixels // 10**6} megapixels")
     if height * width * channels > (values := _VALUES_A_PIXEL * pixels):
         raise RefusedError(f"{what} has {height} x {width} x {channels} values, over the limit of {values:,}")
+    if callback := _on_size.get():
+        callback(height * width, channels)

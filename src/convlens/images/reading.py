@@ -24,6 +24,7 @@ from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
 from convlens.images.zarr_folders import is_zarr
 
 _AS_DECLARED = AxesRequest()
+_handlers_lock = threading.Lock()
 
 
 def imread(
@@ -193,8 +194,10 @@ class _LoggedDamage(logging.Handler):
 def _decoding(path: str | os.PathLike[str], format: Format) -> Iterator[None]:
     damage = _LoggedDamage()
     loggers = [logging.getLogger(name) for name in ("tifffile", "imagecodecs")]
-    for logger in loggers:
-        logger.addHandler(damage)
+    # Each list is replaced and not changed, since a thread that is logging through it would skip a handler.
+    with _handlers_lock:
+        for logger in loggers:
+            logger.handlers = [*logger.handlers, damage]
     try:
         with np.errstate(all="ignore"):  # tifffile divides by the zeros in some tags
             yield
@@ -207,5 +210,6 @@ def _decoding(path: str | os.PathLike[str], format: Format) -> Iterator[None]:
     except Exception as error:  # on a damaged file, decoders raise nearly every built-in type
         raise ValueError(f"{path}: the {format.name} file is truncated or damaged ({error})") from error
     finally:
-        for logger in loggers:
-            logger.removeHandler(damage)
+        with _handlers_lock:
+            for logger in loggers:
+                logger.handlers = [handler for handler in logger.handlers if handler is not damage]

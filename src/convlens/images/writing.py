@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.errors import prefixed
-from convlens.images import arrays
+from convlens.errors import Argument, InputError
 from convlens.images.formats import NPY, PNG, TIFF, ZARR, Format, format_of_name
+from convlens.images.in_memory import pages_in_memory
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import profiles
 from convlens.images.metadata.axes import AxesRequest
-from convlens.images.picture import Canvas, Picture, Place, StoredArray, Tiling
+from convlens.images.picture import Canvas, Picture, Place, Tiling
 from convlens.images.zarr_folders import check_replaceable
-from convlens.ops.arguments import as_pixels
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
 
 _WRITTEN_IN_PIECES = (TIFF, NPY, ZARR)
@@ -53,49 +52,26 @@ def imwrite(
     quality : int, optional
         From 1 to 100, for JPEG (95 by default) and WebP (lossless by default).
     """
-    pixels = as_pixels(image, "image", as_rgb=True)
-    if pixels.dtype.kind not in "buif" or pixels.dtype.itemsize > 8:
-        raise TypeError(f"image must hold integers or floats of up to 64 bits, not {pixels.dtype}")
-    if not isinstance(axes, str | None):
-        raise TypeError(f'axes must be a text with a letter for each axis, such as "zyx", not {axes!r}')
-    if pixels.size == 0 or pixels.ndim < 2 or (axes is None and pixels.ndim > 3):
-        raise ValueError(
-            f"image must be (H, W) or (H, W, C), or a stack with axes=, and not empty, but its shape is {pixels.shape}"
-        )
     format = format_of_name(Path(path))
-    try:
-        pages = arrays.pages_of(
-            StoredArray(pixels.shape, pixels.dtype, pixels.__getitem__), AxesRequest(axes, as_stored=True)
-        )
-    except RefusedError as error:
-        raise prefixed("image", error) from None
-    (layout,), first = pages.series, next(pages.scenes()).outline
-    channels = first.planes.shape[2]
-    are_colours = "".join(layout.letters[axis] for axis in layout.channels) == "s" or format.dtypes is not None
-    if alpha is None:
-        # Four channels of 16 bits are mostly a microscope's, but in a PNG they can only be colours and alpha.
-        alpha = are_colours and channels in (2, 4) and (first.pixels.dtype == np.uint8 or format is PNG)
-    if alpha and channels == 1:
-        raise ValueError("alpha=True needs a channel besides alpha, but the image has only one")
-    rgb = channels - alpha == 3 and (are_colours or alpha or first.rgb)
-    whole = slice(None)
-    pictures = (replace(each.read(whole, whole), rgb=rgb, alpha=alpha, axes=layout) for each in pages.scenes())
-    write_pages(Path(path), pictures, pages.total, quality)
+    pages = pages_in_memory(image, AxesRequest(axes, as_stored=True), alpha, format)
+    write_pages(Path(path), map(pages.read, range(pages.total)), pages.total, quality)
 
 
 def write_pages(
-    path: Path, pages: Iterable[Picture], total: int = 1, quality: int | None = None, option: str = "write ."
+    path: Path, pages: Iterable[Picture], total: int = 1, quality: int | None = None, *, in_folder: bool = False
 ) -> None:
     """Write `total` pages, which are asked for one at a time and only once `path` has proved writable.
 
-    `option` is how the user spells the choice of another format.
+    `in_folder` says that the user named only the folder, so that a refusal suggests a format and not a file name.
     """
-    with _writer(path, total, quality, option) as write:
+    with _writer(path, total, quality, in_folder) as write:
         write(pages)
 
 
 @contextmanager
-def _writer(path: Path, total: int, quality: int | None, option: str) -> Iterator[Callable[[Iterable[Picture]], None]]:
+def _writer(
+    path: Path, total: int, quality: int | None, in_folder: bool
+) -> Iterator[Callable[[Iterable[Picture]], None]]:
     """Yield the function that writes the pages, once `path` has proved writable."""
     format = format_of_name(path)
     if quality is not None and quality not in range(1, 101):
@@ -113,7 +89,7 @@ def _writer(path: Path, total: int, quality: int | None, option: str) -> Iterato
 
     codec = format.codec
     with (
-        _suggesting(path, option, lambda: able),
+        _suggesting(path, in_folder, lambda: able),
         _replacing(path, format) as temporary,
         nullcontext(temporary) if format is ZARR else temporary.open("w+b") as file,
     ):
@@ -126,24 +102,25 @@ def open_canvas(
     outlines: Sequence[Picture],
     tilings: Sequence[Tiling],
     quality: int | None = None,
-    option: str = "write .",
+    *,
+    in_folder: bool = False,
 ) -> Iterator[Canvas]:
     """Write pages like `outlines` in pieces. The output appears if the block ends without an error."""
     format, total = format_of_name(path), len(outlines)
     if format not in _WRITTEN_IN_PIECES:
-        with _suggesting(path, option, lambda: TIFF):
+        with _suggesting(path, in_folder, lambda: TIFF):
             for outline in outlines:
                 _check_held(format, replace(outline, missing=None), total)
                 height, width, channels = outline.planes.shape
                 check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
         pages = [outline.through(np.array) for outline in outlines]
-        with _writer(path, total, quality, option) as write:
+        with _writer(path, total, quality, in_folder) as write:
             yield Canvas([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
             write(pages)
         return
     remove_abandoned(path)  # they may be as large as this one
     with (
-        _suggesting(path, option, lambda: TIFF),
+        _suggesting(path, in_folder, lambda: TIFF),
         _replacing(path, format) as temporary,
         format.codec.canvas(temporary, [_with_profile(each, format) for each in outlines], tilings) as canvas,
     ):
@@ -184,8 +161,10 @@ def _replacing(path: Path, format: Format) -> AbstractContextManager[Path]:
 
 
 @contextmanager
-def _suggesting(path: Path, option: str, able: Callable[[], Format]) -> Iterator[None]:
+def _suggesting(path: Path, in_folder: bool, able: Callable[[], Format]) -> Iterator[None]:
     try:
         yield
     except RefusedError as error:
-        raise ValueError(f"{path}: {error}; {option}{able().suffixes[0][1:]} instead") from None
+        suffix = able().suffixes[0]
+        advice = ("use ", Argument("format", suffix[1:])) if in_folder else (f"write {suffix}",)
+        raise InputError(f"{path}: ", *error.args, "; ", *advice, " instead") from None

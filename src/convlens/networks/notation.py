@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from convlens.geometry import PADDINGS, AxisPadding
+from convlens.geometry import PADDINGS, AxisPadding, read_padding, read_whole_numbers
 from convlens.networks.layers import Layer, Network, Shape
 from convlens.unicode import plain_signs
 
@@ -144,11 +144,10 @@ def _read_sizes(kind: str, words: list[str]) -> tuple[int | None, tuple[int, int
 
 
 def _read_padding(text: str) -> tuple[AxisPadding, AxisPadding]:
-    if text in PADDINGS:
-        return text, text
-    cells = _numbers("pad", text, (1, 2, 4), f"{', '.join(PADDINGS)}, N, R,C or T,B,L,R", least=0)
-    top, bottom, left, right = (count for count in cells for _ in range(4 // len(cells)))
-    return (top, bottom), (left, right)
+    padding = read_padding(text)
+    if padding is None:
+        raise ValueError(f"pad must be {', '.join(PADDINGS)}, or pixels as N, R,C or T,B,L,R, not {text[:40]!r}")
+    return padding
 
 
 def _read_connections(text: str) -> tuple[tuple[int, ...], ...]:
@@ -166,8 +165,8 @@ def _pair(what: str, text: str) -> tuple[int, int]:
     return numbers[0], numbers[-1]
 
 
-def _numbers(what: str, text: str, counts: tuple[int, ...], forms: str, least: int = 1) -> list[int]:
-    parts = re.split("[x,]", text)
-    if len(parts) not in counts or not all(re.fullmatch(r"\d{1,9}", p) and int(p) >= least for p in parts):
-        raise ValueError(f"{what} must be {forms}, with whole numbers from {least} to 999999999, not {text[:40]!r}")
-    return [int(part) for part in parts]
+def _numbers(what: str, text: str, counts: tuple[int, ...], forms: str) -> list[int]:
+    numbers = read_whole_numbers(text)
+    if len(numbers) not in counts or min(numbers) < 1:
+        raise ValueError(f"{what} must be {forms}, with whole numbers from 1 to 999999999, not {text[:40]!r}")
+    return numbers

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.geometry import Axis
+from convlens.geometry import Axis, border_index
 
 Cells: TypeAlias = NDArray[np.intp]
 Picker: TypeAlias = slice | Cells
@@ -30,22 +30,10 @@ class Halo(NamedTuple):
         start, size = outputs.start * axis.stride - axis.before, axis.size
         stop = start + axis.reach(len(outputs))
         if border != "constant" and (start < 0 or stop > size):
-            return cls(_folded(np.arange(start, stop), size, border), (0, 0))
+            return cls(border_index(np.arange(start, stop), size, border), (0, 0))
         if stop <= 0 or start >= size:  # all border, but an image needs a pixel
             return cls(np.array([0 if stop <= 0 else size - 1]), (stop - start, 0))
         return cls(np.arange(max(start, 0), min(stop, size)), (max(-start, 0), max(stop - size, 0)))
-
-
-def _folded(cells: Cells, size: int, border: str) -> Cells:
-    """The pixel that `numpy.pad` shows in each cell."""
-    if border == "edge" or size == 1:
-        return cells.clip(0, size - 1)
-    if border == "wrap":
-        return cells % size
-    repeats_edge = border == "symmetric"
-    period = 2 * size if repeats_edge else 2 * size - 2
-    cells = cells % period
-    return np.where(cells < size, cells, period - repeats_edge - cells)
 
 
 def _is_run(cells: Cells) -> bool:

@@ -1,4 +1,4 @@
-"""The routes: the page's files, the views' questions, uploads and downloads."""
+"""The routes: the page's files, the views' queries, uploads and downloads."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from starlette.types import ASGIApp
 from convlens.web.downloads import write_download
 from convlens.web.fields import FieldError, Fields
 from convlens.web.guard import API, guarded
-from convlens.web.limits import MAX_MODEL_BYTES, MAX_PICTURE_BYTES, MAX_QUESTION_BYTES
+from convlens.web.limits import MAX_MODEL_BYTES, MAX_PICTURE_BYTES, MAX_QUERY_BYTES
+from convlens.web.request import ViewRequest
 from convlens.web.secret import Secret
-from convlens.web.shelf import Upload
 from convlens.web.store import Store
-from convlens.web.study import Study
-from convlens.web.views import QUESTIONS
+from convlens.web.uploads import Upload
+from convlens.web.views import QUERIES
 from convlens.web.wire import packed
 from convlens.web.worker import AbandonedError, Worker
 
@@ -43,45 +43,45 @@ def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
         for path in _STATIC.rglob("*")
         if path.suffix in _MEDIA_TYPES
     }
-    keepers = {"picture": (store.add_picture, MAX_PICTURE_BYTES), "model": (store.add_model, MAX_MODEL_BYTES)}
+    uploaders = {"picture": (store.add_picture, MAX_PICTURE_BYTES), "model": (store.add_model, MAX_MODEL_BYTES)}
 
     async def file(request: Request) -> Response:
         content, media_type = _picked(files, request.path_params["name"] or "index.html")
         # Browsers fetch the icon again whenever the address changes. Scripts must match the server that runs.
-        keeping = "max-age=3600" if media_type == _MEDIA_TYPES[".svg"] else "no-store"
-        return Response(content, media_type=media_type, headers={"Cache-Control": keeping})
+        caching = "max-age=3600" if media_type == _MEDIA_TYPES[".svg"] else "no-store"
+        return Response(content, media_type=media_type, headers={"Cache-Control": caching})
 
-    async def study_of(request: Request) -> Study:
-        chunks = [chunk async for chunk in _body(request, "kernel", MAX_QUESTION_BYTES)]
-        return Study(store, Fields(b"".join(chunks)))
+    async def view_request(request: Request) -> ViewRequest:
+        chunks = [chunk async for chunk in _body(request, "kernel", MAX_QUERY_BYTES)]
+        return ViewRequest(store, Fields(b"".join(chunks)))
 
     async def ask(request: Request) -> Response:
-        answer, study = _picked(QUESTIONS, request.path_params["question"]), await study_of(request)
-        return Response(await worker.run(lambda: packed(answer(study)), request.is_disconnected), media_type=_BYTES)
+        answer, parsed = _picked(QUERIES, request.path_params["query"]), await view_request(request)
+        return Response(await worker.run(lambda: packed(answer(parsed)), request.is_disconnected), media_type=_BYTES)
 
     async def upload(request: Request) -> Response:
         field = request.path_params["field"]
-        keep, most = _picked(keepers, field)
+        add, most = _picked(uploaders, field)
         folder = Path(tempfile.mkdtemp(dir=store.folder))
         try:
             received = await _received(request, field, most, folder / "upload")
-            answer = await worker.run(lambda: keep(received), request.is_disconnected)
+            answer = await worker.run(lambda: add(received), request.is_disconnected)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         return Response(packed(answer), media_type=_BYTES)
 
     async def download(request: Request) -> Response:
-        study, folder = await study_of(request), tempfile.TemporaryDirectory(dir=store.folder)
+        parsed, folder = await view_request(request), tempfile.TemporaryDirectory(dir=store.folder)
         try:
-            path, name = await worker.run(lambda: write_download(study, Path(folder.name)), request.is_disconnected)
+            path, name = await worker.run(lambda: write_download(parsed, Path(folder.name)), request.is_disconnected)
         except BaseException:
             folder.cleanup()
             raise
         return FileResponse(path, media_type=_BYTES, filename=name, background=BackgroundTask(folder.cleanup))
 
     routes = [
-        Route(API + "ask/{question}", ask, methods=["POST"]),
+        Route(API + "ask/{query}", ask, methods=["POST"]),
         Route(API + "upload/{field}", upload, methods=["POST"]),
         Route(API + "download", download, methods=["POST"]),
         Route("/{name:path}", file),

@@ -7,6 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from convlens.errors import Argument, parts_of, worded
+
+# The page's fields for the arguments of `conv`.
+FIELD_OF_ARGUMENT = {
+    "padding": "padding",
+    "strides": "stride",
+    "dilations": "dilation",
+    "border": "border",
+    "fill": "fill",
+}
+
 
 class FieldError(Exception):
     def __init__(self, field: str, message: str) -> None:
@@ -15,14 +26,21 @@ class FieldError(Exception):
 
 
 @contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Lay a refusal by the library at `field`."""
+def field_errors(field: str) -> Iterator[None]:
+    """Turn the library's refusal into an error of the first field that it names, or else of `field`."""
     try:
         yield
     except (ValueError, TypeError, MemoryError) as error:
-        # The library's messages point to options, which the page has as fields or not at all.
-        message = str(error).replace(f"--{field}", field).replace('pass dtype="float64"', "rescale the weights")
-        raise FieldError(field, message or "there is not enough memory") from error
+        parts = parts_of(error)
+        named = (FIELD_OF_ARGUMENT.get(part.name) for part in parts if isinstance(part, Argument))
+        raise FieldError(next(filter(None, named), field), worded(parts, _on_page)) from error
+
+
+def _on_page(argument: Argument) -> str:
+    if argument.name not in FIELD_OF_ARGUMENT:
+        return argument.in_python()
+    field = FIELD_OF_ARGUMENT[argument.name]
+    return field if argument.value is None else f"{field} {argument.typed_value()}"
 
 
 class Fields:

@@ -5,7 +5,7 @@ MAX_PICTURE_PIXELS = 64_000_000
 KEPT_PICTURES = 3
 MAX_MODEL_BYTES = 500_000_000
 KEPT_MODELS = 2
-MAX_QUESTION_BYTES = 4_000_000  # holds the largest kernel at full precision
+MAX_QUERY_BYTES = 4_000_000  # holds the largest kernel at full precision
 
 MAX_KERNEL_SIDE = 255
 MAX_BANK_WEIGHTS = 1_000_000

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING
 from convlens.kernels import NamedKernel
 from convlens.kernels.learned import DEFAULT_ORDER, TensorInfo, banks_in, learned_kernel
 from convlens.web.fields import FieldError
-from convlens.web.shelf import Upload
 from convlens.web.trained import bounded_network, description_in
+from convlens.web.uploads import Upload
 
 if TYPE_CHECKING:
     from convlens import learn
 
-# The orders of a tensor's axes that the page offers. Without one, a tensor that looks like Keras's is queried.
+# The orders of a tensor's axes that the page offers. Without one, a tensor that looks like Keras's is refused.
 ORDERS = {"": "As in PyTorch, ONNX", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCHW": "FCHW"}
 
 
-class Model:
+class UploadedModel:
     """A model's file, which is kept on disk. No other file is read for it. `source` is how a command would name it."""
 
     def __init__(self, upload: Upload, source: str) -> None:
         self.upload, self.source = upload, source
-        with upload.blaming("model"):
+        with upload.field_errors("model"):
             self._description = description_in(upload.path)
         self._tensors: dict[str, list[TensorInfo]] = {}
         self._last: tuple[tuple[str, str], NamedKernel] | None = None
@@ -34,7 +34,7 @@ class Model:
 
     @cached_property
     def network(self) -> learn.Model:
-        with self.upload.blaming("model"):
+        with self.upload.field_errors("model"):
             if self._description is None:
                 raise ValueError(f"{self.upload.name}: is no model that `convlens train` wrote; Maps shows its kernels")
             return bounded_network(self.upload.path, self._description)
@@ -42,7 +42,7 @@ class Model:
     def tensors(self, order: str) -> list[TensorInfo]:
         """Those that fit a picture. Banks over colours come before the depthwise ones of deeper layers."""
         if order not in self._tensors:
-            with self.upload.blaming("model"):
+            with self.upload.field_errors("model"):
                 if order not in ORDERS:
                     raise ValueError(f"the axes must be {', '.join(filter(None, ORDERS))}, not {order[:40]!r}")
                 fitting = banks_in(self.upload.path, order or None)
@@ -60,6 +60,6 @@ class Model:
 
     def kernel(self, tensor: str, order: str) -> NamedKernel:
         if self._last is None or self._last[0] != (tensor, order):
-            with self.upload.blaming("model"):
+            with self.upload.field_errors("model"):
                 self._last = (tensor, order), learned_kernel(self.upload.path, tensor, order or None)
         return self._last[1]

@@ -13,7 +13,7 @@ from convlens.images.limits import pixel_limit
 from convlens.images.picture import Picture, Pixels
 from convlens.images.reading import open_pages
 from convlens.web.limits import MAX_PICTURE_PIXELS
-from convlens.web.shelf import Upload
+from convlens.web.uploads import Upload
 from convlens.workflows import mapping
 
 
@@ -33,14 +33,14 @@ class Photo:
             picture = pages.read(0)
         if picture.bands not in (1, 3) and not picture.rgb:
             raise ValueError(
-                f"{path}: has {picture.bands} channels that are not colours; `convlens maps --channel N` shows one"
+                f"{path}: has {picture.bands} channels that are not colours; `convlens maps` shows one at a time"
             )
         name = os.fsencode(name).decode(errors="replace")  # a download's name must be UTF-8, and a file's need not
         return cls(name, source, pages.total, picture, mapping.input_of(picture, 1))
 
     @classmethod
     def uploaded(cls, upload: Upload) -> Photo:
-        with upload.blaming("picture"):
+        with upload.field_errors("picture"):
             return cls.read(upload.path, upload.name, upload.name)
 
     def planes(self, channels: int) -> Pixels:

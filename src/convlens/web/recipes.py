@@ -6,28 +6,28 @@ import shlex
 from pathlib import PurePath
 from typing import Any
 
-from convlens.web.study import SLIDING_DEFAULTS, Study
+from convlens.web.request import SLIDING_DEFAULTS, ViewRequest
 from convlens.web.typed import as_lists, as_rows
 
 KERNEL_FILE = "kernel.npy"
 _MOST_WRITTEN_OUT = 1200  # weights: at 25 letters each, a command stays within every shell's limit
 
 
-def recipe(study: Study) -> dict[str, Any]:
-    needs_file = _kernel_argument(study) == KERNEL_FILE
-    return {"command": _command(study), "python": _python(study), "kernelFile": KERNEL_FILE if needs_file else None}
+def recipe(request: ViewRequest) -> dict[str, Any]:
+    needs_file = _kernel_argument(request) == KERNEL_FILE
+    return {"command": _command(request), "python": _python(request), "kernelFile": KERNEL_FILE if needs_file else None}
 
 
-def result_name(study: Study) -> str:
-    return f"{PurePath(study.photo.name).stem}-maps"
+def result_name(request: ViewRequest) -> str:
+    return f"{PurePath(request.photo.name).stem}-maps"
 
 
-def _kernel_argument(study: Study) -> str:
-    if study.model:
-        return f"{_as_path(study.model.source)}:{study.fields.text('tensor')}"
-    if study.catalogue_text:
-        return study.catalogue_text
-    return as_rows(study.kernel.weights) if study.kernel.weights.size <= _MOST_WRITTEN_OUT else KERNEL_FILE
+def _kernel_argument(request: ViewRequest) -> str:
+    if request.model:
+        return f"{_as_path(request.model.source)}:{request.fields.text('tensor')}"
+    if request.catalogue_text:
+        return request.catalogue_text
+    return as_rows(request.kernel.weights) if request.kernel.weights.size <= _MOST_WRITTEN_OUT else KERNEL_FILE
 
 
 def _as_path(name: str) -> str:
@@ -35,9 +35,9 @@ def _as_path(name: str) -> str:
     return f"./{name}" if name.startswith(("-", "~")) else name
 
 
-def _options(study: Study) -> dict[str, Any]:
+def _options(request: ViewRequest) -> dict[str, Any]:
     """The arguments of `conv` that are not at their defaults, each in its shortest form."""
-    sliding = study.sliding
+    sliding = request.sliding
     options = {
         "padding": (_shortest(sliding.padding), "valid"),
         "strides": (_shortest(sliding.strides), 1),
@@ -57,46 +57,52 @@ def _shortest(pair: Any) -> Any:
     return pair[0] if pair[0] == pair[1] else pair
 
 
-def _command(study: Study) -> str:
-    words = ["convlens", "maps", _as_path(study.photo.source), "-k", _kernel_argument(study)]
-    if study.model and (order := study.fields.text("order")):
+def _command(request: ViewRequest) -> str:
+    words = ["convlens", "maps", _as_path(request.photo.source), "-k", _kernel_argument(request)]
+    if request.model and (order := request.fields.text("order")):
         words += ["--order", order]
-    if study.photo.pages > 1:
+    if request.photo.pages > 1:
         words += ["--page", "0"]
     for name, default in SLIDING_DEFAULTS.items():
-        if (text := "".join(study.fields.text(name, default).split())) != default:
+        if (text := "".join(request.fields.text(name, default).split())) != default:
             words += [f"--{name}", text]
-    if study.sliding.fill:
-        words += ["--fill", repr(study.sliding.fill)]
-    if study.sliding.flip:
+    if request.sliding.fill:
+        words += ["--fill", repr(request.sliding.fill)]
+    if request.sliding.flip:
         words += ["--flip"]
-    return shlex.join([*words, "-o", _as_path(f"{result_name(study)}.npy")])
+    return shlex.join([*words, "-o", _as_path(f"{result_name(request)}.npy")])
 
 
-def _python(study: Study) -> str:
-    imports = ["import convlens as cl"]
-    photo, picture, channels = study.photo, study.photo.picture, study.kernel.channels
-    file = repr(photo.source) + ", page=0" * (photo.pages > 1)
-    is_whole = picture.nodata is None and picture.missing is None
-    if channels == 1 and picture.pixels.dtype.kind != "i":
-        image = f"cl.imread({file}, gray=True)"
-    elif is_whole and picture.pixels.shape[2:] == (3,) and not picture.alpha and picture.pixels.dtype == "uint8":
-        image = f"cl.imread({file}).astype('float32') / 255"
+def _python(request: ViewRequest) -> str:
+    photo, source = request.photo, request.photo.source
+    page = ", page=0" if photo.pages > 1 else ""
+    options = "".join(f", {name}={value!r}" for name, value in _options(request).items())
+    shape = (*(axis.out for axis in request.grid()), len(request.kernel.bank))
+    kernel = f"kernel = {_kernel_expression(request)}"
+    if image := _image_expression(request, f"{source!r}{page}"):
+        lines = ["import convlens as cl", "", f"image = {image}", kernel, f"maps = cl.conv(image, kernel{options})"]
     else:
-        imports += [
-            "from convlens.images.reading import read_picture",
-            "from convlens.workflows.mapping import input_of",
-        ]
-        image = f"input_of(read_picture({file}), {channels}).pixels"
+        target = f"{result_name(request)}.npy"
+        call = f"cl.maps_file({source!r}, {target!r}, kernel{page}{options})"
+        lines = ["import numpy as np", "", "import convlens as cl", "", kernel, call, f"maps = np.load({target!r})"]
+    return "\n".join(lines) + f"  # {shape}"
 
-    argument = _kernel_argument(study)
-    if study.model and (order := study.fields.text("order")):
-        kernel = f"cl.kernel({argument!r}, order={order!r})"
-    elif study.model or argument == KERNEL_FILE or study.catalogue_text:
-        kernel = f"cl.kernel({argument!r})"
-    else:
-        kernel = as_lists(study.kernel.weights)
-    options = "".join(f", {name}={value!r}" for name, value in _options(study).items())
-    shape = (*(axis.out for axis in study.grid()), len(study.kernel.bank))
-    call = f"maps = cl.conv(image, kernel{options})  # {shape}"
-    return "\n".join([*imports, "", f"image = {image}", f"kernel = {kernel}", call])
+
+def _image_expression(request: ViewRequest, file: str) -> str | None:
+    """None where it takes `maps_file` to read the picture as the page does."""
+    picture = request.photo.picture
+    if request.kernel.channels == 1:
+        return None if picture.pixels.dtype.kind == "i" else f"cl.imread({file}, gray=True)"
+    is_plain = picture.nodata is None and picture.missing is None and not picture.alpha
+    if is_plain and picture.pixels.shape[2:] == (3,) and picture.pixels.dtype == "uint8":
+        return f"cl.imread({file}).astype('float32') / 255"
+    return None
+
+
+def _kernel_expression(request: ViewRequest) -> str:
+    argument = _kernel_argument(request)
+    if request.model and (order := request.fields.text("order")):
+        return f"cl.kernel({argument!r}, order={order!r})"
+    if request.model or argument == KERNEL_FILE or request.catalogue_text:
+        return f"cl.kernel({argument!r})"
+    return as_lists(request.kernel.weights)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import html
 import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -16,41 +15,34 @@ from urllib.parse import urlencode
 
 import uvicorn
 
+from convlens.errors import Argument, InputError
 from convlens.images.sample import sample_photo
 from convlens.web.app import make_app
 from convlens.web.fields import FieldError
-from convlens.web.models import Model
+from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
 from convlens.web.secret import user_secret
-from convlens.web.shelf import Upload
-from convlens.web.store import ReadSliding, Store
-from convlens.web.warming import Warmer, compile_transforms
+from convlens.web.store import Store
+from convlens.web.uploads import Upload
 from convlens.web.worker import Worker
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8642
 
 
-class Entrance(NamedTuple):
+class PageLinks(NamedTuple):
     address: str  # with the secret
     redirect_file: Path  # for starting a browser, whose arguments every account can read
     is_lasting: bool  # whether the next run has the same secret
 
 
-def serve_page(
-    image: Path | None,
-    model: Path | None,
-    port: int | None,
-    read_sliding: ReadSliding,
-    announce: Callable[[Entrance], None],
-) -> None:
-    """`announce` gets the ways to the page once it can be asked for. Without a `port`, any free one will do."""
-    sys.setswitchinterval(0.0005)  # else a request gets the interpreter back from warming only every 5 ms
+def serve_page(image: Path | None, model: Path | None, port: int | None, announce: Callable[[PageLinks], None]) -> None:
+    """`announce` gets the links to the page once the server listens. Without a `port`, any free one will do."""
     path = image or sample_photo()
     photo = Photo.read(path, path.name, str(path.absolute()))
     first_model, settings = (None, {}) if model is None else _opened(model, on_photo=image is not None)
     with _listening(port) as listener, tempfile.TemporaryDirectory(prefix="convlens-") as folder:
-        store, warmer, secret = Store(photo, read_sliding, Path(folder), first_model), Warmer(), user_secret()
-        with closing(Worker(lambda: store.on_screen is not None and warmer.step(store.on_screen))) as worker:
+        store, secret = Store(photo, Path(folder), first_model), user_secret()
+        with closing(Worker()) as worker:
             config = uvicorn.Config(
                 make_app(store, worker, secret),
                 interface="asgi3",
@@ -64,11 +56,10 @@ def serve_page(
             address = f"http://{_HOST}:{listener.getsockname()[1]}/?token={secret.token}"
             if settings:
                 address += f"#{urlencode(settings)}"
-            entrance = Entrance(address, _redirect_file(address, Path(folder)), secret.is_kept)
+            links = PageLinks(address, _redirect_file(address, Path(folder)), secret.is_kept)
             # Opening a browser may last until that browser is closed.
-            threading.Thread(target=announce, args=[entrance], daemon=True).start()
+            threading.Thread(target=announce, args=[links], daemon=True).start()
             with suppress(KeyboardInterrupt):
-                compile_transforms(photo)  # while the browser starts
                 uvicorn.Server(config).run([listener])
 
 
@@ -83,13 +74,13 @@ def _redirect_file(address: str, folder: Path) -> Path:
     return path
 
 
-def _opened(path: Path, *, on_photo: bool) -> tuple[Model, dict[str, str]]:
+def _opened(path: Path, *, on_photo: bool) -> tuple[UploadedModel, dict[str, str]]:
     """The command line's model, and the settings that show it."""
     try:
-        model = Model(Upload(path, path.name, "first"), str(path.absolute()))
+        model = UploadedModel(Upload(path, path.name, "first"), str(path.absolute()))
         settings = {"model": model.upload.key, **model.first_choice()}
         if model.is_trained and model.network:
-            settings |= {"view": "network", "source": "photo" * on_photo}
+            settings |= {"view": "network", "source": "photo" if on_photo else ""}
     except FieldError as error:
         raise ValueError(str(error)) from None
     return model, {name: value for name, value in settings.items() if value}
@@ -104,7 +95,7 @@ def _listening(port: int | None) -> socket.socket:
         cause = str(error.strerror).partition(" (")[0].lower()
         if error.errno == errno.EADDRINUSE:  # Windows has a long sentence for it
             cause = "address already in use"
-        raise ValueError(f"port {port}: {cause}; choose another, or leave --port out") from None
+        raise InputError(f"port {port}: {cause}; choose another, or leave ", Argument("port"), " out") from None
     # Connections inherit this. Without it, a short answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

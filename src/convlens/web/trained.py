@@ -17,7 +17,7 @@ from convlens.web import limits
 if TYPE_CHECKING:
     from convlens.learn import Model
 
-_ELSEWHERE = "`convlens maps --model` takes more"
+_ELSEWHERE = "`convlens maps` takes more"
 
 
 def description_in(path: Path) -> str | None:

@@ -44,6 +44,13 @@ def bounded(kernel: NamedKernel) -> NamedKernel:
     return kernel
 
 
+def in_float32_range(weights: Weights) -> Weights:
+    """The page computes a picture's maps in float32, and has no field for another type."""
+    if (largest := float(np.abs(weights).max())) > float(np.finfo(np.float32).max):
+        raise ValueError(f"a weight of {largest:g} is too large for float32; rescale the weights")
+    return weights
+
+
 def exact_texts(weights: Weights) -> list[str]:
     """Each weight as text that reads back to the same bits: as a textbook prints it, where that does."""
     values = weights.ravel().tolist()
@@ -61,7 +68,7 @@ def fractions(weights: Weights) -> list[str] | None:
 
 
 def as_lists(weights: Weights) -> str:
-    """Nested lists, which both Python and `-k` read."""
+    """Nested lists, which both Python and the command line read."""
     return repr(weights.tolist()).replace(".0,", ",").replace(".0]", "]")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.geometry import Axis
+from convlens.geometry import Axis, border_index
 from convlens.images.picture import Pixels
 from convlens.kernels.analysis import Weights
 from convlens.web.typed import fractions
@@ -22,14 +22,10 @@ def cells_at(
     planes: Pixels, rows: Pixels, columns: Pixels, grid: tuple[Axis, Axis], sliding: Sliding
 ) -> tuple[Pixels, Pixels]:
     """The padded input (C, H, W) at those rows and columns, and which of these cells are padding."""
-    border: Any = sliding.border
-    down, across = (
-        np.pad(np.arange(axis.size), (axis.before, axis.after), border)[places + axis.before]
-        for axis, places in zip(grid, (rows, columns), strict=True)
-    )
+    down, across = border_index(rows, grid[0].size, sliding.border), border_index(columns, grid[1].size, sliding.border)
     values = planes[:, down[:, np.newaxis], across]
-    padded = (down != rows)[:, np.newaxis] | (across != columns)
-    if border == "constant":
+    padded = ((rows < 0) | (rows >= grid[0].size))[:, np.newaxis] | (columns < 0) | (columns >= grid[1].size)
+    if sliding.border == "constant":
         values[:, padded] = sliding.fill
     return values, padded
 

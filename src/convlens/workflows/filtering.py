@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from convlens.geometry import Axis
+from convlens.errors import Argument, InputError
+from convlens.geometry import Axis, border_index
 from convlens.images.limits import check_size
 from convlens.images.metadata.calibration import Calibration
 from convlens.images.metadata.nodata import fits, stored, with_nans
 from convlens.images.picture import Picture, Pixels, full_scale, rounded
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import is_zero_sum, output_range
-from convlens.ops.convolution import filter2d
 from convlens.workflows.sliding import Sliding
 
 _BLOCK_PIXELS = 1 << 16
@@ -36,13 +36,22 @@ class Filter:
 
     def __post_init__(self) -> None:
         name, bank = self.kernel.name, self.kernel.bank
+        if self.kernel.channels > 1:
+            raise InputError(
+                f"{name} sums {self.kernel.channels} channels into one, but filtering keeps each channel apart; ",
+                Argument("maps_file"),
+                " applies it",
+            )
         if len(bank) > 1 and not self.kernel.is_gradient_pair:
-            raise ValueError(
-                f"{name} is a bank of {len(bank)} kernels, and a picture holds the result of one; "
-                "`convlens maps` shows them all"
+            raise InputError(
+                f"{name} is a bank of {len(bank)} kernels, and a picture holds the result of one; ",
+                Argument("maps_file"),
+                " shows them all",
             )
         if self.nan == "interpolate" and not self._averages:
-            raise ValueError(f"--nan interpolate needs weights of 0 or more with a positive sum, unlike {name}")
+            raise InputError(
+                Argument("nan", self.nan), f" needs weights of 0 or more with a positive sum, unlike {name}"
+            )
 
     def grid(self, picture: Picture) -> tuple[Axis, Axis]:
         return self.sliding.grid(picture.pixels.shape, self.kernel.bank.shape[1:])
@@ -160,6 +169,8 @@ class Filter:
         return bool(self.kernel.weights.min() >= 0 and self.kernel.weights.any())
 
     def _slide(self, image: Pixels, weights: Pixels, dtype: np.dtype[Any], **changes: Any) -> Pixels:
+        from convlens.ops.convolution import filter2d  # only now, so that a file can be decoded while the engine loads
+
         return filter2d(image, weights, dtype=dtype, nan=self.nan, channel_axis=-1, **self.sliding.arguments | changes)
 
     def _band(self, band: Pixels, opacity: _Opacity | None, dtype: np.dtype[Any]) -> Pixels:
@@ -209,10 +220,9 @@ def _magnitude(x: Pixels, y: Pixels) -> Pixels:
     return x
 
 
-def _centre_pixels(axis: Axis, border: Any) -> Pixels:
+def _centre_pixels(axis: Axis, border: str) -> Pixels:
     """The index of the pixel at each window's centre, or -1 where that lies in a constant border."""
-    cells: Pixels = np.pad(np.arange(1, axis.size + 1), (axis.before, axis.after), border) - 1
-    return cells[(axis.span - 1) // 2 :: axis.stride][: axis.out]
+    return border_index(np.arange(axis.out) * axis.stride + (axis.span - 1) // 2 - axis.before, axis.size, border)
 
 
 @dataclass(frozen=True)

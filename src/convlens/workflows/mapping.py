@@ -64,13 +64,19 @@ def input_of(
         grey = grey_of(picture, channel, nodata, units)
         return replace(grey, pixels=np.repeat(grey.planes, 3, axis=2), rgb=True)
     if channels == 3 and picture.bands != 3 and not picture.rgb:
-        raise ValueError(
-            f"has {picture.bands} channels that are not colours, where 3 are needed; pick one with --channel"
+        raise InputError(
+            f"has {picture.bands} channels that are not colours, where 3 are needed; pick one with ",
+            Argument("channel"),
         )
     if channels != 3 and (picture.bands != channels or channel is not None):
-        raise ValueError(
+        raise InputError(
             f"gives {1 if channel is not None else picture.bands} of the {channels} channels that the kernels read; "
-            "for a network's inner layer use --model and --layer, and if the weights are not (F, C, kh, kw), --order"
+            "for a network's inner layer use ",
+            Argument("model"),
+            " and ",
+            Argument("layer"),
+            ", and if the weights are not (F, C, kh, kw), ",
+            Argument("order"),
         )
     alone = ([band, -1] if picture.alpha else [band] for band in range(channels))
     planes = [

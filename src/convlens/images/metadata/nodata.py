@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from convlens.errors import Argument, InputError
 from convlens.images.picture import Pixels, rounded
 
 
@@ -42,8 +43,11 @@ def stored(values: Pixels, dtype: np.dtype[Any], nodata: float | None) -> Pixels
     if nodata is None or not fits(nodata, dtype):
         if missing.any() and (dtype.kind != "f" or nodata is not None):
             marker = "NaN" if nodata is None else f"the no-data value {nodata:g}"
-            raise ValueError(
-                f"the result has missing pixels, and {dtype} cannot hold {marker}; choose another --dtype or --nodata"
+            raise InputError(
+                f"the result has missing pixels, and {dtype} cannot hold {marker}; choose another ",
+                Argument("dtype"),
+                " or ",
+                Argument("nodata"),
             )
         return rounded(values, dtype)
     values[missing] = 0

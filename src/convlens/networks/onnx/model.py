@@ -15,6 +15,7 @@ import onnx
 import onnx.inliner
 from numpy.typing import NDArray
 
+from convlens.errors import Argument, InputError
 from convlens.networks.onnx import axes, loading, running
 
 MAX_VALUES = 500_000_000  # in one layer's output: 2 GB
@@ -109,14 +110,18 @@ class OnnxModel:
         fixed = (self.input.side("H"), self.input.side("W"), self._fixed_channels)
         described = "x".join(str(side or letter) for side, letter in zip(fixed, "HWC", strict=True))
         if wanted and any(side not in (None, given) for side, given in zip(fixed, wanted, strict=True)):
-            raise ValueError(
-                f"its input is fixed at {described}, unlike --input; export it with dynamic axes for others"
+            raise InputError(
+                f"its input is fixed at {described}, unlike ",
+                Argument("input_size"),
+                "; export it with dynamic axes for others",
             )
         if wanted:
             return wanted
         height, width = (side or other for side, other in zip(fixed, (otherwise or (0, 0))[:2], strict=False))
         if not (height and width):
-            raise ValueError(f"its input, {described}, may have any size; give one, as in --input 224x224")
+            raise InputError(
+                f"its input, {described}, may have any size; give one, as in ", Argument("input_size", "224x224")
+            )
         return height, width, self.channels
 
     def step(self, name: str) -> tuple[Step, str]:
@@ -153,9 +158,10 @@ class OnnxModel:
         """Refuse an input whose layers would fill the memory."""
         shapes = shapes or self._inferred(size)
         if (most := max(math.prod(shapes.get(name, ())) for name in self.data)) > MAX_VALUES:
-            raise ValueError(
+            raise InputError(
                 f"at {size[0]} x {size[1]} a layer gives {most:,} values, over the limit of {MAX_VALUES:,}; "
-                "give a smaller size with --input"
+                "give a smaller size with ",
+                Argument("input_size"),
             )
 
     def maps(self, pixels: NDArray[Any], tensor: str) -> NDArray[np.floating[Any]]:

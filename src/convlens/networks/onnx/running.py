@@ -11,13 +11,14 @@ from typing import Any
 import onnx
 from numpy.typing import NDArray
 
+from convlens.errors import Argument, InputError
 from convlens.networks.onnx import loading, padding
 
 _LONGEST_SHAPE = 64  # a longer constant is no list of sizes or pads
 _MOST_WEIGHT_BYTES = 0.95 * loading.MAX_BYTES  # leaves room for the graph itself
 
 
-class RunError(ValueError):
+class RunError(InputError):
     """The runtime took the model, but not this input."""
 
 
@@ -86,7 +87,9 @@ def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[An
         return list(session.run([each.name for each in model.graph.output], feed))
     except Exception as error:
         (shape,) = (batch.shape for batch in feed.values())
-        raise RunError(f"it does not run on an input of {shape}; try another --input ({_cause(error)})") from None
+        raise RunError(
+            f"it does not run on an input of {shape}; try another ", Argument("input_size"), f" ({_cause(error)})"
+        ) from None
 
 
 def _cause(error: Exception) -> str:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlens.geometry import Axis, Geometry, border_period, ceil_div
+from convlens.geometry import Axis, Geometry, border_index, ceil_div
 from convlens.ops.convolution import conv2d
 from convlens.plan.problem import Array
 
-# What lands in the padding is held for so many bytes' worth of images at a time.
+# The gradients of padded cells are computed for as many images at a time as fit in this.
 PADDING_BYTES = 4 << 20
 
 
@@ -89,21 +89,13 @@ def _sliced(cells: range) -> slice:
 
 @np.errstate(all="ignore")
 def _add_to_sources(result: Array, values: Array, geometry: Geometry, down: Piece, across: Piece) -> None:
-    """Give what landed in the padding to the pixels that the border shows there."""
+    """Add the gradients of padded cells to the source pixels that the border mode maps them to."""
     pixels = []
     for position, axis, piece in ((1, geometry.rows, down), (2, geometry.columns, across)):
-        shown = _shown(np.array(piece.cells), axis.size, geometry.border)
+        shown = border_index(np.array(piece.cells), axis.size, geometry.border)
         order = np.argsort(shown, kind="stable")
         distinct, starts = np.unique(shown[order], return_index=True)
         if len(distinct) < len(shown):
             values, shown = np.add.reduceat(values.take(order, position), starts, position, np.float64), distinct
         pixels.append(shown)
     result[:, pixels[0][:, None], pixels[1]] += values
-
-
-def _shown(cells: Array, size: int, border: str) -> Array:
-    period, turn = border_period(size, border)
-    if not period:
-        return np.clip(cells, 0, size - 1)
-    phase = cells % period
-    return np.where(phase < size, phase, turn - phase)

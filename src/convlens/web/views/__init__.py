@@ -1,16 +1,16 @@
-"""What the page may ask. Each question is a function from a request's settings to numbers and text.
+"""What the page may ask. Each query is a function from a request's settings to numbers and text.
 
-A new view adds a module here with its questions, and one in `static/js/views` that draws the answers.
+A new view adds a module here with its queries, and one in `static/js/views` that draws the answers.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from convlens.web.recipes import recipe
-from convlens.web.study import Study
+from convlens.web.request import ViewRequest
 from convlens.web.views import chain, maps, network, panels, steps
 
-QUESTIONS: dict[str, Callable[[Study], dict[str, Any]]] = {
+QUERIES: dict[str, Callable[[ViewRequest], dict[str, Any]]] = {
     "choices": panels.choices,
     "photo": panels.photo,
     "kernel": panels.kernel,

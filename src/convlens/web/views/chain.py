@@ -11,31 +11,31 @@ from convlens.kernels import CATALOGUE, NamedKernel, compose
 from convlens.kernels.analysis import Weights, keeps_brightness
 from convlens.ops.convolution import conv
 from convlens.web import display
-from convlens.web.fields import FieldError, blaming
-from convlens.web.study import Study
-from convlens.web.typed import as_rows, bounded, fractions, typed_kernel
+from convlens.web.fields import FieldError, field_errors
+from convlens.web.request import ViewRequest
+from convlens.web.typed import as_rows, bounded, fractions, in_float32_range, typed_kernel
 
 MAX_LINKS = 8
 
 
-def chain(study: Study) -> dict[str, Any]:
-    texts = study.fields.texts("link")
+def chain(request: ViewRequest) -> dict[str, Any]:
+    texts = request.fields.texts("link")
     if not 1 <= len(texts) <= MAX_LINKS:
         raise FieldError("chain", f"a chain has 1 to {MAX_LINKS} kernels")
-    planes = study.photo.planes(1)
+    planes = request.photo.planes(1)
     chained, links = planes[0], []
     equivalent: Weights = np.ones((1, 1))
     for place, text in enumerate(texts):
-        with blaming(f"link{place}"):
+        with field_errors(f"link{place}"):
             link = _single(typed_kernel(text))
             equivalent = bounded(NamedKernel("equivalent", compose(equivalent, link.weights))).weights
             if any(np.greater(equivalent.shape, planes.shape[1:])):
                 raise ValueError("with this kernel, the chain sees more than the whole picture")
-            chained = conv(chained, link.weights)[..., 0]
+            chained = conv(chained, in_float32_range(link.weights))[..., 0]
         links.append({"name": link.name, "field": equivalent.shape, **_printed(link.weights)})
 
-    with blaming("chain"):
-        at_once = conv(planes[0], equivalent)[..., 0]
+    with field_errors("chain"):
+        at_once = conv(planes[0], in_float32_range(equivalent))[..., 0]
     scale = display.brightness_scale(planes) if keeps_brightness(equivalent) else None
     with np.errstate(over="ignore", invalid="ignore"):
         difference = finite_range(np.abs(chained - at_once))
@@ -59,10 +59,10 @@ def single_kernels() -> list[str]:
     return texts
 
 
-def link_of_kernel(study: Study) -> dict[str, Any]:
+def link_of_kernel(request: ViewRequest) -> dict[str, Any]:
     """The chosen kernel as the text of a link. One over colours is summed, since a chain works on grey."""
-    name = study.catalogue_text if len(study.kernel.bank) == 1 else None
-    return {"text": name or as_rows(study.weights(study.chosen).sum(axis=0))}
+    name = request.catalogue_text if len(request.kernel.bank) == 1 else None
+    return {"text": name or as_rows(request.weights(request.chosen).sum(axis=0))}
 
 
 def _printed(weights: Weights) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from convlens.geometry import Axis
 from convlens.images.picture import Pixels
 from convlens.kernels.analysis import design_rules, frequency_response, keeps_brightness
 from convlens.web import display
-from convlens.web.study import Study
+from convlens.web.request import ViewRequest
 from convlens.web.window import cells_at, taps, window
 
 SHEET = 64  # maps at a time
@@ -23,36 +23,35 @@ _WIDEST_CLOSE_UP = 400
 _RESPONSE_SAMPLES = 161
 
 
-def shown_input(study: Study) -> dict[str, Any]:
-    planes = study.photo.planes(study.kernel.channels if study.model else 1)
+def shown_input(request: ViewRequest) -> dict[str, Any]:
+    planes = request.photo.planes(request.kernel.channels if request.model else 1)
     scale = display.brightness_scale(planes)
     levels = [display.shaded(plane, display.LARGE, scale)["levels"] for plane in planes]
     return {"levels": np.stack(levels), "size": planes.shape[1:], "scale": display.described(scale)}
 
 
-def kept_scale(study: Study, index: int) -> Scale | None:
+def kept_scale(request: ViewRequest, index: int) -> Scale | None:
     """The input's scale for a kernel that keeps brightness, so that a blur looks like one."""
-    is_like_input = study.model is None and keeps_brightness(study.weights(index))
-    return display.brightness_scale(study.planes) if is_like_input else None
+    is_like_input = request.model is None and keeps_brightness(request.weights(index))
+    return display.brightness_scale(request.planes) if is_like_input else None
 
 
-def panel_side(study: Study) -> int:
-    return display.MEDIUM if len(study.kernel.bank) == _MOST_SIDE_BY_SIDE else display.LARGE
+def panel_side(request: ViewRequest) -> int:
+    return display.MEDIUM if len(request.kernel.bank) == _MOST_SIDE_BY_SIDE else display.LARGE
 
 
-def large_maps(study: Study) -> dict[str, Any]:
+def large_maps(request: ViewRequest) -> dict[str, Any]:
     """Both maps of a pair, or the chosen one of a larger bank."""
-    count, labels = len(study.kernel.bank), study.kernel.labels
-    shown = range(count) if count <= _MOST_SIDE_BY_SIDE else [study.chosen]
-    plan, seconds, maps = study.plan(len(shown)), 0.0, []
+    count, labels = len(request.kernel.bank), request.kernel.labels
+    shown = range(count) if count <= _MOST_SIDE_BY_SIDE else [request.chosen]
+    plan, seconds, maps = request.plan(len(shown)), 0.0, []
     compilations = jit.compiled.cache_info().misses
     for index in shown:
         start = time.perf_counter()
-        plane = study.map(index)
+        plane = request.map(index)
         seconds += time.perf_counter() - start
-        shaded = display.shaded(plane, panel_side(study), kept_scale(study, index))
+        shaded = display.shaded(plane, panel_side(request), kept_scale(request, index))
         maps.append({"index": index, "label": labels[index], **shaded})
-    study.store.on_screen = study
     return {
         "maps": maps,
         "method": plan.method,
@@ -62,40 +61,43 @@ def large_maps(study: Study) -> dict[str, Any]:
     }
 
 
-def sheet(study: Study) -> dict[str, Any]:
+def sheet(request: ViewRequest) -> dict[str, Any]:
     """Thumbnails of the `SHEET` maps around the chosen one; none if all are shown large."""
-    count, labels, first = len(study.kernel.bank), study.kernel.labels, study.chosen // SHEET * SHEET
+    count, labels, first = len(request.kernel.bank), request.kernel.labels, request.chosen // SHEET * SHEET
     shown = range(first, min(first + SHEET, count) if count > _MOST_SIDE_BY_SIDE else 0)
-    study.plan(len(shown))
+    request.plan(len(shown))
     maps = [
         {
             "index": index,
             "label": labels[index],
-            "short": labels[index].removeprefix(study.kernel.name).strip(),
-            "weights": study.applied(index),
-            **display.shaded(study.map(index), display.SMALL, kept_scale(study, index)),
+            "short": labels[index].removeprefix(request.kernel.name).strip(),
+            "weights": request.applied(index),
+            **display.shaded(request.map(index), display.SMALL, kept_scale(request, index)),
         }
         for index in shown
     ]
-    return {"maps": maps, "count": count, "name": study.kernel.name}
+    return {"maps": maps, "count": count, "name": request.kernel.name}
 
 
-def probe(study: Study) -> dict[str, Any]:
+def probe(request: ViewRequest) -> dict[str, Any]:
     """One output of the chosen map, as the engine computed it, with its window and a close-up of both."""
-    study.plan(1)
-    (rows, columns), plane = study.grid(), study.map(study.chosen)
-    at = study.fields.place("row", rows.out, rows.out // 2), study.fields.place("column", columns.out, columns.out // 2)
+    request.plan(1)
+    (rows, columns), plane = request.grid(), request.map(request.chosen)
+    at = (
+        request.fields.place("row", rows.out, rows.out // 2),
+        request.fields.place("column", columns.out, columns.out // 2),
+    )
 
-    down, across = map(_around_window, study.grid(), at)
-    values, padded = cells_at(study.planes, down, across, study.grid(), study.sliding)
-    brightness = display.brightness_scale(study.planes)
-    top, left = (_around(place, _CLOSE_UP, 0, axis.out) for place, axis in zip(at, study.grid(), strict=True))
-    scale = display.reduced(plane, panel_side(study), kept_scale(study, study.chosen)).scale
+    down, across = map(_around_window, request.grid(), at)
+    values, padded = cells_at(request.planes, down, across, request.grid(), request.sliding)
+    brightness = display.brightness_scale(request.planes)
+    top, left = (_around(place, _CLOSE_UP, 0, axis.out) for place, axis in zip(at, request.grid(), strict=True))
+    scale = display.reduced(plane, panel_side(request), kept_scale(request, request.chosen)).scale
     return {
-        **window(study.planes, study.applied(study.chosen), study.grid(), study.sliding, at),
+        **window(request.planes, request.applied(request.chosen), request.grid(), request.sliding, at),
         "sum": np.asarray(plane[at]),
-        "index": study.chosen,
-        "label": study.kernel.labels[study.chosen],
+        "index": request.chosen,
+        "label": request.kernel.labels[request.chosen],
         "brightness": display.described(brightness),
         "input": {"levels": display.levels(values, brightness), "padded": padded, "corner": _corner(down, across)},
         "output": {
@@ -121,14 +123,14 @@ def _corner(rows: Pixels, columns: Pixels) -> tuple[int, int]:
     return int(rows[0]), int(columns[0])
 
 
-def design(study: Study) -> dict[str, Any]:
+def design(request: ViewRequest) -> dict[str, Any]:
     """For a kernel over colours, that of the sum of its channels: what it does to a grey picture."""
-    weights = study.weights(study.chosen).sum(axis=0)
+    weights = request.weights(request.chosen).sum(axis=0)
     gain = frequency_response(weights, samples=_RESPONSE_SAMPLES)
     scale = Scale(UNSIGNED, 0, float(gain.max()) or 1, "neither")
     middle = _RESPONSE_SAMPLES // 2
     return {
-        "label": study.kernel.labels[study.chosen] + ", its colours summed" * (study.kernel.channels > 1),
+        "label": request.summed_label,
         "rules": design_rules(weights),
         "response": {"levels": display.levels(gain, scale), "scale": display.described(scale)},
         "across": gain[middle, middle:],

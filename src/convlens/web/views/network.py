@@ -12,8 +12,8 @@ from convlens.figures.shading import SIGNED, UNSIGNED, Scale
 from convlens.images.picture import Pixels
 from convlens.networks.sizes import SizedLayer
 from convlens.web import display
-from convlens.web.fields import FieldError, blaming
-from convlens.web.study import Study
+from convlens.web.fields import FieldError, field_errors
+from convlens.web.request import ViewRequest
 from convlens.web.views.maps import SHEET
 
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ _MOST_CLASSES = 10
 _LONGEST_NAME = 200
 
 
-def _model(study: Study) -> Model:
-    return study.store.model(study.fields.text("model")).network
+def _model(request: ViewRequest) -> Model:
+    return request.store.model(request.fields.text("model")).network
 
 
-def network(study: Study) -> dict[str, Any]:
-    model = _model(study)
+def network(request: ViewRequest) -> dict[str, Any]:
+    model = _model(request)
     return {
         "name": model.name[:_LONGEST_NAME],
         "classes": len(model.classes),
@@ -40,33 +40,33 @@ def network(study: Study) -> dict[str, Any]:
     }
 
 
-def forward(study: Study) -> dict[str, Any]:
-    model = _model(study)
+def forward(request: ViewRequest) -> dict[str, Any]:
+    model = _model(request)
     from convlens.learn.data.pictures import plane_of
 
-    source = study.fields.text("source", "drawing" if model.preparation.form == "mark" else "photo")
-    with blaming("picture"), np.errstate(over="ignore", invalid="ignore"):
-        maps = model.maps(plane_of(study.photo.picture) if source == "photo" else _drawing(study))
+    source = request.fields.text("source", "drawing" if model.preparation.form == "mark" else "photo")
+    with field_errors("picture"), np.errstate(over="ignore", invalid="ignore"):
+        maps = model.maps(plane_of(request.photo.picture) if source == "photo" else _drawing(request))
     if not all(np.isfinite(each).all() for each in maps.values()):
         raise FieldError("model", "this input drives the model's numbers past float32's range")
     seen = maps["input"][..., 0]
     low, high = float(seen.min()), float(seen.max())
     return {
-        "model": study.fields.text("model"),
+        "model": request.fields.text("model"),
         "source": source,
         "form": model.preparation.form,
         "blank": low == high,
         "input": display.shaded(seen, display.SMALL, Scale(UNSIGNED, low, high if high > low else low + 1, "neither")),
         "layers": [_layer(model, sized, maps[sized.layer.name]) for sized in model.layers[:-1]],
-        "unit": _unit(study, model, maps),
+        "unit": _unit(request, model, maps),
         **_verdict(model, maps),
     }
 
 
-def _drawing(study: Study) -> Pixels:
+def _drawing(request: ViewRequest) -> Pixels:
     """The pad's grey levels, which come row by row in base 64. Without them it is blank."""
-    with blaming("drawing"):
-        levels = base64.b64decode(study.fields.text("drawing"), validate=True) or b"\xff" * PAD**2
+    with field_errors("drawing"):
+        levels = base64.b64decode(request.fields.text("drawing"), validate=True) or b"\xff" * PAD**2
         if len(levels) != PAD**2:
             raise ValueError(f"a drawing has {PAD} x {PAD} pixels")
     return np.frombuffer(levels, np.uint8).reshape(PAD, PAD)
@@ -103,13 +103,13 @@ def _layer(model: Model, sized: SizedLayer, output: Pixels) -> dict[str, Any]:
     }
 
 
-def _unit(study: Study, model: Model, maps: dict[str, Pixels]) -> dict[str, Any] | None:
+def _unit(request: ViewRequest, model: Model, maps: dict[str, Pixels]) -> dict[str, Any] | None:
     """The picked map of a convolution, with each map that it reads and the kernel that it has for it."""
-    name, names = study.fields.text("layer"), list(maps)
+    name, names = request.fields.text("layer"), list(maps)
     if name not in names[1:-1] or (bank := model.kernels(name)) is None:
         return None
     place = names.index(name) - 1
-    layer, before, index = model.layers[place].layer, maps[names[place]], study.fields.place("unit", len(bank))
+    layer, before, index = model.layers[place].layer, maps[names[place]], request.fields.place("unit", len(bank))
     first = index // (len(bank) // layer.groups) * bank.shape[3]
     reads = list(layer.connections[index] if layer.connections else range(first, first + bank.shape[3]))
     shown, scale = reads[:SHEET], _scale(before)

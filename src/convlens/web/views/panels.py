@@ -10,7 +10,7 @@ from convlens.kernels.catalogue import read_request
 from convlens.web import display
 from convlens.web.limits import MAX_KERNEL_SIDE, MAX_MODEL_BYTES, MAX_PICTURE_BYTES
 from convlens.web.models import ORDERS
-from convlens.web.study import Study
+from convlens.web.request import ViewRequest
 from convlens.web.typed import exact_texts
 from convlens.web.views.chain import single_kernels
 from convlens.web.views.maps import SHEET
@@ -35,7 +35,7 @@ SLIDERS = {
 _MOST_EDITED_TOGETHER = 2000  # weights; editing a larger bank takes the chosen kernel out of it
 
 
-def choices(study: Study) -> dict[str, Any]:
+def choices(request: ViewRequest) -> dict[str, Any]:
     catalogue = [
         {
             "name": name,
@@ -52,24 +52,24 @@ def choices(study: Study) -> dict[str, Any]:
     return {"catalogue": catalogue, "links": single_kernels(), "limits": limits, "pad": PAD, **names}
 
 
-def photo(study: Study) -> dict[str, Any]:
-    planes = study.photo.planes(1)
+def photo(request: ViewRequest) -> dict[str, Any]:
+    planes = request.photo.planes(1)
     return {
-        "name": study.photo.name,
-        "pages": study.photo.pages,
+        "name": request.photo.name,
+        "pages": request.photo.pages,
         **display.shaded(planes[0], display.SMALL, display.brightness_scale(planes)),
     }
 
 
-def kernel(study: Study) -> dict[str, Any]:
+def kernel(request: ViewRequest) -> dict[str, Any]:
     """The chosen kernel for the editor. `cells` holds the exact text of each weight, for each kernel that is kept."""
-    named, chosen = study.kernel, study.chosen
+    named, chosen = request.kernel, request.chosen
     kept = range(len(named.bank)) if named.weights.size <= _MOST_EDITED_TOGETHER else [chosen]
     return {
-        **({} if study.model else _catalogue_entry(study.fields.text("kernel"))),
+        **({} if request.model else _catalogue_entry(request.fields.text("kernel"))),
         "labels": named.labels,
         "chosen": chosen,
-        "weights": study.weights(chosen),
+        "weights": request.weights(chosen),
         "cells": [exact_texts(named.bank[index]) for index in kept] if named.channels == 1 else None,
     }
 
@@ -79,9 +79,9 @@ def _catalogue_entry(text: str) -> dict[str, Any]:
     return {"entry": request.entry.name, "values": request.values} if request else {}
 
 
-def model(study: Study) -> dict[str, Any]:
-    if not (key := study.fields.text("model")):
+def model(request: ViewRequest) -> dict[str, Any]:
+    if not (key := request.fields.text("model")):
         return {"name": "", "tensors": [], "trained": False}
-    held = study.store.model(key)
-    tensors = held.tensors(study.fields.text("order"))
+    held = request.store.model(key)
+    tensors = held.tensors(request.fields.text("order"))
     return {"name": held.upload.name, "tensors": [info._asdict() for info in tensors], "trained": held.is_trained}

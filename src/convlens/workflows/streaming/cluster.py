@@ -12,10 +12,11 @@ from typing import Any
 import distributed
 
 from convlens import __version__
+from convlens.errors import Argument, InputError
 from convlens.workflows.streaming.parts import Part
 
-PATIENCE = 30  # seconds, for the scheduler and for a first worker
-STOP_PATIENCE = 5
+TIMEOUT = 30  # seconds, for the scheduler and for a first worker
+STOP_TIMEOUT = 5
 _VERSION = "convlens:__version__"
 
 
@@ -25,15 +26,15 @@ def connected(address: str) -> Iterator[Any]:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         # As Dask's default, a client that fails to connect would take the process's other Dask work with it.
-        client: Any = distributed.Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
+        client: Any = distributed.Client(address, timeout=TIMEOUT, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
-        raise ValueError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None
+        raise InputError(Argument("scheduler", address), f": no Dask scheduler answers there ({error})") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=PATIENCE)
+            client.wait_for_workers(1, timeout=TIMEOUT)
         except TimeoutError:
-            raise ValueError(
-                f"--scheduler {address}: the cluster has no worker; start one with `dask worker`"
+            raise InputError(
+                Argument("scheduler", address), ": the cluster has no worker; start one with `dask worker`"
             ) from None
         _check_versions(client)
         yield client
@@ -82,7 +83,7 @@ def run(client: Any, parts: Sequence[Part], receive: Callable[[int, Any], None])
         if running and client.status == "running":  # let no worker write to an output that has been removed
             with suppress(OSError, dask.client.CancelledError):
                 stop.set()
-                list(dask.as_completed(running, loop=client.loop, timeout=STOP_PATIENCE))
+                list(dask.as_completed(running, loop=client.loop, timeout=STOP_TIMEOUT))
 
 
 def _work(part: Part, stop: str) -> list[tuple[int, Any]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from convlens.cpu import dispatch
-from convlens.errors import prefixed
+from convlens.errors import about
 from convlens.geometry import Axis, ceil_div
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Picture, Place
@@ -95,11 +95,8 @@ class Part:
 
     def _swept(self, step: Step, bands: Bands, rows: range, down: Halo, across: Halo) -> Picture:
         piece = bands.cut(down.cells, across.cells)
-        try:
-            with dispatch.alone():  # Dask's threads already fill the cores
-                result = step.apply(piece, replace(self.job.sliding, padding=(down.padding, across.padding)))
-        except (ValueError, TypeError) as error:
-            raise prefixed(self.job.source, error) from error
+        with about(self.job.source), dispatch.alone():  # the other parts already fill the cores
+            result = step.apply(piece, replace(self.job.sliding, padding=(down.padding, across.padding)))
         return result.through(lambda values: values[: len(step.own(0, rows)), : len(step.own(1, self.columns))])
 
 

@@ -1,39 +1,37 @@
-"""Runs parts on Dask's threaded scheduler, which opens no port."""
+"""Runs parts on this machine's threads."""
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import dask.config
-import dask.threaded
-from dask.task_spec import Task
-
 from convlens.cpu import dispatch
+from convlens.workflows.parallel import Workers
 from convlens.workflows.streaming.parts import Part
 
 # Each holds a few pieces, so their number sets the memory. More than this would mostly wait for the disk.
 MOST_THREADS = 8
 
 
-def run(parts: Sequence[Part], receive: Callable[[int, Any], None]) -> None:
-    stop, receiving = threading.Event(), threading.Lock()
+def run(parts: Sequence[Part], put: Callable[[Any], None], advance: Callable[[int], None]) -> None:
+    """`put` gets one piece at a time, in any thread. `advance` gets its number of outputs, in the calling thread."""
+    workers, putting = Workers[int](), threading.Lock()
 
-    def work(number: int) -> None:
-        for outputs, piece in parts[number].pieces(stop.is_set):
-            with receiving:
-                receive(outputs, piece)
+    def work(index: int) -> None:
+        for outputs, piece in parts[index].pieces(workers.is_stopped):
+            with putting:
+                put(piece)
             del piece  # before the next takes as much again
+            workers.post(outputs)
 
-    graph = {("part", number): Task(("part", number), work, number) for number in range(len(parts))}
-    count = dask.config.get("num_workers", None) or min(dispatch.threads(), MOST_THREADS)
-    if not isinstance(count, int) or count < 1:
-        raise ValueError(f"DASK_NUM_WORKERS, or Dask's num_workers, is {count!r}; give a whole number of threads")
-    # The pool is the job's own, so that after a failure no thread writes to an output that has been removed.
-    with ThreadPoolExecutor(count) as pool:
-        try:
-            dask.threaded.get(graph, list(graph), pool=pool)
-        finally:
-            stop.set()
+    workers.run(work, len(parts), _thread_count(), advance)
+
+
+def _thread_count() -> int:
+    """Dask's variable is obeyed, so that one setting covers files and Dask arrays."""
+    text = os.environ.get("DASK_NUM_WORKERS", "").strip() or "0"
+    if not text.isdecimal():
+        raise ValueError(f"DASK_NUM_WORKERS is {text!r}; give a whole number of threads")
+    return int(text) or min(dispatch.threads(), MOST_THREADS)

@@ -9,7 +9,7 @@ const MOST_IN_FLIGHT = 2;
 const LOCKED =
   `This browser does not have the explorer's secret. In another tab, open ${location.origin}/?token=… ` +
   "with the token that convlens serve printed in its terminal. Then reload this page.";
-const questions = [];
+const queries = [];
 let waiting = 0;
 
 /** The reverse of wire.py: an array becomes { data, shape }. */
@@ -50,8 +50,8 @@ export async function busyWith(work) {
 
 const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
-/** One of the server's questions, asked again whenever what it depends on changes. */
-export class Question {
+/** One of the server's queries, asked again whenever what it depends on changes. */
+export class Query {
   #wanted = null;
   #asked = null;
   #inFlight = 0;
@@ -60,16 +60,16 @@ export class Question {
 
   /**
    * `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none.
-   * Other questions wait until an `urgent` one's answer is on screen.
+   * Other queries wait until an `urgent` one's answer is on screen.
    */
   constructor(name, element, draw, { urgent = false } = {}) {
     Object.assign(this, { name, element, draw, urgent });
-    questions.push(this);
+    queries.push(this);
   }
 
   ask(request) {
     this.#wanted = JSON.stringify(request);
-    if (this.urgent || !questions.some((each) => each.urgent && each.#inFlight)) this.#catchUp();
+    if (this.urgent || !queries.some((each) => each.urgent && each.#inFlight)) this.#catchUp();
   }
 
   /** Drop the answers that are on their way and any message, and take the next request as new. */
@@ -86,7 +86,7 @@ export class Question {
       await this.#send(this.#wanted);
       if (!urgent) return;
       await painted();
-      questions.forEach((each) => each.#catchUp());
+      queries.forEach((each) => each.#catchUp());
     });
   }
 
@@ -110,4 +110,4 @@ export class Question {
   }
 }
 
-export const forgetAnswers = () => questions.forEach((question) => question.withdraw());
+export const forgetAnswers = () => queries.forEach((query) => query.withdraw());

@@ -1,6 +1,6 @@
 // The kernel: from the catalogue, cell by cell, or as text. Each way writes the one `kernel` setting.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { faint, h, option, reflect } from "../dom.js";
 import { errorSlot, moveSlot } from "../errors.js";
 import { change, declare, picked, settings } from "../settings.js";
@@ -35,7 +35,7 @@ function create({ catalogue, limits }) {
   names.addEventListener("change", () => set(names.value, names, summary, { map: "0" }));
 
   let listed;
-  const question = new Question("kernel", null, (kernel, isCurrent) => {
+  const query = new Query("kernel", null, (kernel, isCurrent) => {
     if (!isCurrent) return; // it would undo a later edit
     const entry = catalogue.find(({ name }) => name === kernel.entry);
     own.textContent = settings.tensor ? "from the model" : "your own";
@@ -67,7 +67,7 @@ function create({ catalogue, limits }) {
     ),
     update() {
       reflect(text, settings.tensor ? "" : settings.kernel);
-      question.ask(picked([...KERNEL, "map"]));
+      query.ask(picked([...KERNEL, "map"]));
     },
   };
 }

@@ -1,6 +1,6 @@
 // A trained network's file, and the tensor of it that serves as the bank in Maps.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { button, faint, h, option, reflect } from "../dom.js";
 import { errorSlot } from "../errors.js";
 import { change, declare, picked, settings } from "../settings.js";
@@ -23,7 +23,7 @@ function create(choices) {
   const fields = [field("tensor", "Tensor", [tensor]), field("order", "Axes", [order])];
   const details = h("div", { class: "stack" }, ...fields, run);
 
-  const question = new Question("model", null, (model, isCurrent) => {
+  const query = new Query("model", null, (model, isCurrent) => {
     name.textContent = name.title = model.name;
     run.hidden = !model.trained;
     const options = model.tensors.map((each) => option(each.name, `${each.name} ${each.shape.join("×")}`));
@@ -45,7 +45,7 @@ function create(choices) {
       formats.textContent = isWhole ? "from convlens train" : ".safetensors, .npz or .onnx";
       reflect(tensor, settings.tensor);
       reflect(order, settings.order);
-      question.ask(picked(["model", "order"]));
+      query.ask(picked(["model", "order"]));
     },
   };
 }

@@ -1,4 +1,4 @@
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { paint } from "../colours.js";
 import { button, faint, h } from "../dom.js";
 import { errorSlot } from "../errors.js";
@@ -12,7 +12,7 @@ function create(choices) {
   const [thumbnail, name, facts] = [h("canvas"), h("b", { id: "picture-name" }), faint()];
   const [choose, input] = fileChooser("picture", "Choose", choices);
   const back = button("✕", () => putAway("picture"), { "aria-label": "Back to the first picture" });
-  const question = new Question("photo", thumbnail, (photo) => {
+  const query = new Query("photo", thumbnail, (photo) => {
     paint(thumbnail, photo.levels, photo.scale);
     name.textContent = name.title = photo.name;
     facts.textContent = sizeText(photo.size) + (photo.pages > 1 ? `, first of ${photo.pages} pages` : "");
@@ -24,7 +24,7 @@ function create(choices) {
     update() {
       back.hidden = !settings.picture;
       hint.hidden = !back.hidden;
-      question.ask(picked(["picture"]));
+      query.ask(picked(["picture"]));
     },
   };
 }

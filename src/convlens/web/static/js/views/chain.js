@@ -1,6 +1,6 @@
 // Kernels one after another, the one kernel that does the same, and how much of the input an output sees.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { button, card, faint, h, svg } from "../dom.js";
 import { Grid } from "../grids.js";
 import { counted, short, sizeText } from "../numbers.js";
@@ -79,7 +79,7 @@ function create() {
     ),
   );
 
-  const question = new Question("chain", element, (chain) => {
+  const query = new Query("chain", element, (chain) => {
     equivalentText = chain.text;
     explore.disabled = false;
     const room = Math.min(330, links.clientWidth - 40);
@@ -101,7 +101,7 @@ function create() {
       ? `The two differ by at most ${short(chain.difference, 3)}, which is rounding.`
       : "The two are the same, to the last bit.";
   });
-  return { element, update: () => question.ask(picked(["picture", "link"])) };
+  return { element, update: () => query.ask(picked(["picture", "link"])) };
 }
 
 export const chainView = { id: "chain", title: "Chain", panels: [picturePanel, linksPanel], create };

@@ -1,6 +1,6 @@
 // The kernel's design rules and frequency response.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { card, faint, h, svg } from "../dom.js";
 import { short } from "../numbers.js";
 import { KERNEL } from "../panels/kernel.js";
@@ -54,7 +54,7 @@ export function createDesign() {
     h("figure", { class: "curves" }, caption("Gain on waves ", ...key), chart),
   );
   const element = card("design", "Design", [label], body);
-  const question = new Question("design", element, (design) => {
+  const query = new Query("design", element, (design) => {
     const scale = { ...design.response.scale, palette: "gain" };
     label.textContent = `of ${design.label}`;
     rules.replaceChildren(
@@ -64,5 +64,5 @@ export function createDesign() {
     legend.show(scale);
     chart.replaceChildren(...curves(design));
   });
-  return { element, update: () => question.ask(picked([...KERNEL, "map"])) };
+  return { element, update: () => query.ask(picked([...KERNEL, "map"])) };
 }

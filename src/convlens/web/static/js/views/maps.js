@@ -1,6 +1,6 @@
 // The photo beside its maps, with the cards that look closer.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { h, resized } from "../dom.js";
 import { short } from "../numbers.js";
 import { KERNEL, kernelPanel } from "../panels/kernel.js";
@@ -14,7 +14,7 @@ import { createProbe } from "./probe.js";
 import { createRecipe } from "./recipe.js";
 import { createSheet } from "./sheet.js";
 
-const STUDY = ["picture", ...KERNEL, ...SLIDING];
+const SETTINGS = ["picture", ...KERNEL, ...SLIDING];
 
 function create(choices) {
   const input = new Figure();
@@ -23,7 +23,7 @@ function create(choices) {
   const status = h("p", { class: "status faint" });
   const element = h("section", { class: "card", id: "maps", "aria-label": "The photo and its maps" }, stage, status);
 
-  const probe = createProbe(STUDY, markProbed);
+  const probe = createProbe(SETTINGS, markProbed);
   function markProbed({ rows, columns, at: [row, column] }) {
     input.plane.mark(rows, columns);
     figures.forEach(({ plane }) => plane.mark([row], [column]));
@@ -36,10 +36,10 @@ function create(choices) {
     return figure;
   }
 
-  const inputQuestion = new Question("input", null, (shown) =>
+  const inputQuery = new Query("input", null, (shown) =>
     input.show(shown.levels.shape[0] === 3 ? "Input, RGB" : "Input, grey", shown),
   );
-  const question = new Question("maps", element, draw, { urgent: true });
+  const query = new Query("maps", element, draw, { urgent: true });
 
   function draw({ maps, method, why, seconds, compiled }) {
     resized(figures, maps.length, stage, newFigure);
@@ -52,14 +52,14 @@ function create(choices) {
     element.dispatchEvent(new Event("drawn", { bubbles: true }));
   }
 
-  const sheet = createSheet(STUDY, choices.limits.sheet, element);
-  const others = [probe, createDesign(), createRecipe(STUDY)];
+  const sheet = createSheet(SETTINGS, choices.limits.sheet, element);
+  const others = [probe, createDesign(), createRecipe(SETTINGS)];
   return {
     element: [sheet.element, element, ...others.map((part) => part.element)],
     update() {
-      question.ask(picked([...STUDY, "map"]));
+      query.ask(picked([...SETTINGS, "map"]));
       sheet.update();
-      inputQuestion.ask(picked(["picture", "model", "tensor", "order"]));
+      inputQuery.ask(picked(["picture", "model", "tensor", "order"]));
       others.forEach((part) => part.update());
     },
   };

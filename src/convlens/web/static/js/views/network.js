@@ -1,6 +1,6 @@
 // A drawing or the photo on its way through a trained network.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { button, card, faint, h } from "../dom.js";
 import { counted } from "../numbers.js";
 import { drawing, drawingPanel, showSource } from "../panels/drawing.js";
@@ -43,10 +43,10 @@ function create() {
     start.classList.toggle("waiting", Boolean(settings.model));
   }
 
-  const about = new Question("network", null, ({ name, parameters, classes }) => {
+  const about = new Query("network", null, ({ name, parameters, classes }) => {
     facts.textContent = `of ${name}, with ${counted(parameters, "parameter")} for ${counted(classes, "class", "es")}`;
   });
-  const pass = new Question("pass", results, (answer) => {
+  const pass = new Query("pass", results, (answer) => {
     shown = answer.model;
     reveal();
     showSource(answer.source);
@@ -59,7 +59,7 @@ function create() {
     element: [start, results],
     update() {
       reveal();
-      if (!settings.model) return [pass, about].forEach((question) => question.withdraw());
+      if (!settings.model) return [pass, about].forEach((query) => query.withdraw());
       pass.ask({ ...picked(["model", "picture", "source", "layer", "unit"]), drawing: drawing() });
       about.ask(picked(["model"]));
     },

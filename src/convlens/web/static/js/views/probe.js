@@ -1,6 +1,6 @@
 // The output under the pointer: where its window lies, and its arithmetic.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { Arithmetic } from "../arithmetic.js";
 import { card, faint, h, reflect } from "../dom.js";
 import { Plane } from "../planes.js";
@@ -44,7 +44,7 @@ export function createProbe(names, onAnswer) {
   }
   pin(false);
 
-  const question = new Question("probe", element, (answer, isCurrent) => {
+  const query = new Query("probe", element, (answer, isCurrent) => {
     if (isCurrent) at = answer.at;
     const shifted = (part, ...cells) => cells.map((each, axis) => each.map((place) => place - part.corner[axis]));
     input.show({ ...answer.input, scale: answer.brightness });
@@ -59,7 +59,7 @@ export function createProbe(names, onAnswer) {
 
   return {
     element,
-    update: () => question.ask(picked([...names, "map", "row", "column"])),
+    update: () => query.ask(picked([...names, "map", "row", "column"])),
     /** Let the pointer and the keys move over `plane`, which shows the map at `index()` of the bank. */
     follow(plane, index) {
       makePointable(plane.element, "The output to work through", {

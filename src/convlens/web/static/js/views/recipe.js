@@ -1,6 +1,6 @@
 // Taking the result away: as files, as a command, or as Python.
 
-import { busyWith, post, Question } from "../api.js";
+import { busyWith, post, Query } from "../api.js";
 import { button, card, faint, h } from "../dom.js";
 import { errorSlot, report } from "../errors.js";
 import { picked } from "../settings.js";
@@ -52,7 +52,7 @@ export function createRecipe(names) {
     [faint("at full size"), h("div", { class: "row end" }, ...buttons)],
     body,
   );
-  const question = new Question("recipe", snippets, (recipe) => {
+  const query = new Query("recipe", snippets, (recipe) => {
     report("download", null);
     command.code.textContent = recipe.command;
     python.code.textContent = recipe.python;
@@ -60,5 +60,5 @@ export function createRecipe(names) {
       ? `The kernel is too large to write out: download it as ${recipe.kernelFile}, and run these in its folder.`
       : "Run these in the folder that holds your files.";
   });
-  return { element, update: () => question.ask(picked(names)) };
+  return { element, update: () => query.ask(picked(names)) };
 }

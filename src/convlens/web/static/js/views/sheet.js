@@ -1,6 +1,6 @@
 // A bank's maps as thumbnails, each with its kernel.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { button, card, faint, h, resized } from "../dom.js";
 import { kernelPicture } from "../grids.js";
 import { short } from "../numbers.js";
@@ -33,11 +33,11 @@ export function createSheet(names, perPage, enlarged) {
     tiles.forEach(({ element, index }) => element.setAttribute("aria-pressed", String(index) === settings.map));
   }
 
-  const question = new Question("sheet", element, draw);
+  const query = new Query("sheet", element, draw);
 
   function draw({ maps, count, name }) {
     element.hidden = !maps.length;
-    question.urgent = !element.hidden;
+    query.urgent = !element.hidden;
     resized(tiles, maps.length, grid, newTile);
     if (!maps.length) return;
     maps.forEach((map, place) => {
@@ -61,7 +61,7 @@ export function createSheet(names, perPage, enlarged) {
     element,
     update() {
       markChosen();
-      question.ask({ ...picked(names), map: String(first()) });
+      query.ask({ ...picked(names), map: String(first()) });
     },
   };
 }

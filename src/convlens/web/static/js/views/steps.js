@@ -1,6 +1,6 @@
 // A small matrix, with the window stepping across it.
 
-import { Question } from "../api.js";
+import { Query } from "../api.js";
 import { Arithmetic } from "../arithmetic.js";
 import { signedScale } from "../colours.js";
 import { button, card, faint, h, reflect } from "../dom.js";
@@ -109,7 +109,7 @@ function create() {
     ),
   );
 
-  const question = new Question("steps", results, (answer, isCurrent) => {
+  const query = new Query("steps", results, (answer, isCurrent) => {
     const [rows, columns] = answer.axes;
     const sizes = {
       cell: 50,
@@ -144,7 +144,7 @@ function create() {
     leave: player.pause,
     update() {
       if (settings.matrix) reflect(matrix, settings.matrix);
-      question.ask(picked([...KERNEL, ...SLIDING, "map", "matrix", "step"]));
+      query.ask(picked([...KERNEL, ...SLIDING, "map", "matrix", "step"]));
     },
   };
 }

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from convlens.web.fields import FieldError, blaming
+from convlens.errors import parts_of, reworded
+from convlens.web.fields import FieldError, field_errors
 
 Item = TypeVar("Item")
 
@@ -20,20 +21,22 @@ class Upload(NamedTuple):
     key: str  # from the name and the content, so an address works again once its file is dropped in again
 
     @contextmanager
-    def blaming(self, field: str) -> Iterator[None]:
+    def field_errors(self, field: str) -> Iterator[None]:
         """Refusals speak of the file by the user's name for it."""
-        with blaming(field):
+        with field_errors(field):
             try:
                 yield
             except (ValueError, MemoryError) as error:
-                raise ValueError(str(error).replace(str(self.path), self.name)) from error
+                path, parts = str(self.path), parts_of(error)
+                renamed = (part.replace(path, self.name) if isinstance(part, str) else part for part in parts)
+                raise reworded(error, *renamed) from error
 
 
-class Shelf(Generic[Item]):
-    """Holds `room` items, and lets go of the one that was used longest ago."""
+class LruCache(Generic[Item]):
+    """Holds `capacity` items, and evicts the least recently used."""
 
-    def __init__(self, field: str, room: int, discard: Callable[[Item], object] = lambda item: None) -> None:
-        self._field, self._room, self._discard = field, room, discard
+    def __init__(self, field: str, capacity: int, discard: Callable[[Item], object] = lambda item: None) -> None:
+        self._field, self._capacity, self._discard = field, capacity, discard
         self._items: dict[str, Item] = {}
 
     def __getitem__(self, key: str) -> Item:
@@ -48,5 +51,5 @@ class Shelf(Generic[Item]):
         if key in self._items:
             self._discard(self._items.pop(key))
         self._items[key] = item
-        if len(self._items) > self._room:
+        if len(self._items) > self._capacity:
             self._discard(self._items.pop(next(iter(self._items))))

@@ -1,4 +1,4 @@
-"""Where `convlens maps` puts its maps: a figure, or a file of numbers."""
+"""Feature maps as a figure's file."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from convlens.cli.errors import printable
+from convlens.errors import printable
+from convlens.workflows.paths import FIGURES
 
 if TYPE_CHECKING:
-    from convlens.cli.model_maps import LayerMaps
     from convlens.images.picture import Pixels
+    from convlens.workflows.models import LayerMaps
 
-FIGURES, ARRAYS = (".png", ".svg", ".pdf"), (".npy", ".tif", ".tiff", ".zarr")
+_ARRAYS = (".npy", ".tif", ".tiff", ".zarr")
 
 
 class Legend(NamedTuple):
@@ -23,23 +24,23 @@ class Legend(NamedTuple):
     title: str
 
 
-def wants_figure(output: Path) -> bool:
-    if output.suffix.lower() not in FIGURES + ARRAYS:
-        raise ValueError(f"{output}: the name must end in .png, .svg or .pdf (a figure), or .npy, .tif or .zarr")
-    return output.suffix.lower() in FIGURES
+def wants_figure(target: Path) -> bool:
+    if target.suffix.lower() not in FIGURES + _ARRAYS:
+        raise ValueError(f"{target}: the name must end in .png, .svg or .pdf (a figure), or .npy, .tif or .zarr")
+    return target.suffix.lower() in FIGURES
 
 
 def write_figure(
-    output: Path, image: Pixels, shapes: Sequence[tuple[int, int]], planes: Iterable[Pixels], legend: Legend
+    target: Path, image: Pixels, shapes: Sequence[tuple[int, int]], planes: Iterable[Pixels], legend: Legend
 ) -> None:
     """`planes`, of those `shapes`, are taken one at a time, so they need not all fit in memory."""
     from convlens.figures.maps import plot_planes
     from convlens.figures.saving import save_figure
 
-    save_figure(lambda: plot_planes(image, shapes, planes, *legend), output)
+    save_figure(lambda: plot_planes(image, shapes, planes, *legend), target)
 
 
-def write_layer_figure(output: Path, layer: LayerMaps, places: list[int], title: str) -> None:
+def write_layer_figure(target: Path, layer: LayerMaps, places: list[int], title: str) -> None:
     from convlens.figures.maps import plot_chart
     from convlens.figures.saving import save_figure
     from convlens.figures.values import DISTANCES, SCORES
@@ -47,15 +48,10 @@ def write_layer_figure(output: Path, layer: LayerMaps, places: list[int], title:
     if layer.classes:
         values, classes = layer.maps[0, 0, places], [printable(layer.classes[place]) for place in places]
         name, meaning = printable(layer.name), DISTANCES if layer.are_distances else SCORES
-        return save_figure(lambda: plot_chart(layer.seen, values, name, classes, title, meaning), output)
+        return save_figure(lambda: plot_chart(layer.seen, values, name, classes, title, meaning), target)
     if layer.bitmaps and places == list(range(layer.maps.shape[2])):
         labels, planes = list(layer.bitmaps), list(layer.bitmaps.values())
     else:
         labels, planes = [f"{layer.name} {place}" for place in places], [layer.maps[..., place] for place in places]
     legend = Legend(None if layer.kernels is None else list(layer.kernels[places]), list(map(printable, labels)), title)
-    write_figure(output, layer.seen, [(len(plane), plane.shape[1]) for plane in planes], planes, legend)
-
-
-def announce(output: Path, shapes: Sequence[tuple[int, int]], note: str = "") -> None:
-    sizes = ", ".join(dict.fromkeys(f"{rows} x {columns}" for rows, columns in shapes))
-    print(printable(f"{output}: {len(shapes)} {'map' if len(shapes) == 1 else 'maps'} of {sizes}{note}"))
+    write_figure(target, layer.seen, [(len(plane), plane.shape[1]) for plane in planes], planes, legend)

@@ -7,12 +7,33 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeAlias
+
+from convlens.errors import Argument, InputError, InputTypeError
+from convlens.images.formats import BY_SUFFIX
+from convlens.images.zarr_folders import is_zarr
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FIGURES = (".png", ".svg", ".pdf")
+TARGET = Argument("target")
+
+
+def as_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputTypeError(Argument(name), f" must be a file name, as a str or a Path, not {type(value).__name__}")
+    if not os.fspath(value):
+        raise InputError(Argument(name), " is empty; give a name")
+    return Path(value)
+
+
+def check_figure_name(path: Path) -> None:
+    if path.suffix.lower() not in FIGURES:
+        raise ValueError(f"{path}: a figure's name must end in .png, .svg or .pdf")
 
 
 def refuse_overwriting(inputs: Iterable[str | Path], outputs: Iterable[Path]) -> None:
-    """Compares files and not names, so links and letter case hide nothing. An input may be any KERNEL."""
-    from convlens.images.zarr_folders import is_zarr
-
+    """Compares files and not names, so links and letter case hide nothing. An input that is no file is ignored."""
     sources = {_identity(name): path for path in inputs for name in (path, os.path.expanduser(path))}
     sources.pop(None, None)
     arrays = {identity: path for identity, path in sources.items() if is_zarr(path)}
@@ -21,10 +42,10 @@ def refuse_overwriting(inputs: Iterable[str | Path], outputs: Iterable[Path]) ->
     for output in outputs:
         identity = _identity(output)
         if source := sources.get(identity) or (is_zarr(output) and holders.get(identity)):
-            raise ValueError(f"{output}: would overwrite the input {source}; choose another output with -o")
+            raise InputError(f"{output}: would overwrite the input {source}; choose another output with ", TARGET)
         for folder in _folders_around(output):
             if source := arrays.get(_identity(folder)):
-                raise ValueError(f"{output}: lies inside the input {source}; choose another output with -o")
+                raise InputError(f"{output}: lies inside the input {source}; choose another output with ", TARGET)
 
 
 def _folders_around(path: str | Path) -> Sequence[Path]:
@@ -52,7 +73,7 @@ def folder_for_outputs(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError:
-        raise ValueError(f"{folder}: is a file, where -o needs a folder") from None
+        raise InputError(f"{folder}: is a file, where ", TARGET, " needs a folder") from None
     try:
         yield
     finally:
@@ -63,8 +84,6 @@ def folder_for_outputs(folder: Path) -> Iterator[None]:
 
 def outputs_in(folder: Path, inputs: Sequence[Path], suffix: str | None) -> dict[Path, Path]:
     """For each input, a file of the same name in `folder`, with `suffix` if one is given."""
-    from convlens.images.formats import BY_SUFFIX
-
     outputs: dict[Path, Path] = {}
     claims: dict[str, Path] = {}
     for source in dict.fromkeys(inputs):

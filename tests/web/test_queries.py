@@ -8,25 +8,23 @@ import pytest
 
 import convlens as cl
 from convlens.geometry import BORDERS
-from convlens.web import warming
 from convlens.web.downloads import write_download
 from convlens.web.fields import FieldError
 from convlens.web.photos import Photo
-from convlens.web.shelf import Upload
 from convlens.web.typed import as_rows, typed_kernel
-from convlens.web.views import QUESTIONS
+from convlens.web.views import QUERIES
 from convlens.web.views.panels import SLIDERS
 from convlens.web.wire import packed
 
 
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("flip", ["", "1"])
-def test_a_window_is_what_numpy_pad_gives_and_its_products_sum_to_the_output(study, grey, border, flip):
+def test_a_window_is_what_numpy_pad_gives_and_its_products_sum_to_the_output(view_request, grey, border, flip):
     settings = {"kernel": "1 2 3; 4 5 -6", "padding": "3,100,4,1", "stride": "2,1", "dilation": "1,3", "fill": "0.5"}
     pads, fill = ((3, 100), (4, 1)), {"constant_values": 0.5} if border == "constant" else {}
     padded, outside = np.pad(grey, pads, border, **fill), np.pad(grey < 0, pads, constant_values=True)
     for row, column in [(0, 0), (1, 2), (20, 50), (95, 118)]:
-        answer = QUESTIONS["probe"](study(**settings, border=border, flip=flip, row=str(row), column=str(column)))
+        answer = QUERIES["probe"](view_request(**settings, border=border, flip=flip, row=str(row), column=str(column)))
         window = np.s_[2 * row : 2 * row + 2, column : column + 7 : 3]
         assert np.array_equal(answer["values"][0], padded[window])
         assert np.array_equal(answer["padded"], outside[window])
@@ -68,64 +66,45 @@ def test_weights_come_back_from_their_text_bit_for_bit(name):
         ({"model": "model.npz", "tensor": "w"}, "model", "no longer holds"),
     ],
 )
-def test_a_mistake_names_its_field(study, settings, field, words):
+def test_a_mistake_names_its_field(view_request, settings, field, words):
     with pytest.raises(FieldError, match=words) as caught:
-        QUESTIONS["maps"](study(**settings))
+        QUERIES["maps"](view_request(**settings))
     assert caught.value.field == field
-    for question in QUESTIONS.values():  # none fails in another way
+    for query in QUERIES.values():  # none fails in another way
         with suppress(FieldError):
-            packed(question(study(**settings)))
+            packed(query(view_request(**settings)))
 
 
-def test_work_of_minutes_is_refused(study):
+def test_work_of_minutes_is_refused(view_request):
     with pytest.raises(FieldError, match="waiting"):
-        QUESTIONS["sheet"](study(kernel="gabor:orientations=64,frequency=0.04", padding="4000"))
+        QUERIES["sheet"](view_request(kernel="gabor:orientations=64,frequency=0.04", padding="4000"))
 
 
-def test_a_typed_kernel_is_never_a_file(study, tmp_path):
+def test_a_typed_kernel_is_never_a_file(view_request, tmp_path):
     (tmp_path / "k.txt").write_text("1 2\n3 4")
     path = str(tmp_path / "k.txt")
     assert cl.kernel(path).shape == (2, 2)
-    for question in ("kernel", "maps", "chain", "steps"):
+    for query in ("kernel", "maps", "chain", "steps"):
         with pytest.raises(FieldError):
-            QUESTIONS[question](study(kernel=path, link=[path]))
+            QUERIES[query](view_request(kernel=path, link=[path]))
 
 
 @pytest.mark.parametrize("kernel", ["0", "1e200 -1e200", "1e38 1e38 1e38; 1e38 1e38 1e38", "1e-320 0", "1e-44", "-1"])
 @pytest.mark.parametrize("pixels", [0, np.nan, 3e38, None])
-def test_extreme_numbers_get_an_answer_or_a_message(store, study, tmp_path, kernel, pixels):
+def test_extreme_numbers_get_an_answer_or_a_message(store, view_request, tmp_path, kernel, pixels):
     if pixels is not None:
         np.save(tmp_path / "flat.npy", np.full((4, 2000), pixels, np.float32))
         store.first_photo = Photo.read(tmp_path / "flat.npy", "flat", "flat")
     answered, refusals = [], []
-    for name in QUESTIONS.keys() - {"network", "pass"}:  # these two take a model, and no kernel
+    for name in QUERIES.keys() - {"network", "pass"}:  # these two take a model, and no kernel
         try:
-            answered.append(packed(QUESTIONS[name](study(kernel=kernel, link=[kernel] * 2))) and name)
+            answered.append(packed(QUERIES[name](view_request(kernel=kernel, link=[kernel] * 2))) and name)
         except FieldError as error:
             refusals.append(str(error))
     assert all(re.search("rescale the weights|scale them down", each) for each in refusals), refusals
     assert "kernel" in answered
 
 
-def test_after_warming_a_new_size_compiles_nothing(study, monkeypatch):
-    monkeypatch.setattr(warming, "_LARGEST", 5)
-    warmer = warming.Warmer()
-    assert any(not warmer.step(study()) for _ in range(100))
-    edits = [{"kernel": "gaussian:size=5"}, {"kernel": "box:size=4"}, {"kernel": "1 2 3 4; 5 1 7 8; 0 1 1 9"}]
-    for settings in [*edits, {"stride": "2"}, {"dilation": "2"}, {"padding": "same"}]:
-        assert not QUESTIONS["maps"](study(**settings))["compiled"], settings
-
-
-def test_no_fft_is_left_to_compile_once_a_picture_is_uploaded(store, study, tmp_path):
-    (path := tmp_path / "folder/upload").parent.mkdir()
-    with path.open("wb") as file:
-        np.save(file, np.ones((700, 900), np.float32))
-    store.add_picture(Upload(path, "large", "key"))
-    kernels = [as_rows(np.random.default_rng(side).random((side, side))) for side in range(23, 32, 2)]
-    answers = [QUESTIONS["maps"](study(picture="key", kernel=kernel)) for kernel in kernels]
-    assert {(answer["method"], answer["compiled"]) for answer in answers} == {("fft", False)}
-
-
-def test_a_name_that_is_not_utf8_can_name_a_download(store, study, photo, tmp_path):
+def test_a_name_that_is_not_utf8_can_name_a_download(store, view_request, photo, tmp_path):
     store.first_photo = Photo.read(photo, "caf\udce9.png", "caf\udce9.png")
-    assert write_download(study(download="npy"), tmp_path)[1].encode().startswith(b"caf")
+    assert write_download(view_request(download="npy"), tmp_path)[1].encode().startswith(b"caf")

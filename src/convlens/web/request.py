@@ -16,20 +16,21 @@ from convlens.kernels.catalogue import from_catalogue
 from convlens.kernels.text.cells import read_number
 from convlens.ops.convolution import conv, explain
 from convlens.ops.explanation import Explanation
-from convlens.web.fields import FieldError, Fields, blaming
+from convlens.web.fields import FieldError, Fields, field_errors
 from convlens.web.limits import MAX_CYCLES, MAX_PICTURE_PIXELS, MAX_REACH
-from convlens.web.models import Model
+from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
 from convlens.web.store import Store
-from convlens.web.typed import bounded, typed_kernel
+from convlens.web.typed import bounded, in_float32_range, typed_kernel
+from convlens.workflows.options import normalised
 from convlens.workflows.sliding import Sliding
 
-# Those of `convlens maps`, in the order that it reads them.
+# Those of `convlens maps`, in the order of `Sliding.checked`.
 SLIDING_DEFAULTS = {"padding": "valid", "stride": "1", "dilation": "1", "border": "constant"}
 _CYCLES_TO_SHOW = 12  # an output
 
 
-class Study:
+class ViewRequest:
     def __init__(self, store: Store, fields: Fields) -> None:
         self.store, self.fields = store, fields
 
@@ -39,29 +40,35 @@ class Study:
         return self.store.photos[key] if key else self.store.first_photo
 
     @cached_property
-    def model(self) -> Model | None:
+    def model(self) -> UploadedModel | None:
         """The model, if the kernel is one of its tensors."""
         return self.store.model(self.fields.text("model")) if self.fields.text("tensor") else None
 
     @cached_property
     def kernel(self) -> NamedKernel:
         if self.model is None:
-            with blaming("kernel"):
+            with field_errors("kernel"):
                 return typed_kernel(self.fields.text("kernel"))
-        with blaming("model"):
+        with field_errors("model"):
             return bounded(self.model.kernel(self.fields.text("tensor"), self.fields.text("order")))
 
     @cached_property
     def catalogue_text(self) -> str | None:
         """The kernel's text on one line, if it names an entry of the catalogue."""
         text = self.fields.text("kernel")
-        with blaming("kernel"):
+        with field_errors("kernel"):
             return " ".join(text.split()) if self.model is None and from_catalogue(text) else None
 
     @cached_property
     def chosen(self) -> int:
         """The place in the bank of the kernel that is looked at."""
         return self.fields.place("map", len(self.kernel.bank))
+
+    @property
+    def summed_label(self) -> str:
+        """The chosen kernel's label, for a view that adds up its channels."""
+        label = self.kernel.labels[self.chosen]
+        return f"{label}, its colours summed" if self.kernel.channels > 1 else label
 
     def weights(self, index: int) -> Weights:
         """One kernel of the bank as (C, kh, kw)."""
@@ -73,20 +80,14 @@ class Study:
 
     @cached_property
     def sliding(self) -> Sliding:
-        def read(texts: dict[str, str], fill: float | None = None, flip: bool = False) -> Sliding:
-            padding, stride, dilation, border = (SLIDING_DEFAULTS | texts).values()
-            return self.store.read_sliding(padding, stride, dilation, border, fill, flip)
-
-        texts = {name: self.fields.text(name, default) for name, default in SLIDING_DEFAULTS.items()}
-        for name, text in texts.items():  # each alone first, so that a mistake is laid at its own field
-            with blaming(name):
-                read({name: text})
-        fill = self._fill() if read(texts).border == "constant" else None
-        return read(texts, fill, self.fields.text("flip") == "1")
+        padding, stride, dilation, border = (self.fields.text(*each) for each in SLIDING_DEFAULTS.items())
+        fill = self._fill() if normalised(border) == "constant" else None
+        with field_errors("padding"):
+            return Sliding.checked(padding, stride, dilation, border, fill, self.fields.text("flip") == "1")
 
     def _fill(self) -> float:
         text = self.fields.text("fill", "0")
-        with blaming("fill"):
+        with field_errors("fill"):
             fill = read_number(text)
             if fill is None or not abs(fill) <= float(np.finfo(np.float32).max):
                 raise ValueError(f"fill must be a number such as 0 or 0.5, not {text[:40]!r}")
@@ -94,7 +95,7 @@ class Study:
 
     def grid_on(self, size: tuple[int, ...]) -> tuple[Axis, Axis]:
         """The rows and columns on an input of that size."""
-        with blaming("padding"):
+        with field_errors("padding"):
             grid = self.sliding.grid(size, self.kernel.size)
         for axis in grid:
             reaches = {"dilation": axis.span, "stride": axis.stride, "padding": max(axis.before, axis.after)}
@@ -117,7 +118,7 @@ class Study:
     def plan(self, count: int) -> Explanation:
         """How the chosen map is computed, if `count` such maps can be had in some seconds."""
         self.grid()
-        with blaming(self.kernel_field):
+        with field_errors(self.kernel_field):
             plan = explain(self.planes, self._bank_of_one(self.chosen), **self._options)
             if count * (plan.cost + _CYCLES_TO_SHOW * math.prod(plan.output_shape)) > MAX_CYCLES:
                 raise ValueError("these maps would keep the page waiting; `convlens maps` computes them")
@@ -125,7 +126,7 @@ class Study:
 
     def map(self, index: int) -> Pixels:
         """One map at full size. One at a time, a bank needs no more memory than a kernel, and no other loops."""
-        with blaming(self.kernel_field):
+        with field_errors(self.kernel_field):
             plane: Pixels = conv(self.planes, self._bank_of_one(index), **self._options)[0]
         return plane
 
@@ -134,7 +135,7 @@ class Study:
         return "kernel" if self.model is None else "model"
 
     def _bank_of_one(self, index: int) -> Weights:
-        return np.atleast_3d(self.kernel.bank[index])[np.newaxis]
+        return np.atleast_3d(in_float32_range(self.kernel.bank[index]))[np.newaxis]
 
     @property
     def _options(self) -> dict[str, Any]:

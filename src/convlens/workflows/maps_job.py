@@ -1,0 +1,135 @@
+"""One page under banks of kernels: whole if it is small, and else piece by piece."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from convlens.errors import Argument, InputError, about, printable
+from convlens.images.limits import check_size
+from convlens.images.metadata.axes import AxesRequest
+from convlens.images.picture import Picture, Pixels
+from convlens.images.reading import chosen_page, open_pages
+from convlens.images.writing import open_canvas, write_pages
+from convlens.kernels import NamedKernel
+from convlens.workflows import mapping
+from convlens.workflows.map_figures import Legend, wants_figure, write_figure
+from convlens.workflows.options import Progress
+from convlens.workflows.sliding import Sliding
+from convlens.workflows.streaming.choice import needs_pieces
+from convlens.workflows.streaming.running import run_jobs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from convlens.workflows.streaming.jobs import Maps, Run
+
+VALUES_AT_ONCE = 50_000_000  # of the maps for a figure
+
+Shapes = list[tuple[int, int]]
+
+
+class MapsJob:
+    def __init__(self, source: Path, target: Path, kernels: list[NamedKernel], sliding: Sliding, title: str) -> None:
+        self._source, self._target, self._kernels, self._sliding = source, target, kernels, sliding
+        self._banks, self._as_figure = [kernel.bank for kernel in kernels], wants_figure(target)
+        self._legend = _legend(kernels, sliding.flip, title)
+        sizes = dict.fromkeys("{}x{}".format(*kernel.size) for kernel in kernels)
+        if self._as_figure:
+            from convlens.figures.maps import check_count
+
+            check_count(sum(map(len, self._banks)))
+        elif len(sizes) > 1 and sliding.padding != "same":
+            raise InputError(
+                f"{target}: kernels of {' and '.join(sizes)} share an array only with ", Argument("padding", "same")
+            )
+        self._channels = _channels(kernels)
+
+    def run(
+        self,
+        letters: str | None,
+        page: int | None,
+        channel: int | None,
+        nodata: float | None,
+        units: mapping.Units | None,
+        client: Any,
+        progress: Progress,
+    ) -> Shapes:
+        """Returns each map's size."""
+        source, banks, axes = self._source, self._banks, AxesRequest(letters, self._channels)
+        with open_pages(source, axes) as pages:
+            index, channel = chosen_page(source, pages, page, channel)
+            prepare = partial(mapping.input_of, channels=self._channels, channel=channel, nodata=nodata, units=units)
+            scene = pages.scene(index) if pages.scene else None
+            picture = scene.outline if scene else pages.read(index)
+            with about(source):
+                sample = prepare(picture.outline(1, 1))
+                grids = [self._sliding.grid(picture.pixels.shape, kernel.size) for kernel in self._kernels]
+                outline = mapping.outline_of(sample, grids[0], banks, bare=self._target.suffix.lower() == ".npy")
+            shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
+            if needs_pieces(source, pages, (picture, outline), on_cluster=client is not None) and scene:
+                from convlens.workflows.streaming.jobs import Maps
+
+                maps = Maps(source, axes, index, scene, prepare, banks, self._sliding)
+                self._write_pieces(maps, outline, sample.bands, shapes, partial(run_jobs, client, progress))
+            else:
+                picture = pages.read(index) if scene else picture
+                with about(source):
+                    prepared = prepare(picture)
+                self._write_whole(prepared, outline, shapes)
+        return shapes
+
+    def _write_whole(self, picture: Picture, outline: Picture, shapes: Shapes) -> None:
+        with about(self._source):
+            for rows, columns in set(shapes):
+                check_size(rows, columns, 1 if self._as_figure else len(shapes), "the result")
+        if self._as_figure:
+            write_figure(self._target, picture.pixels, shapes, self._planes(picture, shapes), self._legend)
+        else:
+            results = [self._maps(bank, picture) for bank in self._banks]
+            write_pages(self._target, [mapping.numbers_of(results, outline)])
+
+    def _maps(self, bank: Pixels, picture: Picture) -> Picture:
+        with about(self._source):
+            return mapping.maps_of(bank, picture, self._sliding)
+
+    def _planes(self, picture: Picture, shapes: Shapes) -> Iterator[Pixels]:
+        step = max(1, VALUES_AT_ONCE // max(rows * columns for rows, columns in shapes))
+        for bank in self._banks:
+            for first in range(0, len(bank), step):
+                yield from self._maps(bank[first : first + step], picture).pixels.transpose(2, 0, 1)
+
+    def _write_pieces(self, maps: Maps, outline: Picture, channels: int, shapes: Shapes, run: Run) -> None:
+        if not self._as_figure:
+            return maps.write(outline, partial(open_canvas, self._target, [outline]), run)
+        from convlens.figures.maps import block_sides, plot_overviews
+        from convlens.figures.saving import save_figure
+
+        def draw() -> Figure:
+            image, *reduced = maps.overviews(
+                block_sides(maps.scene.outline.pixels.shape, shapes, with_kernels=True), run
+            )
+            # Of several channels, the overview holds the first, and the figure says so.
+            image = replace(image, shape=(*image.shape, channels)) if channels > 1 else image
+            return plot_overviews(image, shapes, reduced, *self._legend)
+
+        save_figure(draw, self._target)
+
+
+def _channels(kernels: list[NamedKernel]) -> int:
+    """Of the one picture that all the banks read. Grey follows from colour, but from no other channels."""
+    counts = sorted({kernel.channels for kernel in kernels})
+    if len(counts) > 1 and counts != [1, 3]:
+        raise ValueError(f"kernels over {counts[0]} and {counts[-1]} channels cannot read one picture; run them apart")
+    return counts[-1]
+
+
+def _legend(kernels: list[NamedKernel], flip: bool, title: str) -> Legend:
+    weights = [each for kernel in kernels for each in kernel.bank]
+    labels = [printable(label) for kernel in kernels for label in kernel.labels]
+    if flip:
+        return Legend([each[::-1, ::-1] for each in weights], [f"{label}, flipped" for label in labels], title)
+    return Legend(weights, labels, title)

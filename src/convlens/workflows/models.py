@@ -1,0 +1,270 @@
+"""`open_model`: one interface to trained convlens models, ONNX models and files of bare weights."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from convlens.errors import Argument, InputError, InputTypeError, about
+from convlens.images.picture import Pixels
+from convlens.kernels.learned import banks_in, learned_kernel
+from convlens.networks import Shape
+from convlens.networks.notation import read_shape
+from convlens.networks.weight_files import format_of, open_tensors
+from convlens.workflows.model_inputs import MEAN, STD, ModelInput, standardised
+from convlens.workflows.network_sizes import InputSize, NetworkSizes, NoLayerError, size_text
+from convlens.workflows.paths import PathLike, as_path
+
+PerChannel: TypeAlias = float | str | ArrayLike
+
+_INPUT_SIZE = Argument("input_size")
+_PREPARATIONS = {
+    "mark": "the picture's mark, cut out and centred in {} x {}",
+    "picture": "the picture resized to {} x {}",
+    "face": "the picture resized to {} x {}, with a mean of 0 and a variance of 1",
+}
+
+
+class LayerMaps(NamedTuple):
+    """All that drawing and saving need of a model."""
+
+    seen: Pixels  # the picture at the model's size, (H, W, C) with white at 1
+    maps: Pixels  # (H', W', F)
+    kernels: Pixels | None  # (F, kh, kw, C), to draw beside the maps
+    name: str  # the layer's, as the model spells it
+    preparation: str  # what was done to the picture, if anything
+    classes: tuple[str, ...] = ()  # if the maps are those of a trained model's last layer
+    are_distances: bool = False
+    bitmaps: dict[str, Pixels] | None = None  # by their labels, where the layer's values make a picture
+
+
+class LayerRequest(NamedTuple):
+    layer: str | None
+    mean: PerChannel | None = None
+    std: PerChannel | None = None
+    input_size: InputSize | None = None
+
+
+def open_model(path: PathLike) -> ModelFile:
+    """Open an `.onnx` model, a model that `convlens train` wrote, or the weights in a `.safetensors` or `.npz` file.
+
+    Nothing is ever unpickled. ONNX needs the `onnx` extra.
+
+    Returns
+    -------
+    ModelFile
+        With `layers`, `kernels`, `kernel(name)` and `maps(image, layer)`.
+    """
+    path = as_path(path, "path")
+    if format_of(path) in ("onnx", None):
+        return OnnxFile(path)
+    with about(path), open_tensors(path, external_data=False) as tensors:
+        is_trained = tensors.description is not None
+    return TrainedFile(path) if is_trained else ModelFile(path)
+
+
+class ModelFile:
+    """A file of weights. Its subclasses also know the layers that use them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __repr__(self) -> str:
+        return f"open_model({os.fspath(self.path)!r})"
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The names that `maps` takes, from first to last. Bare weights have none."""
+        return ()
+
+    @cached_property
+    def kernels(self) -> dict[str, tuple[int, ...]]:
+        """The stored shape of each bank of kernels, by the name that `kernel` takes."""
+        with about(self.path), open_tensors(self.path, external_data=False) as tensors:
+            banks = [info for info in tensors.infos.values() if len(info.shape) == 4]
+        return {info.name: info.shape for info in banks or banks_in(self.path)}
+
+    def kernel(self, name: str, order: str | None = None) -> NDArray[np.float64]:
+        """One bank as `conv` takes it. `order` names its stored axes, as in `convlens.kernel`."""
+        return learned_kernel(self.path, name, order, external_data=True).weights
+
+    def maps(
+        self,
+        image: PathLike | ArrayLike,
+        layer: str,
+        *,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
+        input_size: InputSize | None = None,
+        channel: int | None = None,
+        page: int | None = None,
+        nodata: float | None = None,
+        axes: str | None = None,
+    ) -> Pixels:
+        """Run the model on a picture as far as `layer`.
+
+        Parameters
+        ----------
+        image : str, path, or array (H, W) or (H, W, C)
+            Integers are scaled by their type's maximum, and floats have white at 1. It is brought to the model's size.
+        layer : str
+            One of `layers`.
+        mean, std : a number, one a channel, or "imagenet", optional
+            An ONNX model gets (pixel - mean) / std.
+        input_size : int, (H, W) or "HxW", optional
+            For an ONNX model of any size. By default the picture's own.
+        channel, page, nodata, axes
+            As in `maps_file`.
+
+        Returns
+        -------
+        ndarray of floats, (H', W', F)
+        """
+        source = ModelInput.read(image, page, channel, nodata, axes, self.channels)
+        return self.layer_maps(source, LayerRequest(layer, mean, std, input_size)).maps
+
+    @property
+    def channels(self) -> int:
+        """Of the model's input."""
+        raise self._no_layers()
+
+    def sizes(self, input_size: InputSize | None = None) -> NetworkSizes:
+        raise self._no_layers()
+
+    def layer_maps(self, source: ModelInput, request: LayerRequest) -> LayerMaps:
+        raise self._no_layers()
+
+    def _no_layers(self) -> InputError:
+        example = Argument("kernel", f"{self.path}:TENSOR")
+        return InputError(
+            f"{self.path}: holds weights but no layers; use ",
+            Argument("maps_file"),
+            " with ",
+            example,
+            ", or an .onnx model",
+        )
+
+
+class TrainedFile(ModelFile):
+    def __init__(self, path: Path) -> None:
+        from convlens.learn import load_model
+
+        super().__init__(path)
+        self._model = load_model(path)
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(sized.layer.name for sized in self._model.layers)
+
+    @property
+    def channels(self) -> int:
+        return 1
+
+    def sizes(self, input_size: InputSize | None = None) -> NetworkSizes:
+        if input_size is not None:
+            raise InputError(f"{self.path}: was trained at one size; leave out ", _INPUT_SIZE)
+        return NetworkSizes(self.path.name, self._model.layers[0].input, self._model.layers)
+
+    def layer_maps(self, source: ModelInput, request: LayerRequest) -> LayerMaps:
+        from convlens.learn.data.pictures import plane_of
+
+        if any(each is not None for each in (request.mean, request.std, request.input_size)):
+            raise InputError(f"{self.path}: prepares its own input; leave out ", MEAN, ", ", STD, " and ", _INPUT_SIZE)
+        if request.layer is None:
+            raise NoLayerError.listing(self.sizes())
+        model, picture, name = self._model, source.picture, self._layer_named(_layer_name(request.layer))
+        grey = source.planes(len(picture.pixels), picture.pixels.shape[1], 1)[..., 0]
+        maps = model.maps(plane_of(picture) if picture.alpha and source.channel is None else grey)  # as in predicting
+        seen, form, last = maps["input"] - maps["input"].min(), model.preparation, model.layers[-1].layer
+        preparation = _PREPARATIONS[form.form].format(form.height, form.width)
+        if form.margin:
+            preparation += ", and framed to {} x {}".format(*seen.shape)
+        found = LayerMaps(seen / (seen.max() or 1), maps[name], model.kernels(name), name, preparation)
+        if name == last.name:
+            return found._replace(classes=model.classes, are_distances=last.kind == "distance")
+        if name == list(maps)[-2] and last.kind == "distance" and found.kernels is None:
+            return found._replace(bitmaps=self._bitmaps(name, maps))
+        return found
+
+    def _layer_named(self, given: str) -> str:
+        names = ("input", *self.layers)
+        name = given if given in names else {each.lower(): each for each in names}.get(given.lower())
+        if name is None:
+            raise ValueError(f"{self.path}: has no layer {given!r}; its layers are {', '.join(names)}")
+        return name
+
+    def _bitmaps(self, name: str, maps: dict[str, Pixels]) -> dict[str, Pixels] | None:
+        """The layer before the distances as a picture, beside the nearest class's target."""
+        from convlens.learn.targets import BITMAP
+
+        if maps[name].shape != (1, 1, math.prod(BITMAP)):
+            return None
+        nearest = int(maps[self.layers[-1]].argmin())
+        target = self._model.tensors[f"{self.layers[-1]}.targets"][:, nearest]
+        return {
+            f"{name}, as a picture": maps[name].reshape(BITMAP),
+            f"nearest target: {self._model.classes[nearest]}": target.reshape(BITMAP),
+        }
+
+
+class OnnxFile(ModelFile):
+    def __init__(self, path: Path) -> None:
+        from convlens.networks.onnx.model import OnnxModel
+
+        super().__init__(path)
+        with about(path):
+            self._model = OnnxModel(path)
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(step.name for step in self._model.steps)
+
+    @property
+    def channels(self) -> int:
+        return self._model.channels
+
+    def sizes(self, input_size: InputSize | None = None) -> NetworkSizes:
+        return self._sizes_at(self._input_shape(input_size, None))
+
+    def _input_shape(self, input_size: InputSize | None, picture: tuple[int, ...] | None) -> Shape:
+        with about(self.path):
+            wanted = None if input_size is None else read_shape(size_text(input_size), self.channels)
+            return Shape(*self._model.size(wanted, picture))
+
+    def _sizes_at(self, shape: Shape) -> NetworkSizes:
+        from convlens.networks.onnx.sizes import measure_model
+
+        with about(self.path):
+            return NetworkSizes(self.path.name, shape, measure_model(self._model, shape))
+
+    def layer_maps(self, source: ModelInput, request: LayerRequest) -> LayerMaps:
+        model, size = self._model, self._input_shape(request.input_size, source.picture.pixels.shape)
+        if request.layer is None:
+            raise NoLayerError.listing(self._sizes_at(size))
+        with about(self.path):
+            step, tensor = model.step(_layer_name(request.layer))
+            model.check_fits(size)
+        seen = source.planes(*size)
+        pixels = standardised(seen, request.mean, request.std)
+        if model.input.dtype == "uint8":
+            if request.mean is not None or request.std is not None:
+                raise InputError(
+                    f"{self.path}: takes 8-bit pixels and scales them itself; leave out ", MEAN, " and ", STD
+                )
+            pixels = (255 * seen).round().clip(0, 255)
+        is_resized = seen.shape[:2] != source.picture.pixels.shape[:2]
+        preparation = _PREPARATIONS["picture"].format(*size) if is_resized else ""
+        with about(self.path):
+            return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step), request.layer, preparation)
+
+
+def _layer_name(layer: object) -> str:
+    if not isinstance(layer, str):
+        raise InputTypeError(Argument("layer"), f" must be a layer's name, not {layer!r}")
+    return layer

@@ -1,0 +1,94 @@
+"""What a trained model makes of files of pictures: their classes, or their vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.errors import Argument, InputError, about
+from convlens.learn import Model, load_model
+from convlens.learn.data import idx
+from convlens.learn.data.pictures import read_plane
+from convlens.outputs import check_writable, replacing
+from convlens.plan.problem import Array
+from convlens.workflows.options import Progress
+from convlens.workflows.paths import refuse_overwriting
+
+
+class Origin(NamedTuple):
+    """Where a picture came from."""
+
+    file: Path
+    position: int | None = None  # in an IDX file
+
+    def __str__(self) -> str:
+        return str(self.file) if self.position is None else f"{self.file}[{self.position}]"
+
+
+class Predictions(NamedTuple):
+    origins: list[Origin]
+    classes: tuple[str, ...]
+    scores: Array  # (pictures, classes)
+    answers: list[str | None]  # None for a blank picture
+    wrong: int | None  # how many answers differ from the true labels, if those were given
+
+
+def predict_files(model_file: Path, inputs: Sequence[Path], labels: Path | None, progress: Progress) -> Predictions:
+    model = load_model(model_file)
+    origins, samples = _samples(model, inputs, progress)
+    truth = None if labels is None else list(map(str, idx.read_labels(labels, len(origins))))
+    if truth is not None and set(truth).isdisjoint(model.classes):
+        raise ValueError(f"{labels}: its labels are numbers, and none names a class, such as {model.classes[0]!r}")
+    scores, blanks = np.exp(model.log_scores(samples)), model.preparation.blanks(samples)
+    answers = [None if blank else model.classes[best] for best, blank in zip(scores.argmax(1), blanks, strict=True)]
+    wrong = None if truth is None else sum(answer != true for answer, true in zip(answers, truth, strict=True))
+    return Predictions(origins, model.classes, scores, answers, wrong)
+
+
+def embed_files(model_file: Path, inputs: Sequence[Path], target: Path, progress: Progress) -> Array:
+    """Write a vector of length 1 for each picture to a `.npy` file, and return them."""
+    if target.suffix.lower() != ".npy":
+        raise ValueError(f"{target}: the name must end in .npy")
+    refuse_overwriting([model_file, *inputs], [target])
+    check_writable(target)
+    model = load_model(model_file)
+    vectors = _vectors(model, *_samples(model, inputs, progress))
+    with replacing(target) as temporary, temporary.open("wb") as file:
+        np.save(file, vectors)
+    return vectors
+
+
+def similarity(model_file: Path, inputs: Sequence[Path], progress: Progress) -> float:
+    """The cosine of two pictures' vectors."""
+    model = load_model(model_file)
+    origins, samples = _samples(model, inputs, progress)
+    if len(origins) != 2:
+        target = Argument("target", "vectors.npy")
+        raise InputError("give ", target, " for the vectors, or exactly two pictures for their similarity")
+    first, second = _vectors(model, origins, samples)
+    return float(first @ second)
+
+
+def _vectors(model: Model, origins: list[Origin], samples: Array) -> Array:
+    if (blanks := model.preparation.blanks(samples)).any():
+        raise ValueError(f"{origins[blanks.argmax()]}: no mark found, so it has no vector")
+    return model.vectors(samples)
+
+
+def _samples(model: Model, inputs: Sequence[Path], progress: Progress) -> tuple[list[Origin], Array]:
+    """Where each picture came from, and all of them in the model's form."""
+    origins, samples = list[Origin](), []
+    for done, path in enumerate(inputs, 1):
+        if idx.may_be_idx(path):
+            pictures = idx.read_images(path)
+            origins += [Origin(path, position) for position in range(len(pictures))]
+        else:
+            pictures = read_plane(path)[None]
+            origins.append(Origin(path))
+        with about(path):
+            samples.append(model.preparation.samples(pictures))
+        progress(done / len(inputs))
+    return origins, np.concatenate(samples)
