@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from convlens.cli import main
-from convlens.workflows.streaming import choice, layout, threads
+from convlens.workflows.streaming import choice, partition, threads
 
 
 class Shell:
@@ -43,9 +43,9 @@ def in_pieces(shell, monkeypatch):
         started, start = [], threads.run
         with monkeypatch.context() as patch:
             patch.setattr(choice, "MOST_PIXELS_WHOLE", 0)
-            patch.setattr(layout, "LARGEST_TILE", 16)
-            patch.setattr(layout, "PART_SIDE", 32)
-            patch.setattr(layout, "PIECE_BYTES", 2500)
+            patch.setattr(partition, "LARGEST_TILE", 16)
+            patch.setattr(partition, "PART_SIDE", 32)
+            patch.setattr(partition, "PIECE_BYTES", 2500)
             patch.setattr(threads, "run", lambda *given: started.append(start(*given)))
             said = check(line)
         assert started or check != shell.ok

@@ -20,9 +20,9 @@ from numpy.testing import assert_array_equal
 
 import convlens as cl
 from convlens.images.picture import Picture, Tiling
-from convlens.images.writing import open_canvas
+from convlens.images.writing import open_tile_writer
 from convlens.outputs import remove_abandoned
-from convlens.workflows.streaming import cluster, layout
+from convlens.workflows.streaming import cluster, partition
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
@@ -79,9 +79,9 @@ def started(tmp_path_factory):
 
 @pytest.fixture
 def two_workers(started, shell, monkeypatch):
-    monkeypatch.setattr(layout, "LARGEST_TILE", 16)
-    monkeypatch.setattr(layout, "PART_SIDE", 48)
-    monkeypatch.setattr(layout, "PIECE_BYTES", 8000)
+    monkeypatch.setattr(partition, "LARGEST_TILE", 16)
+    monkeypatch.setattr(partition, "PART_SIDE", 48)
+    monkeypatch.setattr(partition, "PIECE_BYTES", 8000)
     tifffile.imwrite("a.tif", IMAGE, tile=(16, 16), compression="zlib")
     started.fill_up()
     return started
@@ -164,10 +164,10 @@ PAUSING = """
 import signal, sys, time
 from pathlib import Path
 from convlens.cli import main
-from convlens.workflows.streaming import choice, layout, parts
+from convlens.workflows.streaming import choice, partition, parts
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-choice.MOST_PIXELS_WHOLE, layout.LARGEST_TILE, layout.PART_SIDE, layout.PIECE_BYTES = 0, 16, 48, 8000
+choice.MOST_PIXELS_WHOLE, partition.LARGEST_TILE, partition.PART_SIDE, partition.PIECE_BYTES = 0, 16, 48, 8000
 pieces = parts.Part.pieces
 
 def pausing(part, is_stopped):
@@ -200,6 +200,6 @@ def test_a_stopped_job_leaves_the_older_output_and_never_listened(shell, name, s
     assert_array_equal(cl.imread(f"b{suffix}"), IMAGE[:5])
     hidden = list(Path().glob(".convlens-*"))
     assert len(hidden) == (stop == signal.SIGKILL)
-    with open_canvas(Path(f"b{suffix}"), [Picture(IMAGE)], [Tiling((16, 16), compressed=False)]):
+    with open_tile_writer(Path(f"b{suffix}"), [Picture(IMAGE)], [Tiling((16, 16), compressed=False)]):
         assert not any(path.exists() for path in hidden)
     assert sorted(os.listdir()) == ["a.tif", f"b{suffix}"]

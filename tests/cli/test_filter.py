@@ -346,10 +346,12 @@ class TestManyFiles:
         assert_array_equal(imread("out/z.BMP"), COLOUR)
 
     def test_a_terminal_gets_a_progress_bar_and_names_as_text(self, shell, monkeypatch):
-        monkeypatch.setenv("FORCE_COLOR", "1")
+        monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+        monkeypatch.setattr("convlens.cli.progress.SECONDS_BEFORE_BAR", 0)
         monkeypatch.setenv("TERM", "xterm")
-        _, _, err = shell.run("filter a.png [red]none[/b].png -k box -o out")
-        assert "2/2" in err
+        _, _, err = shell.run("filter a.png [red]none[/b].png -k box -o [b]out")
+        assert "100%" in err
+        assert "[b]out" in err
         assert str(Path("[red]none[/b].png")) in err
 
     @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_missing_pixels_spoil_only_their_windows(shell):
     shell.ok("maps a.png -k m.npz:colour --nodata 7 -o out.npy")
     spoilt = np.isnan(expected(np.where(RGB == 7, np.nan, RGB), "colour"))
     assert spoilt.any()
-    assert ((np.load("out.npy") == 7) == spoilt).all()
+    assert (np.isnan(np.load("out.npy")) == spoilt).all()
 
 
 def test_a_figure_made_a_few_maps_at_a_time_is_the_same(shell, monkeypatch):

@@ -180,7 +180,7 @@ def test_layers_before_one_that_cannot_run_still_can(shell):
 def test_without_a_layer_they_are_listed(shell):
     model("N,3,H,W")
     status, out, err = shell.run("maps a.png --model m.onnx")
-    assert (status, err) == (1, "convlens: m.onnx: name one of these layers with --layer\n")
+    assert (status, err) == (1, "convlens: m.onnx: name one of its 5 layers, as in --layer c\n")
     assert out == shell.ok("net m.onnx --input 12x14")
 
 

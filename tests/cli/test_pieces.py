@@ -16,10 +16,10 @@ from convlens.cli import progress
 from convlens.extras import install_command
 from convlens.images import limits
 from convlens.images.codecs.tiff import regions
-from convlens.images.picture import Picture, Scene
+from convlens.images.picture import Picture, Raster
 from convlens.images.reading import open_pages
 from convlens.workflows.sliding import Sliding
-from convlens.workflows.streaming import choice, layout
+from convlens.workflows.streaming import choice, partition
 
 RANDOM = np.random.default_rng(5)
 GREY = RANDOM.integers(1, 256, (70, 101), np.uint8)
@@ -188,7 +188,7 @@ def decoded(monkeypatch):
 def test_a_corner_of_a_tiled_tiff_decodes_one_tile(shell, decoded):
     TIFFS["tiles"]("a.tif")
     with open_pages("a.tif") as pages:
-        assert_array_equal(pages.scene(0).read(slice(0, 8), slice(0, 8)).pixels, GREY[:8, :8])
+        assert_array_equal(pages.raster(0).read(slice(0, 8), slice(0, 8)).pixels, GREY[:8, :8])
     assert decoded == {0: 1}
 
 
@@ -301,6 +301,6 @@ def test_only_zarr_and_clusters_need_the_extra(shell, in_pieces, monkeypatch):
 
 @pytest.mark.parametrize("shape", [(70_000_000, 1), (1, 70_000_000), (8400, 8400)])
 def test_the_number_of_parts_follows_the_area(shape):
-    scene = Scene(Picture(np.zeros((1, 1), np.uint8)).outline(*shape), None)
-    part = layout.lay_out(scene, [Sliding().grid(shape, (3, 3))], 1).part
+    raster = Raster(Picture(np.zeros((1, 1), np.uint8)).header(*shape), None)
+    part = partition.partition_for(raster, [Sliding().grid(shape, (3, 3))], 1).part
     assert np.prod(np.ceil(np.divide(shape, part))) < 120

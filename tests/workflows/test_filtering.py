@@ -59,7 +59,7 @@ class TestSign:
         assert_allclose(shown, exact * (shown.max() / exact.max()), atol=1)
 
     def test_other_banks_are_refused(self):
-        with pytest.raises(ValueError, match=r"bank of 8 kernels.*convlens maps"):
+        with pytest.raises(ValueError, match=r"bank of 8 kernels.*maps_file"):
             filtered(STEP, "kirsch")
 
 

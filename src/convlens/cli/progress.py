@@ -11,7 +11,7 @@ from datetime import timedelta
 from convlens.errors import printable
 
 SECONDS_BETWEEN_LINES = 30
-_SECONDS_BEFORE_BAR = 0.3  # a quicker job would spend a good part of its time importing Rich
+SECONDS_BEFORE_BAR = 0.3  # a quicker job would spend a good part of its time importing Rich
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def showing(name: str) -> Iterator[Callable[[float], None]]:
 
     def draw(share: float) -> None:
         nonlocal move_bar
-        if move_bar is None and share < 1 and time.monotonic() - start >= _SECONDS_BEFORE_BAR:
+        if move_bar is None and share < 1 and time.monotonic() - start >= SECONDS_BEFORE_BAR:
             move_bar = stack.enter_context(_bar(printable(name)))
         if move_bar is not None:
             move_bar(share)

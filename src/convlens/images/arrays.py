@@ -11,7 +11,7 @@ import numpy as np
 
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes, AxesRequest
-from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
+from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
 
 
 def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -25,17 +25,17 @@ def pages_of(array: StoredArray, request: AxesRequest) -> Pages:
     check_array(array.shape, array.dtype)
     axes = Axes.of_array(array.shape, array.declared, request)
     dtype = array.dtype.newbyteorder("=")
-    sample = replace(_bare(np.zeros((1, 1, *axes.page_shape[2:]), dtype), axes), **array.facts)
+    sample = replace(_bare(np.zeros((1, 1, *axes.page_shape[2:]), dtype), axes), **array.metadata)
 
     def region(page: int, rows: slice, columns: slice) -> Picture:
         pixels = axes.pixels_of(array.read(axes.index(page, rows, columns)))
         return replace(sample, pixels=_as_numbers(np.array(pixels, dtype, order="C", copy=array.is_view or None)))
 
-    def scene(page: int) -> Scene:
-        grain = (1, 1) if array.chunks is None else (array.chunks[axes.plane[0]], array.chunks[axes.plane[1]])
-        return Scene(sample.outline(*axes.page_shape[:2]), partial(region, page), grain, array.compressed)
+    def raster(page: int) -> Raster:
+        block_shape = (1, 1) if array.chunks is None else (array.chunks[axes.plane[0]], array.chunks[axes.plane[1]])
+        return Raster(sample.header(*axes.page_shape[:2]), partial(region, page), block_shape, array.compressed)
 
-    return Pages(axes.total, lambda page: scene(page).whole(), scene, (axes,))
+    return Pages(axes.total, lambda page: raster(page).whole(), raster, (axes,))
 
 
 def _bare(pixels: Pixels, axes: Axes) -> Picture:

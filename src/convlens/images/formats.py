@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from convlens.extras import require_extra
 from convlens.images.metadata import profiles
-from convlens.images.picture import Canvas, Pages, Picture, StoredArray, Tiling
+from convlens.images.picture import Pages, Picture, StoredArray, TileWriter, Tiling
 
 
 class Codec(Protocol):
@@ -21,9 +21,9 @@ class Codec(Protocol):
 
     def write(self, file: Any, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
 
-    def canvas(
-        self, path: Path, outlines: Sequence[Picture], tilings: Sequence[Tiling]
-    ) -> AbstractContextManager[Canvas]:
+    def tile_writer(
+        self, path: Path, headers: Sequence[Picture], tilings: Sequence[Tiling]
+    ) -> AbstractContextManager[TileWriter]:
         """Only for the formats that are written in pieces."""
 
 

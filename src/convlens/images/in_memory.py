@@ -31,7 +31,7 @@ def pages_in_memory(image: ArrayLike, axes: AxesRequest, alpha: bool | None = No
         pages = arrays.pages_of(StoredArray(pixels.shape, pixels.dtype, pixels.__getitem__), axes)
     except RefusedError as error:
         raise prefixed("image", error) from None
-    (layout,), first = pages.series, next(pages.scenes()).outline
+    (layout,), first = pages.series, next(pages.rasters()).header
     channels = first.planes.shape[2]
     are_colours = "".join(layout.letters[axis] for axis in layout.channels) == "s" or format.dtypes is not None
     if alpha is None:
@@ -42,7 +42,7 @@ def pages_in_memory(image: ArrayLike, axes: AxesRequest, alpha: bool | None = No
     rgb = channels - alpha == 3 and (are_colours or alpha or first.rgb)
 
     def read(index: int) -> Picture:
-        assert pages.scene is not None
-        return replace(pages.scene(index).read(slice(None), slice(None)), rgb=rgb, alpha=alpha, axes=layout)
+        assert pages.raster is not None
+        return replace(pages.raster(index).read(slice(None), slice(None)), rgb=rgb, alpha=alpha, axes=layout)
 
     return Pages(pages.total, read, series=pages.series)

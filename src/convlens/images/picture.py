@@ -74,10 +74,10 @@ class Picture:
     plays: int = 0  # how often the animation runs; 0 is for ever
 
     @classmethod
-    def of_colours(cls, pixels: Pixels, **facts: Any) -> Picture:
+    def of_colours(cls, pixels: Pixels, **metadata: Any) -> Picture:
         """A picture whose 1 to 4 channels are grey, grey and alpha, RGB, or RGB and alpha."""
         channels = np.atleast_3d(pixels).shape[2]
-        return cls(pixels, rgb=channels >= 3, alpha=channels in (2, 4), **facts)
+        return cls(pixels, rgb=channels >= 3, alpha=channels in (2, 4), **metadata)
 
     @property
     def planes(self) -> Pixels:
@@ -91,7 +91,7 @@ class Picture:
 
     @classmethod
     def joined(cls, parts: Sequence[Picture], axis: int) -> Picture:
-        """Neighbouring parts as one picture, with the facts of the first."""
+        """Neighbouring parts as one picture, with the metadata of the first."""
         if len(parts) == 1:
             return parts[0]
         masks = [part.missing for part in parts if part.missing is not None]
@@ -102,7 +102,7 @@ class Picture:
         """This picture with the same change to the rows and columns of its pixels and of its mask."""
         return replace(self, pixels=change(self.pixels), missing=None if self.missing is None else change(self.missing))
 
-    def outline(self, height: int, width: int) -> Picture:
+    def header(self, height: int, width: int) -> Picture:
         """A picture like this one but of another size, whose pixels are all zero and take no memory."""
         return self.through(lambda each: np.broadcast_to(np.zeros((), each.dtype), (height, width, *each.shape[2:])))
 
@@ -126,16 +126,16 @@ class Picture:
         return replace(self, resolution=resolution, strides=strides, corner=(top, left), geo=geo)
 
 
-class Scene(NamedTuple):
+class Raster(NamedTuple):
     """A page that can be read a rectangle at a time."""
 
-    outline: Picture
-    read: Callable[[slice, slice], Picture]  # rows and columns; only the outline has the facts about position
-    grain: tuple[int, int] = (1, 1)  # the rows and columns that are decoded together
+    header: Picture
+    read: Callable[[slice, slice], Picture]  # rows and columns; only the header has the metadata about position
+    block_shape: tuple[int, int] = (1, 1)  # the rows and columns that are decoded together
     compressed: bool = False
 
     def whole(self) -> Picture:
-        height, width, channels = self.outline.planes.shape
+        height, width, channels = self.header.planes.shape
         check_size(height, width, channels)
         return self.read(slice(0, height), slice(0, width))
 
@@ -156,11 +156,11 @@ class Place(NamedTuple):
         return slice(self.top, self.top + height), slice(self.left, self.left + width)
 
 
-class Canvas(NamedTuple):
+class TileWriter(NamedTuple):
     """An output that takes pieces of whole tiles in any order.
 
     A page's encoder runs in any thread or process, perhaps twice for one piece. What it returns goes to
-    `put`, once, in the process that opened the canvas and in one thread at a time.
+    `put`, once, in the process that opened the writer and in one thread at a time.
     """
 
     encoders: Sequence[Callable[[Place, Picture], Any]]
@@ -174,7 +174,7 @@ class StoredArray(NamedTuple):
     dtype: np.dtype[Any]
     read: Callable[[tuple[Any, ...]], Pixels]  # takes a number or a slice for each axis
     declared: Declared | None = None
-    facts: Mapping[str, Any] = {}  # fields of each page's picture
+    metadata: Mapping[str, Any] = {}  # fields of each page's picture
     chunks: tuple[int, ...] | None = None
     compressed: bool = False
     is_view: bool = False  # `read` does not copy
@@ -185,13 +185,13 @@ class Pages(NamedTuple):
 
     total: int
     read: Callable[[int], Picture]
-    scene: Callable[[int], Scene] | None = None  # if the format can be read in pieces
+    raster: Callable[[int], Raster] | None = None  # if the format can be read in pieces
     series: tuple[Axes, ...] = ()  # the arrays that the pages make up, if the file says so
     array: Callable[[], StoredArray] | None = None  # if other axes than the pages' own may be rows and columns
 
-    def scenes(self) -> Iterator[Scene]:
-        assert self.scene is not None
-        return map(self.scene, range(self.total))
+    def rasters(self) -> Iterator[Raster]:
+        assert self.raster is not None
+        return map(self.raster, range(self.total))
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:

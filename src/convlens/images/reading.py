@@ -20,7 +20,7 @@ from convlens.images.formats import FORMATS, TIFF, ZARR, Format, format_of_conte
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes, AxesRequest
-from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
+from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
 from convlens.images.zarr_folders import is_zarr
 
 _AS_DECLARED = AxesRequest()
@@ -135,19 +135,19 @@ def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: Axe
         with _decoding(path, format):
             return replace(_not_empty(pages.read(index)), axes=axes)
 
-    def scene(index: int) -> Scene:
-        assert pages.scene is not None
+    def raster(index: int) -> Raster:
+        assert pages.raster is not None
         with _decoding(path, format):
-            opened = pages.scene(index)
-            _not_empty(opened.outline)
+            opened = pages.raster(index)
+            _not_empty(opened.header)
 
         def read_region(rows: slice, columns: slice) -> Picture:
             with _decoding(path, format):
                 return opened.read(rows, columns)
 
-        return opened._replace(outline=replace(opened.outline, axes=axes), read=read_region)
+        return opened._replace(header=replace(opened.header, axes=axes), read=read_region)
 
-    return Pages(pages.total, read, scene if pages.scene else None, pages.series)
+    return Pages(pages.total, read, raster if pages.raster else None, pages.series)
 
 
 def _arranged(opened: Pages | StoredArray, request: AxesRequest) -> Pages:
@@ -157,7 +157,7 @@ def _arranged(opened: Pages | StoredArray, request: AxesRequest) -> Pages:
         return opened
     axes = Axes.joined(opened.series)
     if axes is None:
-        first = opened.scene(0).outline if opened.scene else opened.read(0)
+        first = opened.raster(0).header if opened.raster else opened.read(0)
         axes = Axes.plain(first.pixels.shape, opened.total)
     # tifffile tags any 3 or 4 channels as colours, so its array is read without the tags.
     if relabelled := axes.relabelled(request.letters, "s" if opened.array else "cs"):

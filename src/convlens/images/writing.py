@@ -19,7 +19,7 @@ from convlens.images.in_memory import pages_in_memory
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import profiles
 from convlens.images.metadata.axes import AxesRequest
-from convlens.images.picture import Canvas, Picture, Place, Tiling
+from convlens.images.picture import Picture, Place, TileWriter, Tiling
 from convlens.images.zarr_folders import check_replaceable
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
 
@@ -97,34 +97,34 @@ def _writer(
 
 
 @contextmanager
-def open_canvas(
+def open_tile_writer(
     path: Path,
-    outlines: Sequence[Picture],
+    headers: Sequence[Picture],
     tilings: Sequence[Tiling],
     quality: int | None = None,
     *,
     in_folder: bool = False,
-) -> Iterator[Canvas]:
-    """Write pages like `outlines` in pieces. The output appears if the block ends without an error."""
-    format, total = format_of_name(path), len(outlines)
+) -> Iterator[TileWriter]:
+    """Write pages like `headers` in pieces. The output appears if the block ends without an error."""
+    format, total = format_of_name(path), len(headers)
     if format not in _WRITTEN_IN_PIECES:
         with _suggesting(path, in_folder, lambda: TIFF):
-            for outline in outlines:
-                _check_held(format, replace(outline, missing=None), total)
-                height, width, channels = outline.planes.shape
+            for header in headers:
+                _check_held(format, replace(header, missing=None), total)
+                height, width, channels = header.planes.shape
                 check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
-        pages = [outline.through(np.array) for outline in outlines]
+        pages = [header.through(np.array) for header in headers]
         with _writer(path, total, quality, in_folder) as write:
-            yield Canvas([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
+            yield TileWriter([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
             write(pages)
         return
     remove_abandoned(path)  # they may be as large as this one
     with (
         _suggesting(path, in_folder, lambda: TIFF),
         _replacing(path, format) as temporary,
-        format.codec.canvas(temporary, [_with_profile(each, format) for each in outlines], tilings) as canvas,
+        format.codec.tile_writer(temporary, [_with_profile(each, format) for each in headers], tilings) as writer,
     ):
-        yield canvas._replace(encoders=[partial(_encode_if_held, path, total, each) for each in canvas.encoders])
+        yield writer._replace(encoders=[partial(_encode_if_held, path, total, each) for each in writer.encoders])
 
 
 def _with_profile(page: Picture, format: Format) -> Picture:

@@ -39,8 +39,8 @@ def _numbers(request: ViewRequest, *, bare: bool) -> Picture:
         raise ValueError(f"these maps hold over {MAX_DOWNLOAD_VALUES:,} values; the command below writes them")
     request.plan(len(kernel.bank))
     source = mapping.input_of(request.photo.picture, kernel.channels)
-    outline = mapping.outline_of(source, (rows, columns), [kernel.bank], bare=bare)
-    return mapping.numbers_of([mapping.maps_of(kernel.bank, source, request.sliding)], outline)
+    header = mapping.header_of(source, (rows, columns), [kernel.bank], bare=bare)
+    return mapping.numbers_of([mapping.maps_of(kernel.bank, source, request.sliding)], header)
 
 
 def _as_shown(request: ViewRequest) -> Picture:

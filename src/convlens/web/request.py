@@ -21,7 +21,8 @@ from convlens.web.limits import MAX_CYCLES, MAX_PICTURE_PIXELS, MAX_REACH
 from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
 from convlens.web.store import Store
-from convlens.web.typed import bounded, in_float32_range, typed_kernel
+from convlens.web.typed import bounded, typed_kernel
+from convlens.workflows.mapping import in_float32_range
 from convlens.workflows.options import normalised
 from convlens.workflows.sliding import Sliding
 
@@ -135,7 +136,7 @@ class ViewRequest:
         return "kernel" if self.model is None else "model"
 
     def _bank_of_one(self, index: int) -> Weights:
-        return np.atleast_3d(in_float32_range(self.kernel.bank[index]))[np.newaxis]
+        return in_float32_range(np.atleast_3d(self.kernel.bank[index])[np.newaxis])
 
     @property
     def _options(self) -> dict[str, Any]:

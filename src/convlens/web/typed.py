@@ -44,13 +44,6 @@ def bounded(kernel: NamedKernel) -> NamedKernel:
     return kernel
 
 
-def in_float32_range(weights: Weights) -> Weights:
-    """The page computes a picture's maps in float32, and has no field for another type."""
-    if (largest := float(np.abs(weights).max())) > float(np.finfo(np.float32).max):
-        raise ValueError(f"a weight of {largest:g} is too large for float32; rescale the weights")
-    return weights
-
-
 def exact_texts(weights: Weights) -> list[str]:
     """Each weight as text that reads back to the same bits: as a textbook prints it, where that does."""
     values = weights.ravel().tolist()

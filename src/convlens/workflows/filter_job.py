@@ -17,7 +17,7 @@ from convlens.images.limits import on_size_check
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Pages, Picture
 from convlens.images.reading import open_pages
-from convlens.images.writing import open_canvas, write_pages
+from convlens.images.writing import open_tile_writer, write_pages
 from convlens.images.zarr_folders import is_zarr
 from convlens.workflows.filtering import Filter
 from convlens.workflows.options import Progress
@@ -53,7 +53,7 @@ class FilterJob(NamedTuple):
             on_size_check(lambda pixels, channels: resources.reserve(pixels * max(channels, _DECODED_PIXEL_BYTES))),
             open_pages(source, file.axes) as pages,
         ):
-            if needs_pieces(source, pages, file.outlines(pages), on_cluster=self.client is not None):
+            if needs_pieces(source, pages, file.headers(pages), on_cluster=self.client is not None):
                 file.write_pieces(pages)
             else:
                 file.write_whole(pages)
@@ -68,20 +68,20 @@ class _File:
         self.axes = AxesRequest(job.axes, as_stored=True)
         self.notes: dict[Message, None] = {}
 
-    def outlines(self, pages: Pages) -> Iterator[Picture]:
+    def headers(self, pages: Pages) -> Iterator[Picture]:
         """Of each page and of its result."""
-        for scene in pages.scenes():
-            yield from (scene.outline, self._result(scene.outline, self._job.apply.outline))
+        for raster in pages.rasters():
+            yield from (raster.header, self._result(raster.header, self._job.apply.header))
 
     def write_pieces(self, pages: Pages) -> None:
         from convlens.workflows.streaming.jobs import filter_pages
 
-        job, scenes = self._job, list(pages.scenes())
+        job, rasters = self._job, list(pages.rasters())
         self._resources.reserve(sys.maxsize)  # it fills every core by itself
-        outlines = [self._result(scene.outline, job.apply.outline) for scene in scenes]
-        canvas = partial(open_canvas, self._target, outlines, quality=job.quality, in_folder=job.in_folder)
+        headers = [self._result(raster.header, job.apply.header) for raster in rasters]
+        writer = partial(open_tile_writer, self._target, headers, quality=job.quality, in_folder=job.in_folder)
         run = partial(run_jobs, job.client, self._resources.progress)
-        filter_pages(self._source, self.axes, scenes, job.apply, canvas, run, numbers=self._numbers)
+        filter_pages(self._source, self.axes, rasters, job.apply, writer, run, numbers=self._numbers)
 
     def write_whole(self, pages: Pages) -> None:
         results = (self._filtered_page(pages, index) for index in range(pages.total))
@@ -90,15 +90,15 @@ class _File:
     def _filtered_page(self, pages: Pages, index: int) -> Picture:
         if index:
             self._resources.progress(index / pages.total)
-        if pages.scene:
-            self._reserve_for(pages.scene(index).outline, pages.total)
+        if pages.raster:
+            self._reserve_for(pages.raster(index).header, pages.total)
         picture = pages.read(index)
         self._reserve_for(picture, pages.total)
         with self._resources.filtering():
             return self._result(picture, self._job.apply)
 
     def _reserve_for(self, picture: Picture, total: int) -> None:
-        result = self._result(picture, self._job.apply.outline)
+        result = self._result(picture, self._job.apply.header)
         self._resources.reserve(_working_bytes(picture, result, self._format, total))
 
     def _result(self, picture: Picture, work: Callable[..., Picture]) -> Picture:

@@ -56,7 +56,7 @@ class Filter:
     def grid(self, picture: Picture) -> tuple[Axis, Axis]:
         return self.sliding.grid(picture.pixels.shape, self.kernel.bank.shape[1:])
 
-    def outline(self, picture: Picture, *, numbers: bool = False) -> Picture:
+    def header(self, picture: Picture, *, numbers: bool = False) -> Picture:
         """All that the result holds but the values of its pixels, for which none of the input's are read."""
         (rows, columns), dtype = self.grid(picture), self._dtype(picture, numbers)
         nodata, calibration = self._marker(picture, dtype, numbers), picture.calibration
@@ -66,7 +66,7 @@ class Filter:
             bits=picture.bits if self.dtype is None and dtype == picture.pixels.dtype else None,
             calibration=calibration and calibration.for_result(self._of_sums(calibration), dtype),
             nodata=nodata if nodata is not None and fits(nodata, dtype) else None,
-        ).outline(rows.out, columns.out)
+        ).header(rows.out, columns.out)
 
     def viewing_scale(self, picture: Picture, *, numbers: bool = False) -> tuple[float, int] | None:
         """The divisor and the offset that bring a plain picture's zero-sum result into its unsigned type."""
@@ -87,10 +87,10 @@ class Filter:
             )
         planes, (rows, columns) = picture.planes, self.grid(picture)
         check_size(rows.out, columns.out, planes.shape[2], "the result")
-        outline = self.outline(picture, numbers=numbers)
-        dtype, bits, nodata = outline.pixels.dtype, outline.bits, self._nodata(picture)
+        header = self.header(picture, numbers=numbers)
+        dtype, bits, nodata = header.pixels.dtype, header.bits, self._nodata(picture)
         marker = self._marker(picture, dtype, numbers)
-        rescaling = self.viewing_scale(picture, numbers=numbers) or self._recalibration(picture, outline)
+        rescaling = self.viewing_scale(picture, numbers=numbers) or self._recalibration(picture, header)
         weighs = picture.alpha and self._averages and not self._is_opaque(planes[..., -1])
 
         may_hold_nan = planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
@@ -122,7 +122,7 @@ class Filter:
             white = full_scale(planes.dtype)
             share = opacity.after if opacity else self._centres(planes[..., -1], rows, columns) / white
             result[..., -1] = rounded(np.nan_to_num(share) * (white if numbers else full_scale(dtype)), dtype)
-        return replace(outline, pixels=result if picture.pixels.ndim == 3 else result[..., 0], missing=missing)
+        return replace(header, pixels=result if picture.pixels.ndim == 3 else result[..., 0], missing=missing)
 
     def _nodata(self, picture: Picture) -> float | None:
         return picture.nodata if self.nodata is None else self.nodata

@@ -23,7 +23,7 @@ Units: TypeAlias = Literal["stored", "scaled"]
 
 
 def grey_of(picture: Picture, channel: int | None, nodata: float | None, units: Units | None = None) -> Picture:
-    """Grey, or one channel, with NaN where pixels are missing, and with the facts that maps keep.
+    """Grey, or one channel, with NaN where pixels are missing, and with the metadata that maps keep.
 
     Without `units`, signed integers stay as stored: they are heights or differences, and have no white.
     """
@@ -37,8 +37,8 @@ def grey_of(picture: Picture, channel: int | None, nodata: float | None, units: 
     # The end of float64's range, a common marker, is beyond the maps' float32.
     marker = picture.nodata if picture.nodata is None or fits(picture.nodata, grey.dtype) else np.nan
     calibration = _calibration_of_grey(picture, channel, 1 if as_stored else full_scale(picture.pixels.dtype))
-    facts = {name: getattr(picture, name) for name in ("resolution", "geo", "measured")}
-    return Picture(grey, nodata=marker, calibration=calibration, **facts)
+    metadata = {name: getattr(picture, name) for name in ("resolution", "geo", "measured")}
+    return Picture(grey, nodata=marker, calibration=calibration, **metadata)
 
 
 def _calibration_of_grey(picture: Picture, channel: int | None, white: float) -> Calibration | None:
@@ -85,8 +85,8 @@ def input_of(
     return replace(planes[0], pixels=np.dstack([plane.pixels for plane in planes]), rgb=channels == 3)
 
 
-def outline_of(grey: Picture, grid: tuple[Axis, Axis], banks: Sequence[Pixels], *, bare: bool = False) -> Picture:
-    """All that the maps of `banks` hold but their values, for a picture with the facts of `grey`.
+def header_of(grey: Picture, grid: tuple[Axis, Axis], banks: Sequence[Pixels], *, bare: bool = False) -> Picture:
+    """All that the maps of `banks` hold but their values, for a picture with the metadata of `grey`.
 
     A `bare` array has no place for a no-data value, so it keeps NaN.
     """
@@ -99,7 +99,16 @@ def outline_of(grey: Picture, grid: tuple[Axis, Axis], banks: Sequence[Pixels], 
         calibration=grey.calibration
         and Calibration.of_bands([grey.calibration.after(gain).line(0) for gain in gains], grey.calibration.unit),
     )
-    return sample.outline(grid[0].out, grid[1].out)
+    return sample.header(grid[0].out, grid[1].out)
+
+
+def in_float32_range(bank: Pixels) -> Pixels:
+    """`bank`, if its weights neither overflow nor vanish. Maps are float32, so `conv`'s advice of float64 is no use."""
+    limits = np.finfo(np.float32)
+    for largest in np.abs(bank).reshape(len(bank), -1).max(axis=1).tolist():
+        if largest and not float(limits.tiny) <= largest <= float(limits.max):
+            raise ValueError(f"a kernel's largest weight, {largest:g}, is out of float32's range; rescale the weights")
+    return bank
 
 
 def maps_of(bank: Pixels, source: Picture, sliding: Sliding) -> Picture:
@@ -112,7 +121,7 @@ def maps_of(bank: Pixels, source: Picture, sliding: Sliding) -> Picture:
     return replace(source.on_grid(*grid), pixels=conv(pixels, bank, **sliding.arguments), rgb=False)
 
 
-def numbers_of(results: list[Picture], outline: Picture) -> Picture:
-    """Maps of one size, which are overwritten, as one picture with the facts and the no-data value of `outline`."""
+def numbers_of(results: list[Picture], header: Picture) -> Picture:
+    """Maps of one size, which are overwritten, as one picture with the metadata and the no-data value of `header`."""
     maps = Picture.joined(results, axis=2).pixels
-    return replace(outline, pixels=maps if outline.nodata is None else stored(maps, maps.dtype, outline.nodata))
+    return replace(header, pixels=maps if header.nodata is None else stored(maps, maps.dtype, header.nodata))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from convlens.errors import Argument, InputError, about, printable
 from convlens.images.limits import check_size
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Picture, Pixels
 from convlens.images.reading import chosen_page, open_pages
-from convlens.images.writing import open_canvas, write_pages
+from convlens.images.writing import open_tile_writer, write_pages
 from convlens.kernels import NamedKernel
 from convlens.workflows import mapping
 from convlens.workflows.map_figures import Legend, wants_figure, write_figure
@@ -35,7 +38,10 @@ Shapes = list[tuple[int, int]]
 class MapsJob:
     def __init__(self, source: Path, target: Path, kernels: list[NamedKernel], sliding: Sliding, title: str) -> None:
         self._source, self._target, self._kernels, self._sliding = source, target, kernels, sliding
-        self._banks, self._as_figure = [kernel.bank for kernel in kernels], wants_figure(target)
+        self._banks, self._as_figure = (
+            [mapping.in_float32_range(kernel.bank) for kernel in kernels],
+            wants_figure(target),
+        )
         self._legend = _legend(kernels, sliding.flip, title)
         sizes = dict.fromkeys("{}x{}".format(*kernel.size) for kernel in kernels)
         if self._as_figure:
@@ -46,6 +52,8 @@ class MapsJob:
             raise InputError(
                 f"{target}: kernels of {' and '.join(sizes)} share an array only with ", Argument("padding", "same")
             )
+        if float(np.finfo(np.float32).max) < abs(sliding.fill) < math.inf:
+            raise InputError(Argument("fill", sliding.fill), " is out of float32's range")
         self._channels = _channels(kernels)
 
     def run(
@@ -63,26 +71,26 @@ class MapsJob:
         with open_pages(source, axes) as pages:
             index, channel = chosen_page(source, pages, page, channel)
             prepare = partial(mapping.input_of, channels=self._channels, channel=channel, nodata=nodata, units=units)
-            scene = pages.scene(index) if pages.scene else None
-            picture = scene.outline if scene else pages.read(index)
+            raster = pages.raster(index) if pages.raster else None
+            picture = raster.header if raster else pages.read(index)
             with about(source):
-                sample = prepare(picture.outline(1, 1))
+                sample = prepare(picture.header(1, 1))
                 grids = [self._sliding.grid(picture.pixels.shape, kernel.size) for kernel in self._kernels]
-                outline = mapping.outline_of(sample, grids[0], banks, bare=self._target.suffix.lower() == ".npy")
+                header = mapping.header_of(sample, grids[0], banks, bare=self._target.suffix.lower() == ".npy")
             shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
-            if needs_pieces(source, pages, (picture, outline), on_cluster=client is not None) and scene:
+            if needs_pieces(source, pages, (picture, header), on_cluster=client is not None) and raster:
                 from convlens.workflows.streaming.jobs import Maps
 
-                maps = Maps(source, axes, index, scene, prepare, banks, self._sliding)
-                self._write_pieces(maps, outline, sample.bands, shapes, partial(run_jobs, client, progress))
+                maps = Maps(source, axes, index, raster, prepare, banks, self._sliding)
+                self._write_pieces(maps, header, sample.bands, shapes, partial(run_jobs, client, progress))
             else:
-                picture = pages.read(index) if scene else picture
+                picture = pages.read(index) if raster else picture
                 with about(source):
                     prepared = prepare(picture)
-                self._write_whole(prepared, outline, shapes)
+                self._write_whole(prepared, header, shapes)
         return shapes
 
-    def _write_whole(self, picture: Picture, outline: Picture, shapes: Shapes) -> None:
+    def _write_whole(self, picture: Picture, header: Picture, shapes: Shapes) -> None:
         with about(self._source):
             for rows, columns in set(shapes):
                 check_size(rows, columns, 1 if self._as_figure else len(shapes), "the result")
@@ -90,7 +98,7 @@ class MapsJob:
             write_figure(self._target, picture.pixels, shapes, self._planes(picture, shapes), self._legend)
         else:
             results = [self._maps(bank, picture) for bank in self._banks]
-            write_pages(self._target, [mapping.numbers_of(results, outline)])
+            write_pages(self._target, [mapping.numbers_of(results, header)])
 
     def _maps(self, bank: Pixels, picture: Picture) -> Picture:
         with about(self._source):
@@ -102,15 +110,15 @@ class MapsJob:
             for first in range(0, len(bank), step):
                 yield from self._maps(bank[first : first + step], picture).pixels.transpose(2, 0, 1)
 
-    def _write_pieces(self, maps: Maps, outline: Picture, channels: int, shapes: Shapes, run: Run) -> None:
+    def _write_pieces(self, maps: Maps, header: Picture, channels: int, shapes: Shapes, run: Run) -> None:
         if not self._as_figure:
-            return maps.write(outline, partial(open_canvas, self._target, [outline]), run)
+            return maps.write(header, partial(open_tile_writer, self._target, [header]), run)
         from convlens.figures.maps import block_sides, plot_overviews
         from convlens.figures.saving import save_figure
 
         def draw() -> Figure:
             image, *reduced = maps.overviews(
-                block_sides(maps.scene.outline.pixels.shape, shapes, with_kernels=True), run
+                block_sides(maps.raster.header.pixels.shape, shapes, with_kernels=True), run
             )
             # Of several channels, the overview holds the first, and the figure says so.
             image = replace(image, shape=(*image.shape, channels)) if channels > 1 else image

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from convlens.images import arrays
-from convlens.images.picture import Canvas, Picture, Pixels, Place, StoredArray, Tiling
+from convlens.images.picture import Picture, Pixels, Place, StoredArray, TileWriter, Tiling
 
 
 def read(file: BinaryIO) -> StoredArray:
@@ -40,11 +40,11 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
 
 
 @contextmanager
-def canvas(path: Path, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[Canvas]:
-    arrays.check_alike(outlines)
+def tile_writer(path: Path, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[TileWriter]:
+    arrays.check_alike(headers)
     with path.open("wb") as file:
-        output = _Output(file, outlines[0], len(outlines))
-        yield Canvas([partial(_encode, page) for page in range(len(outlines))], output.put)
+        output = _Output(file, headers[0], len(headers))
+        yield TileWriter([partial(_encode, page) for page in range(len(headers))], output.put)
 
 
 def _encode(page: int, place: Place, piece: Picture) -> tuple[int, Place, Pixels]:

@@ -17,7 +17,7 @@ from convlens.images.metadata.exif import with_exif
 from convlens.images.picture import Pages, Picture
 
 
-def frames_of(image: Image.Image, plays: int = 0, **facts: Any) -> Pages:
+def frames_of(image: Image.Image, plays: int = 0, **metadata: Any) -> Pages:
     """The frames of an open 8-bit image, each as a viewer composes it."""
     total = getattr(image, "n_frames", 1)
     mode = _mode_for(image)  # later frames may change Pillow's mode, but an animation has one
@@ -28,7 +28,7 @@ def frames_of(image: Image.Image, plays: int = 0, **facts: Any) -> Pages:
         image.load()
         pixels = np.array(image if image.mode == mode else image.convert(mode))
         duration = image.info.get("duration", 0) if total > 1 else None
-        picture = Picture.of_colours(pixels, duration=duration, plays=plays, **facts)
+        picture = Picture.of_colours(pixels, duration=duration, plays=plays, **metadata)
         return with_exif(picture, image.info.get("exif"))
 
     return Pages(total, read)

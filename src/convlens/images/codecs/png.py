@@ -26,7 +26,7 @@ def read(file: BinaryIO) -> Pages:
     chunks = dict(_chunks(data))
     width, height, bits = struct.unpack_from(">IIB", chunks[b"IHDR"])
     check_size(height, width)
-    facts: dict[str, Any] = {
+    metadata: dict[str, Any] = {
         "profile": _profile(bytes(chunks.get(b"iCCP", b""))),
         "png_colour_chunks": tuple((kind, bytes(chunks[kind])) for kind in _COLOUR_CHUNKS if kind in chunks),
         "resolution": _resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
@@ -36,10 +36,10 @@ def read(file: BinaryIO) -> Pages:
     if b"fdAT" in chunks or int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
         if bits > 8:
             raise RefusedError("an animated PNG of 16 bits is not supported; save it as a TIFF stack")
-        return _animation(data, facts)
+        return _animation(data, metadata)
 
     def decode(index: int) -> Picture:
-        picture = Picture.of_colours(imagecodecs.png_decode(data), **facts)
+        picture = Picture.of_colours(imagecodecs.png_decode(data), **metadata)
         return with_exif(picture, bytes(chunks.get(b"eXIf", b"")))
 
     return Pages(1, decode)
@@ -68,13 +68,13 @@ def _resolution(chunk: memoryview) -> Resolution | None:
     return Resolution(x / 100, y / 100, "cm") if in_metres else Resolution(x, y, None)
 
 
-def _animation(data: bytes, facts: dict[str, Any]) -> Pages:
+def _animation(data: bytes, metadata: dict[str, Any]) -> Pages:
     from PIL.PngImagePlugin import PngImageFile
 
     from convlens.images.codecs.pillow import frames_of
 
     image = PngImageFile(io.BytesIO(data))
-    frames = frames_of(image, image.info.get("loop", 0), **facts)
+    frames = frames_of(image, image.info.get("loop", 0), **metadata)
     previews = int(image.default_image)  # a still for viewers that cannot animate
     return Pages(frames.total - previews, lambda index: frames.read(index + previews))
 

@@ -13,7 +13,8 @@ from convlens.ops.convolution import conv
 from convlens.web import display
 from convlens.web.fields import FieldError, field_errors
 from convlens.web.request import ViewRequest
-from convlens.web.typed import as_rows, bounded, fractions, in_float32_range, typed_kernel
+from convlens.web.typed import as_rows, bounded, fractions, typed_kernel
+from convlens.workflows.mapping import in_float32_range
 
 MAX_LINKS = 8
 
@@ -31,11 +32,11 @@ def chain(request: ViewRequest) -> dict[str, Any]:
             equivalent = bounded(NamedKernel("equivalent", compose(equivalent, link.weights))).weights
             if any(np.greater(equivalent.shape, planes.shape[1:])):
                 raise ValueError("with this kernel, the chain sees more than the whole picture")
-            chained = conv(chained, in_float32_range(link.weights))[..., 0]
+            chained = conv(chained, in_float32_range(link.bank))[..., 0]
         links.append({"name": link.name, "field": equivalent.shape, **_printed(link.weights)})
 
     with field_errors("chain"):
-        at_once = conv(planes[0], in_float32_range(equivalent))[..., 0]
+        at_once = conv(planes[0], in_float32_range(equivalent[np.newaxis]))[..., 0]
     scale = display.brightness_scale(planes) if keeps_brightness(equivalent) else None
     with np.errstate(over="ignore", invalid="ignore"):
         difference = finite_range(np.abs(chained - at_once))

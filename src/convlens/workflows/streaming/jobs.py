@@ -12,47 +12,50 @@ from typing import Any, NamedTuple, TypeAlias
 from convlens.geometry import Axis
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.overview import Overview
-from convlens.images.picture import Canvas, Picture, Pixels, Place, Scene, Tiling
+from convlens.images.picture import Picture, Pixels, Place, Raster, TileWriter, Tiling
 from convlens.workflows import mapping
 from convlens.workflows.filtering import Filter
 from convlens.workflows.sliding import Sliding
-from convlens.workflows.streaming.layout import lay_out
+from convlens.workflows.streaming.partition import partition_for
 from convlens.workflows.streaming.parts import Job, Step
 
 # Runs jobs, and hands what they make of each piece to a function.
 Run: TypeAlias = Callable[[Sequence[Job], Callable[[Any], None]], None]
-OpenCanvas: TypeAlias = Callable[[Sequence[Tiling]], AbstractContextManager[Canvas]]
+OpenWriter: TypeAlias = Callable[[Sequence[Tiling]], AbstractContextManager[TileWriter]]
 
 
 def filter_pages(
     source: Path,
     axes: AxesRequest,
-    scenes: Sequence[Scene],
+    rasters: Sequence[Raster],
     apply: Filter,
-    output: OpenCanvas,
+    output: OpenWriter,
     run: Run,
     *,
     numbers: bool,
 ) -> None:
-    grids = [apply.grid(scene.outline) for scene in scenes]
-    layouts = [lay_out(scene, [grid], scene.outline.planes.shape[2]) for scene, grid in zip(scenes, grids, strict=True)]
-    tilings = [Tiling(layout.tile, scene.compressed) for layout, scene in zip(layouts, scenes, strict=True)]
+    grids = [apply.grid(raster.header) for raster in rasters]
+    partitions = [
+        partition_for(raster, [grid], raster.header.planes.shape[2])
+        for raster, grid in zip(rasters, grids, strict=True)
+    ]
+    tilings = [Tiling(partition.tile, raster.compressed) for partition, raster in zip(partitions, rasters, strict=True)]
     filtered = partial(_filtered, apply, numbers)
-    with output(tilings) as canvas:
+    with output(tilings) as writer:
         jobs = [
             Job(
                 source,
                 axes,
                 page,
                 apply.sliding,
-                layout,
+                partition,
                 _unchanged,
                 (Step(grid, filtered),),
                 partial(_encode_one, encode),
             )
-            for page, (grid, layout, encode) in enumerate(zip(grids, layouts, canvas.encoders, strict=True))
+            for page, (grid, partition, encode) in enumerate(zip(grids, partitions, writer.encoders, strict=True))
         ]
-        run(jobs, canvas.put)
+        run(jobs, writer.put)
 
 
 def _filtered(apply: Filter, numbers: bool, piece: Picture, sliding: Sliding) -> Picture:
@@ -73,30 +76,30 @@ class Maps(NamedTuple):
     source: Path
     axes: AxesRequest
     page: int
-    scene: Scene
+    raster: Raster
     to_grey: Callable[[Picture], Picture]
     banks: Sequence[Pixels]
     sliding: Sliding
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        size = self.scene.outline.pixels.shape
+        size = self.raster.header.pixels.shape
         return tuple(
             Step(self.sliding.grid(size, each.shape[1:]), partial(mapping.maps_of, each)) for each in self.banks
         )
 
-    def write(self, outline: Picture, output: OpenCanvas, run: Run) -> None:
-        layout = lay_out(self.scene, [step.grid for step in self.steps], sum(map(len, self.banks)))
-        with output([Tiling(layout.tile, self.scene.compressed)]) as canvas:
-            finish = partial(_encode_numbers, outline.outline(0, 0), canvas.encoders[0])
+    def write(self, header: Picture, output: OpenWriter, run: Run) -> None:
+        partition = partition_for(self.raster, [step.grid for step in self.steps], sum(map(len, self.banks)))
+        with output([Tiling(partition.tile, self.raster.compressed)]) as writer:
+            finish = partial(_encode_numbers, header.header(0, 0), writer.encoders[0])
             run(
-                [Job(self.source, self.axes, self.page, self.sliding, layout, self.to_grey, self.steps, finish)],
-                canvas.put,
+                [Job(self.source, self.axes, self.page, self.sliding, partition, self.to_grey, self.steps, finish)],
+                writer.put,
             )
 
     def overviews(self, sides: Sequence[int], run: Run) -> list[Overview]:
         """The grey picture and then each map, in blocks of those `sides`."""
-        height, width = self.scene.outline.pixels.shape[:2]
+        height, width = self.raster.header.pixels.shape[:2]
         steps = (Step((Axis(height, 1), Axis(width, 1)), _unchanged, self.sliding.strides), *self.steps)
         counts = [1, *map(len, self.banks)]
         panels = [(number, channel) for number, count in enumerate(counts) for channel in range(count)]
@@ -109,16 +112,16 @@ class Maps(NamedTuple):
             for panel, piece, place in reduced:
                 overviews[panel].add(piece, *place)
 
-        layout = lay_out(self.scene, [step.grid for step in self.steps], sum(counts), tiled=False)
+        partition = partition_for(self.raster, [step.grid for step in self.steps], sum(counts), tiled=False)
         finish = partial(_reduced, panels, sides, [step.scale for step in steps])
-        run([Job(self.source, self.axes, self.page, self.sliding, layout, self.to_grey, steps, finish)], add)
+        run([Job(self.source, self.axes, self.page, self.sliding, partition, self.to_grey, steps, finish)], add)
         return overviews
 
 
 def _encode_numbers(
-    outline: Picture, encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, Picture]
+    header: Picture, encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, Picture]
 ) -> Any:
-    return encode(place, mapping.numbers_of(list(results.values()), outline))
+    return encode(place, mapping.numbers_of(list(results.values()), header))
 
 
 def _reduced(

@@ -18,7 +18,7 @@ from convlens.images.reading import open_pages
 from convlens.ops.halos import Halo, union
 from convlens.workflows.sliding import Sliding
 from convlens.workflows.streaming.bands import Bands
-from convlens.workflows.streaming.layout import Layout
+from convlens.workflows.streaming.partition import Partition
 
 
 class Step(NamedTuple):
@@ -40,7 +40,7 @@ class Job:
     axes: AxesRequest
     page: int
     sliding: Sliding
-    layout: Layout
+    partition: Partition
     prepare: Callable[[Picture], Picture]
     steps: tuple[Step, ...]
     finish: Callable[[Place, dict[int, Picture]], Any]
@@ -48,7 +48,7 @@ class Job:
     def parts(self) -> list[Part]:
         size = (max(ceil_div(step.grid[axis].out, step.scale[axis]) for step in self.steps) for axis in (0, 1))
         stamp = _stamp(self.source)
-        return [Part(self, stamp, *each) for each in product(*map(_split, map(range, size), self.layout.part))]
+        return [Part(self, stamp, *each) for each in product(*map(_split, map(range, size), self.partition.part))]
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class Part:
         across = self._halos(1, self.columns)
         columns = union([halo.cells for halo in across.values()])
         with open_pages(job.source, job.axes) as pages:
-            assert pages.scene is not None
-            bands = Bands(pages.scene(job.page), columns, job.layout.band, job.prepare)
-            for rows in _split(self.rows, job.layout.piece):
+            assert pages.raster is not None
+            bands = Bands(pages.raster(job.page), columns, job.partition.band, job.prepare)
+            for rows in _split(self.rows, job.partition.piece):
                 if is_stopped():
                     return
                 yield len(rows) * len(self.columns), self._piece(bands, rows, across)
@@ -84,7 +84,7 @@ class Part:
 
     def _piece(self, bands: Bands, rows: range, across: dict[int, Halo]) -> Any:
         results: dict[int, list[Picture]] = {}
-        for sweep in _split(rows, self.job.layout.sweep):
+        for sweep in _split(rows, self.job.partition.sweep):
             down = self._halos(0, sweep)
             bands.keep_only(halo.cells for halo in down.values())
             for number in sorted(down.keys() & across.keys()):

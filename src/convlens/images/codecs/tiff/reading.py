@@ -16,7 +16,7 @@ from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import exif
 from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes, parse_nodata
 from convlens.images.metadata.geotiff import TAG_TYPES, GeoTags
-from convlens.images.picture import Pages, Picture, Pixels, Scene, StoredArray
+from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
 
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
 
@@ -90,11 +90,11 @@ class _Reader:
             picture = self._picture(page, samples[:, depth], missing)
             return picture if depth else self._with_notes(picture, page)
 
-        def scene(index: int) -> Scene:
+        def raster(index: int) -> Raster:
             number = bisect(self._starts, index) - 1
-            return self._scene(self._pages[number], index - self._starts[number], self._masks.get(number))
+            return self._raster(self._pages[number], index - self._starts[number], self._masks.get(number))
 
-        return Pages(self._starts[-1], plane, scene)
+        return Pages(self._starts[-1], plane, raster)
 
     def planes_behind(self) -> Pages:
         (page,), file = self._pages, self._tiff.filehandle
@@ -109,7 +109,7 @@ class _Reader:
             picture = self._picture(page, samples.reshape(page.shaped)[:, 0])
             return picture if index else self._with_notes(picture, page)
 
-        return Pages(total, plane, partial(self._scene, page))
+        return Pages(total, plane, partial(self._raster, page))
 
     def array(self, shaped: stacks.Shaped) -> StoredArray:
         """The array that tifffile was given. Its pages may cut across the rows or columns, so it is read whole."""
@@ -118,16 +118,22 @@ class _Reader:
         for page in self._pages:
             _check(page)
         sample = self._sample(first)
-        facts: dict[str, Any] = {
+        metadata: dict[str, Any] = {
             "nodata": self._nodata(first),
             "measured": sample.measured,
             "calibration": sample.calibration,
         }
         if shaped.declared is None or shaped.declared.plane == (shaped.row_axis, shaped.row_axis + 1):
-            facts["resolution"] = sample.resolution
+            metadata["resolution"] = sample.resolution
         values = cache(lambda: self._tiff.series[0].asarray().reshape(shaped.shape))
         return StoredArray(
-            shaped.shape, first.dtype, lambda index: values()[index], shaped.declared, facts, shaped.shape, is_view=True
+            shaped.shape,
+            first.dtype,
+            lambda index: values()[index],
+            shaped.declared,
+            metadata,
+            shaped.shape,
+            is_view=True,
         )
 
     def _nodata(self, page: Any) -> float | None:
@@ -135,18 +141,18 @@ class _Reader:
         return self._beside.nodata if own is None else own
 
     def _sample(self, page: Any, *, is_masked: bool = False) -> Picture:
-        """One pixel with the page's facts."""
+        """One pixel with the page's metadata."""
         zeros = np.zeros((page.shaped[0], 1, 1, page.shaped[4]), page.dtype)
         return self._picture(page, zeros, np.zeros((1, 1), bool) if is_masked else None)
 
-    def _scene(self, page: Any, depth: int, mask: Any = None) -> Scene:
+    def _raster(self, page: Any, depth: int, mask: Any = None) -> Raster:
         for each in (page,) if mask is None else (page, mask):
             _check(each)
-            check_size(*regions.grain(each), each.samplesperpixel, "a strip, which is decoded whole,")
+            check_size(*regions.block_shape(each), each.samplesperpixel, "a strip, which is decoded whole,")
         orientation, nodata = _orientation(page), self._nodata(page)
         sample = self._sample(page, is_masked=mask is not None or regions.needs_mask(page, nodata))
         size = exif.upright_size((page.imagelength, page.imagewidth), orientation)
-        outline = sample.outline(*size)
+        header = sample.header(*size)
 
         def region(rows: slice, columns: slice) -> Picture:
             window = exif.as_stored(rows, columns, size, orientation)
@@ -157,10 +163,10 @@ class _Reader:
             part = exif.upright(interpreted(raw, page, intensities=self._intensities), orientation)
             return replace(sample, pixels=part.pixels, missing=part.missing)
 
-        return Scene(
-            outline if depth else self._with_notes(outline, page),
+        return Raster(
+            header if depth else self._with_notes(header, page),
             region,
-            exif.upright_size(regions.grain(page), orientation),
+            exif.upright_size(regions.block_shape(page), orientation),
             compressed=page.compression != tifffile.COMPRESSION.NONE,
         )
 

@@ -22,7 +22,7 @@ def _decodable(page: Any) -> Any:
     return page
 
 
-def grain(page: Any) -> tuple[int, int]:
+def block_shape(page: Any) -> tuple[int, int]:
     """The rows and columns that can only be decoded together."""
     if _is_mappable(page):
         return 1, 1
@@ -66,7 +66,7 @@ def samples(page: Any, depth: int, rows: slice, columns: slice, nodata: float | 
     """(separate planes, rows, columns, interleaved samples) of the plane `depth`, and a mask if `needs_mask`."""
     if _is_mappable(page):
         return _mapped(page, depth, rows, columns), None
-    page, (height, width), thickness = _decodable(page), grain(page), max(page.tiledepth, 1)
+    page, (height, width), thickness = _decodable(page), block_shape(page), max(page.tiledepth, 1)
     counts = (page.shaped[0], *map(ceil_div, page.shaped[1:4], (thickness, height, width)))
     region = np.empty((counts[0], rows.stop - rows.start, columns.stop - columns.start, page.shaped[4]), page.dtype)
     missing = np.zeros(region.shape[1:3], bool) if needs_mask(page, nodata) else None

@@ -65,7 +65,7 @@ def read_notes(page: Any, *, same_layout: bool) -> StackNotes | None:
     if same_layout and page.is_ome and ome.is_whole(page.description, page.parent.filename):
         return StackNotes("ome", page.description)
     if page.imagej_description:
-        # The display ranges and the outlines belong to the old pixels.
+        # The display ranges and the ROIs belong to the old pixels.
         extras = page.tags.valueof(_IMAGEJ_EXTRAS)  # bytes if tifffile could not decode them
         kept = {key: extras[key] for key in ("Info", "Labels", "LUTs") if isinstance(extras, dict) and key in extras}
         return StackNotes("imagej", page.imagej_description, kept)

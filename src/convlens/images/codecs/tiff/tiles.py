@@ -14,7 +14,7 @@ import tifffile
 
 from convlens.geometry import ceil_div
 from convlens.images.codecs.tiff.writing import write_tiled_tags
-from convlens.images.picture import Canvas, Picture, Pixels, Place, Tiling
+from convlens.images.picture import Picture, Pixels, Place, TileWriter, Tiling
 
 
 class _Tile(NamedTuple):
@@ -25,23 +25,23 @@ class _Tile(NamedTuple):
 
 
 @contextmanager
-def canvas(path: Path, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[Canvas]:
+def tile_writer(path: Path, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[TileWriter]:
     tables = {}  # for each page and mask, in the file's order: its tiles' offsets and lengths
-    for page, (outline, tiling) in enumerate(zip(outlines, tilings, strict=True)):
-        counts = tuple(map(ceil_div, outline.pixels.shape[:2], tiling.shape))
-        tables[page, False] = np.zeros((2, outline.planes.shape[2] if outline.planar else 1, *counts), np.uint64)
-        if outline.missing is not None:
+    for page, (header, tiling) in enumerate(zip(headers, tilings, strict=True)):
+        counts = tuple(map(ceil_div, header.pixels.shape[:2], tiling.shape))
+        tables[page, False] = np.zeros((2, header.planes.shape[2] if header.planar else 1, *counts), np.uint64)
+        if header.missing is not None:
             tables[page, True] = np.zeros((2, 1, *counts), np.uint64)
 
     with path.open("w+b") as file:
-        write_tiled_tags(file, outlines, tilings)
+        write_tiled_tags(file, headers, tilings)
         file.seek(0, os.SEEK_END)
 
         def append(tiles: list[_Tile]) -> None:
             for page, is_mask, position, data in tiles:
                 tables[page, is_mask][:, *position] = file.tell(), file.write(memoryview(data))  # type: ignore[arg-type]
 
-        yield Canvas([partial(_encode, page, tiling) for page, tiling in enumerate(tilings)], append)
+        yield TileWriter([partial(_encode, page, tiling) for page, tiling in enumerate(tilings)], append)
 
     with tifffile.TiffFile(path, mode="r+") as tiff:
         for index, (offsets, lengths) in enumerate(tables.values()):

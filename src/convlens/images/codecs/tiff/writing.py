@@ -24,9 +24,9 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
     _write(file, first, zip(chain([first], pages), repeat(None)), total, is_big=is_big)
 
 
-def write_tiled_tags(file: BinaryIO, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> None:
+def write_tiled_tags(file: BinaryIO, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> None:
     """A BigTIFF with every tag of those pages, and tiles that are all empty."""
-    _write(file, outlines[0], zip(outlines, tilings, strict=True), len(outlines), is_big=True)
+    _write(file, headers[0], zip(headers, tilings, strict=True), len(headers), is_big=True)
 
 
 def _write(

@@ -17,7 +17,7 @@ from convlens.images.codecs.zarr import attributes, cf
 from convlens.images.codecs.zarr.groups import Found, find_array
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes
-from convlens.images.picture import Canvas, Picture, Pixels, Place, StoredArray, Tiling
+from convlens.images.picture import Picture, Pixels, Place, StoredArray, TileWriter, Tiling
 from convlens.images.zarr_folders import is_zarr
 
 _CHUNK = (512, 512)
@@ -31,10 +31,10 @@ def read(folder: Path) -> StoredArray:
     array, given = found.array, found.array.attrs.asdict()
     arrays.check_array(array.shape, array.dtype)
     encoding = cf.Encoding.of(given, array.dtype, _declared_fill(found))
-    facts = attributes.facts_of(given, encoding, found.declared, array.shape)
+    metadata = attributes.metadata_of(given, encoding, found.declared, array.shape)
     names = {name.lower() for name in found.declared.names} if found.declared else set()
     if found.is_ome or names & {"lat", "latitude"}:
-        facts["measured"] = True
+        metadata["measured"] = True
     has_every_chunk = attributes.is_ours(given) and array.metadata.zarr_format == 3 and not array.shards
 
     def part(index: tuple[Any, ...]) -> Pixels:
@@ -42,7 +42,9 @@ def read(folder: Path) -> StoredArray:
             _check_chunks(found, index)
         return encoding.decoded(array[index])
 
-    return StoredArray(array.shape, encoding.dtype, part, found.declared, facts, array.chunks, bool(array.compressors))
+    return StoredArray(
+        array.shape, encoding.dtype, part, found.declared, metadata, array.chunks, bool(array.compressors)
+    )
 
 
 def _declared_fill(found: Found) -> float | None:
@@ -86,13 +88,13 @@ def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | Non
 
 
 @contextmanager
-def canvas(folder: Path, outlines: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[Canvas]:
-    arrays.check_alike(outlines)
-    _check_one_meaning(outlines)
-    axes = outlines[0].output_axes(len(outlines))
+def tile_writer(folder: Path, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[TileWriter]:
+    arrays.check_alike(headers)
+    _check_one_meaning(headers)
+    axes = headers[0].output_axes(len(headers))
     # The pieces of every page must consist of whole chunks. Tiles are powers of two, so the smallest will do.
-    _create(folder, outlines[0], axes, (min(each.shape[0] for each in tilings), min(each.shape[1] for each in tilings)))
-    yield Canvas([partial(_store, folder, axes, page) for page in range(len(outlines))], lambda stored: None)
+    _create(folder, headers[0], axes, (min(each.shape[0] for each in tilings), min(each.shape[1] for each in tilings)))
+    yield TileWriter([partial(_store, folder, axes, page) for page in range(len(headers))], lambda stored: None)
     for leftover in list(folder.rglob("*.partial")):  # of a worker that was killed
         leftover.unlink(missing_ok=True)
 

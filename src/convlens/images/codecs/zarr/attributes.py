@@ -25,7 +25,7 @@ def _geo_of_json(tags: dict[str, Any]) -> GeoTags:
 
 
 # For each field of a picture: to JSON, and back.
-_FACTS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+_FIELDS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "rgb": (bool, bool),
     "alpha": (bool, bool),
     "white_is_zero": (bool, bool),
@@ -50,8 +50,8 @@ def attributes_of(picture: Picture) -> dict[str, Any]:
         picture = replace(
             picture, gdal=(picture.gdal or GdalNotes()).with_calibration(picture.calibration, picture.bands)
         )
-    facts = {name: getattr(picture, name) for name in _FACTS}
-    own = {name: _FACTS[name][0](value) for name, value in facts.items() if value is not None and value != ()}
+    metadata = {name: getattr(picture, name) for name in _FIELDS}
+    own = {name: _FIELDS[name][0](value) for name, value in metadata.items() if value is not None and value != ()}
     return (picture.attributes or {}) | cf.attributes_of(picture) | {_KEY: own}
 
 
@@ -59,17 +59,19 @@ def is_ours(attributes: dict[str, Any]) -> bool:
     return _KEY in attributes
 
 
-def facts_of(
+def metadata_of(
     attributes: dict[str, Any], encoding: cf.Encoding, declared: Declared | None, shape: tuple[int, ...]
 ) -> dict[str, Any]:
-    facts = {name: _FACTS[name][1](value) for name, value in attributes.get(_KEY, {}).items() if name in _FACTS}
+    metadata = {name: _FIELDS[name][1](value) for name, value in attributes.get(_KEY, {}).items() if name in _FIELDS}
     if encoding.nodata is not None:
-        facts["nodata"] = encoding.nodata
-    facts["calibration"] = encoding.calibration
-    if (gdal := facts.get("gdal")) and "scale_factor" not in attributes:
+        metadata["nodata"] = encoding.nodata
+    metadata["calibration"] = encoding.calibration
+    if (gdal := metadata.get("gdal")) and "scale_factor" not in attributes:
         sizes = dict(zip(declared.letters, shape, strict=True)) if declared else {}
-        bands = sizes.get("s", sizes.get("c", 1)) - facts.get("alpha", False)
-        facts["calibration"] = gdal.calibration(bands) or encoding.calibration
-    facts.setdefault("measured", cf.declares_measurements(attributes) or bool({"geo", "gdal", "nodata"} & facts.keys()))
+        bands = sizes.get("s", sizes.get("c", 1)) - metadata.get("alpha", False)
+        metadata["calibration"] = gdal.calibration(bands) or encoding.calibration
+    metadata.setdefault(
+        "measured", cf.declares_measurements(attributes) or bool({"geo", "gdal", "nodata"} & metadata.keys())
+    )
     others = cf.carried({key: value for key, value in attributes.items() if key != _KEY})
-    return facts | {"attributes": others or None}
+    return metadata | {"attributes": others or None}

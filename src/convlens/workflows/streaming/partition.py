@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from convlens.geometry import Axis, ceil_div, round_up
-from convlens.images.picture import Scene
+from convlens.images.picture import Raster
 
 LARGEST_TILE, SMALLEST_TILE = 512, 16  # TIFF's tiles are multiples of 16
 # The tiles along a part's sides are decoded by its neighbours too, so parts are several tiles across.
@@ -18,7 +18,7 @@ PIECE_BYTES = 8 << 20
 _INDEX_BYTES = 8  # a halo lists its columns
 
 
-class Layout(NamedTuple):
+class Partition(NamedTuple):
     """Sizes in outputs, apart from `band`."""
 
     tile: tuple[int, int]
@@ -28,17 +28,19 @@ class Layout(NamedTuple):
     band: int  # rows of the input that are read at once
 
 
-def lay_out(scene: Scene, grids: Sequence[tuple[Axis, Axis]], channels: int, *, tiled: bool = True) -> Layout:
+def partition_for(
+    raster: Raster, grids: Sequence[tuple[Axis, Axis]], channels: int, *, tiled: bool = True
+) -> Partition:
     """For the results of those grids, with that many `channels` in all. Without `tiled`, a piece is one sweep."""
     rows, columns = (max(axes, key=lambda axis: axis.span) for axes in zip(*grids, strict=True))
-    item = max(4, scene.outline.pixels.itemsize)
-    read, written = scene.outline.planes.shape[2] * item, channels * item  # bytes a pixel
+    item = max(4, raster.header.pixels.itemsize)
+    read, written = raster.header.planes.shape[2] * item, channels * item  # bytes a pixel
 
     # Many channels make a part narrower, but never so narrow that it is mostly halo.
     side = min(PART_SIDE, 4 * PIECE_BYTES // (LARGEST_TILE * max(read, written)))
     # An image of a few rows makes it wider, or its parts would be too small to pay for their start.
     filling = PIECE_BYTES // (rows.size * max(read, written) + _INDEX_BYTES)
-    width = min(ceil_div(max(side, filling, 2 * scene.grain[1], 2 * columns.span), columns.stride), columns.out)
+    width = min(ceil_div(max(side, filling, 2 * raster.block_shape[1], 2 * columns.span), columns.stride), columns.out)
     tile_width = _tile_side(2 * width - 1)
     width = round_up(width, tile_width)
     tile_height = _tile_side(min(2 * rows.out - 1, 2 * PIECE_BYTES // (width * written)))
@@ -50,10 +52,10 @@ def lay_out(scene: Scene, grids: Sequence[tuple[Axis, Axis]], channels: int, *, 
         sweep = piece
 
     # A part is about as many pixels whatever its width, so that its result can travel in one message.
-    height = max(side * side // (width * columns.stride), 4 * scene.grain[0], 4 * rows.span)
+    height = max(side * side // (width * columns.stride), 4 * raster.block_shape[0], 4 * rows.span)
     height = round_up(ceil_div(height, rows.stride), piece)
-    band = round_up(ceil_div(min(sweep * rows.stride, rows.reach(sweep)), 4), scene.grain[0])
-    return Layout((tile_height, tile_width), (height, width), piece, sweep, band)
+    band = round_up(ceil_div(min(sweep * rows.stride, rows.reach(sweep)), 4), raster.block_shape[0])
+    return Partition((tile_height, tile_width), (height, width), piece, sweep, band)
 
 
 def _tile_side(most: int) -> int:
