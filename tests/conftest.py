@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from shell import Shell
 
 import convlens as cl
 from convlens.cpu import dispatch
@@ -59,6 +60,12 @@ def modules(monkeypatch):
     jit.compiled.cache_clear()
     call._cached.cache_clear()
     return seen
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    return Shell(capfd)
 
 
 @pytest.fixture
