@@ -90,3 +90,8 @@ def test_bad_input():
         plot_kernel([[np.inf]])
     with pytest.raises(ValueError, match="not 5 channels"):
         plot_kernel("box", np.ones((4, 4, 5)))
+
+
+@pytest.mark.parametrize(("channels", "key"), [(1, "Red is positive"), (3, "In colour")])
+def test_a_sheet_explains_its_colours(channels, key):
+    assert any(text.startswith(key) for text in texts(plot_kernel(np.ones((9, 2, 2, channels)))))

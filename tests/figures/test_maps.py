@@ -128,3 +128,18 @@ def test_a_kernel_shows_each_of_a_few_channels_and_says_where_it_sums_them():
     assert "6 inputs" in texts(figure)
     assert "sum of 32 channels" in texts(plot_maps(IMAGE, IMAGE, bank[:1]))
     assert "summed over its 32 channels" in texts(plot_maps(IMAGE, [IMAGE] * 17, bank))
+
+
+@pytest.mark.parametrize(("low", "high", "extend"), [(5, 6, "neither"), (1, 6, "min"), (5, 9, "max"), (1, 9, "both")])
+def test_a_colour_bar_marks_the_ends_that_outliers_pass(low, high, extend):
+    values = 5.0 + (IMAGE > 0.5)
+    values[0, :2] = low, high
+    (drawn,) = drawn_maps(plot_maps(IMAGE, values))
+    assert (drawn.get_clim(), drawn.colorbar.extend) == ((5, 6), extend)
+
+
+def test_the_kernels_channels_settle_an_images_channel_axis():
+    image = np.ones((5, 5, 6))
+    with pytest.raises(ValueError, match="may have its channels first"):
+        plot_maps(image, IMAGE)
+    assert len(drawn_maps(plot_maps(image, IMAGE, np.ones((1, 3, 3, 6))))) == 1

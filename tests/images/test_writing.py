@@ -95,3 +95,11 @@ def test_a_refusal_leaves_the_old_file(name, shape, dtype, message, noise):
 def test_what_is_no_image(image):
     with pytest.raises(TypeError, match="image"):
         imwrite("a.tif", image)
+
+
+def test_a_gif_holds_exactly_256_colours():
+    pixels = np.stack([np.arange(257) % 256, np.arange(257) // 256, np.ones(257)], axis=1)[None].astype(np.uint8)
+    imwrite("a.gif", pixels[:, :256])
+    assert_array_equal(imread("a.gif"), pixels[:, :256])
+    with pytest.raises(ValueError, match="257 colours"):
+        imwrite("a.gif", pixels)

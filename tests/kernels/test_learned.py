@@ -287,3 +287,17 @@ def test_an_onnx_convolution_has_one_order():
 def test_masked_weights_are_refused():
     with pytest.raises(ValueError, match="masked"):
         cl.kernel(np.ma.masked_equal([1, 9, 1], 9))
+
+
+def test_a_long_list_of_tensors_counts_the_rest():
+    path = save("npz", **{f"w{number}": COLOUR for number in range(11)})
+    with pytest.raises(ValueError, match=r"w7 \(4, 3, 2, 5\) and 3 more$"):
+        cl.kernel(path)
+
+
+def test_an_empty_tensor_is_no_kernel():
+    assert banks_in(save("npz", w=COLOUR[:0])) == []
+
+
+def test_zeros_respond_to_nothing():
+    assert strongest_wave(np.zeros((3, 3))) == "nothing"

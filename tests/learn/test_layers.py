@@ -104,3 +104,12 @@ def test_the_full_deepface_runs_forward_with_the_tables_shapes():
     maps = [(142, 142, 32), (71, 71, 32), (63, 63, 16), (55, 55, 16), (25, 25, 16), (21, 21, 16)]
     assert [each.shape[1:] for each in outputs] == [*maps, (1, 1, 4096), (1, 1, 4030)]
     assert all(0.1 < each.std() < 10 for each in outputs)
+
+
+def test_targets_are_the_digits_bitmaps_or_balanced_random_signs():
+    rng = np.random.default_rng(0)
+    one, zero = targets_for("10", 84, rng).T.reshape(2, 12, 7)
+    assert (one[6].tolist(), zero[6].tolist()) == ([-1, -1, -1, 1, 1, -1, -1], [1, 1, -1, -1, -1, 1, 1])
+    signs = targets_for("abcdefgh", 84, rng)
+    assert np.unique(signs).tolist() == [-1, 1]
+    assert abs(signs.mean()) < 0.1

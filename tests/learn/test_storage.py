@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from safetensors import safe_open
 
 import convlens as cl
 from convlens.learn import load_model
-from convlens.learn.storage import _digest, model_bytes
+from convlens.learn.storage import model_bytes
 
 # Files of every released format stay here for good, with the answers that they gave when they were written.
 KEPT = Path(__file__).parents[1] / "models"
@@ -47,16 +48,32 @@ def test_a_trained_bank_is_a_kernel_like_any_other():
     np.testing.assert_allclose(maps["C1"], 1.7159 * np.tanh(2 * sums / 3), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("picture", "message"),
+    [
+        *((each, r"grey pictures of shape \(H, W\)") for each in (np.ones((9, 9, 3)), np.ones((0, 9)), [[1j]])),
+        *(([[0, each]], "missing or infinite pixels") for each in (np.nan, 1e300)),
+    ],
+)
+def test_a_picture_that_a_model_cannot_take_is_refused(picture, message):
+    with pytest.raises(ValueError, match=message):
+        load_model(LENET).scores([picture])
+
+
 def rewritten(dropped=None, **changes):
-    """With a checksum that fits."""
+    """With a checksum that fits, made as the docs describe it."""
     tensors = safetensors.numpy.load_file(LENET)
     tensors.pop(dropped, None)
     with safe_open(LENET, "numpy") as file:
         description = json.loads(file.metadata()["convlens"]) | changes
     del description["sha256"]
-    return safetensors.numpy.save(
-        tensors, {"convlens": json.dumps(description | {"sha256": _digest(description, tensors)})}
-    )
+    content = json.dumps(description, sort_keys=True).encode() + b"".join(tensors[n].tobytes() for n in sorted(tensors))
+    description["sha256"] = hashlib.sha256(content).hexdigest()
+    return safetensors.numpy.save(tensors, {"convlens": json.dumps(description)})
+
+
+def preprocessed(**changes):
+    return rewritten(preprocessing={"form": "mark", "height": 28, "width": 28, "margin": 2} | changes)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +91,12 @@ def rewritten(dropped=None, **changes):
         (lambda content: rewritten("C3.bias"), "do not fit its network"),
         (lambda content: rewritten(classes=["a", "b"]), "do not fit its network"),
         (lambda content: rewritten(network=5), "description cannot be read"),
+        (lambda content: preprocessed(form="sketch"), "do not fit its network"),
+        (lambda content: preprocessed(margin=3), "do not fit its network"),
+        (lambda content: preprocessed(height=34, width=34, margin=-1), "impossible sizes"),
+        (lambda content: preprocessed(height=28.0), "impossible sizes"),
+        (lambda content: preprocessed(scale="2"), "scale and offset are no numbers"),
+        (lambda content: preprocessed(offset=1e39), "scale and offset are no numbers"),
     ],
 )
 def test_a_damaged_foreign_or_newer_file_is_refused(tmp_path, change, message):

@@ -92,3 +92,9 @@ def test_counts_with_groups_and_local_filters():
 def test_a_layer_that_cannot_be_is_named(text, size, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         measure(network(text, size))
+
+
+@pytest.mark.parametrize(("channels", "filters"), [(3, 4), (4, 3)])
+def test_groups_must_divide_both_the_channels_and_the_filters(channels, filters):
+    with pytest.raises(ValueError, match="groups=2 must divide"):
+        measure(network(f"input 8x8x{channels}, conv {filters} 3x3 groups=2"))

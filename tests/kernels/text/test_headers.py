@@ -154,3 +154,7 @@ def test_a_spoiled_first_row_is_no_title(read, row, encoding):
 def test_a_setting_in_other_words_is_refused(title):
     with pytest.raises(ValueError, match="may be a title or"):
         kernel(f"{title}\n1 2 1\n2 4 2\n1 2 1")
+
+
+def test_a_lone_fraction_above_rows_of_one_cell_is_the_top_of_a_column():
+    assert kernel("1/4\n1/2; 1/4").tolist() == [[0.25], [0.5], [0.25]]

@@ -66,3 +66,23 @@ def test_grain_is_no_mark():
 def test_a_photo_is_no_mark():
     assert placement(1 - seven()) == pytest.approx([0.27, 0.73, 0.32, 1], abs=0.03)
     assert not placement(np.random.default_rng(0).random((60, 60), np.float32))
+
+
+def test_a_dim_digit_of_the_right_size_is_brightened():
+    assert centred(centred(seven(), 28) / 2, 28).max() == 1
+
+
+def test_a_texture_that_runs_to_the_edges_is_no_mark():
+    dots = np.zeros((60, 60), np.float32)
+    dots[[0, -1], ::3] = dots[::3, [0, -1]] = 1
+    assert placement(dots) is None
+
+
+@pytest.mark.parametrize("background", [0, 1])
+def test_ink_along_the_edge_is_found_in_either_shade(background):
+    rim = np.pad(np.zeros((14, 14), np.float32), ((1, 0), (1, 1)), constant_values=1)  # three sides of a frame
+    rim[:, 7] = 1
+    digit = centred(np.abs(background - rim), 28)
+    assert np.array_equal(digit, centred(rim, 28))
+    assert digit[5:20, 5:24].any(axis=0).all()
+    assert digit[10:20, 8:12].max() == 0

@@ -8,6 +8,7 @@ from convlens.cpu.compiler import jit
 from convlens.learn.data.datasets import Source, prepared
 from convlens.learn.storage import model_bytes
 from convlens.learn.train.loop import Training
+from convlens.learn.train.optimiser import rate_share
 from convlens.learn.train.recipes import RECIPES
 
 DIGITS = load_digits()
@@ -55,7 +56,7 @@ def test_each_loop_is_compiled_once(name):
     next(epochs)
     before = jit.compiled.cache_info().misses
     assert len(list(epochs)) == 2
-    assert jit.compiled.cache_info().misses == before
+    assert jit.compiled.cache_info().misses == before > 0
 
 
 def test_each_class_holds_out_its_share_and_no_more_than_it_can_spare():
@@ -68,7 +69,7 @@ def test_each_class_holds_out_its_share_and_no_more_than_it_can_spare():
 
 
 @pytest.mark.parametrize(("count", "chooses"), [(1100, True), (900, False)])
-def test_the_best_epoch_is_kept_unless_too_few_pictures_vouch_for_it(count, chooses):
+def test_the_best_epoch_is_kept_unless_too_few_pictures_are_held_out(count, chooses):
     labels = DIGITS.target[:count].copy()
     data = prepared(Source(tuple("0123456789"), labels, PICTURES.__getitem__, [], []), "lenet5")
     training = Training("lenet5", RECIPES["lenet5"], data, 0, 12, False)
@@ -85,3 +86,18 @@ def test_steps_match_pytorchs():
     (ours, data), (theirs, _) = new_training(2000), new_training(2000)
     theirs.step = pytorch_step(theirs, "PyTorch")
     np.testing.assert_allclose(first_losses(ours, data, 10), first_losses(theirs, data, 10), rtol=1e-4)
+
+
+def test_the_learning_rate_warms_up_and_then_follows_a_cosine():
+    shares = [rate_share(step, 200) for step in (1, 5, 10, 101, 200)]
+    assert shares == pytest.approx([0.1, 0.4995, 0.995, 0.5, 6.17e-5], rel=1e-3)
+
+
+def test_an_embedding_is_centred_and_scaled_by_the_training_pictures():
+    training = training_of("lenet5", 200, 1)
+    model = trained(training)
+    hidden = np.array([model.maps(picture)["F6"].ravel() for picture in PICTURES[training.shown]])
+    centred = hidden - hidden.mean(axis=0)
+    scaled = centred / np.abs(centred).max(axis=0)
+    expected = scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+    np.testing.assert_allclose(model.embed(PICTURES[training.shown]), expected, atol=1e-3)
