@@ -15,7 +15,7 @@ ROUNDS, SUMS, CHUNK = 20_000, 12, 64 << 10
 def _emit(vector):
     module = Module()
     fn = blocks.task(module, "multiply", hot=True)
-    source, _, _, scratch, first, last = fn.arguments
+    source, (scratch, first, last) = fn.frame.source, fn.args
     factor, sums = source.load(vector), [fn.variable(n, vector) for n in range(SUMS)]
     for _ in fn.range(first * ROUNDS, last * ROUNDS):
         for each in sums:
@@ -24,7 +24,7 @@ def _emit(vector):
         (scratch + n * vector.size).store(each.value)
 
     fn = blocks.task(module, "copy", hot=True)
-    source, target, _, _, first, last = fn.arguments
+    source, target, (_, first, last) = fn.frame.source, fn.frame.target, fn.args
     for at in fn.range(first * CHUNK, last * CHUNK, vector.size):
         (target + at).store((source + at).load(vector))
     return module
@@ -36,7 +36,7 @@ def _best_seconds(name, count, source, target):
     tasks, times = pool.Tasks(code.bind({}), name, count, cycles=1e7), []
     while sum(times) < 0.3:
         start = time.perf_counter()
-        tasks.run(0, jit.address(source), jit.address(target))
+        tasks.run(source, pool.NO_DIMENSIONS, source, target)
         times.append(time.perf_counter() - start)
     return min(times)
 

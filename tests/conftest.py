@@ -35,13 +35,20 @@ def _own_user_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def use_machine(monkeypatch):
+def fresh_plans():
+    """No plan is kept from before the test, or after it."""
+    call.forget()
+    yield
+    call.forget()
+
+
+@pytest.fixture
+def use_machine(monkeypatch, fresh_plans):
     def use(machine):
         monkeypatch.setattr(dispatch, "host", lambda: machine)
-        call._cached.cache_clear()
+        call.forget()
 
-    yield use
-    call._cached.cache_clear()
+    return use
 
 
 @pytest.fixture(params=MACHINES, ids=lambda machine: f"{machine.registers}x{8 * machine.vector_bytes}bit")
@@ -52,13 +59,12 @@ def machine(request, use_machine):
 
 
 @pytest.fixture
-def modules(monkeypatch):
+def modules(monkeypatch, fresh_plans):
     """Every module that gets compiled from here on, with nothing kept in memory or on disk."""
     seen, compile = [], jit._compile
     monkeypatch.setenv("CONVLENS_CACHE", "off")
     monkeypatch.setattr(jit, "_compile", lambda module, machine: seen.append(module) or compile(module, machine))
     jit.compiled.cache_clear()
-    call._cached.cache_clear()
     return seen
 
 

@@ -40,6 +40,11 @@ class Axis:
             before = after = {"valid": 0, "full": span - 1}[padding]
         return cls(size, taps, stride, dilation, before, after)
 
+    @classmethod
+    def of_outputs(cls, outputs: int, taps: int, stride: int, dilation: int) -> Axis:
+        """The axis without padding that has just that many outputs."""
+        return cls((outputs - 1) * stride + (taps - 1) * dilation + 1, taps, stride, dilation)
+
     @property
     def span(self) -> int:
         """Cells from the first tap to the last."""
@@ -58,11 +63,6 @@ class Axis:
     def reach(self, outputs: int) -> int:
         """Cells that a run of `outputs` neighbouring outputs covers."""
         return (outputs - 1) * self.stride + self.span
-
-    @property
-    def interior(self) -> range:
-        """The outputs whose window holds no padding."""
-        return range(ceil_div(self.before, self.stride), (self.before + self.size - self.span) // self.stride + 1)
 
     @property
     def phases(self) -> list[range]:
@@ -92,14 +92,6 @@ class Geometry:
     def terms(self) -> int:
         """Products in one output."""
         return self.rows.taps * self.columns.taps * self.channels
-
-    @property
-    def padded(self) -> bool:
-        return any(axis.before > 0 or axis.after > 0 for axis in (self.rows, self.columns))
-
-    @property
-    def shows_fill(self) -> bool:
-        return self.padded and self.border == "constant"
 
     @property
     def outputs(self) -> int:

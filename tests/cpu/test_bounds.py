@@ -11,7 +11,8 @@ GUARDS = """
     from random_calls import random_call
     from convlens.cpu import dispatch
     from convlens.cpu.compiler import jit
-    from convlens.cpu.layer import engine as layer
+    from convlens.cpu.planning import tuning
+    from convlens.ops.call import forget
     from convlens.cpu.runtime import pool
 
     def guarded(size, at_end):
@@ -28,22 +29,31 @@ GUARDS = """
         return copy
 
     # The engine's own memory is guarded too, and starts as NaN, so that a use of stale values shows.
-    def run(self, weights, source, target):
-        scratch = guarded(-(-self._scratch // 64) * 64, at_end)
-        scratch[:] = 255
-        return self._alone(self._bound.job, source, target, weights, jit.address(scratch), 0, self.count)
+    def run(self, weights, dimensions, source, target):
+        size = -(-self.scratch_bytes // 64) * 64
+        room = tuning.SCRATCH_BYTES + 8 * tuning.MOST_OFFSETS + 3 * mmap.PAGESIZE
+        whole = np.frombuffer(mmap.mmap(-1, room), np.uint8)
+        start = mmap.PAGESIZE + (-size % mmap.PAGESIZE) * at_end
+        for guard in (0, -(-(start + size) // mmap.PAGESIZE) * mmap.PAGESIZE):
+            if guard < tuning.SCRATCH_BYTES:  # the list of terms lies there
+                assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(whole.ctypes.data + guard), mmap.PAGESIZE, 0) == 0
+        whole[start : start + size] = 255
+        pool._this_thread.scratch = whole[start:]
+        with pool.alone():
+            return unguarded_run(self, weights, dimensions, source, target)
 
-    using = pool.Tasks.using
+    using, unguarded_run, at_end = pool.Tasks.using, pool.Tasks.run, False
     pool.Tasks.run = run
-    pool.Tasks.using = lambda self, weights, *others: using(self, moved(weights, at_end), *others)
+    pool.Tasks.using = lambda self, weights: using(self, moved(weights, at_end))
     jit.aligned = lambda size: guarded(size, at_end)
 """
 CALLS = """
     for width, machine in enumerate(jit.machines()):
         dispatch.host = lambda: machine
+        forget()
         for seed in range(int(sys.argv[2]) // (3 if width else 1)):
             call = random_call((seed, width, len(sys.argv[1])), sys.argv[1])
-            layer.CACHED_INPUT = 0 if seed % 2 else 1 << 60
+            tuning.PREFETCH_FROM_BYTES = 0 if seed % 2 else 1 << 60
             print(call.seed, flush=True)
             at_end = True
             result = call.run()
@@ -59,6 +69,7 @@ GRADIENTS = """
 
     for width, machine in enumerate(jit.machines()):
         dispatch.host = lambda: machine
+        forget()
         for seed in range(8 if width else 24):
             layer = random_layer((seed, width))
             print(layer.seed, flush=True)

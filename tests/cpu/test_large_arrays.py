@@ -16,9 +16,9 @@ def as_if_large(monkeypatch):
         texts, compile = [], jit._compile
         monkeypatch.setenv("CONVLENS_CACHE", "off")
         monkeypatch.setattr(jit, "_compile", lambda *all: texts.append(all[0].text()) or compile(*all))
-        monkeypatch.setattr("convlens.cpu.blocking.transfer.UNCACHED_BYTES", 0)
-        monkeypatch.setattr("convlens.cpu.layer.engine.CACHED_INPUT", 0)
-        call._cached.cache_clear()
+        monkeypatch.setattr("convlens.cpu.planning.tuning.NONTEMPORAL_FROM_BYTES", 0)
+        monkeypatch.setattr("convlens.cpu.planning.tuning.PREFETCH_FROM_BYTES", 0)
+        call.forget()
         jit.compiled.cache_clear()
         return texts
 

@@ -33,7 +33,7 @@ CALLS = {
     "wide dilation": ("np.ones((4000, 4000), 'f4'), np.eye(3), cl.filter2d, dict(dilations=1900)", 3),
     "a dilated fft": ("np.ones((900, 900), 'f4'), np.eye(31), cl.filter2d, dict(dilations=64, method='fft')", 31),
     "a deep fft": ("np.ones((64, 64, 1000), 'f4'), np.ones((1, 15, 15, 1000)) / 9, cl.conv, dict(method='fft')", 25000),
-    "many channels": ("np.ones((128, 128, 2048), 'f4'), np.eye(63), cl.filter2d, dict(strides=16)", 63),
+    "many channels": ("np.ones((128, 128, 2048), 'f4'), np.eye(63), cl.filter2d, dict(strides=16, channel_axis=2)", 63),
     "a stride of 1000": (
         "np.ones((4000, 4000), 'f4'), np.ones((1000, 1000), 'f4'), cl.filter2d, dict(strides=1000)",
         1e6,
@@ -50,7 +50,8 @@ CALLS = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("name", CALLS)
-def test_peak_memory(python, name):
+def test_peak_memory(python, monkeypatch, name):
+    monkeypatch.setenv("CONVLENS_CACHE", "off")  # so that the first call is the one that loads LLVM
     call, middle = CALLS[name]
     extra, found = map(float, python(PROGRAM, call).split())
     assert extra < 2 * 16e6

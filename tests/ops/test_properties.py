@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from random_calls import METHODS, THEMES, random_call
 
+import convlens as cl
 from convlens.cpu.compiler import jit
 
 
@@ -37,3 +38,7 @@ def test_images_in_column_order_run_transposed(monkeypatch, use_machine, method)
     for call in (each for each in calls if each.image.ndim < 4):
         call.image = np.asfortranarray(call.image)
         call.check(call.run())
+    # A result that was computed along the columns lies in column order too.
+    image = np.asfortranarray(np.random.default_rng(0).random((40, 50)))
+    assert cl.filter2d(image, np.eye(3), method=method).flags.f_contiguous
+    assert cl.filter2d(image.copy("C"), np.eye(3), method=method).flags.c_contiguous

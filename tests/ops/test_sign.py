@@ -7,7 +7,7 @@ from random_calls import BORDERS, METHODS
 from reference import assert_accurate, reference
 
 import convlens as cl
-from convlens.cpu.runtime import pool
+from convlens.cpu.runtime import launch, pool
 
 RNG = np.random.default_rng(0)
 
@@ -89,17 +89,27 @@ def test_a_lone_negative_pixel_or_fill_shows_wherever_it_lies(method, dtype):
 
 
 @pytest.mark.parametrize("shape", [(301, 2100), (333, 150, 3), (70, 90, 70)])
-def test_the_order_of_tasks_does_not_show_where_signs_are_mixed(monkeypatch, shape):
-    def backwards(self, weights, source, target):
-        scratch = pool._scratch.memory_and_address[1]
-        for task in reversed(range(self.count)):
-            self._alone(self._bound.job, source, target, weights, scratch, task, task + 1)
+def test_the_order_of_tasks_does_not_show_where_signs_are_mixed(monkeypatch, fresh_plans, shape):
+    def backwards(_, arguments, control):
+        """With a slice of one task, each launch runs the task that it is told to."""
+        tasks = [0]
+        while following := launch_tasks(shared.job, arguments, tasks[-1] << launch.THREAD_BITS | 1) >> 1:
+            tasks.append(following)
+        for task in reversed(tasks):
+            launch_tasks(shared.job, arguments, task << launch.THREAD_BITS | 1)
+        counts.append(len(tasks))
+        return 0
 
+    monkeypatch.setattr(pool, "CYCLES_PER_SLICE", 0)
+    shared, counts = pool.shared_pool(), []
+    launch_tasks, options = shared.launch, {"method": "lowrank", "channel_axis": -1}
     rng = np.random.default_rng(4)
     for rows in range(shape[0] - 12, shape[0]):
         image = stars(shape)[:rows] * np.where(rng.random((rows, *shape[1:])) < 0.02, np.float32(-1), 1)
         image = image.astype(np.float32)
+        expected = cl.filter2d(image, kernel_for("lowrank"), **options)
         with monkeypatch.context() as patch:
-            patch.setattr(pool.Tasks, "run", backwards)
-            result = cl.filter2d(image, kernel_for("lowrank"), method="lowrank")
-        assert result.tobytes() == cl.filter2d(image, kernel_for("lowrank"), method="lowrank").tobytes()
+            patch.setattr(shared, "launch", backwards)
+            result = cl.filter2d(image, kernel_for("lowrank"), **options)
+        assert result.tobytes() == expected.tobytes()
+    assert max(counts) > 3

@@ -1,36 +1,34 @@
-"""Runs a problem on the engine that its plan names."""
+"""Runs a class of calls on the engine that its plan names."""
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from convlens.cpu.compiler import jit
-from convlens.cpu.direct.dense import Direct
-from convlens.cpu.direct.lowrank import LowRank
-from convlens.cpu.fft.engine import FFT
-from convlens.cpu.layer.depthwise import Depthwise
-from convlens.cpu.layer.engine import Layer
-from convlens.cpu.layer.winograd import Winograd
+from convlens.cpu.direct.elimination import Splitter
+from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.machine import Machine
-from convlens.cpu.planning.planner import Plan, Planner
+from convlens.cpu.planning.planner import Planner
+from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
-from convlens.cpu.runtime.pool import Run
-from convlens.plan.problem import Array, Problem
+from convlens.plan import factors
+from convlens.plan.problem import Array, Problem, Run
 
-__all__ = ["Dispatcher", "Run", "address", "alone", "host", "set_threads", "threads"]
+__all__ = ["Dispatcher", "alone", "host", "set_threads", "threads"]
 
-ENGINES: dict[str, Any] = {
-    "direct": Direct,
-    "lowrank": LowRank,
-    "fft": FFT,
-    "layer": Layer,
-    "winograd": Winograd,
-    "depthwise": Depthwise,
+# Each module has a class `Engine`, and is imported when a plan first names it.
+ENGINES = {
+    "direct": "direct.dense",
+    "lowrank": "direct.lowrank",
+    "fft": "fft.engine",
+    "layer": "layer.engine",
+    "winograd": "layer.winograd",
+    "depthwise": "layer.depthwise",
 }
 # An engine's tables grow with the window, so those of giant kernels are not kept.
 MOST_TERMS_KEPT = 1 << 16
 
-address = jit.address
 alone = pool.alone
 set_threads = pool.set_threads
 threads = pool.threads
@@ -42,16 +40,31 @@ def host() -> Machine:
 
 class Dispatcher:
     def __init__(self, problem: Problem, method: str) -> None:
-        self.problem, self.planner = problem, Planner(problem, method)
-        self._engines: dict[Plan, Any] = {}
+        self.problem, self._method = CpuProblem(problem, host()), method
+        self.planner = Planner(self.problem, method)
+        self._splitter: Splitter | None = None
+        self._engines: dict[int, Any] = {}
+
+    def choose(self, weights: Array) -> tuple[Plan, factors.Factors | None]:
+        """The plan for these weights, and their factors if it needs them."""
+        planner, split = self.planner, None
+        if planner.most_rank:
+            self._splitter = self._splitter or Splitter(weights.shape, weights.itemsize, planner.most_rank)
+            split = self._splitter(weights) or (factors.by_columns(weights) if self._method == "lowrank" else None)
+        if split is None:
+            return planner.dense, None
+        folded = planner.may_fold and split.rank == 1 and split.is_symmetric
+        plan = planner.for_rank(split.rank, split.floors is not None, folded)
+        return plan, split if plan.rank else None
 
     def load(self, weights: Array, bias: Array | None = None) -> Run:
         """Plan for these weights and pack them. The result may refer to weights over `KEPT_BYTES`, but to no others."""
-        plan, split = self.planner.choose(weights)
-        engine = self._engines.get(plan)
+        plan, split = self.choose(weights)
+        engine = self._engines.get(id(plan))  # the planner keeps its plans
         if engine is None:
-            engine = ENGINES[plan.engine or plan.method](self.problem, plan)
+            module = importlib.import_module(f"convlens.cpu.{ENGINES[plan.engine or plan.method]}")
+            engine = module.Engine(self.problem, plan)
             if self.problem.geometry.terms <= MOST_TERMS_KEPT:
-                self._engines[plan] = engine
+                self._engines[id(plan)] = engine
         run: Run = engine.load(weights if split is None else split, bias)
         return run

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from convlens.cpu import dispatch
 from convlens.ops import arguments, call, masks, shapes
-from convlens.ops.explanation import Explanation
+from convlens.ops.signature import Options
 from convlens.plan.problem import Array
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from convlens.ops.explanation import Explanation
 
 Steps: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
@@ -117,7 +120,7 @@ def filter2d(
         options = (shapes.named_channel_axis(image) if channel_axis == "auto" else channel_axis, *options[1:])
         image = image if _is_lazy(image) else arguments.as_array(image, "image", masked=True)
         if masks.has_mask(image):
-            return _filter_masked(image, kernel, out, call.Options(*options))
+            return _filter_masked(image, kernel, out, Options(*options))
     return _run(shapes.filter2d, image, kernel, None, out, options)
 
 
@@ -183,8 +186,12 @@ def explain(*args: Any, **options: Any) -> Explanation:
     ('lowrank', ((7, 7), (7, 7)))
     """
     function, args = (args[0], args[1:]) if args and callable(args[0]) else (conv, args)
+    from convlens.ops.explanation import Explanation
+
     if function not in _ARRANGEMENTS:
         raise TypeError(f"explain takes conv, filter2d or conv2d, not {function!r}")
+    import inspect
+
     bound = inspect.signature(function).bind(*args, **options)
     bound.apply_defaults()
     given = {"nan": "propagate", "bias": None} | bound.arguments
@@ -194,7 +201,7 @@ def explain(*args: Any, **options: Any) -> Explanation:
     if function is filter2d and masks.has_mask(image):
         image = _with_nans(image)
     image, weights, bias, out = _arrays(arrange, image, bound.args[1], given["bias"], given["out"])
-    chosen = tuple(given[name] for name in call.Options._fields)
+    chosen = tuple(given[name] for name in Options._fields)
     if isinstance(image, np.ndarray):
         return Explanation.of(call.prepare(arrange, image, weights, bias, out, chosen), weights)
     from convlens.ops import dask_arrays
@@ -210,7 +217,7 @@ def set_threads(count: int | None = None) -> None:
     dispatch.set_threads(None if count is None else arguments.whole(count, "count", 1))
 
 
-def _filter_masked(image: Any, kernel: Any, out: Array | None, options: call.Options) -> Array:
+def _filter_masked(image: Any, kernel: Any, out: Array | None, options: Options) -> Array:
     if out is not None:
         arguments.check_out(out)
     image = _with_nans(image)
@@ -247,8 +254,8 @@ def _is_lazy(image: Any) -> bool:
     return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def _frozen(options: tuple[Any, ...]) -> call.Options:
-    return call.Options(*map(arguments.frozen, options, call.Options._fields))
+def _frozen(options: tuple[Any, ...]) -> Options:
+    return Options(*map(arguments.frozen, options, Options._fields))
 
 
 def _arrays(
@@ -266,6 +273,8 @@ def _arrays(
 
 
 def _run(arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any, options: tuple[Any, ...]) -> Array:
+    if type(image) is type(weights) is np.ndarray and bias is out is None:  # the usual call has nothing to convert
+        return call.prepare(arrange, image, weights, None, None, options).run(image, weights, None, None)
     image, weights, bias, out = _arrays(arrange, image, weights, bias, out)
     if not isinstance(image, np.ndarray):
         from convlens.ops import dask_arrays

@@ -16,6 +16,7 @@ from convlens.cpu import dispatch
 from convlens.geometry import Axis
 from convlens.ops import arguments, call, halos, shapes
 from convlens.ops.explanation import Explanation
+from convlens.ops.signature import Options
 from convlens.plan.problem import Array
 
 # Padding may lengthen an outer chunk to twice the longest chunk, or to this. Beyond that it gets chunks of its own.
@@ -45,11 +46,11 @@ class _Recipe(NamedTuple):
     axes: str
     weights: Array
     bias: Array | None
-    options: call.Options
+    options: Options
 
 
 def plan(
-    arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, options: call.Options
+    arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, options: Options
 ) -> call.Call:
     """The call on the whole array, with every argument checked and no pixel computed."""
     name = shapes.NAMES[arrange][0]
@@ -60,14 +61,14 @@ def plan(
     arguments.as_array(image._meta, name)
     strides = tuple(image.dtype.itemsize * math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim))
     form = (image.shape, strides, image.dtype)
-    whole = call.Call(arrange, form, weights.shape, None if bias is None else bias.shape, None, options)
+    whole = call.Call(arrange, form, weights.shape, None if bias is None else bias.shape, None, *options)
     if bias is not None:
         arguments.check_type(bias.dtype, "bias")
-        arguments.finite(bias, "bias", whole.problem.compute)
+        arguments.finite(bias, "bias", whole.signature.compute)
     return whole
 
 
-def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, given: call.Options) -> Any:
+def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, given: Options) -> Any:
     whole = plan(arrange, image, weights, bias, out, given)
     arrangement, geometry = arrange(image.shape, weights.shape, given.axes), whole.geometry
     axes = arrangement.image_axes
@@ -75,7 +76,7 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
         image = image.rechunk({axes.index("c"): -1})
     if _is_expression(image):
         image = image.optimize()  # which settles the names of its chunks
-    options = given._replace(method=Explanation.of(whole, weights).method, dtype=whole.dtype)
+    options = given._replace(method=Explanation.of(whole, weights).method, dtype=whole.signature.dtype)
     if options.axes == "auto":  # the whole array has settled it, and a chunk may have any shape
         options = options._replace(axes=-1)
     # Copies, since the caller may change the weights before the result is computed.
@@ -103,7 +104,7 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
         counts = tuple(map(len, sources))
         graph[key] = Task(key, _convolve, TaskRef(f"weights-{name}"), stretches, counts, List(*parts))
     result_chunks = tuple(chunks[letter] for letter in arrangement.result_axes)
-    return _as_array(graph, name, result_chunks, np.empty((0,) * len(whole.shape), whole.dtype), image)
+    return _as_array(graph, name, result_chunks, np.empty((0,) * len(whole.shape), whole.signature.dtype), image)
 
 
 def _is_expression(image: Any) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from convlens.ops.call import Call
 from convlens.plan.problem import Array, DType
 
@@ -29,19 +31,21 @@ class Explanation:
 
     @classmethod
     def of(cls, call: Call, weights: Array) -> Explanation:
-        planner, geometry = call.dispatcher.planner, call.geometry
-        plan, _ = planner.choose(call.canonical(weights))
+        dispatcher, geometry = call.of_class.dispatcher, call.geometry
+        with np.errstate(all="ignore"):
+            plan, _ = dispatcher.choose(call.signature.canonical(weights))
+        share = geometry.outputs / dispatcher.problem.outputs  # plans are for the largest size of a class
         return cls(
             output_shape=call.shape,
-            dtype=call.dtype,
-            computing_type=call.problem.compute,
+            dtype=call.signature.dtype,
+            computing_type=call.signature.compute,
             padding=((geometry.rows.before, geometry.rows.after), (geometry.columns.before, geometry.columns.after)),
             border=geometry.border,
             method=plan.method,
-            why=planner.why(plan),
+            why=dispatcher.planner.why(plan),
             multiply_adds=geometry.outputs * geometry.terms,
-            cost=plan.cycles,
-            costs={each.method: each.cycles for each in planner.in_the_running(plan)},
+            cost=plan.cycles * share,
+            costs={each.method: each.cycles * share for each in (plan, *dispatcher.planner.rivals(plan))},
         )
 
     def __str__(self) -> str:

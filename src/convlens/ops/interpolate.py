@@ -10,17 +10,34 @@ import dataclasses
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from convlens.cpu.dispatch import Dispatcher, Run, address
-from convlens.geometry import Axis, Geometry
+from convlens.cpu.dispatch import Dispatcher
+from convlens.geometry import Axis
 from convlens.plan import factors
-from convlens.plan.problem import Array, DType, Layout, Problem
+from convlens.plan.problem import Array, Dimensions, DType, Layout, Problem, Run, size_class, stride_class
 
 BLOCK_VALUES = 1 << 18
 DOUBLE = np.dtype(np.float64)
+_Sizes: TypeAlias = tuple[tuple[int, int], tuple[int, int]]  # the size classes of a block's rows and columns
+# Each attempt keeps packed weights, so those of a larger kernel are made anew for each block.
+_MOST_WEIGHTS_KEPT = 1 << 14
+
+
+class _Trust(NamedTuple):
+    """The shares of the weight that a way of summing can be trusted with."""
+
+    enough: float  # from here up, the quotient is accurate
+    noise: float  # a share of 0 may come out as this much
+
+
+# By the bytes of the type. Where errors shrink with the weights in play, only underflow limits a sum.
+_PROPORTIONAL = {4: _Trust(1e-12, 1e-30), 8: _Trust(0, 0)}
+# Elsewhere the error follows the whole weight, so half of it must be left, unless the type has digits to spare.
+_ABSOLUTE = {4: _Trust(0.5, 1e-4), 8: _Trust(0.5, 1e-12)}
+_WITH_SPARE_DIGITS = _Trust(1e-7, 1e-12)
 
 
 def check(weights: Array) -> None:
@@ -31,22 +48,13 @@ def check(weights: Array) -> None:
         )
 
 
-class _Way(NamedTuple):
-    """Both sums of a block, and the shares of the weight that they can be trusted with."""
+class _Attempt(NamedTuple):
+    """Both sums of a block."""
 
     presence: Run
     known: Run
-    enough: float  # from here up, the quotient is accurate
-    nothing: float  # under this, no weight is left
-
-
-def _part(axis: Axis, first: int, count: int) -> tuple[Axis, int]:
-    """The axis of `count` outputs from `first` on, and its first pixel. Interior parts are all alike."""
-    reach, before = axis.reach(min(count, axis.out - first)), axis.before - first * axis.stride
-    after = reach - before - axis.size
-    if before <= 0 and after <= 0:
-        return dataclasses.replace(axis, size=reach, before=0, after=0), -before
-    return dataclasses.replace(axis, before=before, after=after), 0  # a negative pad skips pixels
+    enough: float
+    nothing: float  # under this share, no weight is left
 
 
 def _errs_in_proportion(method: str, split: factors.Factors | None, weights: Array) -> bool:
@@ -54,7 +62,7 @@ def _errs_in_proportion(method: str, split: factors.Factors | None, weights: Arr
     if split is None:
         return method in ("direct", "layer")
     kernel = weights[:, :, 0, 0]
-    error = np.abs(np.einsum("yr,xr->yx", split.down[0], split.across[0]) - kernel)
+    error = np.abs(np.einsum("ry,rx->yx", split.down[0], split.across[0]) - kernel)
     allowed = factors.TOLERANCE[weights.itemsize] / 8 * kernel + np.finfo(weights.dtype).smallest_subnormal
     return bool(split.down.min() >= 0 and split.across.min() >= 0 and (error <= allowed).all())
 
@@ -70,56 +78,84 @@ class Interpolation:
         pixels = max(1, BLOCK_VALUES // geometry.groups)
         width = min(geometry.columns.out, max(math.isqrt(pixels), pixels // geometry.rows.out))
         self._block = min(geometry.rows.out, pixels // width), width
-        # Each way keeps packed weights, so those of a giant kernel are made anew for each block.
-        self._way = functools.lru_cache(32 if weights.size <= 1 << 14 else 0)(self._make_way)
+        self._is_interleaved = geometry.groups > 1 and problem.source.channel == problem.source.dtype.itemsize
+        self._attempt = functools.lru_cache(32 if weights.size <= _MOST_WEIGHTS_KEPT else 0)(self._make_attempt)
         self._storer = functools.lru_cache(8)(self._make_storer)
 
-    def _buffers(self, memory: Array, compute: DType) -> Array:
+    def _buffers(self, memory: Array, compute: DType, rows: int, columns: int) -> Array:
         """The sums and the known weight, each (rows, columns, channels), ordered as the source is."""
         groups = self._problem.geometry.groups
-        values = memory.view(compute)[: 2 * groups * math.prod(self._block)]
-        if self._problem.interleaved > 1:
-            return values.reshape(2, *self._block, groups)
-        return values.reshape(2, groups, *self._block).transpose(0, 2, 3, 1)
+        values = memory.view(compute)[: 2 * groups * rows * columns]
+        if self._is_interleaved:
+            return values.reshape(2, rows, columns, groups)
+        return values.reshape(2, groups, rows, columns).transpose(0, 2, 3, 1)
 
-    def _make_way(self, part: Geometry, layout: Layout, method: str) -> _Way:
-        block = dataclasses.replace(self._problem, geometry=part, target=layout, compute=layout.dtype)
-        weights, single = self._weights.astype(layout.dtype), layout.dtype.itemsize == 4
-        presence, known = (Dispatcher(dataclasses.replace(block, reads=n), method) for n in ("presence", "known"))
-        plan, split = presence.planner.choose(weights)
-        if _errs_in_proportion(plan.method, split, weights):  # then only underflow limits it
-            enough, noise = (1e-12, 1e-30) if single else (0, 0)
+    def _of_block(self, sizes: _Sizes, rows: Axis, columns: Axis) -> Problem:
+        """The problem of blocks in that size class, under the windows of those axes."""
+        down, across = (
+            Axis.of_outputs(largest, axis.taps, axis.stride, axis.dilation)
+            for (_, largest), axis in zip(sizes, (rows, columns), strict=True)
+        )
+        geometry = dataclasses.replace(self._problem.geometry, rows=down, columns=across)
+        return self._problem._replace(geometry=geometry, smallest=(sizes[0][0], sizes[1][0]))
+
+    def _make_attempt(self, sizes: _Sizes, layout: Layout, method: str) -> _Attempt:
+        geometry, compute = self._problem.geometry, layout.dtype
+        block = self._of_block(sizes, geometry.rows, geometry.columns)._replace(target=layout, compute=compute)
+        presence, known = (Dispatcher(block._replace(reads=reads), method) for reads in ("presence", "known"))
+        weights = self._weights.astype(compute)
+        plan, split = presence.choose(weights)
+        if _errs_in_proportion(plan.method, split, weights):
+            trust = _PROPORTIONAL[compute.itemsize]
         else:
-            enough, noise = 0.5 if layout.dtype == self._problem.compute else 1e-7, 1e-4 if single else 1e-12
-        return _Way(presence.load(weights), known.load(weights), enough, self._smallest / 2 * (self._smallest > noise))
+            trust = _ABSOLUTE[compute.itemsize] if compute == self._problem.compute else _WITH_SPARE_DIGITS
+        # Half the smallest weight tells nothing from something, if it stands clear of the noise.
+        nothing = self._smallest / 2 if self._smallest > trust.noise else 0
+        return _Attempt(presence.load(weights), known.load(weights), trust.enough, nothing)
 
-    def _make_storer(self, rows: int, columns: int, layout: Layout) -> Run:
+    def _make_storer(self, sizes: _Sizes, layout: Layout) -> Run:
         """A 1x1 kernel brings back the weights' sum, and stores in the result's type and order."""
-        part = dataclasses.replace(self._problem.geometry, rows=Axis(rows, 1), columns=Axis(columns, 1))
-        block = dataclasses.replace(self._problem, geometry=part, source=layout, compute=layout.dtype)
+        block = self._of_block(sizes, Axis(1, 1), Axis(1, 1))._replace(
+            padded=False, source=layout, compute=layout.dtype
+        )
         return Dispatcher(block, "direct").load(np.full((1, 1, 1, 1), self._total, layout.dtype))
 
     @np.errstate(all="ignore")
-    def __call__(self, source: int, target: int) -> int:
-        problem, geometry, (height, width) = self._problem, self._problem.geometry, self._block
+    def __call__(self, dimensions: bytes, source: Array, target: Array) -> int:
+        geometry, whole, (height, width) = self._problem.geometry, Dimensions.unpacked(dimensions), self._block
         memory, found = np.empty(2 * geometry.groups * height * width, DOUBLE), 0
-        for y, x in itertools.product(range(0, geometry.rows.out, height), range(0, geometry.columns.out, width)):
-            (rows, top), (columns, left) = _part(geometry.rows, y, height), _part(geometry.columns, x, width)
-            part = dataclasses.replace(geometry, rows=rows, columns=columns)
-            pixels = source + top * problem.source.row + left * problem.source.column
+        for y, x in itertools.product(range(0, whole.all_rows, height), range(0, whole.all_columns, width)):
+            rows, columns = min(height, whole.all_rows - y), min(width, whole.all_columns - x)
+            block = whole._replace(all_rows=rows, all_columns=columns)
+            sizes = size_class(rows, False), size_class(columns, False)
+            top, left = whole.row_before - y * geometry.rows.stride, whole.column_before - x * geometry.columns.stride
             for compute, method in self._ways:
-                sums, known = self._buffers(memory, compute)[:, : rows.out, : columns.out]
-                layout = Layout(compute, 0, *sums.strides)
-                way = self._way(part, layout, method)
-                way.presence(pixels, address(known))
-                if known.min() >= way.enough:
+                sums, known = self._buffers(memory, compute, rows, columns)
+                row, column, channel = sums.strides
+                classes = (stride_class(each, geometry.groups, compute.itemsize) for each in (column, channel))
+                layout = Layout(compute, *classes)
+                reading = block._replace(
+                    row_before=top, column_before=left, target_row=row, target_column=column, target_channel=channel
+                )
+                attempt = self._attempt(sizes, layout, method)
+                attempt.presence(reading.packed(), source, known)
+                if known.min() >= attempt.enough:
                     break
-                empty = known < way.nothing
-                if (empty | (known >= way.enough)).all():
+                empty = known < attempt.nothing
+                if (empty | (known >= attempt.enough)).all():
                     np.copyto(known, np.nan, where=empty)
                     break
-            way.known(pixels, address(sums))
+            attempt.known(reading.packed(), source, sums)
             sums /= known
-            corner = target + y * problem.target.row + x * problem.target.column
-            found |= self._storer(rows.out, columns.out, layout)(address(sums), corner)
+            writing = block._replace(
+                row_size=rows,
+                column_size=columns,
+                row_before=0,
+                column_before=0,
+                source_row=row,
+                source_column=column,
+                source_channel=channel,
+                target_offset=y * whole.target_row + x * whole.target_column,
+            )
+            found |= self._storer(sizes, layout)(writing.packed(), sums, target)
         return found

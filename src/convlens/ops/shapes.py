@@ -44,7 +44,7 @@ def image_axes(image: Shape, channel_axis: Any) -> str:
                 f"image of shape {image} may be a stack of planes; pass channel_axis=0 for planes along its first "
                 "axis, or channel_axis=-1 if its last axis holds channels"
             )
-        channel_axis = -1
+        return "yxc"[: len(image)]
     if isinstance(channel_axis, bool) or not isinstance(channel_axis, numbers.Integral):
         if channel_axis is None and len(image) == 2:
             return "yx"

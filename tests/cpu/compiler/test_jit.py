@@ -67,7 +67,7 @@ def test_large_pools_share_one_loop(modules, set_threads, largest):
 def test_the_cache_of_compiled_loops_is_bounded():
     def emit(number):
         module = Module()
-        module.function("entry", 0).result.value = number
+        module.function("entry", "").result.value = number
         return module
 
     codes = [weakref.ref(jit.compiled(emit, n, jit.machines()[0])) for n in range(jit.CACHED_MODULES + 20)]

@@ -14,7 +14,7 @@ import convlens as cl
 from convlens.cpu.compiler import elf, jit, keys
 from convlens.cpu.compiler.ir import INT, Module
 from convlens.cpu.nn import formulas, pointwise
-from convlens.cpu.runtime import workers
+from convlens.cpu.runtime import launch
 
 own_loader = pytest.mark.skipif(not elf.supports(jit.machines()[0]), reason="needs x86-64 Linux")
 METHODS = ["direct", "lowrank", "fft", "layer", "winograd"]
@@ -102,9 +102,9 @@ def test_a_full_disk_leaves_no_part_of_an_entry(python, folder, expected):
 def test_nothing_is_kept_once_the_source_has_changed_under_the_process(folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(keys, "installation", lambda: "edited")
-        jit.compiled.__wrapped__(workers.emit, None, jit.machines()[0])
+        jit.compiled.__wrapped__(launch.emit, None, jit.machines()[0])
     assert not folder.exists()
-    jit.compiled.__wrapped__(workers.emit, None, jit.machines()[0])
+    jit.compiled.__wrapped__(launch.emit, None, jit.machines()[0])
     assert len(list(folder.iterdir())) == 1
 
 
@@ -121,8 +121,8 @@ def test_a_closure_is_compiled_but_not_kept(folder):
 def _exponential(_):
     """Calls the C library."""
     module = Module()
-    fn = module.function("entry", 1)
-    fn.result.value = (fn.arguments[0].cast("sitofp", INT.floats()).intrinsic("exp") * 1000.5).cast("fptosi", INT)
+    fn = module.function("entry", "x")
+    fn.result.value = (fn.args.x.cast("sitofp", INT.floats()).intrinsic("exp") * 1000.5).cast("fptosi", INT)
     return module
 
 
@@ -132,8 +132,8 @@ def test_code_with_an_outside_symbol_is_left_to_llvm_and_freed():
     for _ in range(4):
         cycle = [jit.Code(program, jit.machines()[0])]
         cycle.append(cycle)
-        entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(cycle[0].addresses["entry"])
-        assert entry(0, 3) == int(math.exp(3) * 1000.5)
+        entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(cycle[0].addresses["entry"])
+        assert entry(0, 0, 3) == int(math.exp(3) * 1000.5)
         assert all(code() is not None for code in jit._owned)
         del cycle
         gc.collect()
@@ -168,7 +168,7 @@ def _permissions(address):
 
 @own_loader
 def test_code_is_not_writable_and_its_pages_go_back():
-    program = jit._compile(workers.emit(None), jit.machines()[0])
+    program = jit._compile(launch.emit(None), jit.machines()[0])
     starts = set()
     for _ in range(200):
         code = jit.Code(program, jit.machines()[0])
@@ -183,8 +183,8 @@ def test_a_warm_start_imports_nothing_slow(python, folder):
         import numpy
         before = set(sys.modules)
         from convlens.cpu.compiler import jit
-        from convlens.cpu.runtime import cores, workers
-        jit.compiled(workers.emit, None, jit.machines()[0]), cores.default_threads()
+        from convlens.cpu.runtime import cores, launch
+        jit.compiled(launch.emit, None, jit.machines()[0]), cores.default_threads()
         print(*set(sys.modules) - before)
     """
     assert "llvmlite" in python(program).split()

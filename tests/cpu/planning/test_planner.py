@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import convlens as cl
-from convlens.plan import factors
+from convlens.cpu.direct.elimination import Splitter
+from convlens.ops import call
 
 PHOTO = np.broadcast_to(np.zeros(3840, np.float32), (2160, 3840))
 RNG = np.random.default_rng(0)
@@ -52,7 +53,8 @@ def test_the_plan_does_not_depend_on_the_threads(set_threads):
     plans = []
     for count in (1, 64):
         set_threads(count)
-        plans.append(cl.explain(PHOTO[: 2000 + 1], np.eye(11)))
+        call.forget()
+        plans.append([cl.explain(PHOTO[:side, :side], np.eye(taps)) for side in (64, 2001) for taps in (3, 11, 63)])
     assert plans[0] == plans[1]
 
 
@@ -61,13 +63,20 @@ def test_the_plan_does_not_depend_on_the_threads(set_threads):
 )
 def test_ranks(kernel, rank):
     weights = np.atleast_3d(cl.kernel(kernel).T).transpose(1, 0, 2)[:, :, None].astype(np.float32)
-    split = factors.split(weights, 2)
+    split = Splitter(weights.shape, 4, 2)(weights)
     assert (split and split.rank) == rank
     if split:
-        product = np.einsum("fyr,fxr->yxf", split.down, split.across)
+        product = np.einsum("fry,frx->yxf", split.down, split.across)
         assert np.abs(product - weights[:, :, 0]).sum() <= 0.5e-5 * np.abs(weights).sum()
 
 
 def test_integer_kernels_stay_exact_when_split():
     image, kernel = RNG.integers(0, 256, (50, 200), np.uint8), np.outer([1, 4, 6, 4, 1], [-1, -2, 0, 2, 1])
     assert np.array_equal(cl.filter2d(image, kernel, method="lowrank"), cl.filter2d(image, kernel, method="direct"))
+
+
+@pytest.mark.parametrize("scale", [0, 1e-320, 1e-290, 1e-200, 1e200, 1e308])
+def test_weights_at_the_ends_of_the_range_are_split_or_left_whole(scale):
+    image, kernel = RNG.random((30, 40)) / 99, np.outer([1, 2, 1], [1, 3, 3, 1]) / 6
+    result = cl.filter2d(image, kernel * scale, method="lowrank")
+    np.testing.assert_allclose(result, cl.filter2d(image, kernel) * scale, rtol=1e-12, atol=1e-321)

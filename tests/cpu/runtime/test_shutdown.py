@@ -74,7 +74,7 @@ def test_no_finalizer_runs_python_code_on_the_calling_thread(python):
         from convlens.cpu.compiler import jit
         cl.set_threads(2)
         kept = [cl.filter2d(np.ones((3000, 3000), np.float32), np.eye(3))]
-        caches, entered = [call._cached, jit.compiled], []
+        caches, entered = [call._cached, call._call_class, jit.compiled], []
         gc.collect()
         sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_qualname))
         kept.clear()

@@ -8,14 +8,11 @@ from typing import NamedTuple
 
 from convlens.cpu.blocking import transfer
 from convlens.cpu.compiler import jit
-from convlens.cpu.compiler.ir import Function, Module, Operand, Value
+from convlens.cpu.compiler.ir import Function, Module, Operand, Record, Value
+from convlens.cpu.planning import tuning
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.runtime.launch import Along, Grid, Positions
 from convlens.geometry import ceil_div, round_up
-from convlens.plan.problem import Problem
-
-# A task is short enough for Ctrl-C, and for threads to finish together; small calls still get a few each.
-LONGEST_TASK = 1_500_000
-SHORTEST_TASK = 20_000
-FEWEST_TASKS = 24
 
 
 class Extent(NamedTuple):
@@ -28,7 +25,7 @@ class Extent(NamedTuple):
     filters: int
 
     @classmethod
-    def of(cls, problem: Problem) -> Extent:
+    def of(cls, problem: CpuProblem) -> Extent:
         geometry = problem.geometry
         return cls(geometry.batch, geometry.rows.out, geometry.columns.out, geometry.groups, geometry.filters)
 
@@ -67,18 +64,46 @@ def shrunk(
 
 
 def too_long(total: Extent, block: Extent, cycles: float) -> bool:
-    return cycles / total.blocks(block) > min(LONGEST_TASK, max(SHORTEST_TASK, cycles / FEWEST_TASKS))
+    longest = min(tuning.LONGEST_TASK, max(tuning.SHORTEST_TASK, cycles / tuning.FEWEST_TASKS))
+    return cycles / total.blocks(block) > longest
 
 
-def settings(problem: Problem, total: Extent, block: Extent) -> jit.Settings:
-    named: dict[str, int] = {}
-    for axis, size, part in zip(Extent._fields, total, block, strict=True):
-        named |= {f"all_{axis}": size, f"block_{axis}": part, f"blocks_{axis}": ceil_div(size, part)}
-    for side, layout in (("source", problem.source), ("target", problem.target)):
-        named |= {f"{side}_{axis}": getattr(layout, axis) for axis in ("image", "row", "column", "channel")}
-    for name, along in (("row", problem.geometry.rows), ("column", problem.geometry.columns)):
-        named |= {f"{name}_stride": along.stride, f"{name}_before": along.before}
-    return named | {"channels": problem.geometry.channels, "filters": problem.geometry.filters}
+def settings(problem: CpuProblem, total: Extent, block: Extent) -> jit.Settings:
+    geometry = problem.geometry
+    return {
+        "block_images": block.images,
+        "block_rows": block.rows,
+        "block_columns": block.columns,
+        "block_groups": block.groups,
+        "block_filters": block.filters,
+        "all_groups": total.groups,
+        "all_filters": total.filters,
+        "blocks_groups": ceil_div(total.groups, block.groups),
+        "blocks_filters": ceil_div(total.filters, block.filters),
+        "row_stride": geometry.rows.stride,
+        "column_stride": geometry.columns.stride,
+        "channels": geometry.channels,
+        "filters": geometry.filters,
+    }
+
+
+def grid(
+    problem: CpuProblem,
+    total: Extent,
+    block: Extent,
+    thinnest: tuple[int, int] = (0, 0),
+    terms: tuple[Positions, ...] = (),
+) -> Grid:
+    """With the `thinnest` rows and columns that a region may have, the interior is read in place, at `terms`."""
+    rows, columns = problem.geometry.rows, problem.geometry.columns
+    return Grid(
+        ceil_div(total.groups, block.groups) * ceil_div(total.filters, block.filters),
+        block.images,
+        Along(block.rows, 1, thinnest[0], rows.stride, rows.span),
+        Along(block.columns, 1, thinnest[1], columns.stride, columns.span),
+        problem.geometry.border,
+        terms,
+    )
 
 
 def placed(sizes: dict[str, int], after: int) -> tuple[dict[str, int], int]:
@@ -91,20 +116,22 @@ def placed(sizes: dict[str, int], after: int) -> tuple[dict[str, int], int]:
 
 
 def task(module: Module, name: str = "task", hot: bool = False) -> Function:
-    """A function of `(source, target, weights, scratch, first, last)`, as the pool calls it."""
-    return module.function(name, 6, hot)
+    """A function as the pool calls it, for the tasks from `first` to `last`."""
+    return module.function(name, "scratch first last", hot)
 
 
 def each_block(fn: Function) -> Iterator[Block]:
-    return map(block_at, fn.range(*fn.arguments[4:]))
+    return map(block_at, fn.range(fn.args.first, fn.args.last))
 
 
-def block_at(index: Value) -> Block:
-    job, spans = index.fn.job, list[Span]()
+def block_at(index: Value, sizes: Record | None = None) -> Block:
+    """`sizes` holds the images, rows and columns, and their numbers of blocks, in place of the frame."""
+    fn, spans = index.fn, list[Span]()
     for axis in reversed(Extent._fields):
-        blocks, size = job[f"blocks_{axis}"], job[f"block_{axis}"]
+        counts = fn.job if axis in ("groups", "filters") else sizes or fn.frame
+        blocks, size = counts[f"blocks_{axis}"], fn.job[f"block_{axis}"]
         start = index % blocks * size
-        spans.insert(0, Span(start, size.min(job[f"all_{axis}"] - start)))
+        spans.insert(0, Span(start, size.min(counts[f"all_{axis}"] - start)))
         index //= blocks
     return Block(*spans)
 
@@ -120,29 +147,31 @@ def source_of(fn: Function, block: Block) -> Value:
     """The address of the first channel of the block's group, in its first image."""
     job = fn.job
     return (
-        fn.arguments[0] + block.images.start * job.source_image + block.groups.start * job.channels * job.source_channel
+        fn.frame.source
+        + block.images.start * fn.frame.source_image
+        + block.groups.start * job.channels * fn.frame.source_channel
     )
 
 
 def window_of(fn: Function, block: Block) -> Value:
     """The address of an interior block's first pixel."""
     job = fn.job
-    row = block.rows.start * job.row_stride - job.row_before
-    column = block.columns.start * job.column_stride - job.column_before
-    return source_of(fn, block) + row * job.source_row + column * job.source_column
+    row = block.rows.start * job.row_stride - fn.frame.row_before
+    column = block.columns.start * job.column_stride - fn.frame.column_before
+    return source_of(fn, block) + row * fn.frame.source_row + column * fn.frame.source_column
 
 
 def target_of(fn: Function, block: Block) -> Value:
     job = fn.job
     channel = block.groups.start * job.filters + block.filters.start
-    pixel = block.rows.start * job.target_row + block.columns.start * job.target_column
-    return fn.arguments[1] + block.images.start * job.target_image + pixel + channel * job.target_channel
+    pixel = block.rows.start * fn.frame.target_row + block.columns.start * fn.frame.target_column
+    return fn.frame.target + block.images.start * fn.frame.target_image + pixel + channel * fn.frame.target_channel
 
 
 def store(fn: Function, block: Block, results: Value, channels: Value) -> None:
     """Hand a block of buffered results, `job.results_image` bytes an image, to the job's storer."""
     for image in fn.range(0, block.images.size):
-        target = target_of(fn, block) + image * fn.job.target_image
+        target = target_of(fn, block) + image * fn.frame.target_image
         held = results + image * fn.job.results_image
         fn.result.value |= transfer.call(fn.job.store, target, held, block.rows.size, block.columns.size, channels)
 

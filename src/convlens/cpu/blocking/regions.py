@@ -4,50 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from convlens.cpu.blocking.blocks import Block, Extent, Span
-from convlens.cpu.compiler import jit
+from convlens.cpu.blocking.blocks import Block, Span
 from convlens.cpu.compiler.ir import Function, Value
-from convlens.geometry import Axis
-from convlens.plan.problem import Problem
-
-
-def cuts(problem: Problem, least: Extent, in_place: bool) -> jit.Settings:
-    """Where the interior starts and stops. No part is thinner than `least`, unless the result is."""
-
-    def along(axis: Axis, thinnest: int) -> list[int]:
-        inner = axis.interior
-        start = inner.start and max(inner.start, thinnest)
-        stop = axis.out if inner.stop >= axis.out else min(inner.stop, axis.out - thinnest)
-        return [0, start, stop, axis.out] if stop - start >= thinnest else []
-
-    rows, columns = problem.geometry.rows, problem.geometry.columns
-    down, across = along(rows, least.rows), along(columns, least.columns)
-    if not (in_place and down and across):
-        down, across = [0, *[rows.out] * 3], [0, *[columns.out] * 3]
-    return {
-        "row_cuts": np.array(down, np.int64),
-        "column_cuts": np.array(across, np.int64),
-        "least_rows": least.rows,
-        "least_columns": least.columns,
-    }
-
-
-def all_interior(cuts: jit.Settings) -> bool:
-    tables = (np.asarray(cuts["row_cuts"]), np.asarray(cuts["column_cuts"]))
-    return all(table[1] == 0 and table[2] == table[3] for table in tables)
 
 
 def each_region(fn: Function, block: Block) -> Iterator[tuple[Block, Value]]:
-    """The block's parts on each side of the `cuts`, and whether the part can be read in place."""
+    """The block's parts on each side of the interior's edges, and whether the part can be read in place."""
     for rows, middle_row in _each_part(fn, block.rows, "row"):
         for columns, middle in _each_part(fn, block.columns, "column"):
             yield block._replace(rows=rows, columns=columns), middle_row & middle
 
 
 def _each_part(fn: Function, span: Span, axis: str) -> Iterator[tuple[Span, Value]]:
-    table, least, most = (fn.job[name] for name in (f"{axis}_cuts", f"least_{axis}s", f"block_{axis}s"))
+    table, least, most = fn.frame.place(f"{axis}_start"), fn.job[f"least_{axis}s"], fn.job[f"block_{axis}s"]
     for part in fn.range(0, 3):
         low, high = (table + 8 * part).load(), (table + 8 * part + 8).load()
         for piece in each_piece(fn, span, low, high, least, most):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Function, Value
+from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import Axis
-from convlens.plan.problem import Problem
 
 
 class Strips(NamedTuple):
@@ -57,7 +57,7 @@ class Stage(NamedTuple):
     def image_bytes(self) -> int:
         return self.rows.length * self.buffer.row
 
-    def settings(self, problem: Problem, needed: bool = True) -> jit.Settings:
+    def settings(self, problem: CpuProblem, needed: bool = True) -> jit.Settings:
         steps = (self.rows.step, self.columns.step)
         named: dict[str, int | NDArray[np.int64] | jit.Bound] = {
             "load": transfer.loader(problem, self.buffer, self.channels, steps) if needed else 0,
@@ -83,7 +83,7 @@ def load(fn: Function, block: blocks.Block, buffer: Value) -> Value:
         return outputs.start * job[f"{name}_stride"] + first, cells, position * job[f"stage_{name}"]
 
     for image in fn.range(0, block.images.size):
-        pixels = blocks.source_of(fn, block) + image * job.source_image
+        pixels = blocks.source_of(fn, block) + image * fn.frame.source_image
         for down in fn.range(0, job.row_strip_count):
             row, rows, row_offset = strip("row", down, block.rows)
             for across in fn.range(0, job.column_strip_count):

@@ -40,7 +40,8 @@ def interpret(number: Value, reads: str) -> Value:
 def report_nan(numbers: list[Value], dtype: DType) -> None:
     """Make the function's result nonzero if any of `numbers` is NaN and `dtype` cannot hold that."""
     if dtype.kind != "f":
-        missing = functools.reduce(operator.or_, [number.differs(number) for number in numbers])
+        pairs = zip(numbers[::2], [*numbers[1::2], numbers[-1]], strict=False)
+        missing = functools.reduce(operator.or_, [one.either_nan(other) for one, other in pairs])
         missing.fn.result.value |= missing.lane_bits()
 
 

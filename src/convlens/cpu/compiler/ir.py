@@ -7,8 +7,18 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple, TypeAlias
+
+from convlens.plan.problem import Dimensions
+
+_DERIVED = ("blocks_{}s", "{}_period", "{}_turn", "{}_start", "{}_interior_start", "{}_interior_stop", "{}_stop")
+# What every function knows of the call that is running: its dimensions, its arrays, and what `launch` derives.
+FRAME = (
+    *Dimensions._fields,
+    *("source", "target", "weights", "terms", "blocks_images"),
+    *(name.format(axis) for axis in ("row", "column") for name in _DERIVED),
+)
 
 
 class Type(NamedTuple):
@@ -130,6 +140,9 @@ class Value:
     def differs(self, other: Operand) -> Value:
         return self._compare("ne", "une", other)
 
+    def either_nan(self, other: Operand) -> Value:
+        return self._compare("", "uno", other)
+
     def select(self, yes: Operand, no: Operand) -> Value:
         type = next((each.type for each in (yes, no) if isinstance(each, Value)), INT)
         return self.fn.emit(type, f"select {self}, {self.fn.value(yes, type)}, {self.fn.value(no, type)}")
@@ -223,30 +236,55 @@ class Variable:
         self._fn.write(f"store {self._fn.value(value, self._type)}, ptr {self._slot}")
 
 
-class Job:
-    """A function's run-time settings: `job.name` loads the integer that Python binds under that name."""
+class Record:
+    """64-bit fields in memory: `record.name` loads one."""
 
-    def __init__(self, address: Value) -> None:
-        self.address = address
+    def __init__(self, address: Value, fields: Sequence[str]) -> None:
+        self.address, self._fields = address, fields
+
+    def place(self, name: str) -> Value:
+        return self.address + 8 * self._fields.index(name)
 
     def __getattr__(self, name: str) -> Value:
-        fields = self.address.fn.module.fields
-        return (self.address + 8 * fields.setdefault(name, len(fields))).load()
+        return self.place(name).load()
 
     __getitem__ = __getattr__
 
 
-class Function:
-    """A function of a job and further 64-bit integers, which returns one such integer."""
+class Job(Record):
+    """The settings that Python binds once for a class of calls. A module has the fields that its functions name."""
 
-    def __init__(self, module: Module, name: str, arguments: int, hot: bool) -> None:
+    def place(self, name: str) -> Value:
+        fields = self.address.fn.module.fields
+        return self.address + 8 * fields.setdefault(name, len(fields))
+
+
+class Arguments:
+    """A function's parameters, by name or in order."""
+
+    def __init__(self, values: dict[str, Value]) -> None:
+        self.by_name = values
+
+    def __getattr__(self, name: str) -> Value:
+        return self.by_name[name]
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self.by_name.values())
+
+
+class Function:
+    """A function of a job, a frame and named 64-bit integers, which returns one such integer."""
+
+    def __init__(self, module: Module, name: str, parameters: str, hot: bool, makes_frame: bool) -> None:
         self.module, self.name = module, name
         self._attributes = "nounwind" if hot else "nounwind optnone noinline"
-        self.job = Job(Value(self, INT, "%job"))
-        self.arguments = [Value(self, INT, f"%a{index}") for index in range(arguments)]
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._names = 0
+        self.args = Arguments({each: Value(self, INT, f"%{each}") for each in parameters.split()})
+        self.job = Job(Value(self, INT, "%job"), ())
+        self.frame = Record(self.stack(8 * len(FRAME)) if makes_frame else Value(self, INT, "%frame"), FRAME)
+        self._signature = [self.job.address, *([] if makes_frame else [self.frame.address]), *self.args]
         self.result = self.variable(0)
 
     def _fresh(self) -> str:
@@ -292,25 +330,31 @@ class Function:
         self.module.declarations.add(f"declare {result} @{name}({types})")
         return self.emit(result, f"call {result} @{name}({', '.join(map(str, operands))})")
 
-    def call(self, callee: Function | Value, *operands: Operand) -> Value:
-        """Call a function of this module, which gets this job too, or the function at an address."""
-        listed = [str(self.value(operand)) for operand in operands]
-        if isinstance(callee, Function):
-            assert len(operands) == len(callee.arguments), callee.name
-            return self.emit(INT, f"call i64 @{callee.name}({', '.join([str(self.job.address), *listed])})")
-        return self.emit(INT, f"call i64 {callee.pointer.removeprefix('ptr ')}({', '.join(listed)})")
+    def call(self, callee: Function, *operands: Operand, **named: Operand) -> Value:
+        """Call a function of this module, which gets this job and this frame too."""
+        names = list(callee.args.by_name)
+        assert sorted(named) == sorted(names[len(operands) :]), callee.name
+        assert len(operands) <= len(names), callee.name
+        given = (self.job.address, self.frame.address, *operands, *(named[name] for name in names[len(operands) :]))
+        return self._call(f"@{callee.name}", given)
+
+    def call_address(self, address: Value, *operands: Operand) -> Value:
+        return self._call(address.pointer.removeprefix("ptr "), operands)
+
+    def _call(self, callee: str, operands: Sequence[Operand]) -> Value:
+        return self.emit(INT, f"call i64 {callee}({', '.join(str(self.value(each)) for each in operands)})")
 
     def _jump(self, condition: Value, yes: str, no: str, then: str) -> None:
         self.write(f"br {condition}, label %{yes}, label %{no}\n{then}:")
 
-    def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+    def range(self, start: Operand, stop: Operand, step: Operand = 1, at_least_once: bool = False) -> Iterator[Value]:
         """`for i in fn.range(...)` writes its body once, as a run-time loop with a positive step."""
         if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and 0 < stop - start <= step:
             yield self.value(start)
             return
         body, done = self._fresh(), self._fresh()
         counter = self.variable(start)
-        certain = isinstance(start, int) and isinstance(stop, int) and start < stop
+        certain = at_least_once or (isinstance(start, int) and isinstance(stop, int) and start < stop)
         self.write(f"br label %{body}\n{body}:") if certain else self._jump(counter.value < stop, body, done, body)
         index = counter.value
         yield index
@@ -320,7 +364,7 @@ class Function:
     def tiles(self, count: Value, size: Operand) -> Iterator[Value]:
         """The starts of tiles that cover `count` >= `size` cells; the last one steps back to stay inside."""
         last = count - size
-        for start in self.range(0, count, size):
+        for start in self.range(0, count, size, at_least_once=True):
             yield start.min(last)
 
     @contextmanager
@@ -338,6 +382,12 @@ class Function:
         yield
         self.write(f"br label %{done}\n{done}:")
 
+    def cases(self, value: Value, options: Sequence[int]) -> Iterator[int]:
+        """Writes the body for each option, of which `value` is one. A single option needs no test."""
+        for option in options:
+            with self.when(value.equals(option)) if len(options) > 1 else nullcontext():
+                yield option
+
     def fence(self) -> None:
         self.write("fence seq_cst")
 
@@ -346,7 +396,7 @@ class Function:
         self.write(f"ret {self.result.value}\n{self._fresh()}:")
 
     def text(self) -> str:
-        arguments = ", ".join(map(str, [self.job.address, *self.arguments]))
+        arguments = ", ".join(map(str, self._signature))
         last = f"ret {self.result.value}"
         return "\n".join(
             [f"define i64 @{self.name}({arguments}) {self._attributes} {{", *self._slots, *self._lines, last, "}"]
@@ -361,9 +411,9 @@ class Module:
         self.fields: dict[str, int] = {}
         self.declarations: set[str] = set()
 
-    def function(self, name: str, arguments: int, hot: bool = True) -> Function:
+    def function(self, name: str, parameters: str, hot: bool = True, makes_frame: bool = False) -> Function:
         """A function that is not `hot` is left unoptimised, which halves its compile time."""
-        self.functions.append(Function(self, name, arguments, hot))
+        self.functions.append(Function(self, name, parameters, hot, makes_frame))
         return self.functions[-1]
 
     def text(self) -> str:

@@ -31,7 +31,7 @@ def transpose(rows: list[Value]) -> list[Value]:
     return rows
 
 
-def weave(planes: list[Value]) -> Value:
+def interleave(planes: list[Value]) -> Value:
     """One long vector: lane 0 of every plane, then lane 1, and so on."""
     count, lanes = len(planes), planes[0].type.lanes
     while len(planes) > 1:

@@ -23,18 +23,18 @@ class Lowest:
 
 
 def emit_scan(module: Module, vector: Type, dtype: DType) -> Function:
-    """`(source, row_step, clean, first, stop, cells)` is nonzero if a pixel under those rows of outputs is negative.
+    """It returns nonzero if a pixel under those rows of outputs is negative.
 
     The windows of the rows just before `clean` are known to hold none.
     """
-    fn = module.function("scan", 6)
-    job, (source, row_step, clean, first, stop, cells) = fn.job, fn.arguments
+    fn = module.function("scan", "source row_step clean first stop cells")
+    job, (source, row_step, clean, first, stop, cells) = fn.job, fn.args
     read = convert.stored_type(dtype, vector.lanes)
     for strip in fn.range(0, job.row_strip_count):
         top, extra = ((job.row_strips + 24 * strip + 8 * n).load() for n in range(2))
         for channel in fn.range(0, job.channels):
             for row in fn.range(first.max(clean + extra), stop + extra):
-                line = source + top * job.source_row + channel * job.source_channel + row * row_step
+                line = source + top * fn.frame.source_row + channel * fn.frame.source_channel + row * row_step
                 for x in fn.tiles(cells, vector.lanes):
                     convert.report_negative(convert.decode((line + x * dtype.itemsize).load(read), dtype, vector))
                 with fn.when(fn.result.value.differs(0)):
@@ -43,9 +43,9 @@ def emit_scan(module: Module, vector: Type, dtype: DType) -> Function:
 
 
 def emit_clamp(module: Module, vector: Type, dtype: DType) -> Function:
-    """`(target, target_row, rows, cells, floor)` lifts stored results to the number at the address `floor`."""
-    fn = module.function("clamp", 5)
-    target, target_row, rows, cells, address = fn.arguments
+    """Lifts stored results to the number at `address`."""
+    fn = module.function("clamp", "target target_row rows cells address")
+    target, target_row, rows, cells, address = fn.args
     stored, floor = convert.stored_type(dtype, vector.lanes), address.broadcast(vector)
     for row in fn.range(0, rows):
         for x in fn.tiles(cells, vector.lanes):

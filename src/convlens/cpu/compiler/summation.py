@@ -23,14 +23,15 @@ def add_block(total: Value, block: Value, error: Value | None) -> Value:
 class Totals:
     """The sums of a tile's finished blocks, on the stack."""
 
-    def __init__(self, fn: Function, vector: Type, count: int, blocks: int) -> None:
-        compensated = blocks > PLAIN_BLOCKS
-        self._vector = vector
+    def __init__(self, fn: Function, vector: Type, count: int, compensated: bool) -> None:
+        self._fn, self._vector = fn, vector
         memory = fn.stack(count * (1 + compensated) * vector.size)
         slots = [memory + n * vector.size for n in range(count * (1 + compensated))]
-        for slot in slots:
-            slot.store(fn.value(0, vector))
         self._totals, self._errors = slots[:count], slots[count:]
+
+    def clear(self) -> None:
+        for slot in self._totals + self._errors:
+            slot.store(self._fn.value(0, self._vector))
 
     def absorb(self, sums: list[Variable]) -> None:
         for n, (total, block) in enumerate(zip(self._totals, sums, strict=True)):

@@ -1,38 +1,53 @@
 """Emits the image loop: vectors run along the row, and a tile of filters x rows x vectors stays in registers.
 
-Taps come in runs whose inputs overlap from one output row (or vector) to the next, so each vector of
-pixels is loaded once for every tap, row and filter of the tile that needs it. A table gives each run's
-offset, which is all that the loop knows of channels, dilation and strides.
+Taps come in runs whose inputs overlap, so each vector of pixels is loaded once for every tap, row and filter of the
+tile that needs it. A table gives each run's offset, which is all that the loop knows of channels, dilation and
+strides. A schedule says how many runs of each length follow, so one loop serves kernels of many sizes.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from convlens.cpu.compiler import convert, signs, summation
-from convlens.cpu.compiler.ir import Function, Module, Type, Value, Variable
-from convlens.cpu.planning.tiles import Tile
+from convlens.cpu.compiler import convert, epilogue, signs, summation
+from convlens.cpu.compiler.ir import Function, Module, Record, Type, Value, Variable
+from convlens.cpu.planning.tiles import ANY_LENGTH, Sweep, Tile
+from convlens.cpu.planning.tuning import CACHE_LINE, SWEEP_PREFETCH
 from convlens.geometry import ceil_div
 from convlens.plan.problem import Array, DType
 
-# How far along the row new pixels are asked for, in bytes.
-AHEAD = 512
+# For each vector of pixels, by its row and its first value: the sums that it goes into, each with a weight's number.
+_Readers: TypeAlias = dict[tuple[int, int], list[tuple[int, int]]]
+_SCHEDULE = ("terms", "is_blocked", "last_run", "last_taps", "step_bytes", "steps")
+PARAMETERS = "source row_step offsets schedule weights target target_row target_filter rows cells filters negative"
 
 
-class Sweep(NamedTuple):
+class Spec(NamedTuple):
     vector: Type
     tile: Tile
-    runs: tuple[tuple[int, int], ...]  # taps in a run, and how many such runs follow
-    vectors_apart: int  # from tap to tap along a run; 0 if the run goes down the rows
+    lengths: tuple[int, ...]  # of the runs that it can take
+    spacing: int  # values from tap to tap along a run; 0 if the run goes down the rows
+    compensated: bool
     biased: bool
-    block_terms: int
     source: DType
     target: DType
     reports_sign: bool = False
+
+
+def schedule(plan: Sweep, block_terms: int) -> tuple[Array, bool]:
+    """The table of steps, and whether their sum needs compensation. A step is a length and a number of such runs."""
+    terms, runs = sum(taps * count for taps, count in plan.counts), sum(count for _, count in plan.counts)
+    is_blocked, steps = terms > block_terms, list[int]()
+    for taps, count in plan.counts:
+        most = max(1, block_terms // taps) if is_blocked else count
+        steps += (taps, most) * (count // most) + ((taps, count % most) if count % most else ())
+    table = np.array([terms, is_blocked, runs - 1, plan.counts[-1][0], 8 * len(steps), *steps], np.int64)
+    return table, is_blocked and len(steps) // 2 > summation.PLAIN_BLOCKS
 
 
 def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
@@ -49,89 +64,137 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
     return np.concatenate(tiles, axis=1, out=packed).reshape(units, -1)
 
 
-def emit(module: Module, name: str, spec: Sweep) -> Function:
-    """`(source, row_step, offsets, weights, target, target_row, target_filter, rows, cells, filters)`.
+def emit(module: Module, name: str, spec: Spec) -> Function:
+    """`rows`, `cells` and `filters` are no smaller than the tile.
 
-    None of the last three may be smaller than the tile. If it `reports_sign`, one more operand is the address
-    of an integer, which it makes nonzero if a sum is negative.
+    If it `reports_sign`, it makes the integer at `negative` nonzero if a sum is negative. Under a `spacing` of less
+    than a vector, it reads up to a vector past a row's end.
     """
-    fn = module.function(name, 10 + spec.reports_sign)
-    source, row_step, offsets, packed, target, target_row, target_filter, rows, cells, filters = fn.arguments[:10]
-    tile, vector = spec.tile, spec.vector
-    cell = vector.scalar.size
-    read, written = (convert.stored_type(dtype, vector.lanes) for dtype in (spec.source, spec.target))
-    places = list(itertools.product(*map(range, tile)))
-    terms = sum(taps * count for taps, count in spec.runs)
+    fn = module.function(name, PARAMETERS)
+    args, tile, vector = fn.args, spec.tile, spec.vector
+    plan, cell = Record(args.schedule, _SCHEDULE), vector.scalar.size
+    read, written = spec.source.itemsize, spec.target.itemsize
     lowest = signs.Lowest(fn, vector) if spec.reports_sign else None
+    # The rows that the tile above did not read start with the last tap of the last run.
+    new_rows = (args.offsets + 8 * plan.last_run).load() + args.row_step * (plan.last_taps - 1) + SWEEP_PREFETCH
 
-    def add_run(sums: list[Variable], pixels: Value, weights: Value, taps: int) -> None:
-        readers = defaultdict(list)
-        for index, (filter, row, column) in enumerate(places):
-            for tap in range(taps):
-                met = (row, column + tap * spec.vectors_apart) if spec.vectors_apart else (row + tap, column)
-                readers[met].append((index, tap * tile.filters + filter))
-        running = [each.value for each in sums]
-        loaded: dict[int, Value] = {}
-        for row, reads in itertools.groupby(sorted(readers), lambda met: met[0]):
-            pixels = pixels + row_step if row else pixels
-            for _, column in reads:
-                inputs = convert.decode((pixels + column * read.size).load(read), spec.source, vector)
-                for index, weight in readers[row, column]:
-                    if weight not in loaded:
-                        loaded[weight] = (weights + weight * cell).broadcast(vector)
-                    running[index] = inputs.times_plus(loaded[weight], running[index])
-        for each, value in zip(sums, running, strict=True):
-            each.value = value
-
-    def sum_tile(pixels: Value, weights: Value) -> list[Value]:
-        sums = [fn.variable(0, vector) for _ in places]
-        blocks = sum(ceil_div(count, max(1, spec.block_terms // taps)) for taps, count in spec.runs)
-        totals = summation.Totals(fn, vector, len(places), blocks) if terms > spec.block_terms else None
-        table = offsets
-        for taps, count in spec.runs:
-            block = max(1, spec.block_terms // taps) if totals else count
-            for first in fn.range(0, count, block):
-                for run in fn.range(first, (first + block).min(count)) if totals else fn.range(0, count):
-                    run_weights = weights + run * (taps * tile.filters * cell)
-                    add_run(sums, pixels + (table + 8 * run).load(), run_weights, taps)
-                if totals:
-                    totals.absorb(sums)
-            table, weights = table + 8 * count, weights + count * taps * tile.filters * cell
-        results = totals.values() if totals else [each.value for each in sums]
-        if lowest:
-            lowest.add(results)
-        if spec.biased:
-            biases = [(weights + filter * cell).broadcast(vector) for filter in range(tile.filters)]
-            results = [result + biases[place[0]] for result, place in zip(results, places, strict=True)]
-        return results
-
-    def prefetch(pixels: Value) -> None:
-        """The rows that the tile above did not read."""
-        last = (offsets + 8 * (sum(count for _, count in spec.runs) - 1)).load()
-        line = pixels + last + row_step * (spec.runs[-1][0] - 1) + AHEAD
-        for row in range(tile.rows):
-            line = line + row_step if row else line
-            for at in range(0, tile.vectors * read.size, 64):
-                (line + at).prefetch()
-
-    def store(results: list[Value], corner: Value) -> None:
-        convert.report_nan(results, spec.target)
-        for result, (filter, row, column) in zip(results, places, strict=True):
-            if row == column == 0:
-                line = corner = corner + target_filter if filter else corner
-            elif column == 0:
-                line += target_row
-            (line + column * written.size).store(convert.encode(result, spec.target))
-
-    for y in fn.tiles(rows, tile.rows):
-        weights = fn.variable(packed)
-        for first_filter in fn.tiles(filters, tile.filters):
-            pixels, line = source + y * row_step, target + first_filter * target_filter + y * target_row
-            for x in fn.tiles(cells, tile.vectors * vector.lanes):
-                if not spec.vectors_apart:
-                    prefetch(pixels + x * read.scalar.size)
-                store(sum_tile(pixels + x * read.scalar.size, weights.value), line + x * written.scalar.size)
-            weights.value += (terms + spec.biased) * tile.filters * cell
+    for y in fn.tiles(args.rows, tile.rows):
+        weights = fn.variable(args.weights)
+        for first_filter in fn.tiles(args.filters, tile.filters):
+            pixels = args.source + y * args.row_step
+            line = args.target + first_filter * args.target_filter + y * args.target_row
+            biases = weights.value + plan.terms * (tile.filters * cell)
+            for x in fn.tiles(args.cells, tile.vectors * vector.lanes):
+                if not spec.spacing:
+                    for row in _stepping(pixels + x * read + new_rows, args.row_step, tile.rows):
+                        for at in range(0, tile.vectors * vector.lanes * read, CACHE_LINE):
+                            (row + at).prefetch()
+                sums = _TileSums(fn, spec).of(plan, pixels + x * read, weights.value)
+                if lowest:
+                    lowest.add(sums)
+                places = [
+                    row + column * vector.lanes * written
+                    for corner in _stepping(line + x * written, args.target_filter, tile.filters)
+                    for row in _stepping(corner, args.target_row, tile.rows)
+                    for column in range(tile.vectors)
+                ]
+                own = [(biases + filter * cell).broadcast(vector) for filter in range(tile.filters * spec.biased)]
+                epilogue.store(
+                    sums, places, [bias for bias in own for _ in range(tile.rows * tile.vectors)], spec.target
+                )
+            weights.value = biases + spec.biased * tile.filters * cell
     if lowest:
-        fn.arguments[10].store(lowest.negative())
+        args.negative.store(lowest.negative())
     return fn
+
+
+def _stepping(address: Value, step: Value, count: int) -> list[Value]:
+    return list(itertools.accumulate([step] * (count - 1), initial=address))
+
+
+class _TileSums:
+    """Emits the sums of one tile."""
+
+    def __init__(self, fn: Function, spec: Spec) -> None:
+        self._fn, self._spec = fn, spec
+        self._places = list(itertools.product(*map(range, spec.tile)))
+        self._sums: list[Variable] = [fn.variable(0, spec.vector) for _ in self._places]
+        self._tap_bytes = spec.tile.filters * spec.vector.scalar.size
+
+    def of(self, plan: Record, pixels: Value, first_weight: Value) -> list[Value]:
+        fn, spec = self._fn, self._spec
+        totals = summation.Totals(fn, spec.vector, len(self._sums), spec.compensated)
+        table, weights, steps = fn.variable(fn.args.offsets), fn.variable(first_weight), plan.place("steps")
+        is_blocked = plan.is_blocked.differs(0)
+        with fn.when(is_blocked):
+            totals.clear()
+        for step in fn.range(steps, steps + plan.step_bytes, 16, at_least_once=True):
+            taps, end = step.load(), table.value + 8 * (step + 8).load()
+            for length in fn.cases(taps, spec.lengths):
+                for entry in fn.range(table.value, end, 8, at_least_once=True):
+                    if length == ANY_LENGTH:
+                        self._add_any_run(pixels + entry.load(), weights.value, taps)
+                    else:
+                        self._add(self._run(length), pixels + entry.load(), weights.value)
+                    weights.value += (taps if length == ANY_LENGTH else length) * self._tap_bytes
+            table.value = end
+            with fn.when(is_blocked):
+                totals.absorb(self._sums)
+        with fn.when(is_blocked):
+            for each, total in zip(self._sums, totals.values(), strict=True):
+                each.value = total
+        return [each.value for each in self._sums]
+
+    def _run(self, length: int) -> _Readers:
+        return self._readers((row, tap) for row in range(self._spec.tile.rows) for tap in range(length))
+
+    def _readers(self, rows_and_taps: Iterable[tuple[int, int]]) -> _Readers:
+        spec, readers = self._spec, defaultdict(list)
+        for (row, tap), (index, (filter, own_row, column)) in itertools.product(rows_and_taps, enumerate(self._places)):
+            if own_row == row:
+                at = column * spec.vector.lanes
+                met = (row, at + tap * spec.spacing) if spec.spacing else (row + tap, at)
+                readers[met].append((index, tap * spec.tile.filters + filter))
+        return readers
+
+    def _add_any_run(self, pixels: Value, weights: Value, taps: Value) -> None:
+        """A run down the rows, of at least one tap less than the tile has rows.
+
+        Its first and last rows of pixels serve only some of the tile's rows. Each row between serves them all.
+        """
+        fn, height, step = self._fn, self._spec.tile.rows, self._fn.args.row_step
+        self._add(
+            self._readers((row, tap) for row in range(height) for tap in range(height - 1 - row)), pixels, weights
+        )
+        line, end = fn.variable(pixels + step * (height - 1)), weights + taps * self._tap_bytes
+        for weight in fn.range(weights + (height - 1) * self._tap_bytes, end, self._tap_bytes):
+            self._add(self._readers((row, -row) for row in range(height)), line.value, weight)
+            line.value += step
+        self._add(self._readers((row, tap) for row in range(height) for tap in range(-row, 0)), line.value, end)
+
+    def _add(self, readers: _Readers, pixels: Value, weights: Value) -> None:
+        spec, vector, lanes = self._spec, self._spec.vector, self._spec.vector.lanes
+        running = [each.value for each in self._sums]
+        broadcast: dict[int, Value] = {}
+        for row, reads in itertools.groupby(sorted(readers), lambda met: met[0]):
+            pixels = pixels + self._fn.args.row_step if row else pixels
+            loaded: dict[int, Value] = {}
+
+            def whole(at: int) -> Value:
+                if at not in loaded:
+                    stored = (pixels + at * spec.source.itemsize).load(convert.stored_type(spec.source, lanes))
+                    loaded[at] = convert.decode(stored, spec.source, vector)
+                return loaded[at]
+
+            for _, at in reads:
+                # Two loads and a shift cost less than one more load that straddles two cache lines.
+                shift = at % lanes
+                inputs = whole(at - shift)
+                if shift:
+                    inputs = inputs.shuffle(range(shift, shift + lanes), whole(at - shift + lanes))
+                for index, weight in readers[row, at]:
+                    if weight not in broadcast:
+                        broadcast[weight] = (weights + weight * vector.scalar.size).broadcast(vector)
+                    running[index] = inputs.times_plus(broadcast[weight], running[index])
+        for each, value in zip(self._sums, running, strict=True):
+            each.value = value

@@ -88,14 +88,14 @@ def schedule(size: int, dtype: DType) -> Schedule:
 
 
 def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool) -> Function:
-    """`(points, step, imag, schedule)`: points are `step` bytes apart, their imaginary parts `imag` bytes on.
+    """Points are `step` bytes apart, their imaginary parts `imag` bytes on.
 
     Going backward is the forward algorithm transposed, with the real and imaginary parts exchanged.
     """
-    fn = module.function("backward" if backward else "forward", 4)
-    points, step, imag, table = fn.arguments
+    fn = module.function("backward" if backward else "forward", "points step imag table")
+    points, step, imag, table = fn.args
     points, imag = (points + imag, -imag) if backward else (points, imag)
-    end, count, cell = points + table.load() * step, (table + 8).load(), vector.scalar.size
+    end, count, itemsize = points + table.load() * step, (table + 8).load(), vector.scalar.size
     for number in fn.range(0, count):
         row = table + 16 + 24 * (count - 1 - number if backward else number)
         kind, apart, twiddles = ((row + 8 * n).load() for n in range(3))
@@ -103,7 +103,7 @@ def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool)
         for radix, twiddled in kinds:
             with fn.when(kind.equals(2 * radix + twiddled)):
                 for k in fn.range(0, apart):
-                    own = twiddles + k * (2 * (radix - 1) * cell)
+                    own = twiddles + k * (2 * (radix - 1) * itemsize)
                     for first in fn.range(points + k * step, end, leap * radix):
                         places = [first]
                         for _ in range(radix - 1):
@@ -111,7 +111,7 @@ def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool)
                         x = [Complex(place.load(vector), (place + imag).load(vector)) for place in places]
                         x = x if backward else _dft(x)
                         for n in range(radix - 1 if twiddled else 0):
-                            parts = [(own + (2 * n + part) * cell).broadcast(vector) for part in (0, 1)]
+                            parts = [(own + (2 * n + part) * itemsize).broadcast(vector) for part in (0, 1)]
                             x[n + 1] = x[n + 1].times(Complex(*parts))
                         for place, value in zip(places, _dft(x) if backward else x, strict=True):
                             place.store(value.real)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -14,19 +13,29 @@ from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import jit
 from convlens.cpu.fft import butterflies, fallback, tile_task
 from convlens.cpu.planning import fourier
-from convlens.cpu.planning.planner import Plan
+from convlens.cpu.planning.cost import Plan
+from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
 from convlens.plan import factors
-from convlens.plan.problem import Array, Problem
+from convlens.plan.problem import Array, Dimensions, Run
 
 # Filters whose largest weight lies further from 1 than this power of two are scaled for the transform.
 MODERATE_WEIGHTS = 20
 
 
-class FFT:
-    def __init__(self, problem: Problem, plan: Plan) -> None:
+def _from_channels(dimensions: bytes, source: int, target: int) -> bytes:
+    """The dimensions of the arrays from those channels on."""
+    whole = Dimensions.unpacked(dimensions)
+    return whole._replace(
+        source_offset=whole.source_offset + source * whole.source_channel,
+        target_offset=whole.target_offset + target * whole.target_channel,
+    ).packed()
+
+
+class Engine:
+    def __init__(self, problem: CpuProblem, plan: Plan) -> None:
         assert plan.tiling is not None
-        geometry, tiling, cell = problem.geometry, plan.tiling, problem.compute.itemsize
+        geometry, tiling, itemsize = problem.geometry, plan.tiling, problem.compute.itemsize
         self._problem, self._tiling = problem, tiling
         self._pieces = list(
             itertools.product(
@@ -39,12 +48,12 @@ class FFT:
             )
         )
         height, width = tiling.rows.size, tiling.columns.size
-        row, self._spectrum = blocks.pitch(2 * width * cell), 2 * height * width * cell
+        row, self._spectrum = blocks.pitch(2 * width * itemsize), 2 * height * width * itemsize
         plane = height * row
         places, scratch = blocks.placed(
             {
                 "band": 2 * width * problem.machine.vector_bytes,
-                "keys": height * width * cell + 128,
+                "keys": height * width * itemsize + 128,
                 "inputs": self._spectrum * tiling.channels,
                 "results": plane * tiling.filters,
             },
@@ -53,30 +62,24 @@ class FFT:
         stages = {*butterflies.stages(height), *butterflies.stages(width)}
         self.spec = tile_task.Spec(transfer.vector_type(problem), tuple(sorted(stages)))
         code = jit.compiled(tile_task.emit, self.spec, problem.machine)
-        buffer = transfer.Buffer(row, cell, plane, False, reports_sign=True)
+        buffer = transfer.Buffer(row, itemsize, plane, False, reports_sign=True)
         units = (geometry.rows.dilation, geometry.columns.dilation, 1)
         table = [
             [value for part, unit in zip(piece, units, strict=True) for value in (part.start * unit, len(part))]
             for piece in self._pieces
         ]
-        axes = {"row": (geometry.rows, tiling.rows, 1), "column": (geometry.columns, tiling.columns, 2)}
-        down, across = (axis.stride * axis.spacing for axis, _, _ in axes.values())
-        phases: dict[str, int] = {}
-        for name, (axis, cut, together) in axes.items():
-            apart = min(axis.spacing, axis.out)
-            length = cut.tiles // apart * cut.outputs * together
-            phases |= {f"{name}_apart": apart, f"{name}_phase": length, f"{name}_outputs": axis.out}
-        target = problem.target
-        spaced = target._replace(row=target.row * phases["row_apart"], column=target.column * phases["column_apart"])
+        down, across = (axis.stride * axis.spacing for axis in (geometry.rows, geometry.columns))
+        apart = min(geometry.rows.spacing, geometry.rows.out), min(geometry.columns.spacing, geometry.columns.out)
         self._margin = problem.lanes
-        kernel_row = (tiling.columns.taps + 2 * self._margin) * cell
+        kernel_row = (tiling.columns.taps + 2 * self._margin) * itemsize
         gap = fallback.KERNEL_GAP * kernel_row
         kernel_bytes = tiling.rows.taps * kernel_row + gap
         settings: jit.Settings = {
             **places,
-            **phases,
+            "row_apart": apart[0],
+            "column_apart": apart[1],
             "load": transfer.loader(problem, buffer, tiling.channels, (down, across)),
-            "store": transfer.storer(dataclasses.replace(problem, target=spaced), buffer, 1),
+            "store": transfer.storer(problem, buffer, 1, apart),
             "height": height,
             "width": width,
             "row": row,
@@ -98,24 +101,27 @@ class FFT:
         self._passes = {}
         for filters in {tiling.filters, geometry.filters % tiling.filters} - {0}:
             block = Extent(1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
-            rows, columns = tiling.rows.tiles * block.rows, tiling.columns.tiles * block.columns
-            total = Extent(geometry.batch, rows, columns, geometry.groups // self._units, filters)
+            total = Extent.of(problem)._replace(groups=geometry.groups // self._units, filters=filters)
+            grid = blocks.grid(problem, total, block)
+            grid = grid._replace(
+                rows=grid.rows._replace(phases=apart[0]), columns=grid.columns._replace(phases=apart[1])
+            )
             count = len(table) * filters * tiling.channels
             # The spectra are followed by the kernels, and by each filter's scale and bias. Then come the
             # largest share that a weight has of its filter's sum|w|, and each filter's floor.
-            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (3 * filters + 1) * cell}
+            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (3 * filters + 1) * itemsize}
             parts, size = blocks.placed(sizes, count * self._spectrum)
             bound = code.bind({**settings, **parts, **blocks.settings(problem, total, block)})
             cycles = plan.cycles * filters / (geometry.filters * self._units)
             self._passes[filters] = (
                 pool.Tasks(bound, "spectra", count, count * self._spectrum / 2, scratch),
                 # Tiles that need levels take longer, which must not delay Ctrl-C.
-                pool.Tasks(bound, "task", total.blocks(block), 2 * cycles, scratch),
+                pool.Tasks(bound, "task", grid.tasks(*total[:3]), 2 * cycles, scratch, grid),
                 parts,
                 size,
             )
 
-    def load(self, weights: Array, bias: Array | None) -> pool.Run:
+    def load(self, weights: Array, bias: Array | None) -> Run:
         floors = factors.floors(weights)
         weights = np.array(weights.transpose(3, 2, 0, 1), order="C")
         sizes = np.abs(weights).reshape(len(weights), -1)
@@ -127,7 +133,16 @@ class FFT:
         share = (largest / sizes.sum(axis=1, dtype=np.float64).clip(np.finfo(weights.dtype).tiny)).max()
         return functools.partial(self._run, weights, numbers, share, floors)
 
-    def _run(self, weights: Array, numbers: Array, share: float, floors: Array, source: int, target: int) -> int:
+    def _run(
+        self,
+        weights: Array,
+        numbers: Array,
+        share: float,
+        floors: Array,
+        dimensions: bytes,
+        source: Array,
+        target: Array,
+    ) -> int:
         """Spectra are far larger than weights, so they are made for each pass and never kept."""
         problem, geometry, tiling, found = self._problem, self._problem.geometry, self._tiling, 0
         for group, first in itertools.product(range(self._units), range(0, geometry.filters, tiling.filters)):
@@ -139,10 +154,9 @@ class FFT:
             self._lay_out(weights[start : start + count], kernels[: len(kernels) - len(own)])
             own[: 2 * count], own[2 * count] = numbers[start : start + count].ravel(), share
             own[2 * count + 1 : 3 * count + 1] = floors[start : start + count]
-            spectra = jit.address(memory)
-            transform.run(spectra, 0, 0)
-            image = source + group * geometry.channels * problem.source.channel
-            found |= convolve.run(spectra, image, target + start * problem.target.channel)
+            transform.run(memory, pool.NO_DIMENSIONS, source, target)
+            moved = _from_channels(dimensions, group * geometry.channels, start) if start else dimensions
+            found |= convolve.run(memory, moved, source, target)
             del memory, kernels, own
         return found
 

@@ -1,4 +1,4 @@
-"""Emits the plain sums for an FFT tile's last outputs, when that is cheaper than many more levels.
+"""Emits the direct fallback: plain sums for an FFT tile's last outputs, when that is cheaper than many more levels.
 
 The wings of a star can span forty decades, yet few windows hold nothing brighter, and most of what they
 hold is zero. So a patch of outputs, `ROWS` vectors tall, visits only the pixels that can matter to it. It finds
@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from convlens.cpu.compiler.ir import INT, Function, Module, Type, Value
 from convlens.cpu.fft.magnitudes import Magnitudes
+from convlens.cpu.planning import tuning
 
 ROWS, STACK = 8, 4
 # The rows of zeros that a kernel needs above and below it, for a stack that is partly outside a window.
 KERNEL_GAP = ROWS + STACK - 2
 SCAN = 64  # stacks at a time, one for each bit of an integer
-# Cycles for a patch, for each scan, and for each stack that it finds.
-PATCH_CYCLES, SCAN_CYCLES, STACK_CYCLES = 150, 10, 20
 SAMPLED = 3  # the cost is reckoned from every third row of patches
 # Faint pixels are summed at this power of two times their size: subnormal numbers are slow, and round coarsely.
 LIFT, LIFTED_UNDER = 48, 30
@@ -65,14 +64,15 @@ def _faintest_by_column(faintest: Value, taps: Value) -> Callable[[Value], Value
 
 
 def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
-    """`(scratch, kernels, finish, channels, rows, columns, piece_rows, piece_columns, ceiling, budget)`.
+    """Adds every output up to the `ceiling` to the results and returns 1, unless that takes over `budget` cycles.
 
-    It adds every output up to the `ceiling` to the results and returns 1, or, if that would take more
-    cycles than the `budget`, returns 0. Kernel rows have a vector of zeros on each side.
+    Kernel rows have a vector of zeros on each side.
     """
-    fn = module.function("leftovers", 10)
-    scratch, kernels, finish, channels, rows, columns, piece_rows, piece_columns, ceiling, budget = fn.arguments
-    job, cell, lanes, words = fn.job, vector.scalar.size, vector.lanes, vector.integers()
+    fn = module.function(
+        "fallback", "scratch kernels finish channels rows columns piece_rows piece_columns ceiling budget"
+    )
+    scratch, kernels, finish, channels, rows, columns, piece_rows, piece_columns, ceiling, budget = fn.args
+    job, itemsize, lanes, words = fn.job, vector.scalar.size, vector.lanes, vector.integers()
     row, width, line, key = job.row, job.width, job.kernel_row, sizes.key.size
     keys, results, tables = (scratch + job[name] for name in ("keys", "results", "inputs"))
     stacks = (rows + piece_rows + (STACK - 2)) // STACK
@@ -87,12 +87,12 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
         for channel in fn.range(0, channels):
             for stack in fn.range(0, stacks):
                 for x in fn.range(0, 2 * width, lanes):
-                    top = scratch + channel * plane + stack * STACK * row + x * cell
+                    top = scratch + channel * plane + stack * STACK * row + x * itemsize
                     yield table(channel, stack, x), [top + row * n for n in range(STACK)]
 
     def left(y: Value, x: Value, part: Value) -> Value:
         """The keys of a vector of outputs, and 0 for those that are done."""
-        found = sizes.of_tile(keys + (y * width + x) * cell, part)
+        found = sizes.of_tile(keys + (y * width + x) * itemsize, part)
         inside = fn.lane_numbers(words) < sizes.word(columns - x)
         return (inside & (found <= sizes.word(ceiling))).select(found, 0)
 
@@ -131,15 +131,15 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
 
     cycles = fn.variable(0)
     for patch in each_patch(SAMPLED):
-        cycles.value += PATCH_CYCLES
+        cycles.value += tuning.FALLBACK_PATCH
         for _, _, _, bits in each_scan(patch):
-            cycles.value += bits.intrinsic("ctpop") * STACK_CYCLES + SCAN_CYCLES
+            cycles.value += bits.intrinsic("ctpop") * tuning.FALLBACK_STACK + tuning.FALLBACK_SCAN
         with fn.when(cycles.value * filters * rows.min(SAMPLED * ROWS) > budget * rows.min(ROWS)):
             fn.finish()
 
     lifted = fn.variable((ceiling < sizes.key_of_power(LIFTED_UNDER)).select(1, 0))
     for filter in fn.range(0, filters):  # a filter with a scale has weights that leave no room
-        lifted.value = ((finish + filter * (2 * cell)).load(vector.scalar) > 1).select(0, lifted.value)
+        lifted.value = ((finish + filter * (2 * itemsize)).load(vector.scalar) > 1).select(0, lifted.value)
     lift, drop = (lifted.value.differs(0).select(fn.value(2.0**n, vector), 1) for n in (LIFT, -LIFT))
     for _, pixels in each_stack_vector():
         for pixel in pixels:
@@ -154,12 +154,12 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
                 with fn.when(bits.differs(0)):
                     # Lanes hold the outputs from right to left, so that their weights lie from left to right.
                     kernel = (filter * job.piece_channels + channel) * job.kernel_bytes
-                    weights = kernels + kernel + (y - patch.y - (ROWS - 1)) * line + (x - patch.x + 1) * cell
-                    first = scratch + channel * plane + y * row + (patch.part * width + x) * cell
+                    weights = kernels + kernel + (y - patch.y - (ROWS - 1)) * line + (x - patch.x + 1) * itemsize
+                    first = scratch + channel * plane + y * row + (patch.part * width + x) * itemsize
                     _add_stacks(fn, vector, bits, (first, row), (weights, line), totals)
             for y in fn.range(patch.y, (patch.y + ROWS).min(rows)):
                 total = (totals + (y - patch.y) * vector.size).load(vector).shuffle(range(lanes)[::-1])
-                kept = results + filter * plane + y * row + (patch.part * width + patch.x) * cell
+                kept = results + filter * plane + y * row + (patch.part * width + patch.x) * itemsize
                 kept.store(kept.load(vector) + left(y, patch.x, patch.part).differs(0).select(total, 0) * drop)
     fn.result.value = 1
     return fn

@@ -84,9 +84,9 @@ class Magnitudes:
         return below.intrinsic("umin", self.infinite - 1) + 1
 
     def _emit_measure(self, module: Module) -> Function:
-        """`(planes, channels, rows, together, keys)`: a row of keys for every `together` rows; returns the top."""
-        fn = module.function("measure", 5)
-        planes, channels, rows, together, keys = fn.arguments
+        """A row of keys for every `together` rows; returns the top."""
+        fn = module.function("measure", "planes channels rows together keys")
+        planes, channels, rows, together, keys = fn.args
         row, plane, width = fn.job.row, fn.job.plane, fn.job.width * self._vector.scalar.size
         top, line = fn.variable(0, self._keys), fn.variable(keys)
 
@@ -115,9 +115,9 @@ class Magnitudes:
         return fn
 
     def _emit_slide(self, module: Module) -> Function:
-        """`(keys, size, taps, step)`: each key becomes the largest of `taps` keys from it on, `step` bytes apart."""
-        fn = module.function("slide", 4)
-        keys, size, taps, step = fn.arguments
+        """Each key becomes the largest of `taps` keys from it on, `step` bytes apart."""
+        fn = module.function("slide", "keys size taps step")
+        keys, size, taps, step = fn.args
         covered = fn.variable(1)
         with fn.repeat_while(lambda: covered.value < taps):
             offsets = [(covered.value * n).min(taps - covered.value) * step for n in (1, 2, 3)]
@@ -130,19 +130,19 @@ class Magnitudes:
         return fn
 
     def _emit_extreme(self, module: Module, operation: str) -> Function:
-        """`(keys, rows, columns, least, below)`: the extreme of that corner's keys in [least, below)."""
-        fn = module.function(operation, 5)
-        keys, rows, columns, least, below = fn.arguments
-        cell, neutral = self._vector.scalar.size, self.infinite if operation == "smin" else 0
+        """The extreme of that corner's keys in [least, below)."""
+        fn = module.function(operation, "keys rows columns least below")
+        keys, rows, columns, least, below = fn.args
+        itemsize, neutral = self._vector.scalar.size, self.infinite if operation == "smin" else 0
 
         def spread(value: Operand) -> Value:
             return fn.value(value).cast("trunc", self._keys.scalar).splat(self._keys.lanes)
 
         low, high = spread(least), spread(below)
-        width, extreme = fn.job.width * cell, fn.variable(neutral, self._keys)
+        width, extreme = fn.job.width * itemsize, fn.variable(neutral, self._keys)
         for line in fn.range(keys, keys + rows * width, width):
             for x in fn.range(0, columns, self._vector.lanes):
-                found = (line + x * cell).load(self._keys)
+                found = (line + x * itemsize).load(self._keys)
                 wanted = (fn.lane_numbers(self._keys) < spread(2 * (columns - x))) & (found >= low) & (found < high)
                 extreme.value = extreme.value.intrinsic(operation, wanted.select(found, neutral))
         fn.result.value = extreme.value.reduce(operation).cast("zext", INT)

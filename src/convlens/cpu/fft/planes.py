@@ -16,15 +16,17 @@ from convlens.cpu.fft.butterflies import Complex
 
 class Planes:
     def __init__(self, module: Module, vector: Type, kinds: tuple[butterflies.Stage, ...]) -> None:
-        self._vector, self._cell = vector, vector.scalar.size
+        self._vector, self._itemsize = vector, vector.scalar.size
         self._forward = butterflies.emit(module, vector, kinds, backward=False)
         self._backward = butterflies.emit(module, vector, kinds, backward=True)
-        self._turn = self._emit_turn(module)
+        self._transpose = self._emit_transpose(module)
 
-    def _emit_turn(self, module: Module) -> Function:
+    def _emit_transpose(self, module: Module) -> Function:
         """Transposes a row of squares; each side is (address, step in a square, between squares, to `imag`)."""
-        fn = module.function("turn", 8)
-        source, source_step, source_next, source_imag, target, target_step, target_next, target_imag = fn.arguments
+        fn = module.function(
+            "transpose", "source source_step source_next source_imag target target_step target_next target_imag"
+        )
+        source, source_step, source_next, source_imag, target, target_step, target_next, target_imag = fn.args
         lanes = self._vector.lanes
         for square in fn.range(0, fn.job.width // lanes):
             for part in fn.range(0, 2):
@@ -40,16 +42,16 @@ class Planes:
         return fn
 
     def imag(self, fn: Function) -> Value:
-        return fn.job.width * self._cell
+        return fn.job.width * self._itemsize
 
     def each_column(self, fn: Function, columns: Value) -> Iterator[Value]:
         """The offset of each vector that covers the first `columns` columns."""
-        return fn.range(0, columns * self._cell, self._vector.size)
+        return fn.range(0, columns * self._itemsize, self._vector.size)
 
     def each_band(self, fn: Function, plane: Value) -> Iterator[tuple[Value, Value]]:
         """Each band's rows in the plane, and its offset in a spectrum."""
         for y in fn.range(0, fn.job.height, self._vector.lanes):
-            yield plane + y * fn.job.row, y * fn.job.width * (2 * self._cell)
+            yield plane + y * fn.job.row, y * fn.job.width * (2 * self._itemsize)
 
     def transform_column(self, fn: Function, column: Value, backward: bool = False) -> None:
         fn.call(self._backward if backward else self._forward, column, fn.job.row, self.imag(fn), fn.job.down)
@@ -60,13 +62,13 @@ class Planes:
 
     def to_band(self, fn: Function, rows: Value, band: Value) -> None:
         plane_side, band_side = self._sides(fn, rows, band)
-        fn.call(self._turn, *plane_side, *band_side)
+        fn.call(self._transpose, *plane_side, *band_side)
         fn.call(self._forward, band, 2 * self._vector.size, self._vector.size, fn.job.across)
 
     def from_band(self, fn: Function, band: Value, rows: Value) -> None:
         plane_side, band_side = self._sides(fn, rows, band)
         fn.call(self._backward, band, 2 * self._vector.size, self._vector.size, fn.job.across)
-        fn.call(self._turn, *band_side, *plane_side)
+        fn.call(self._transpose, *band_side, *plane_side)
 
     def correlate(self, fn: Function, band: Value, pixels: Value, kernel: Value, add: bool) -> None:
         """Set `band` to, or `add` to it, the pixels' spectrum times the conjugate of the kernel's."""

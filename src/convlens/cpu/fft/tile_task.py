@@ -13,16 +13,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from convlens.cpu.blocking import blocks, transfer
-from convlens.cpu.compiler import signs
+from convlens.cpu.compiler import epilogue, signs
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
 from convlens.cpu.fft import butterflies, fallback
 from convlens.cpu.fft.magnitudes import Magnitudes
 from convlens.cpu.fft.planes import Planes
+from convlens.cpu.planning import tuning
 
 # Between these powers of two, a tile needs no scaling against overflow or underflow.
 MODERATE = 50
-# What plain sums may cost to save one transform of a level, in cycles for each of its vectors.
-LEVEL_CYCLES = 24
 
 
 class Spec(NamedTuple):
@@ -50,11 +49,11 @@ def _each_vector(fn: Function, vector: Type, rows: Value, at: Value) -> Iterator
 
 
 def _emit_clear(module: Module, vector: Type) -> Function:
-    """`(plane, rows, columns)` zeroes all but that corner of both tiles, and up to a vector inside it."""
-    fn = module.function("clear", 3)
-    plane, rows, columns = fn.arguments
-    cell, row = vector.scalar.size, fn.job.row
-    width, inner = fn.job.width * cell, columns // vector.lanes * vector.size
+    """Zeroes all but that corner of both tiles, and up to a vector inside it."""
+    fn = module.function("clear", "plane rows columns")
+    plane, rows, columns = fn.args
+    itemsize, row = vector.scalar.size, fn.job.row
+    width, inner = fn.job.width * itemsize, columns // vector.lanes * vector.size
     for y in fn.range(0, fn.job.height):
         for at in fn.range((y < rows).select(inner, 0), width, vector.size):
             for part in (0, 1):
@@ -65,11 +64,13 @@ def _emit_clear(module: Module, vector: Type) -> Function:
 def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function) -> None:
     """The task that turns kernels into spectra, which also carry the backward transform's 1 / points."""
     fn = blocks.task(module, "spectra", hot=True)
-    job, cell, (_, _, weights, plane, first, last) = fn.job, vector.scalar.size, fn.arguments
+    job, itemsize, weights, (plane, first, last) = fn.job, vector.scalar.size, fn.frame.weights, fn.args
     points = (job.height * job.width).cast("sitofp", vector.scalar).splat(vector.lanes)
     for index in fn.range(first, last):
         fn.call(clear, plane, 0, 0)
-        scale = (weights + job.numbers + index // job.piece_channels % job.all_filters * (2 * cell)).broadcast(vector)
+        scale = (weights + job.numbers + index // job.piece_channels % job.all_filters * (2 * itemsize)).broadcast(
+            vector
+        )
         kernel = weights + job.kernels + index * job.kernel_bytes + vector.size
         for at in planes.each_column(fn, job.piece_columns):
             for y in fn.range(0, job.piece_rows):
@@ -81,9 +82,9 @@ def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function)
 
 def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
     """Filters the loaded planes, and stores; or, given a `ceiling`, adds a level and returns its floor."""
-    fn = module.function("level", 10)
-    scratch, spectra, finish, channels, rows, columns, ceiling, negative, left, right = fn.arguments
-    job, cell = fn.job, vector.scalar.size
+    fn = module.function("level", "scratch spectra finish channels rows columns ceiling negative left right")
+    scratch, spectra, finish, channels, rows, columns, ceiling, negative, left, right = fn.args
+    job, itemsize = fn.job, vector.scalar.size
     band, inputs, keys, results = (scratch + job[name] for name in ("band", "inputs", "keys", "results"))
     levelled, (shrink, restore) = ceiling > 0, sizes.scales(ceiling)
     # One channel and one filter need no stored spectrum: each band goes there and back while in cache.
@@ -105,12 +106,12 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
                 planes.to_band(fn, lines, inputs + channel * job.spectrum + offset)
 
     # Rounding errors follow the largest output, which in a sparse tile is far below what the ceiling allows.
-    largest = mass.value.total() * (finish + 2 * cell * job.all_filters).load(vector.scalar) * restore.lane(0)
+    largest = mass.value.total() * (finish + 2 * itemsize * job.all_filters).load(vector.scalar) * restore.lane(0)
     floor = sizes.floor(ceiling, largest)
     fn.result.value = levelled.select(floor, 0)
 
     # The sign rule: a filter's floor holds if no pixel of this level is negative.
-    floors, unsigned = finish + (2 * job.all_filters + 1) * cell, (negative | lowest.negative()).equals(0)
+    floors, unsigned = finish + (2 * job.all_filters + 1) * itemsize, (negative | lowest.negative()).equals(0)
     for filter in fn.range(0, job.all_filters):
         for lines, offset in planes.each_band(fn, scratch):
             with fn.when(fused):
@@ -121,8 +122,8 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
                 planes.correlate(fn, band, inputs + offset + step, kernel + step, add=True)
             planes.from_band(fn, band, lines)
 
-        scale, bias = ((finish + (2 * filter + n) * cell).broadcast(vector) for n in (0, 1))
-        clamps = unsigned & (floors + filter * cell).load(vector.scalar).equals(0)
+        scale, bias = ((finish + (2 * filter + n) * itemsize).broadcast(vector) for n in (0, 1))
+        clamps = unsigned & (floors + filter * itemsize).load(vector.scalar).equals(0)
         for at in planes.each_column(fn, columns):
             planes.transform_column(fn, scratch + at, backward=True)
             with fn.when(clamps):
@@ -130,7 +131,7 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
                     (scratch + offset).store((scratch + offset).load(vector).at_least(0))
             with fn.when(~levelled & (scale.lane(0).differs(1) | bias.lane(0).differs(0))):
                 for offset, _, _ in _each_vector(fn, vector, rows, at):
-                    (scratch + offset).store((scratch + offset).load(vector).times_plus(scale, bias))
+                    epilogue.store([(scratch + offset).load(vector)], [scratch + offset], [bias], scale=scale)
             with fn.when(levelled):
                 kept, factor = results + filter * job.plane, scale * restore
                 for offset, part, key in _each_vector(fn, vector, rows, at):
@@ -146,13 +147,15 @@ def _store(
     fn: Function, planes: Planes, plane: Value, filter: Value, rows: Value, columns: Value, targets: tuple[Value, Value]
 ) -> None:
     for target, tile in zip(targets, (plane, plane + planes.imag(fn)), strict=True):
-        fn.result.value |= transfer.call(fn.job.store, target + filter * fn.job.target_channel, tile, rows, columns, 1)
+        fn.result.value |= transfer.call(
+            fn.job.store, target + filter * fn.frame.target_channel, tile, rows, columns, 1
+        )
 
 
 def _emit_start(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
     """Readies the results for a piece's levels: zero if it is the `first`, and NaN for spoiled windows."""
-    fn = module.function("start", 4)
-    scratch, rows, columns, first = fn.arguments
+    fn = module.function("start", "scratch rows columns first")
+    scratch, rows, columns, first = fn.args
     job, spoiled = fn.job, (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave))
     keys, fresh = scratch + job.keys, first.differs(0)
     for filter in fn.range(0, job.all_filters):
@@ -165,25 +168,25 @@ def _emit_start(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
 
 
 def _emit_add_bias(module: Module, vector: Type, planes: Planes) -> Function:
-    """It comes last, since each piece that was added to a large bias would round at the bias's size."""
-    fn = module.function("add_bias", 4)
-    kept, address, rows, columns = fn.arguments
+    fn = module.function("add_bias", "kept address rows columns")
+    kept, address, rows, columns = fn.args
     bias = address.broadcast(vector)
     with fn.when(bias.lane(0).differs(0)):
         for at in planes.each_column(fn, columns):
             for offset, _, _ in _each_vector(fn, vector, rows, at):
-                (kept + offset).store((kept + offset).load(vector) + bias)
+                epilogue.store([(kept + offset).load(vector)], [kept + offset], [bias])
     return fn
 
 
 def _each_block(fn: Function) -> Iterator[blocks.Block]:
-    """Blocks whose outputs lie `job.row_apart` and `job.column_apart` apart; the grid counts phase by phase."""
+    """Blocks whose outputs lie `job.row_apart` and `job.column_apart` apart; neighbours take turns at the phases."""
     for block in blocks.each_block(fn):
         spans = []
         for name, span in (("row", block.rows), ("column", block.columns)):
-            apart, length = fn.job[f"{name}_apart"], fn.job[f"{name}_phase"]
-            start = span.start // length + span.start % length * apart
-            spans.append(blocks.Span(start, span.size.min((fn.job[f"{name}_outputs"] - start + apart - 1) // apart)))
+            apart, size = fn.job[f"{name}_apart"], fn.job[f"block_{name}s"]
+            number = span.start // size
+            start = number % apart + number // apart * size * apart
+            spans.append(blocks.Span(start, size.min((fn.frame[f"all_{name}s"] - start + apart - 1) // apart)))
         with fn.when((spans[0].size > 0) & (spans[1].size > 0)):
             yield block._replace(rows=spans[0], columns=spans[1])
 
@@ -193,15 +196,15 @@ def emit(spec: Spec) -> Module:
     planes, sizes, clear = Planes(module, vector, spec.stages), Magnitudes(module, vector), _emit_clear(module, vector)
     _emit_spectra(module, vector, planes, clear)
     level, start = _emit_level(module, vector, planes, sizes), _emit_start(module, vector, planes, sizes)
-    sum_leftovers, add_bias = fallback.emit(module, vector, sizes), _emit_add_bias(module, vector, planes)
+    sum_directly, add_bias = fallback.emit(module, vector, sizes), _emit_add_bias(module, vector, planes)
 
     fn = blocks.task(module)
-    job, cell, (_, _, weights, scratch, _, _) = fn.job, vector.scalar.size, fn.arguments
-    keys, keys_row, finish = scratch + job.keys, job.width * cell, weights + job.numbers
+    job, itemsize, weights, scratch = fn.job, vector.scalar.size, fn.frame.weights, fn.args.scratch
+    keys, keys_row, finish = scratch + job.keys, job.width * itemsize, weights + job.numbers
     for block in _each_block(fn):
         rows, columns = block.rows.size, (block.columns.size + 1) >> 1
         second = (block.columns.size - columns) * job.column_apart  # the tiles share a column if the width is odd
-        targets = (blocks.target_of(fn, block), blocks.target_of(fn, block) + second * job.target_column)
+        targets = (blocks.target_of(fn, block), blocks.target_of(fn, block) + second * fn.frame.target_column)
         stored = fn.variable(0)
         for number in fn.range(0, job.piece_count):
             piece = Piece(*((job.pieces + 48 * number + 8 * n).load() for n in range(6)))
@@ -213,7 +216,7 @@ def emit(spec: Spec) -> Module:
                 negative = fn.value(0)
                 for channel in fn.range(0, piece.channels):
                     fn.call(clear, scratch + channel * job.plane, height, width)
-                image = blocks.source_of(fn, block) + piece.channel * job.source_channel
+                image = blocks.source_of(fn, block) + piece.channel * fn.frame.source_channel
                 row = block.rows.start * job.row_stride + piece.row
                 for part in (0, 1):
                     column = (block.columns.start + second * part) * job.column_stride + piece.column
@@ -225,7 +228,7 @@ def emit(spec: Spec) -> Module:
                 """The top key, and how many rows of keys there are, each key the largest across its window."""
                 top = fn.call(sizes.measure, scratch, piece.channels, height, together, keys)
                 count = (height + together - 1) // together
-                fn.call(sizes.slide, keys, count * keys_row, piece.columns, cell)
+                fn.call(sizes.slide, keys, count * keys_row, piece.columns, itemsize)
                 return top, count
 
             def filter(ceiling: Operand, negative: Operand = 0) -> Value:
@@ -233,12 +236,18 @@ def emit(spec: Spec) -> Module:
                 window = (piece.channels, rows, columns)
                 return fn.call(level, scratch, spectra, finish, *window, ceiling, negative, *targets)
 
-            def try_leftovers(ceiling: Value) -> Value:
+            def try_fallback(ceiling: Value) -> Value:
                 further = (ceiling - fn.call(sizes.lowest, keys, rows, columns, 1, ceiling + 1)) // sizes.reach
-                budget = (further + 1) * (job.all_filters + piece.channels) * job.spectrum // vector.size * LEVEL_CYCLES
+                budget = (
+                    (further + 1)
+                    * (job.all_filters + piece.channels)
+                    * job.spectrum
+                    // vector.size
+                    * tuning.FFT_LEVEL_BUDGET
+                )
                 kernels = weights + job.kernels + first_kernel * job.kernel_bytes
                 window = (piece.channels, rows, columns, piece.rows, piece.columns)
-                return fn.call(sum_leftovers, scratch, kernels, finish, *window, ceiling, budget).differs(0)
+                return fn.call(sum_directly, scratch, kernels, finish, *window, ceiling, budget).differs(0)
 
             negative = load()
             with fn.when(job.piece_count.equals(1)):
@@ -259,11 +268,11 @@ def emit(spec: Spec) -> Module:
                     ceiling.value = fn.call(sizes.highest, keys, rows, columns, 0, filter(ceiling.value))
                     with fn.when(ceiling.value > 0):
                         load()
-                        ceiling.value = try_leftovers(ceiling.value).select(0, ceiling.value)
+                        ceiling.value = try_fallback(ceiling.value).select(0, ceiling.value)
 
         with fn.when(stored.value.equals(0)):
             for each in fn.range(0, job.all_filters):
                 kept = scratch + job.results + each * job.plane
-                fn.call(add_bias, kept, finish + (2 * each + 1) * cell, rows, columns)
+                fn.call(add_bias, kept, finish + (2 * each + 1) * itemsize, rows, columns)
                 _store(fn, planes, kept, each, rows, columns, targets)
     return module

@@ -13,17 +13,16 @@ import numpy as np
 
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.blocking.blocks import Extent
-from convlens.cpu.compiler import jit
+from convlens.cpu.compiler import epilogue, jit
 from convlens.cpu.compiler.ir import INT, Function, Module, Type, Value
-from convlens.cpu.planning import tiles
-from convlens.cpu.planning.planner import Plan
+from convlens.cpu.planning import tiles, tuning
+from convlens.cpu.planning.cost import Plan
+from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
 from convlens.geometry import ceil_div, round_up
-from convlens.plan.problem import Array, Problem
+from convlens.plan.problem import Array, Run
 
 MOST_PIXELS, MOST_COLUMNS, MOST_CELLS = 2048, 256, 1 << 15
-# At least this many bytes ahead, pixels and results are asked for.
-AHEAD = 2 << 10
 FILLED = 1 << 62  # stands for the offset of a row or column that shows the fill
 
 
@@ -51,15 +50,15 @@ class Spec(NamedTuple):
 
 
 def _emit_list(module: Module, vector: Type) -> Function:
-    """`(table, image, offsets, row, rows, column, columns, fill)` lists the addresses of that part of the image."""
-    fn = module.function("list", 8)
-    table, image, offsets, row, rows, column, columns, fill = fn.arguments
+    """Lists the addresses of a part of the image."""
+    fn = module.function("list", "table image offsets row rows column columns fill")
+    table, image, offsets, row, rows, column, columns, fill = fn.args
     job, addresses = fn.job, INT.times(vector.size // 8)
     for name, start, count, into in (("column", column, columns, offsets), ("row", row, rows, offsets + job.table_row)):
         done = fn.variable(0)
         with fn.repeat_while(lambda: done.value < count):
             part = transfer.stretch(fn, name, start, done.value, count)
-            filled, unit = part.outside & job.constant.differs(0), job[f"source_{name}"]
+            filled, unit = part.outside & job.constant.differs(0), fn.frame[f"source_{name}"]
             for n in fn.range(0, part.cells):
                 (into + 8 * (done.value + n)).store(filled.select(FILLED, (part.pixel + n * part.step) * unit))
             done.value += part.cells
@@ -73,12 +72,12 @@ def _emit_list(module: Module, vector: Type) -> Function:
 
 
 def _emit_loop(module: Module, spec: Spec) -> Function:
-    """`(table, weights, target, rows, columns)`; the last two are no smaller than the tile."""
-    fn = module.function("depthwise", 5)
-    table, packed, target, rows, columns = fn.arguments
+    """`rows` and `columns` are no smaller than the tile."""
+    fn = module.function("depthwise", "table packed target rows columns")
+    table, packed, target, rows, columns = fn.args
     job, vector, down, across = fn.job, spec.vector, spec.rows, spec.columns
-    table_row, target_row, target_column = job.table_row, job.target_row, job.target_column
-    pixels_ahead, results_ahead = job.pixels_ahead, job.results_ahead
+    table_row, target_row, target_column = job.table_row, fn.frame.target_row, fn.frame.target_column
+    pixels_ahead, results_ahead = job.ahead * across.stride * fn.frame.source_column, job.ahead * target_column
     places = list(itertools.product(range(down.outputs), range(across.outputs)))
     pass_bytes = down.taps * across.taps * vector.size
     # What no earlier tile, or pass, has read.
@@ -118,7 +117,7 @@ def _emit_loop(module: Module, spec: Spec) -> Function:
                     result = line
                     for column in range(across.outputs):
                         (result + results_ahead).prefetch()
-                        result.store(sums[row, column].value + bias)
+                        epilogue.store([sums[row, column].value], [result], [bias])
                         result += target_column
                     line += target_row
     return fn
@@ -128,7 +127,7 @@ def emit(spec: Spec) -> Module:
     module = Module()
     loop, list_pixels = _emit_loop(module, spec), _emit_list(module, spec.vector)
     fn = blocks.task(module)
-    job, (_, _, weights, table, _, _) = fn.job, fn.arguments
+    job, weights, table = fn.job, fn.frame.weights, fn.args.scratch
     for block in blocks.each_block(fn):
         rows, columns = (
             blocks.widened(block.rows, spec.rows.outputs),
@@ -141,20 +140,21 @@ def emit(spec: Spec) -> Module:
             for value in (span.start * along.stride, (span.size - 1) * along.stride + job[f"{name}_span"])
         ]
         for image in fn.range(0, block.images.size):
-            source = blocks.source_of(fn, block) + image * job.source_image
+            source = blocks.source_of(fn, block) + image * fn.frame.source_image
             fn.call(list_pixels, table, source, table + job.offsets, *window, job.fill)
-            target = blocks.target_of(fn, block) + image * job.target_image
+            target = blocks.target_of(fn, block) + image * fn.frame.target_image
             fn.call(loop, table, weights, target, rows.size, columns.size)
     return module
 
 
-class Depthwise:
-    def __init__(self, problem: Problem, plan: Plan) -> None:
-        geometry, lanes, tile = problem.geometry, problem.lanes, plan.tiles[0]
+class Engine:
+    def __init__(self, problem: CpuProblem, plan: Plan) -> None:
+        assert plan.tile is not None
+        geometry, lanes, tile = problem.geometry, problem.lanes, plan.tile
         rows, columns = geometry.rows, geometry.columns
         self._problem = problem
         taps = tiles.depthwise_rows(problem)
-        self.spec = Spec(
+        spec = Spec(
             transfer.vector_type(problem),
             Along(tile.rows, taps, rows.stride, rows.dilation),
             Along(tile.vectors, columns.taps, columns.stride, columns.dilation),
@@ -176,24 +176,25 @@ class Depthwise:
         table_row, table_rows = round_up(8 * columns.reach(block.columns), 64), rows.reach(block.rows)
         places, scratch = blocks.placed({"offsets": table_row + 8 * table_rows}, after=table_rows * table_row)
         pixel_bytes = geometry.groups * problem.compute.itemsize
-        ahead = round_up(ceil_div(AHEAD, pixel_bytes), tile.vectors)
-        bound = jit.compiled(emit, self.spec, problem.machine).bind(
+        ahead = round_up(ceil_div(tuning.DEPTHWISE_PREFETCH, pixel_bytes), tile.vectors)
+        bound = jit.compiled(emit, spec, problem.machine).bind(
             {
                 **blocks.settings(problem, total, block),
-                **transfer.borders(geometry),
+                **transfer.borders(problem),
                 **places,
                 "table_row": table_row,
                 "row_span": rows.span,
                 "column_span": columns.span,
                 "pixel_bytes": pixel_bytes,
-                "pixels_ahead": ahead * columns.stride * problem.source.column,
-                "results_ahead": ahead * problem.target.column,
+                "ahead": ahead,
                 "fill": np.full(geometry.groups, problem.fill, problem.compute),
             }
         )
-        self._tasks = pool.Tasks(bound, "task", total.blocks(block), plan.cycles, scratch)
+        self._tasks = pool.Tasks(
+            bound, "task", total.blocks(block), plan.cycles, scratch, blocks.grid(problem, total, block)
+        )
 
-    def load(self, weights: Array, bias: Array | None) -> pool.Run:
+    def load(self, weights: Array, bias: Array | None) -> Run:
         """Each vector of channels has its taps side by side, and then its bias."""
         geometry, compute = self._problem.geometry, self._problem.compute
         terms = np.zeros((geometry.terms + 1, geometry.groups), compute)

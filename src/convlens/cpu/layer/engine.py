@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from convlens.cpu.blocking import blocks, regions, staging, transfer
@@ -11,32 +9,27 @@ from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import jit, shuffles, summation
 from convlens.cpu.compiler.ir import INT, Function, Module, Type
 from convlens.cpu.layer import microkernel, panels
-from convlens.cpu.planning import tiles
-from convlens.cpu.planning.planner import Plan
+from convlens.cpu.planning import tiles, tuning
+from convlens.cpu.planning.cost import Plan
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.planning.tuning import SCRATCH_BYTES
 from convlens.cpu.runtime import pool
+from convlens.cpu.runtime.launch import Positions
 from convlens.geometry import ceil_div, round_up
-from convlens.plan.problem import SCRATCH_BYTES, Array, Problem
+from convlens.plan.problem import Array
 
-CACHED_BYTES = 512 << 10
-MOST_PIXELS = 1024
-# Fewer pixels than this do not repay fetching the weights.
-FEWEST_PIXELS = 96
-# Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
-RESIDENT_WEIGHTS = 24 << 10
-# A sum of fewer terms than this is over before its last results are stored.
-SHORT_TERMS = 64
-CACHED_INPUT = 8 << 20
+_STEPS = "source_image source_row source_column target_image target_row target_column"
+FEWEST_PIXELS, MOST_PIXELS = tuning.LAYER_PIXELS
 
 
 def _emit_list(module: Module, pairs: Type, spares: int) -> Function:
-    """Fills the table for `multiply`, from the steps of an image, a row and a column in source and target."""
-    fn = module.function("list", 5)
-    table, step_table, images, rows, columns = fn.arguments
-    steps = [(step_table + 8 * n).load() for n in range(6)]
+    """Fills the microkernel's table, from the steps of an image, a row and a column in source and target."""
+    fn = module.function("list", f"table images rows columns {_STEPS}")
+    table, images, rows, columns, *steps = fn.args
     entry, together = fn.variable(table), pairs.lanes // 2
     # A vector of entries at a time; what it writes past a row's end is overwritten, or spare.
     image_step, row_step, column_step = (
-        shuffles.weave([step.splat(together) for step in steps[n::3]]) for n in range(3)
+        shuffles.interleave([step.splat(together) for step in steps[n::3]]) for n in range(3)
     )
     for image in fn.range(0, images):
         for row in fn.range(0, rows):
@@ -53,7 +46,7 @@ def _emit_list(module: Module, pairs: Type, spares: int) -> Function:
     return fn
 
 
-def emit(spec: microkernel.Multiply) -> Module:
+def emit(spec: microkernel.Spec) -> Module:
     module = Module()
     loop, list_pixels = (
         microkernel.emit(module, spec),
@@ -63,11 +56,11 @@ def emit(spec: microkernel.Multiply) -> Module:
         stream = panels.Stream(module, spec.vector, spec.tile.vectors, 1, list)
     else:
         panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list, together=1 + spec.paired)
-    width, cell = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
+    width, itemsize = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
     group_channels, group_filters = spec.packed or (0, 1)
 
     fn = blocks.task(module, hot=spec.packed is not None)  # narrow groups leave little else to do
-    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
+    job, frame, weights, scratch = fn.job, fn.frame, fn.frame.weights, fn.args.scratch
     table, results, totals = scratch + job.table, scratch + job.results, scratch + job.totals
     buffered = job.store.differs(0)
     for block in blocks.each_block(fn):
@@ -75,33 +68,46 @@ def emit(spec: microkernel.Multiply) -> Module:
         for region, inside in regions.each_region(fn, block._replace(filters=blocks.widened(block.filters, width))):
             with fn.when(~inside):
                 staging.load(fn, region, scratch)
-            steps, offsets = (inside.select(job[f"direct_{n}"], job[f"staged_{n}"]) for n in ("steps", "offsets"))
-            count = fn.call(list_pixels, table, steps, *(span.size for span in region[:3]))
+            steps = [
+                inside.select(frame.source_image, job.stage_image),
+                inside.select(frame.source_row * job.row_stride, job.stage_row * job.row_pace),
+                inside.select(frame.source_column * job.column_stride, job.stage_column * job.column_pace),
+                *(
+                    buffered.select(job[f"results_{axis}"], frame[f"target_{axis}"])
+                    for axis in ("image", "row", "column")
+                ),
+            ]
+            count = fn.call(list_pixels, table, *(span.size for span in region[:3]), *steps)
+            offsets = inside.select(frame.terms, job.staged_offsets)
             source = inside.select(blocks.window_of(fn, region), scratch)
             target = buffered.select(results, blocks.target_of(fn, region))
-            bias = weights + job.bias + (region.groups.start * job.unit_filters + region.filters.start) * cell
+            bias = weights + job.bias + (region.groups.start * job.unit_filters + region.filters.start) * itemsize
             for first in fn.range(0, count, job.burst):
                 burst = (table + 16 * first, job.burst.min(count - first))
                 panel = fn.variable(weights + first_panel * job.panel_bytes)
                 for filter in fn.tiles(region.filters.size.max(width), width):
-                    channels = source + filter // group_filters * (group_channels * cell)
-                    before, after = (*burst, channels, target + filter * cell, offsets), (bias + filter * cell, totals)
+                    channels = source + filter // group_filters * (group_channels * itemsize)
+                    before, after = (
+                        (*burst, channels, target + filter * itemsize, offsets),
+                        (bias + filter * itemsize, totals),
+                    )
                     if spec.streamed:
                         for term, packed, coming in stream.each_block(
                             fn, region.groups.start, region.filters.start + filter
                         ):
                             fn.call(loop, *before, packed, *after, term, coming)
                     else:
-                        fn.call(loop, *before, panel.value, *after)
+                        fn.call(loop, *before, panel.value, *after, first_term=0, next_weights=0)
                     panel.value += job.panel_bytes
             with fn.when(buffered):
                 blocks.store(fn, region, results, region.filters.size)
     return module
 
 
-class Layer:
-    def __init__(self, problem: Problem, plan: Plan) -> None:
-        geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
+class Engine:
+    def __init__(self, problem: CpuProblem, plan: Plan) -> None:
+        assert plan.tile is not None
+        geometry, itemsize, tile = problem.geometry, problem.compute.itemsize, plan.tile
         self._problem, self._width = problem, tile.vectors * problem.lanes
         self._packed = tiles.packed_groups(problem)
         total = Extent.of(problem)
@@ -117,8 +123,10 @@ class Layer:
         sums = microkernel.summing(ceil_div(terms, block_terms))
         whole = total.filters >= self._width
         in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
-        input_bytes = geometry.batch * geometry.rows.size * abs(problem.source.row)
-        self.spec = microkernel.Multiply(
+        input_bytes = (
+            geometry.batch * geometry.rows.size * geometry.columns.size * geometry.groups * geometry.channels * itemsize
+        )
+        self._spec = microkernel.Spec(
             transfer.vector_type(problem),
             tile,
             sums,
@@ -126,34 +134,53 @@ class Layer:
             self._packed,
             self._paired,
             streamed=plan.streamed,
-            short=terms < SHORT_TERMS,
-            distant=in_place and geometry.channels >= 2 * microkernel.PIXELS_AHEAD and input_bytes > CACHED_INPUT,
+            short=terms < tuning.SHORT_SUM_TERMS,
+            prefetches_pixels=in_place
+            and geometry.channels >= 2 * microkernel.PIXELS_AHEAD
+            and input_bytes > tuning.PREFETCH_FROM_BYTES,
         )
-        cuts = regions.cuts(problem, Extent(1, 1, 1, 1, 1), in_place)
-        self._stages = not regions.all_interior(cuts)
+        self._stages = problem.padded or not in_place
         self._writes_in_place = whole and problem.pixels_writable
         block = self._block(total, plan)
         self._lay_out(block)
+        if self._scratch > SCRATCH_BYTES:  # such memory has no room for the list of terms
+            in_place, self._stages = False, True
+            self._lay_out(block)
 
-        resident = geometry.terms * block.filters * cell <= RESIDENT_WEIGHTS or self._packed
+        resident = geometry.terms * block.filters * itemsize <= tuning.L1_WEIGHTS_BYTES or self._packed
         packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, 1, plan.streamed)
         stored = min(total.filters, block.filters)
-        bound = jit.compiled(emit, self.spec, problem.machine).bind(
+        channels = range(0, 1 if self._packed else geometry.channels, 1 + self._paired)
+        bound = jit.compiled(emit, self._spec, problem.machine).bind(
             {
                 **blocks.settings(problem, total, block),
-                **cuts,
+                "least_rows": 1,
+                "least_columns": 1,
                 **self._stage.settings(problem, needed=self._stages),
-                **self._steps(),
+                "staged_offsets": self._staged_offsets(channels),
                 **packing.settings,
                 **self._places,
                 "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
                 "results_image": self._results_image,
+                "results_row": self._results.row,
+                "results_column": self._results.column,
                 "terms": terms,
                 "block_terms": self._block_terms,
                 "burst": 2 * tile.rows if resident and packing.count > 1 and not plan.streamed else 1 << 30,
             }
         )
-        self.load = packing.loader(bound, pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch))
+        grid = blocks.grid(problem, total, block)
+        if in_place:
+            down, across = (range(0, axis.span, axis.dilation) for axis in (geometry.rows, geometry.columns))
+            positions = (
+                Positions("source_row", down),
+                Positions("source_column", across),
+                Positions("source_channel", channels),
+            )
+            grid = blocks.grid(problem, total, block, (1, 1), positions)
+        self.load = packing.loader(
+            bound, pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch, grid)
+        )
 
     def _block(self, total: Extent, plan: Plan) -> Extent:
         columns = min(total.columns, MOST_PIXELS)
@@ -164,7 +191,7 @@ class Layer:
         def too_large(block: Extent) -> bool:
             self._lay_out(block)
             pixels = block.images * block.rows * block.columns
-            slow = self._scratch > CACHED_BYTES or blocks.too_long(total, block, plan.cycles)
+            slow = self._scratch > tuning.LAYER_BLOCK_BYTES or blocks.too_long(total, block, plan.cycles)
             return self._scratch > SCRATCH_BYTES or (slow and pixels >= 2 * FEWEST_PIXELS)
 
         if plan.streamed:  # a panel is packed again for each block of pixels, so the filters are shared out first
@@ -175,44 +202,32 @@ class Layer:
         return blocks.shrunk(total, block, least, ["filters"], lambda it: blocks.too_long(total, it, plan.cycles))
 
     def _lay_out(self, block: Extent) -> None:
-        geometry, cell = self._problem.geometry, self._problem.compute.itemsize
+        geometry, itemsize = self._problem.geometry, self._problem.compute.itemsize
         rows = staging.Strips.along(geometry.rows, block.rows, geometry.rows.stride > geometry.rows.taps)
         columns = staging.Strips.along(geometry.columns, block.columns, geometry.columns.stride > geometry.columns.taps)
-        pixel = max(self._channels, self._width * geometry.channels // geometry.filters if self._packed else 0) * cell
+        pixel = (
+            max(self._channels, self._width * geometry.channels // geometry.filters if self._packed else 0) * itemsize
+        )
         pixel = blocks.pitch(pixel) if pixel % 1024 == 0 else pixel
-        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True)
+        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, itemsize, True)
         self._stage = staging.Stage(rows, columns, buffer, self._channels)
-        result = blocks.pitch(block.filters * cell) if block.filters * cell % 1024 == 0 else block.filters * cell
-        self._results = transfer.Buffer(block.columns * result, result, cell, True)
+        result = (
+            blocks.pitch(block.filters * itemsize) if block.filters * itemsize % 1024 == 0 else block.filters * itemsize
+        )
+        self._results = transfer.Buffer(block.columns * result, result, itemsize, True)
         self._results_image = block.rows * self._results.row
-        pixels = block.images * block.rows * block.columns + self.spec.tile.rows
+        pixels = block.images * block.rows * block.columns + self._spec.tile.rows
         sizes = {
             "table": 16 * (pixels + microkernel.PIXELS_AHEAD),
-            "stream": self.spec.streamed * self._block_terms * self._width * cell,
-            "totals": self.spec.totals_bytes * pixels,
+            "stream": self._spec.streamed * self._block_terms * self._width * itemsize,
+            "totals": self._spec.totals_bytes * pixels,
             "results": 0 if self._writes_in_place else result * pixels,
         }
         self._places, self._scratch = blocks.placed(sizes, after=self._stages * block.images * self._stage.image_bytes)
         self._places["stream_plane"] = 0
 
-    def _steps(self) -> jit.Settings:
-        """The bytes from term to term in a window, and from one output's window and result to the next's."""
-        geometry, source, stage = self._problem.geometry, self._problem.source, self._stage
-        rows, columns = geometry.rows, geometry.columns
-        results = self._problem.target[1:4] if self._writes_in_place else (self._results_image, *self._results[:2])
-        channels = np.arange(0, 1 if self._packed else geometry.channels, 1 + self._paired)
-
-        def tables(
-            name: str, layout: Sequence[int], down: Array, across: Array, paces: tuple[int, int]
-        ) -> jit.Settings:
-            image, row, column, channel = layout
-            offsets = down[:, None, None] * row + across[:, None] * column + channels * channel
-            steps = [image, row * paces[0], column * paces[1], *results]
-            return {f"{name}_offsets": offsets.astype(np.int64), f"{name}_steps": np.array(steps, np.int64)}
-
-        cells = [np.arange(axis.taps) * axis.dilation for axis in (rows, columns)]
-        staged = (stage.image_bytes, *stage.buffer[:3]), stage.rows.positions, stage.columns.positions
-        return {
-            **tables("direct", source[1:], cells[0], cells[1], (rows.stride, columns.stride)),
-            **tables("staged", *staged, (stage.rows.pace, stage.columns.pace)),
-        }
+    def _staged_offsets(self, channels: range) -> Array:
+        """The bytes from a staged window's start to each of its terms."""
+        stage = self._stage
+        pixels = stage.rows.positions[:, None] * stage.buffer.row + stage.columns.positions * stage.buffer.column
+        return pixels[..., None] + np.arange(channels.start, channels.stop, channels.step) * stage.buffer.channel

@@ -1,4 +1,4 @@
-"""Emits the layer loop: vectors run across the filters, and a tile of pixels x vectors stays in registers.
+"""Emits the GEMM microkernel: vectors run across the filters, and a tile of pixels x vectors stays in registers.
 
 Tables give each pixel's window and each term's offset in it, so no patch is ever unfolded.
 """
@@ -7,28 +7,26 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from convlens.cpu.compiler import summation
+from convlens.cpu.compiler import epilogue, summation
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.planning import tuning
 from convlens.cpu.planning.tiles import Tile
 
-# How many bytes ahead results, and weights that no cache holds, are asked for.
-RESULTS_AHEAD, WEIGHTS_AHEAD = 8 << 10, 16 << 10
-CACHED_WEIGHTS = 8 << 20
-# A `distant` loop reads this many entries past the end of its table, and only prefetches what they point to.
+# A loop that `prefetches_pixels` reads this many entries past the end of its table.
 PIXELS_AHEAD = 16
 
 
-class Multiply(NamedTuple):
+class Spec(NamedTuple):
     vector: Type
     tile: Tile  # its rows are pixels
     blocks: str  # how many blocks a sum takes: "one", "few" or "many"
     biased: bool
     packed: tuple[int, int] | None = None  # channels and filters of a group, if a vector spans groups
     paired: bool = False  # each load brings two terms, for one vector of filters that is spread over two
-    cold: bool = False  # the weights are over CACHED_WEIGHTS
+    prefetches_weights: bool = False
     streamed: bool = False  # a call takes one block of terms, whose weights have just been packed
     short: bool = False  # so few terms would leave the loop waiting for its stores
-    distant: bool = False  # many channels are read in place, from an input that no cache holds
+    prefetches_pixels: bool = False  # many channels are read in place, from an input that no cache holds
 
     @property
     def totals_bytes(self) -> int:
@@ -40,16 +38,18 @@ def summing(blocks: int) -> str:
     return "one" if blocks == 1 else "few" if blocks <= summation.PLAIN_BLOCKS else "many"
 
 
-def emit(module: Module, spec: Multiply) -> Function:
-    """`(pixels, count, source, target, offsets, weights, bias, totals)`, for one panel of filters.
+def emit(module: Module, spec: Spec) -> Function:
+    """The sums of one panel of filters.
 
     `pixels` holds a window's offset from `source` and a result's from `target`, for `count` pixels rounded up
     to whole tiles. Each block of `job.block_terms` weights serves all the pixels while it is in cache.
 
-    If `streamed`, two more arguments give the block's first term, and the next block's unpacked weights.
+    If `streamed`, it takes only the block from `first_term` on, and prefetches the unpacked `next_weights`.
     """
-    fn = module.function("multiply", 8 + 2 * spec.streamed)
-    pixels, count, source, target, offsets, weights, bias, totals = fn.arguments[:8]
+    fn = module.function(
+        "microkernel", "pixels count source target offsets weights bias totals first_term next_weights"
+    )
+    pixels, count, source, target, offsets, weights, bias, totals, first_term, next_weights = fn.args
     vector, height, width = spec.vector, spec.tile.rows, spec.tile.vectors
     channels, filters = spec.packed or (1, 1)
     places = [(pixel, column) for pixel in range(height) for column in range(width)]
@@ -75,16 +75,15 @@ def emit(module: Module, spec: Multiply) -> Function:
                     running[pixel, column] = value.shuffle(lanes).times_plus(weight, running[pixel, column])
 
     def store(results: list[Value], table: Value) -> None:
-        if spec.biased:
-            biases = [(bias + column * vector.size).load(vector) for column in range(width)]
-            results = [result + biases[column] for result, (_, column) in zip(results, places, strict=True)]
+        biases = [(bias + column * vector.size).load(vector) for column in range(width * spec.biased)]
         lines = [target + (table + 16 * pixel + 8).load() for pixel in range(height)]
         for result, (pixel, column) in zip(results, places, strict=True):
+            place = lines[pixel] + column * vector.size
             if spec.packed or spec.short:
-                (lines[pixel] + column * vector.size + RESULTS_AHEAD).prefetch()
-            (lines[pixel] + column * vector.size).store(result)
+                (place + tuning.GEMM_RESULTS_PREFETCH).prefetch()
+            epilogue.store([result], [place], biases[column : column + 1])
 
-    for first in [fn.arguments[8]] if spec.streamed else fn.range(0, terms, block_terms):
+    for first in [first_term] if spec.streamed else fn.range(0, terms, block_terms):
         last = (first + block_terms).min(terms)
         for start in fn.range(0, count, height):
             table = pixels + 16 * start
@@ -95,7 +94,7 @@ def emit(module: Module, spec: Multiply) -> Function:
                 for column in range(width << spec.paired)
             }
             if spec.streamed:  # each tile asks for two more lines of every row
-                coming = fn.variable(fn.arguments[9] + (start // height * 128).min(max(0, width * vector.size - 64)))
+                coming = fn.variable(next_weights + (start // height * 128).min(max(0, width * vector.size - 64)))
                 coming_row = fn.job.weights_row
             for term in fn.range(first, last):
                 offset = source + (offsets + 8 * term).load()
@@ -105,9 +104,11 @@ def emit(module: Module, spec: Multiply) -> Function:
                     for line in (0, 64):
                         (coming.value + line).prefetch(level=2)
                     coming.value += coming_row
-                for line in range(0, width * vector.size if spec.cold else 0, 64):
-                    (row + WEIGHTS_AHEAD + line).prefetch()
-                if spec.distant:  # the next pixels take turns, so each is asked for before its line is used up
+                for line in range(0, width * vector.size if spec.prefetches_weights else 0, 64):
+                    (row + tuning.GEMM_WEIGHTS_PREFETCH + line).prefetch()
+                if (
+                    spec.prefetches_pixels
+                ):  # the next pixels take turns, so each is asked for before its line is used up
                     ((table + 16 * height + 16 * (term & (PIXELS_AHEAD - 1))).load() + offset).prefetch()
                 add_term(running, [window + offset for window in windows], row)
                 for place, each in partial.items():

@@ -1,4 +1,4 @@
-"""Packs a layer's weights into panels of a tile's width, in the order that the layer loop reads them."""
+"""Packs a layer's weights into panels of a tile's width, in the order that the microkernel reads them."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ import numpy as np
 from convlens.cpu.blocking import blocks
 from convlens.cpu.compiler import jit, shuffles
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
 from convlens.geometry import ceil_div
-from convlens.plan.problem import Array, Problem
+from convlens.plan.problem import Array, Run
 
 Transform: TypeAlias = Callable[[list[Value]], list[Value]]
 ROWS_A_TASK = 32
@@ -23,16 +24,16 @@ ADDRESS_BYTES = 64
 
 
 def _emit_rows(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int) -> Function:
-    """`(weights, rows, packed, plane_bytes)` packs some rows of one panel."""
-    fn = module.function("pack_rows", 4)
-    weights, rows, packed, plane_bytes = fn.arguments
+    """Packs some rows of one panel."""
+    fn = module.function("pack_rows", "weights rows packed plane_bytes")
+    weights, rows, packed, plane_bytes = fn.args
     step, width = fn.job.weights_row, vectors * vector.size
     tap_bytes = fn.job.plane_rows * step
     for row in fn.range(0, rows, together):
         for column in fn.range(0, width, vector.size) if taps > 1 else range(0, width, vector.size):
             read, write, planes = weights + row * step + column, packed + row * width + column * together, []
             for _ in range(taps):
-                planes.append(shuffles.weave([(read + step * n).load(vector) for n in range(together)]))
+                planes.append(shuffles.interleave([(read + step * n).load(vector) for n in range(together)]))
                 read += tap_bytes
             for values in transform(planes):
                 write.store(values)
@@ -46,20 +47,22 @@ def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: 
     Each filter's weights from `together` neighbouring rows are put side by side.
     """
     pack_rows, fn = _emit_rows(module, vector, vectors, taps, transform, together), blocks.task(module, "pack")
-    job, (source, target, _, _, first, last) = fn.job, fn.arguments
-    width, cell = vectors * vector.lanes, vector.scalar.size
-    for task in fn.range(first, last):
+    job, source, target = fn.job, fn.frame.source, fn.frame.target
+    width, itemsize = vectors * vector.lanes, vector.scalar.size
+    for task in fn.range(fn.args.first, fn.args.last):
         unit, start = task // job.pack_tasks, task % job.pack_tasks * ROWS_A_TASK
         for panel in fn.range(0, job.panels):
             filter = unit * job.unit_filters + (panel * width).min(job.unit_filters - width)
-            read = source + start * job.weights_row + filter * cell
-            packed = target + (unit * job.panels + panel) * job.panel_bytes + start * (width * cell)
-            fn.call(pack_rows, read, (job.plane_rows - start).min(ROWS_A_TASK), packed, job.plane_rows * (width * cell))
+            read = source + start * job.weights_row + filter * itemsize
+            packed = target + (unit * job.panels + panel) * job.panel_bytes + start * (width * itemsize)
+            fn.call(
+                pack_rows, read, (job.plane_rows - start).min(ROWS_A_TASK), packed, job.plane_rows * (width * itemsize)
+            )
 
 
-def unpacked(fn: Function, group: Value, filter: Value, cell: int) -> Value:
+def unpacked(fn: Function, group: Value, filter: Value, itemsize: int) -> Value:
     """In a task, the address of a filter's first unpacked weight; the next are `job.weights_row` bytes apart."""
-    return (fn.arguments[2] + fn.job.bias - ADDRESS_BYTES).load() + (group * fn.job.unit_filters + filter) * cell
+    return (fn.frame.weights + fn.job.bias - ADDRESS_BYTES).load() + (group * fn.job.unit_filters + filter) * itemsize
 
 
 class Stream:
@@ -69,55 +72,59 @@ class Stream:
     """
 
     def __init__(self, module: Module, vector: Type, vectors: int, taps: int, transform: Transform) -> None:
-        self._pack_rows, self._cell = _emit_rows(module, vector, vectors, taps, transform, 1), vector.scalar.size
+        self._pack_rows, self._itemsize = _emit_rows(module, vector, vectors, taps, transform, 1), vector.scalar.size
 
     def each_block(self, fn: Function, group: Value, filter: Value) -> Iterator[tuple[Value, Value, Value]]:
         """The block's first term, its packed planes, `job.stream_plane` bytes apart, and the next block's weights."""
-        job, packed = fn.job, fn.arguments[3] + fn.job.stream
-        panel = unpacked(fn, group, filter, self._cell)
+        job, packed = fn.job, fn.args.scratch + fn.job.stream
+        panel = unpacked(fn, group, filter, self._itemsize)
         for first in fn.range(0, job.terms, job.block_terms):
             read, rows = panel + first * job.weights_row, job.block_terms.min(job.terms - first)
             fn.call(self._pack_rows, read, rows, packed, job.stream_plane)
             yield first, packed, read + rows * job.weights_row
 
 
+def _run_holding(_unpacked: Array, run: Run, dimensions: bytes, source: Array, target: Array) -> int:
+    """The panels hold the address of the unpacked weights, which must live as long as they do."""
+    return run(dimensions, source, target)
+
+
 class Panels:
     """Each of `units` has `filters` filters, whose last panel steps back to be whole; too few get zeros."""
 
     def __init__(
-        self, problem: Problem, units: int, filters: int, width: int, rows: int, planes: int, streamed: bool = False
+        self, problem: CpuProblem, units: int, filters: int, width: int, rows: int, planes: int, streamed: bool = False
     ) -> None:
         self._streamed = streamed
         self._problem, self._units, self._filters = problem, units, filters
         self._padded = max(filters, width)
-        cell, self.count = problem.compute.itemsize, ceil_div(filters, width)
-        self._bytes = ADDRESS_BYTES + (0 if streamed else units * self.count * planes * rows * width * cell)
+        itemsize, self.count = problem.compute.itemsize, ceil_div(filters, width)
+        self._bytes = ADDRESS_BYTES + (0 if streamed else units * self.count * planes * rows * width * itemsize)
         self._tasks = ceil_div(rows, ROWS_A_TASK)
         self.settings = {
             "panels": self.count,
-            "panel_bytes": planes * rows * width * cell,
+            "panel_bytes": planes * rows * width * itemsize,
             "plane_rows": rows,
             "pack_tasks": self._tasks,
             "unit_filters": self._padded,
-            "weights_row": units * self._padded * cell,
+            "weights_row": units * self._padded * itemsize,
             "bias": self._bytes,
         }
 
-    def loader(self, bound: jit.Bound, tasks: pool.Tasks) -> Callable[[Array, Array | None], pool.Run]:
+    def loader(self, bound: jit.Bound, tasks: pool.Tasks) -> Callable[[Array, Array | None], Run]:
         """From weights and biases to a run of the `tasks`."""
         pack = None if self._streamed else pool.Tasks(bound, "pack", self._units * self._tasks, self._bytes / 8)
         return functools.partial(self._load, pack, tasks)
 
-    def _load(self, pack: pool.Tasks | None, tasks: pool.Tasks, weights: Array, bias: Array | None) -> pool.Run:
+    def _load(self, pack: pool.Tasks | None, tasks: pool.Tasks, weights: Array, bias: Array | None) -> Run:
         compute, weights = self._problem.compute, self._widened(weights)
         packed = jit.aligned(self._bytes + self._units * self._padded * compute.itemsize)
-        source = jit.address(weights)
-        struct.pack_into("q", packed.data, self._bytes - ADDRESS_BYTES, source)
+        struct.pack_into("q", packed.data, self._bytes - ADDRESS_BYTES, jit.address(weights))
         if bias is not None:
             packed[self._bytes :].view(compute)[:] = self._widened(bias).ravel()
         if pack:
-            pack.run(0, source, jit.address(packed))
-        return tasks.using(packed, weights)
+            pack.run(weights, pool.NO_DIMENSIONS, weights, packed)
+        return functools.partial(_run_holding, weights, tasks.using(packed))
 
     def _widened(self, values: Array) -> Array:
         if self._problem.shared:

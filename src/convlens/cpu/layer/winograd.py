@@ -1,4 +1,4 @@
-"""Winograd's F(2x2, 3x3): 16 products for four outputs in place of 36, through the layer loop.
+"""Winograd's F(2x2, 3x3): 16 products for four outputs in place of 36, through the GEMM microkernel.
 
 Each output is formed from its own window's pixels alone, so NaN, outliers and zeros stay as local as
 in the direct sum.
@@ -14,19 +14,19 @@ import numpy as np
 
 from convlens.cpu.blocking import blocks, staging, transfer
 from convlens.cpu.blocking.blocks import Extent
-from convlens.cpu.compiler import jit, signs
+from convlens.cpu.compiler import epilogue, jit, signs
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
 from convlens.cpu.layer import microkernel, panels
-from convlens.cpu.planning.planner import Plan
+from convlens.cpu.planning import tuning
+from convlens.cpu.planning.cost import Plan
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.planning.tuning import SCRATCH_BYTES
 from convlens.cpu.runtime import pool
 from convlens.geometry import ceil_div, round_up
-from convlens.plan.problem import SCRATCH_BYTES, Problem
 
 # The transforms magnify rounding errors, so blocks are half as long as the direct sum's.
 BLOCK_TERMS = 64
-MOST_TILES = 64
-FEWEST_TILES = 24
-CACHED_BYTES = 768 << 10
+FEWEST_TILES, MOST_TILES = tuning.WINOGRAD_TILES
 # Exact factors that keep sums of the largest finite pixels from overflowing.
 PIXEL_SCALE, WEIGHT_SCALE = 1 / 4, 1 / 16
 
@@ -56,7 +56,7 @@ def _transform_weights(taps: list[Value]) -> list[Value]:
 
 def _each_tile(fn: Function, buffer: Value, name: str) -> Iterator[tuple[Value, Value, list[Value]]]:
     """Each 2x2 tile's number, its corner in the buffer whose steps have that `name`, and which outputs exist."""
-    images, rows, columns = fn.arguments[:3]
+    images, rows, columns = fn.args.images, fn.args.rows, fn.args.columns
     number = fn.variable(0)
     for image in fn.range(0, images):
         for y in fn.range(0, rows, 2):
@@ -69,9 +69,9 @@ def _each_tile(fn: Function, buffer: Value, name: str) -> Iterator[tuple[Value, 
 
 
 def _emit_inputs(module: Module, vector: Type) -> Function:
-    """`(images, rows, columns, window, inputs)` fills 16 planes of inputs, and returns the number of tiles."""
-    fn = module.function("inputs", 5)
-    job, (window, inputs) = fn.job, fn.arguments[3:]
+    """Fills 16 planes of inputs, and returns the number of tiles."""
+    fn = module.function("inputs", "images rows columns window inputs")
+    job, window, inputs = fn.job, fn.args.window, fn.args.inputs
     row, column, plane = job.stage_row, job.stage_column, job.inputs_plane
     for number, corner, _ in _each_tile(fn, window, "stage"):
         for at in fn.range(0, job.channels * vector.scalar.size, vector.size):
@@ -84,19 +84,19 @@ def _emit_inputs(module: Module, vector: Type) -> Function:
 
 
 def _emit_outputs(module: Module, vector: Type, vectors: int, biased: bool) -> Function:
-    """`(images, rows, columns, products, bias, results)`, for one panel of filters; nonzero if a sum is negative."""
-    fn = module.function("outputs", 6)
-    job, (products, bias, results) = fn.job, fn.arguments[3:]
+    """The results of one panel of filters; nonzero if a sum is negative."""
+    fn = module.function("outputs", "images rows columns products bias results")
+    job, products, bias, results = fn.job, fn.args.products, fn.args.bias, fn.args.results
     row, column, plane = job.results_row, job.results_column, job.products_plane
     lowest = signs.Lowest(fn, vector)
     for number, corner, exist in _each_tile(fn, results, "results"):
         for at in fn.range(0, vectors * vector.size, vector.size):
             line = products + number * (vectors * vector.size) + at
             sums = _both_ways([(line + plane * n).load(vector) for n in range(16)], 4, _outputs)
-            offset = (bias + at).load(vector) if biased else 0
+            biases = [(bias + at).load(vector)] if biased else None
             for n, value in enumerate(sums):
-                unscaled = value.times_plus(1 / (PIXEL_SCALE * WEIGHT_SCALE), offset)
-                (corner + at + row * (n // 2) + column * (n % 2)).store(unscaled)
+                place = corner + at + row * (n // 2) + column * (n % 2)
+                epilogue.store([value], [place], biases, scale=1 / (PIXEL_SCALE * WEIGHT_SCALE))
                 with fn.when(exist[n]):
                     lowest.add([value])
     fn.result.value = lowest.negative()
@@ -104,9 +104,9 @@ def _emit_outputs(module: Module, vector: Type, vectors: int, biased: bool) -> F
 
 
 def _emit_clamp(module: Module, vector: Type, vectors: int, biased: bool) -> Function:
-    """`(images, rows, columns, weights, bias, results)` lifts the negative sums of filters with no negative weight."""
-    fn = module.function("clamp", 6)
-    job, (weights, bias, results) = fn.job, fn.arguments[3:]
+    """Lifts the negative sums of filters with no negative weight."""
+    fn = module.function("clamp", "images rows columns weights bias results")
+    job, weights, bias, results = fn.job, fn.args.weights, fn.args.bias, fn.args.results
     step, every_lane = job.weights_row, (1 << vector.lanes) - 1
     for at in fn.range(0, vectors * vector.size, vector.size):
         lowest, term = fn.variable(0, vector), fn.variable(0)
@@ -128,7 +128,7 @@ def _emit_clamp(module: Module, vector: Type, vectors: int, biased: bool) -> Fun
     return fn
 
 
-def emit(specs: tuple[microkernel.Multiply, bool]) -> Module:
+def emit(specs: tuple[microkernel.Spec, bool]) -> Module:
     spec, biased = specs
     module, vector = Module(), spec.vector
     loop, to_inputs = microkernel.emit(module, spec), _emit_inputs(module, vector)
@@ -138,10 +138,10 @@ def emit(specs: tuple[microkernel.Multiply, bool]) -> Module:
         stream = panels.Stream(module, vector, spec.tile.vectors, 9, _transform_weights)
     else:
         panels.emit_pack(module, vector, spec.tile.vectors, 9, _transform_weights)
-    width, cell = spec.tile.vectors * vector.lanes, vector.scalar.size
+    width, itemsize = spec.tile.vectors * vector.lanes, vector.scalar.size
 
     fn = blocks.task(module)
-    job, (_, _, weights, scratch, _, _) = fn.job, fn.arguments
+    job, weights, scratch = fn.job, fn.frame.weights, fn.args.scratch
     inputs, products, totals, results = (scratch + job[n] for n in ("inputs", "products", "totals", "results"))
 
     def each_plane(count: Value) -> Iterator[tuple[Value, tuple[Value, ...]]]:
@@ -151,7 +151,7 @@ def emit(specs: tuple[microkernel.Multiply, bool]) -> Module:
     for block in blocks.each_block(fn):
         first_panel = block.groups.start * job.panels + block.filters.start // width
         block = block._replace(filters=blocks.widened(block.filters, width))
-        bias = weights + job.bias + (block.groups.start * job.unit_filters + block.filters.start) * cell
+        bias = weights + job.bias + (block.groups.start * job.unit_filters + block.filters.start) * itemsize
         sizes = [span.size for span in block[:3]]
         negative = staging.load(fn, block, scratch)
         count = fn.call(to_inputs, *sizes, scratch, inputs)
@@ -166,34 +166,42 @@ def emit(specs: tuple[microkernel.Multiply, bool]) -> Module:
                         )
             else:
                 for n, pixels in each_plane(count):
-                    fn.call(loop, *pixels, panel.value + n * job.channels * (width * cell), 0, totals)
+                    fn.call(loop, *pixels, panel.value + n * job.channels * (width * itemsize), 0, totals, 0, 0)
             panel.value += job.panel_bytes
-            finish = bias + filter * cell, results + filter * cell
+            finish = bias + filter * itemsize, results + filter * itemsize
             with fn.when(fn.call(to_outputs, *sizes, products, *finish).differs(0) & negative.equals(0)):
                 fn.call(
-                    clamp, *sizes, panels.unpacked(fn, block.groups.start, block.filters.start + filter, cell), *finish
+                    clamp,
+                    *sizes,
+                    panels.unpacked(fn, block.groups.start, block.filters.start + filter, itemsize),
+                    *finish,
                 )
         blocks.store(fn, block, results, block.filters.size)
     return module
 
 
-class Winograd:
-    def __init__(self, problem: Problem, plan: Plan) -> None:
-        geometry, cell, tile = problem.geometry, problem.compute.itemsize, plan.tiles[0]
+class Engine:
+    def __init__(self, problem: CpuProblem, plan: Plan) -> None:
+        assert plan.tile is not None
+        geometry, itemsize, tile = problem.geometry, problem.compute.itemsize, plan.tile
         self._problem, self._width = problem, tile.vectors * problem.lanes
         sums = ceil_div(geometry.channels, BLOCK_TERMS)
         self._block_terms = ceil_div(geometry.channels, sums)
-        cold = problem.weights_bytes > microkernel.CACHED_WEIGHTS and not plan.streamed
-        self._loop = microkernel.Multiply(
-            transfer.vector_type(problem), tile, microkernel.summing(sums), False, cold=cold, streamed=plan.streamed
+        is_large = problem.weights_bytes > tuning.PREFETCH_FROM_BYTES and not plan.streamed
+        self._loop = microkernel.Spec(
+            transfer.vector_type(problem),
+            tile,
+            microkernel.summing(sums),
+            False,
+            prefetches_weights=is_large,
+            streamed=plan.streamed,
         )
-        self.spec = (self._loop, problem.biased)
         total = Extent.of(problem)
         block = self._block(total, plan)
         self._lay_out(block)
         packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.channels, 16, plan.streamed)
-        steps = np.array([self._stage.buffer.column, self._width * cell], np.int64)
-        bound = jit.compiled(emit, self.spec, problem.machine).bind(
+        steps = np.array([self._stage.buffer.column, self._width * itemsize], np.int64)
+        bound = jit.compiled(emit, (self._loop, problem.biased), problem.machine).bind(
             {
                 **blocks.settings(problem, total, block),
                 **self._stage.settings(problem),
@@ -204,12 +212,15 @@ class Winograd:
                 "results_row": self._results.row,
                 "results_column": self._results.column,
                 "table": np.arange(self._tiles)[:, None] * steps,
-                "offsets": np.arange(geometry.channels, dtype=np.int64) * cell,
+                "offsets": np.arange(geometry.channels, dtype=np.int64) * itemsize,
                 "terms": geometry.channels,
                 "block_terms": self._block_terms,
             }
         )
-        self.load = packing.loader(bound, pool.Tasks(bound, "task", total.blocks(block), plan.cycles, self._scratch))
+        tasks = pool.Tasks(
+            bound, "task", total.blocks(block), plan.cycles, self._scratch, blocks.grid(problem, total, block)
+        )
+        self.load = packing.loader(bound, tasks)
 
     def _block(self, total: Extent, plan: Plan) -> Extent:
         across = min(ceil_div(total.columns, 2), MOST_TILES // 2)
@@ -220,24 +231,24 @@ class Winograd:
         def too_large(block: Extent) -> bool:
             self._lay_out(block)
             # Streamed weights are transformed again for each block, which costs more than leaving the cache.
-            roomy = block.images * block.rows * block.columns >= 8 * FEWEST_TILES and not plan.streamed
-            return self._scratch > (CACHED_BYTES if roomy else SCRATCH_BYTES)
+            can_shrink = block.images * block.rows * block.columns >= 8 * FEWEST_TILES and not plan.streamed
+            return self._scratch > (tuning.WINOGRAD_BLOCK_BYTES if can_shrink else SCRATCH_BYTES)
 
         block = blocks.shrunk(total, wanted, least, ["images", "rows", "columns", "filters"], too_large)
         return blocks.shrunk(total, block, least, ["filters"], lambda it: total.blocks(it) < 8)
 
     def _lay_out(self, block: Extent) -> None:
-        geometry, cell = self._problem.geometry, self._problem.compute.itemsize
+        geometry, itemsize = self._problem.geometry, self._problem.compute.itemsize
         rows = staging.Strips.along(geometry.rows, block.rows, False)
         columns = staging.Strips.along(geometry.columns, block.columns, False)
-        pixel, result = blocks.pitch(geometry.channels * cell), blocks.pitch(block.filters * cell)
-        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, cell, True, reports_sign=True)
+        pixel, result = blocks.pitch(geometry.channels * itemsize), blocks.pitch(block.filters * itemsize)
+        buffer = transfer.Buffer(blocks.pitch(columns.length * pixel), pixel, itemsize, True, reports_sign=True)
         self._stage = staging.Stage(rows, columns, buffer, geometry.channels)
-        self._results = transfer.Buffer(block.columns * result, result, cell, True)
+        self._results = transfer.Buffer(block.columns * result, result, itemsize, True)
         self._tiles = round_up(block.images * block.rows * block.columns // 4, self._loop.tile.rows)
-        inputs, products = blocks.pitch(self._tiles * pixel), blocks.pitch(self._tiles * self._width * cell)
+        inputs, products = blocks.pitch(self._tiles * pixel), blocks.pitch(self._tiles * self._width * itemsize)
         streamed, totals = self._loop.streamed, self._tiles * self._loop.totals_bytes
-        stream = blocks.pitch(self._block_terms * self._width * cell)
+        stream = blocks.pitch(self._block_terms * self._width * itemsize)
         sizes = {
             "stream": streamed * 16 * stream,
             "inputs": 16 * inputs,

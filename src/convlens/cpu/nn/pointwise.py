@@ -32,7 +32,7 @@ class Spec(NamedTuple):
 def emit(spec: Spec) -> Module:
     module = Module()
     fn = blocks.task(module, hot=True)
-    addresses, _, constants, _, first, last = fn.arguments
+    addresses, constants, first, last = fn.frame.source, fn.frame.weights, fn.args.first, fn.args.last
     arrays = [(addresses + 8 * n).load() for n in range(spec.inputs + spec.outputs)]
     start, stop = first * VALUES_A_TASK, (last * VALUES_A_TASK).min(fn.job.size)
     whole = stop - stop % spec.lanes
@@ -63,4 +63,4 @@ def apply(
         raise TypeError("a formula takes float32 arrays of one shape, in C order")
     spec = Spec(formula, len(inputs), len(outputs), len(constants), machine.vector_bytes // 4)
     addresses = np.array([jit.address(each) for each in arrays], np.int64)
-    _tasks(spec, arrays[0].size, machine).using(np.array(constants, np.float32))(jit.address(addresses), 0)
+    _tasks(spec, arrays[0].size, machine).run(np.array(constants, np.float32), pool.NO_DIMENSIONS, addresses, addresses)

@@ -74,13 +74,13 @@ def emit(spec: Spec) -> Module:
         return result.value
 
     fn = blocks.task(module, "forward", hot=True)
-    source, target, _, _, first, last = fn.arguments
+    source, target, (_, first, last) = fn.frame.source, fn.frame.target, fn.args
     for image in fn.range(first, last):
         for output, window in _each_window(fn, spec, image):
             (target + output).store(reduce(source, window(), _larger if spec.largest else Value.__add__))
 
     fn = blocks.task(module, "backward", hot=True)
-    source, target, grad, _, first, last = fn.arguments
+    source, target, grad, (_, first, last) = fn.frame.source, fn.frame.target, fn.frame.weights, fn.args
     for image in fn.range(first, last):
         start = target + image * fn.job.image
         for address in fn.range(start, start + fn.job.image, vector.size):
@@ -117,12 +117,12 @@ class Pooling:
 
     def forward(self, source: Array) -> Array:
         source, result = _plain(source, self._shape), np.empty(self._result, np.float32)
-        self._forward.run(0, jit.address(source), jit.address(result))
+        self._forward.run(source, pool.NO_DIMENSIONS, source, result)
         return result
 
     def backward(self, source: Array, grad: Array) -> Array:
         source, result = _plain(source, self._shape), np.empty(self._shape, np.float32)
-        self._backward.using(_plain(grad, self._result))(jit.address(source), jit.address(result))
+        self._backward.run(_plain(grad, self._result), pool.NO_DIMENSIONS, source, result)
         return result
 
 

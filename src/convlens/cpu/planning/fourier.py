@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
 
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.planning.tuning import SCRATCH_BYTES
 from convlens.geometry import Axis, ceil_div
-from convlens.plan.problem import SCRATCH_BYTES, Problem
 
 RADICES = {
     16: (4, 4),
@@ -49,6 +51,13 @@ def pieces(axis: Axis, taps: int) -> list[range]:
     return [phase[start : start + taps] for phase in axis.phases for start in range(0, len(phase), taps)]
 
 
+def least_overlap(axis: Axis) -> float:
+    """About the fewest points that are transformed for each output, in the tiles that stay near the cache."""
+    taps = ceil_div(axis.taps, axis.stride)
+    return 1 + taps / min(256, max(axis.out, 32))
+
+
+@functools.lru_cache(256)
 def _cuts(axis: Axis, together: int) -> list[Cut]:
     """For each size, the cut that transforms the fewest points. Tiles come `together` at a time.
 
@@ -63,14 +72,14 @@ def _cuts(axis: Axis, together: int) -> list[Cut]:
             taps = ceil_div(longest, ceil_div(longest, most))
             tiles = ceil_div(outputs, together * (size - taps + 1))
             count = sum(ceil_div(len(phase), taps) for phase in phases)
-            options.append(Cut(size, taps, ceil_div(outputs, together * tiles), count, tiles * apart))
+            options.append(Cut(size, taps, size - taps + 1, count, tiles * apart))
         cuts.append(min(options, key=lambda cut: (cut.pieces * cut.tiles, cut.pieces)))
     fewest = min(cut.size * cut.pieces * cut.tiles for cut in cuts if cut.size <= 256)
     leanest = min(cuts, key=lambda cut: cut.size * cut.pieces)  # for when the spectra of the others do not fit
     return [cut for cut in cuts if cut is leanest or cut.size * cut.pieces * cut.tiles <= 1.6 * fewest]
 
 
-def tilings(problem: Problem) -> list[Tiling]:
+def tilings(problem: CpuProblem) -> list[Tiling]:
     """The tilings that are worth costing, each within a thread's scratch memory."""
     geometry, found = problem.geometry, []
     for rows, columns in itertools.product(_cuts(geometry.rows, 1), _cuts(geometry.columns, 2)):

@@ -1,73 +1,92 @@
-"""The planner: from a problem and its weights to the cheapest method. It is pure, so plans repeat."""
+"""The planner: from a problem and its weights' rank to the cheapest method. It is pure, so plans repeat."""
 
 from __future__ import annotations
 
-from convlens.cpu.planning import cost
+from convlens.cpu.planning import cost, tiles
 from convlens.cpu.planning.cost import Plan
-from convlens.plan import factors
-from convlens.plan.problem import Array, Problem
-
-__all__ = ["METHODS", "Plan", "Planner"]
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.planning.tuning import RANK_SEARCH
+from convlens.geometry import MOST_COLOUR_CHANNELS
 
 METHODS = ("auto", "direct", "lowrank", "fft", "layer", "winograd")
 MOST_RANK = 8
-# Filters over more channels than a picture has are learned ones, which have no low rank.
-MOST_CHANNELS = 4
-# A smaller saving, in cycles, is not worth looking for a kernel's rank.
-WORTH_A_LOOK = 1000
-
-
-def suits_winograd(problem: Problem) -> bool:
-    axes = (problem.geometry.rows, problem.geometry.columns)
-    return all((axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in axes)
+_COSTS = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
 
 
 class Planner:
-    """Costs the methods once for a problem; only the low-rank method waits for the weights."""
+    """Costs each method at most once, and only if a quick lower bound leaves it in the running."""
 
-    def __init__(self, problem: Problem, method: str) -> None:
+    def __init__(self, problem: CpuProblem, method: str) -> None:
         self._problem, self._method = problem, method
-        if method == "winograd" and not suits_winograd(problem):
+        self._plans: dict[str, Plan] = {}
+        self._by_rank: dict[tuple[int, bool, bool], Plan] = {}
+        self._dense: Plan | None = None
+        self.may_fold = tiles.fold(problem) is not None
+        geometry = problem.geometry
+        suits_winograd = all(
+            (axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in (geometry.rows, geometry.columns)
+        )
+        if method == "winograd" and not suits_winograd:
             raise ValueError('method="winograd" needs a 3x3 kernel, stride 1 and no dilation; use method="auto"')
-        costs = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
-        if method in costs:
-            self.plans = [costs[method](problem)]
-            if not cost.fits(problem, self.plans[0]):
+        if method in _COSTS:
+            self._candidates, self.most_rank = [method], 0
+            if not cost.fits(problem, plan := self._plan(method)):
                 raise ValueError(
-                    f'method="{method}" would blow these weights up to {self.plans[0].memory / 1e6:,.0f} MB; '
-                    'use method="auto"'
+                    f'method="{method}" would blow these weights up to {plan.memory / 1e6:,.0f} MB; use method="auto"'
                 )
             return
-        self.plans = [cost.direct(problem)]
-        if not problem.shared:  # else the channels already fill the direct method's vectors
-            self.plans += [cost.layer(problem)] + ([cost.winograd(problem)] if suits_winograd(problem) else [])
-        if cost.fft_at_least(problem) < min(plan.cycles for plan in self.plans):
-            self.plans.append(cost.fft(problem))
-        self.plans = sorted((plan for plan in self.plans if cost.fits(problem, plan)), key=lambda plan: plan.cycles)
-        self._most_rank = 0
-        for rank in range(1, MOST_RANK + 1 if problem.geometry.channels <= MOST_CHANNELS else 0):
-            if cost.lowrank(problem, rank, symmetric=True).cycles + WORTH_A_LOOK > self.plans[0].cycles:
-                break
-            self._most_rank = rank
+        # Under a shared filter, the channels already fill the direct method's vectors.
+        layers = [] if problem.shared else ["layer", "winograd"] if suits_winograd else ["layer"]
+        self._candidates = ["direct", *layers, "fft"]
+        self.most_rank = geometry.columns.taps if method == "lowrank" else self._most_rank()
+
+    def _most_rank(self) -> int:
+        """The highest rank that could save time."""
+        geometry = self._problem.geometry
+        if geometry.channels > MOST_COLOUR_CHANNELS:  # such filters are learned, and have no low rank
+            return 0
+        allowed = geometry.terms - 2 * RANK_SEARCH * self._problem.lanes / self._problem.outputs
+        return max(0, min(MOST_RANK, int(allowed / cost.passes_at_least(self._problem))))
+
+    def _plan(self, method: str) -> Plan:
+        return self._plans.get(method) or self._plans.setdefault(method, _COSTS[method](self._problem))
+
+    def _in_the_running(self, plans: list[Plan]) -> list[Plan]:
+        """Those plans and the ones that could beat them, cheapest first."""
+        for method in self._candidates:
+            if not plans or cost.at_least(self._problem, method) < min(plan.cycles for plan in plans):
+                plans += [self._plan(method)] if cost.fits(self._problem, self._plan(method)) else []
+        return sorted(plans, key=lambda plan: plan.cycles)
 
     @property
-    def shows_every_weight(self) -> bool:
+    def dense(self) -> Plan:
+        """The cheapest plan for weights of any rank."""
+        self._dense = self._dense or self._in_the_running([])[0]
+        return self._dense
+
+    def for_rank(self, rank: int, floored: bool, folded: bool) -> Plan:
+        plan = self._by_rank.get((rank, floored, folded))
+        if plan is None:
+            plan = cost.lowrank(self._problem, rank, floored, folded)
+            best = plan if self._method == "lowrank" else self._in_the_running([plan])[0]
+            plan = self._by_rank.setdefault((rank, floored, folded), best)
+        return plan
+
+    @property
+    def spreads_every_weight(self) -> bool:
         """Whether, for any weights, one that is not finite spoils every output of its filter."""
-        learned = self._problem.geometry.channels > MOST_CHANNELS
-        return learned and self._method != "lowrank" and self.plans[0].method in ("layer", "winograd")
+        return (
+            not self.most_rank
+            and self._problem.geometry.channels > MOST_COLOUR_CHANNELS
+            and self.dense.method in ("layer", "winograd")
+        )
 
-    def choose(self, weights: Array) -> tuple[Plan, factors.Factors | None]:
-        if self._method == "lowrank":
-            split = factors.split(weights, weights.shape[1]) or factors.by_columns(weights)
-            return cost.lowrank(self._problem, split.rank, split.symmetric, split.floors is not None), split
-        if self._method == "auto" and self._most_rank and (found := factors.split(weights, self._most_rank)):
-            plan = cost.lowrank(self._problem, found.rank, found.symmetric, found.floors is not None)
-            if plan.cycles < self.plans[0].cycles:
-                return plan, found
-        return self.plans[0], None
-
-    def in_the_running(self, chosen: Plan) -> list[Plan]:
-        return [chosen, *(plan for plan in self.plans if plan is not chosen)] if self._method == "auto" else [chosen]
+    def rivals(self, chosen: Plan) -> list[Plan]:
+        """The plans that `chosen` won against."""
+        if self._method != "auto":
+            return []
+        others = [plan for plan in self._in_the_running([]) if plan.method != chosen.method]
+        return [plan for plan in others if plan.cycles >= chosen.cycles]
 
     def why(self, plan: Plan) -> str:
         geometry = self._problem.geometry

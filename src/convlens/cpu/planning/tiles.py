@@ -10,9 +10,11 @@ import itertools
 import math
 from typing import NamedTuple
 
+from convlens.cpu.planning import tuning
 from convlens.cpu.planning.machine import Machine
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.planning.tuning import SCRATCH_BYTES
 from convlens.geometry import Axis, ceil_div, round_up
-from convlens.plan.problem import SCRATCH_BYTES, Problem
 
 LONGEST_RUN = 16
 LARGEST_SIDE = 8  # of the image loop's tile
@@ -20,8 +22,13 @@ LARGEST_SIDE = 8  # of the image loop's tile
 FEW_TERMS = 2048
 # A giant kernel's buffer may outgrow the scratch memory by this many of its windows.
 STAGED_WINDOWS = 3
-LATENCY = 4
-FETCH = 2.5  # a line from the second-level cache
+# In place of a run's length, for the loop that takes any length from one less than the tallest tile on.
+ANY_LENGTH = 0
+# The loop across has a body for each length up to this, and those make up a row of any number of taps.
+_LONGEST_ACROSS = 3
+_MOST_FOLDED_TAPS = 25
+# A loop that serves many sizes has the tile that is best for these runs.
+_TYPICAL_DOWN = ((7, 7),)
 
 
 class Tile(NamedTuple):
@@ -35,6 +42,17 @@ class Choice(NamedTuple):
     cycles: float  # for one vector of outputs, with its share of a part tile
 
 
+class Sweep(NamedTuple):
+    """One pass of the image loop."""
+
+    tile: Tile
+    cycles: float  # for one vector of outputs, with its share of a part tile
+    runs: list[range]  # of taps, longest first
+    counts: tuple[tuple[int, int], ...]  # each length, and how many runs have it, over all channels and other taps
+    lengths: tuple[int, ...]  # that the loop is compiled for
+    spacing: int = 0  # values from tap to tap along a run; 0 if runs go down the rows
+
+
 def _cut(groups: list[range], longest: int) -> list[range]:
     runs = []
     for taps in groups:
@@ -43,22 +61,8 @@ def _cut(groups: list[range], longest: int) -> list[range]:
     return sorted(runs, key=len, reverse=True)
 
 
-def row_runs(axis: Axis) -> list[range]:
-    """Runs of kernel rows in which the next tap reads what the next output row reads; longest first."""
-    return _cut(axis.phases, LONGEST_RUN if axis.spacing == 1 else 1)
-
-
-def column_runs(problem: Problem) -> tuple[list[range], int]:
-    """Runs of kernel columns that lie whole vectors apart, and that distance."""
-    axis, common = problem.geometry.columns, math.gcd(problem.lanes, problem.interleaved)
-    period, apart = problem.lanes // common, problem.interleaved // common
-    if axis.spacing > 1 or apart > 4:
-        return _cut(axis.phases, 1), 1
-    return _cut([taps[first::period] for taps in axis.phases for first in range(min(period, len(taps)))], 4), apart
-
-
-def count_runs(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
-    return tuple((taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len))
+def _counts(runs: list[range], repeats: int) -> tuple[tuple[int, int], ...]:
+    return tuple([(taps, len(list(same)) * repeats) for taps, same in itertools.groupby(runs, len)])
 
 
 def _staged(axis: Axis, outputs: int) -> int:
@@ -67,7 +71,7 @@ def _staged(axis: Axis, outputs: int) -> int:
     return phases * outputs + (axis.taps - phases) * min(axis.spacing, outputs)
 
 
-def largest_tile(problem: Problem) -> tuple[int, int]:
+def largest_tile(problem: CpuProblem) -> tuple[int, int]:
     """The most rows and vectors of outputs whose window fits a buffer. 0 vectors stands for one output at a time.
 
     Under a wide stride or dilation, each output of a tile adds a whole window.
@@ -75,12 +79,12 @@ def largest_tile(problem: Problem) -> tuple[int, int]:
     geometry, rows, vectors = problem.geometry, LARGEST_SIDE, LARGEST_SIDE
     if geometry.terms <= FEW_TERMS:
         return rows, vectors
-    woven = problem.interleaved
-    pixel = woven * problem.compute.itemsize
+    interleaved = problem.interleaved
+    pixel = interleaved * problem.compute.itemsize
     room = SCRATCH_BYTES * 7 // 8 + STAGED_WINDOWS * geometry.terms * pixel
 
     def size(rows: int, vectors: int) -> int:
-        line = _staged(geometry.columns, max(1, ceil_div(vectors * problem.lanes, woven))) * pixel
+        line = _staged(geometry.columns, max(1, ceil_div(vectors * problem.lanes, interleaved))) * pixel
         return _staged(geometry.rows, rows) * geometry.channels * round_up(line, 64)
 
     while size(rows, vectors) > room and rows * vectors > 1:
@@ -90,72 +94,123 @@ def largest_tile(problem: Problem) -> tuple[int, int]:
     return (1, 0) if spread and size(rows, vectors) > max(room, 2 * size(1, 0)) else (rows, vectors)
 
 
-def sweep(problem: Problem, runs: list[range], repeats: int, filters: int, apart: int = 0, rows: int = 0) -> Choice:
-    """The image loop's tile. With `rows`, it must divide that many."""
-    geometry = problem.geometry
-    lengths = count_runs(runs, repeats)
-    # Only small images shape the tile, so that all others share one compiled loop.
-    height, width = geometry.rows.out, ceil_div(geometry.columns.out * problem.interleaved, problem.lanes)
-    height, width = rows or (height if height < 32 else 0), width if width < 16 else 0
-    window = (geometry.rows.taps, geometry.channels)
-    return _sweep(problem.machine, lengths, filters, apart, height, width, bool(rows), window, largest_tile(problem))
+def _fitting(problem: CpuProblem) -> tuple[int, int]:
+    """The most rows and vectors of a tile. It fits the smallest result of the class, twice if it is a large tile."""
+    rows, vectors = problem.smallest[0], problem.smallest[1] * problem.interleaved // problem.lanes
+    most_rows, most_vectors = largest_tile(problem)
+    return min(most_rows, rows, max(4, rows // 2)), max(1, min(most_vectors, vectors, max(2, vectors // 2)))
+
+
+def down(problem: CpuProblem, repeats: int, filters: int) -> Sweep:
+    """Runs of kernel rows in which the next tap reads what the next output row reads, each of them `repeats` times."""
+    axis, machine = problem.geometry.rows, problem.machine
+    runs = _cut(axis.phases, LONGEST_RUN if axis.spacing == 1 else 1)
+    counts, (rows, vectors) = _counts(runs, repeats), _fitting(problem)
+    window_rows, lengths = axis.taps * problem.geometry.channels, tuple([taps for taps, _ in counts])
+    if filters == 1 and lengths[0] > 2:
+        lengths = (ANY_LENGTH,) if lengths[-1] >= LARGEST_SIDE - 1 else lengths
+        tile = _best_tile(machine, _TYPICAL_DOWN, 1, 0, _sides(rows), _sides(vectors), _TYPICAL_DOWN[0][0])
+    else:
+        tile = _best_tile(machine, counts, filters, 0, _sides(rows), _sides(vectors), window_rows)
+    cycles = _cycles(machine, tile, counts, 0, window_rows) * round_up(filters, tile.filters) / filters
+    return Sweep(tile, cycles * _waste(problem, tile), runs, counts, lengths)
+
+
+def across(problem: CpuProblem, repeats: int, first: Tile) -> Sweep:
+    """Runs of kernel columns that share their loads. The tile's rows divide those of the `first` pass's."""
+    axis, lanes, interleaved = problem.geometry.columns, problem.lanes, problem.interleaved
+    period, most_vectors = lanes // math.gcd(lanes, interleaved), min(_fitting(problem)[1], 4)
+    if axis.spacing > 1 or not largest_tile(problem)[1]:  # a phase's taps are then not side by side
+        groups, spacing, longest = axis.phases, lanes, 1
+    elif problem.machine.vector_bytes == 64 and (_LONGEST_ACROSS - 1) * interleaved <= lanes:
+        # Only AVX-512 shifts lanes across two vectors in one instruction, and nearly all of its loads straddle lines.
+        groups, spacing, longest, most_vectors = axis.phases, interleaved, _LONGEST_ACROSS, first.vectors
+    else:  # taps that lie whole vectors apart
+        groups = [taps[start::period] for taps in axis.phases for start in range(min(period, len(taps)))]
+        spacing = period * interleaved
+        longest = _LONGEST_ACROSS if spacing <= 2 * lanes else 1
+    runs = [taps[start : start + longest] for taps in groups for start in range(0, len(taps), longest)]
+    runs.sort(key=len, reverse=True)
+    counts, heights = _counts(runs, repeats), tuple([side for side in _sides(first.rows) if first.rows % side == 0])
+    tile = _best_tile(problem.machine, ((longest, 5),), 1, spacing / lanes, heights, _sides(most_vectors), 0)
+    cycles = _cycles(problem.machine, tile, counts, spacing / lanes, 0) * _waste(problem, tile)
+    return Sweep(tile, cycles, runs, counts, tuple(range(longest, 0, -1)), spacing)
+
+
+def fold(problem: CpuProblem) -> Sweep | None:
+    """The folded pass across, if it repays its own loop: a large result, AVX-512, and a row that fits the registers."""
+    axis, lanes = problem.geometry.columns, problem.lanes
+    is_short = 3 <= axis.taps <= _MOST_FOLDED_TAPS and axis.taps * problem.interleaved <= 5 * lanes
+    is_large = problem.outputs >= tuning.FOLD_FROM_OUTPUTS and _fitting(problem)[1] >= 4
+    if not (is_short and is_large and axis.stride == axis.dilation == 1 and problem.machine.vector_bytes == 64):
+        return None
+    return Sweep(Tile(1, 1, 4), 2 + 0.55 * axis.taps, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
+
+
+def _sides(most: int) -> tuple[int, ...]:
+    return tuple([side for side in (1, 2, 3, 4, 6, LARGEST_SIDE) if side <= most])
+
+
+def _waste(problem: CpuProblem, tile: Tile) -> float:
+    """A part tile steps back, and does some outputs again."""
+    rows, vectors = (
+        problem.geometry.rows.out,
+        ceil_div(problem.geometry.columns.out * problem.interleaved, problem.lanes),
+    )
+    return round_up(rows, tile.rows) / rows * round_up(vectors, tile.vectors) / vectors
 
 
 @functools.lru_cache(256)
-def _sweep(
+def _best_tile(
     machine: Machine,
-    runs: tuple[tuple[int, int], ...],
+    counts: tuple[tuple[int, int], ...],
     filters: int,
-    apart: int,
-    height: int,
-    width: int,
-    exact: bool,
-    window: tuple[int, int],
-    largest: tuple[int, int],
-) -> Choice:
-    unaligned = 1 + machine.vector_bytes / 64  # the share of loads that straddle two cache lines counts twice
-    fetched, choices = machine.vector_bytes / 64, []
-    sides = ([side for side in (1, 2, 3, 4, 6, LARGEST_SIDE) if side <= max(1, most)] for most in largest)
-    for tile in map(Tile._make, itertools.product(range(1, min(filters, 8) + 1), *sides)):
-        sums = math.prod(tile)
-        weights = tile.filters * min(runs[0][0], ceil_div(tile.vectors, apart) if apart else tile.rows)
+    apart: float,
+    heights: tuple[int, ...],
+    widths: tuple[int, ...],
+    window_rows: int,
+) -> Tile:
+    def fits(tile: Tile) -> bool:
+        sums, longest = math.prod(tile), counts[0][0]
+        weights = tile.filters * (longest if apart else min(longest, tile.rows))
+        inputs = 3 if 0 < apart < 1 else 1
         # More than 16 sums gain nothing where rows are shared, and leave too few registers for loads in flight.
-        crowded = sums > 16 and tile.filters == 1
-        if crowded or sums + weights + 1 > machine.registers or (exact and height % tile.rows):
-            continue
-        cycles = 8 + 1.5 * sums
-        for taps, count in runs:
-            if apart:
-                inputs = tile.rows * (tile.vectors + (taps - 1) * min(apart, tile.vectors))
-            else:
-                inputs = (tile.rows + taps - 1) * tile.vectors
-            arithmetic, loads = sums * taps / 2, (inputs * unaligned + tile.filters * taps) / 2
-            cycles += count * (max(arithmetic, loads, LATENCY * taps) + 0.2 * loads + 1)
-        if not apart:  # each row of the window comes up from the second-level cache once a tile
-            cycles += FETCH * fetched * (tile.rows + window[0] - 1) * window[1] * tile.vectors
-        for size, part in zip((filters, height, width), tile, strict=True):
-            cycles *= round_up(size, part) / size if size else 1
-        choices.append(Choice(tile, cycles / sums))
-    return min(choices, key=lambda choice: choice.cycles)
+        return sums + weights + inputs <= machine.registers and (sums <= 16 or tile.filters > 1)
+
+    def cycles(tile: Tile) -> float:
+        return _cycles(machine, tile, counts, apart, window_rows) * round_up(filters, tile.filters)
+
+    tiles = map(Tile._make, itertools.product(range(1, min(filters, LARGEST_SIDE) + 1), heights, widths))
+    return min(filter(fits, tiles), key=cycles)
 
 
-def widest_block(problem: Problem) -> int:
+def _cycles(machine: Machine, tile: Tile, counts: tuple[tuple[int, int], ...], apart: float, window_rows: int) -> float:
+    """For one vector of outputs. Along a run, taps are `apart` vectors apart, or 0 if it goes down the rows."""
+    lines = machine.vector_bytes / tuning.CACHE_LINE  # also the share of loads that straddle two, and count twice
+    sums = tile.filters * tile.rows * tile.vectors
+    cycles = 8 + 1.5 * sums
+    for taps, count in counts:
+        arithmetic = sums * taps / 2
+        if apart:
+            inputs = tile.rows * (tile.vectors + math.ceil((taps - 1) * min(apart, tile.vectors)))
+            arithmetic = max(arithmetic, sums * (2 * taps - 1) / 3) if apart < 1 else arithmetic  # with the shifts
+        else:
+            inputs = (tile.rows + taps - 1) * tile.vectors
+        loads = (inputs * (1 + lines) + tile.filters * taps) / 2
+        cycles += count * (max(arithmetic, loads, tuning.FMA_LATENCY * taps) + 0.2 * loads + 1)
+    if not apart:  # each row of the window comes up from the second-level cache once a tile
+        cycles += tuning.L2_LINE * lines * (tile.rows + window_rows - 1) * tile.vectors
+    return cycles / sums
+
+
+def widest_block(problem: CpuProblem) -> int:
     """The most columns of outputs whose window, for a quarter of the kernel's height in rows, fits a buffer."""
     geometry = problem.geometry
     column = (geometry.rows.taps * 5 // 4 + 8) * geometry.channels * problem.interleaved * problem.compute.itemsize
     return max(1, (SCRATCH_BYTES * 7 // 8 // column - geometry.columns.taps) // len(geometry.columns.phases))
 
 
-def fold(problem: Problem, rank: int) -> Choice | None:
-    """The folded pass across, where it wins: 512-bit vectors, and a row of taps that stays in registers."""
-    axis, lanes = problem.geometry.columns, problem.lanes
-    short = 3 <= axis.taps <= 25 and rank * axis.taps <= 50 and axis.taps * problem.interleaved <= 5 * lanes
-    if not (short and axis.stride == axis.dilation == 1 and problem.machine.vector_bytes == 64):
-        return None
-    return Choice(Tile(1, 1, min(4, ceil_div(axis.out * problem.interleaved, lanes))), 1 + 0.75 * rank * axis.taps)
-
-
-def packed_groups(problem: Problem) -> tuple[int, int] | None:
+def packed_groups(problem: CpuProblem) -> tuple[int, int] | None:
     """A group's channels and filters, if groups are so narrow that one vector should span several."""
     geometry = problem.geometry
     narrow = geometry.filters < problem.lanes and problem.lanes % geometry.filters == 0
@@ -169,28 +224,28 @@ def packed_groups(problem: Problem) -> tuple[int, int] | None:
     return None
 
 
-def depthwise_rows(problem: Problem) -> int:
+def depthwise_rows(problem: CpuProblem) -> int:
     """The kernel rows that the depthwise loop takes at a time: all, if their weights stay in registers."""
     return problem.geometry.rows.taps if problem.geometry.terms <= 9 else 1
 
 
-def depthwise(problem: Problem) -> Choice | None:
+def depthwise(problem: CpuProblem) -> Choice | None:
     """The depthwise loop's tile, whose vectors are columns, if the arrays can be used as they lie."""
-    geometry, source, cell = problem.geometry, problem.source, problem.compute.itemsize
+    geometry, source, itemsize = problem.geometry, problem.source, problem.compute.itemsize
     rows, columns = geometry.rows, geometry.columns
-    in_place = (problem.reads, source.dtype, source.channel) == ("pixels", problem.compute, cell)
+    in_place = (problem.reads, source.dtype, source.channel) == ("pixels", problem.compute, itemsize)
     # The sum is one block, and the table of a window's pixels is small.
     small = geometry.terms < 128 and all(axis.span <= 128 and axis.stride <= 4 for axis in (rows, columns))
     single = geometry.channels == geometry.filters == 1 and geometry.groups >= problem.lanes
     if not (single and small and in_place and problem.pixels_writable) or columns.taps > LONGEST_RUN:
         return None
-    roomy, together = problem.machine.registers >= 32, depthwise_rows(problem)
+    has_32_registers, together = problem.machine.registers >= 32, depthwise_rows(problem)
     if together > 1:
         # Memory sets the pace. A tall tile gains only where rows overlap, and spread over the cache's sets.
-        height, width = 4 if roomy and rows.stride == 1 and source.column % 2048 else 2, 2
+        height, width = 4 if has_32_registers and rows.stride == 1 and source.column % 2048 else 2, 2
     else:
-        height, width = 1 + roomy, min((8, 7, 6), key=lambda width: round_up(columns.out, width))
-    height, width = min(height, rows.out), min(width, columns.out)
+        height, width = 1 + has_32_registers, min((8, 7, 6), key=lambda width: round_up(columns.out, width))
+    height, width = min(height, problem.smallest[0]), min(width, problem.smallest[1])
     cells = min(height * together, rows.reach(height) - rows.span + together) * min(
         width * columns.taps, columns.reach(width)
     )
@@ -198,19 +253,19 @@ def depthwise(problem: Problem) -> Choice | None:
     return Choice(Tile(1, height, width), max(geometry.terms, loads / (height * width)) / 2 + 2)
 
 
-def pairs_terms(problem: Problem) -> bool:
+def pairs_terms(problem: CpuProblem) -> bool:
     """With one vector of filters every multiply-add needs a load, unless a load brings two channels."""
     geometry, source = problem.geometry, problem.source
     adjacent = source.channel == source.dtype.itemsize or not problem.pixels_readable(False)
-    roomy = problem.machine.registers >= 32 and problem.compute.itemsize == 4
+    has_32_registers = problem.machine.registers >= 32 and problem.compute.itemsize == 4
     single = geometry.filters <= problem.lanes and packed_groups(problem) is None
-    return single and roomy and adjacent and geometry.channels % 2 == 0
+    return single and has_32_registers and adjacent and geometry.channels % 2 == 0
 
 
-def multiply(
-    problem: Problem, filters: int, packed: tuple[int, int] | None = None, paired: bool = False, pixels: int = 0
+def microkernel(
+    problem: CpuProblem, filters: int, packed: tuple[int, int] | None = None, paired: bool = False, pixels: int = 0
 ) -> Choice:
-    """The layer loop's tile, and the cycles for one term. A few `pixels` shape the tile."""
+    """The GEMM microkernel's tile, and the cycles for one term. A few `pixels` shape the tile."""
     vectors, choices = ceil_div(filters, problem.lanes), []
     for width in range(1, min(vectors, 4) + 1):
         # Each pixel needs an address register too, and x86 has few.
@@ -223,7 +278,7 @@ def multiply(
                 step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
             else:
                 loads = height / (1 + paired) + width
-                step = max(height * width, 1.4 * loads, 2 * LATENCY) / 2 + 0.1 * loads
+                step = max(height * width, 1.4 * loads, 2 * tuning.FMA_LATENCY) / 2 + 0.1 * loads
             waste = round_up(vectors, width) * problem.lanes / filters
             choices.append(Choice(Tile(1, height, width), (step + 0.3) / (height * width) * waste))
     return min(choices, key=lambda choice: choice.cycles * round_up(pixels or 1, choice.tile.rows if pixels else 1))

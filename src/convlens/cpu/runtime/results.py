@@ -16,13 +16,17 @@ from collections import deque
 
 import numpy as np
 
+from convlens.cpu.compiler import jit
+from convlens.cpu.planning.tuning import CACHE_LINE
 from convlens.geometry import round_up
-from convlens.plan.problem import Array
+from convlens.plan.problem import Array, DType
 
 FRESHLY_MAPPED, LARGEST_SPARE = 32 << 20, 256 << 20
 SPARE_SECONDS = 1.0
 # Vector stores should not straddle two cache lines, and small pages at a block's ends cost a fault each.
-CACHE_LINE, HUGE_PAGE = 64, 2 << 20
+HUGE_PAGE = 2 << 20
+# In a smaller result, finding the alignment takes longer than it saves.
+ALIGNED_FROM = 64 << 10
 
 
 class _Ticket(weakref.ref["_Lease"]):
@@ -93,11 +97,10 @@ def _large(size: int) -> Array:
     return np.asarray(_Lease(block, spare)) if spare.watched else block
 
 
-def allocate(size: int) -> tuple[Array, int, int]:
-    """Uninitialised memory, and the offset and address of `size` aligned bytes in it."""
+def allocate(shape: tuple[int, ...], dtype: DType, strides: tuple[int, ...], size: int) -> Array:
+    """An uninitialised array of `size` bytes that starts on a cache line."""
     if size < FRESHLY_MAPPED:
         alignment, memory = CACHE_LINE, np.empty(size + CACHE_LINE, np.uint8)
     else:
         alignment, memory = HUGE_PAGE, _large(round_up(size, HUGE_PAGE) + HUGE_PAGE)
-    start = memory.ctypes.data
-    return memory, -start % alignment, start + -start % alignment
+    return np.ndarray(shape, dtype, memory, -jit.address(memory) % alignment, strides)

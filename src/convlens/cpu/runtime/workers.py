@@ -1,20 +1,20 @@
-"""The native half of the thread pool: a caller posts its tasks on a board, and waiting workers join in.
+"""Emits the native half of the thread pool: a caller posts its tasks in a job slot, and spinning workers join in.
 
-Each thread starts on a range of its own, which keeps threads off each other's pages and cache lines,
-and then helps with the other ranges. The caller never waits for a worker that has not joined.
+Each thread starts on a range of its own, which keeps threads off each other's pages and cache lines, and then
+steals work from the other ranges. The caller never waits for a worker that has not joined.
 """
 
 from __future__ import annotations
 
-from convlens.cpu.compiler.ir import INT, Function, Module, Operand, Value
+from convlens.cpu.compiler.ir import INT, Function, Module, Operand, Record, Value
+from convlens.cpu.planning.tuning import CACHE_LINE, SPIN_COUNT
 
 MOST_THREADS = 256
-LINE = 64
-OWNED, OPEN, VISITORS, POSTING, RESULT, RANGES = (LINE * line for line in (0, 1, 2, 3, 4, 5))
-BOARD_BYTES = RANGES + LINE * MOST_THREADS
-ROUND = OWNED + 8
-# A worker gives up its core this many times, about 0.1 ms, before it goes to sleep.
-PATIENCE = 400
+# The job slot, with a cache line for each thing that threads contend for.
+_OWNED, _OPEN_ROUND, _JOINED, _POSTING, _RESULT, _RANGES = (CACHE_LINE * line for line in range(6))
+_LAST_ROUND = _OWNED + 8
+_POSTED = ("task", "job", "frame", "threads")
+SLOT_BYTES = _RANGES + CACHE_LINE * MOST_THREADS
 
 
 def _atomic(operation: str, address: Value, operand: Operand) -> Value:
@@ -25,60 +25,64 @@ def _read(address: Value) -> Value:
     return address.fn.emit(INT, f"load atomic i64, {address.pointer} seq_cst, align 8")
 
 
-def _work(module: Module) -> Function:
-    fn = module.function("work", 3, hot=False)
-    board, seat, scratch = fn.arguments
-    task, job, source, target, weights, threads = ((board + POSTING + 8 * n).load() for n in range(6))
+def _emit_work(module: Module) -> Function:
+    fn = module.function("work", "thread scratch", hot=False)
+    slot = fn.job.slot
+    task, job, frame, threads = map(Record(slot + _POSTING, _POSTED).__getitem__, _POSTED)
     for turn in fn.range(0, threads):
-        counter = board + RANGES + (seat + turn) % threads * LINE
+        counter = slot + _RANGES + (fn.args.thread + turn) % threads * CACHE_LINE
         stop = (counter + 8).load()
         index = fn.variable(_atomic("add", counter, 1))
         with fn.repeat_while(lambda: index.value < stop):
-            found = fn.call(task, job, source, target, weights, scratch, index.value, index.value + 1)
+            found = fn.call_address(task, job, frame, fn.args.scratch, index.value, index.value + 1)
             with fn.when(found.differs(0)):
-                _atomic("or", board + RESULT, found)
+                _atomic("or", slot + _RESULT, found)
             index.value = _atomic("add", counter, 1)
     return fn
 
 
-def emit(_: None) -> Module:
-    module = Module()
-    work = _work(module)
-
-    fn = module.function("lead", 9, hot=False)
-    task, job, source, target, weights, scratch, first, last, threads = fn.arguments
-    board = fn.job.board
-    with fn.when(_atomic("xchg", board + OWNED, 1).differs(0)):  # the workers are busy with another caller
-        fn.result.value = fn.call(task, job, source, target, weights, scratch, first, last)
-        fn.finish()
-    for n, value in enumerate((task, job, source, target, weights, threads)):
-        (board + POSTING + 8 * n).store(value)
-    (board + RESULT).store(0)
-    for seat in fn.range(0, threads):
-        counter = board + RANGES + seat * LINE
-        counter.store(first + (last - first) * seat // threads)
-        (counter + 8).store(first + (last - first) * (seat + 1) // threads)
-    _atomic("xchg", board + OPEN, _atomic("add", board + ROUND, 1) + 1)
-    fn.call(work, board, 0, scratch)
-    _atomic("xchg", board + OPEN, 0)
-    with fn.repeat_while(lambda: _read(board + VISITORS).differs(0)):
-        fn.call(fn.job.give_way)
-    fn.result.value = _read(board + RESULT)
-    _atomic("xchg", board + OWNED, 0)
-
-    fn = module.function("serve", 2, hot=False)
-    seat, scratch = fn.arguments
-    board, idle, served = fn.job.board, fn.variable(0), fn.variable(0)
-    with fn.repeat_while(lambda: idle.value < PATIENCE):
-        posted = _read(board + OPEN)
+def _emit_serve(module: Module, work: Function) -> None:
+    fn = module.function("serve", "thread scratch", hot=False)
+    slot, idle, served = fn.job.slot, fn.variable(0), fn.variable(0)
+    with fn.repeat_while(lambda: idle.value < SPIN_COUNT):
+        posted = _read(slot + _OPEN_ROUND)
         with fn.when(posted.differs(0) & posted.differs(served.value)):
             served.value = posted
-            _atomic("add", board + VISITORS, 1)
-            # Only a visitor who still finds the round open may trust the posting.
-            with fn.when(_read(board + OPEN).equals(posted)), fn.when(seat < (board + POSTING + 40).load()):
-                fn.call(work, board, seat, scratch)
+            _atomic("add", slot + _JOINED, 1)
+            # Only a worker that still finds the round open may trust the posting.
+            is_open = _read(slot + _OPEN_ROUND).equals(posted)
+            with fn.when(is_open), fn.when(fn.args.thread < Record(slot + _POSTING, _POSTED).threads):
+                fn.call(work, fn.args.thread, fn.args.scratch)
                 idle.value = 0
-            _atomic("sub", board + VISITORS, 1)
-        fn.call(fn.job.give_way)
+            _atomic("sub", slot + _JOINED, 1)
+        fn.call_address(fn.job.yield_core)
         idle.value += 1
-    return module
+
+
+def emit(module: Module) -> Function:
+    """Adds `serve` for the workers, and returns the function that runs tasks `first` to `last` on `threads`."""
+    work = _emit_work(module)
+    _emit_serve(module, work)
+    fn = module.function("lead", "task task_job scratch first last threads", hot=False)
+    task, job, scratch, first, last, threads = fn.args
+    slot, is_alone = fn.job.slot, fn.variable(1)
+    with fn.when(threads > 1):
+        is_alone.value = _atomic("xchg", slot + _OWNED, 1)  # another caller may have the workers
+    with fn.when(is_alone.value.differs(0)):
+        fn.result.value = fn.call_address(task, job, fn.frame.address, scratch, first, last)
+        fn.finish()
+    for n, value in enumerate((task, job, fn.frame.address, threads)):
+        (slot + _POSTING + 8 * n).store(value)
+    (slot + _RESULT).store(0)
+    for thread in fn.range(0, threads):
+        counter = slot + _RANGES + thread * CACHE_LINE
+        counter.store(first + (last - first) * thread // threads)
+        (counter + 8).store(first + (last - first) * (thread + 1) // threads)
+    _atomic("xchg", slot + _OPEN_ROUND, _atomic("add", slot + _LAST_ROUND, 1) + 1)
+    fn.call(work, 0, scratch)
+    _atomic("xchg", slot + _OPEN_ROUND, 0)
+    with fn.repeat_while(lambda: _read(slot + _JOINED).differs(0)):
+        fn.call_address(fn.job.yield_core)
+    fn.result.value = _read(slot + _RESULT)
+    _atomic("xchg", slot + _OWNED, 0)
+    return fn

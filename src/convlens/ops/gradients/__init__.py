@@ -14,7 +14,7 @@ from convlens.cpu.layer.filter_gradient import FilterGradient
 from convlens.ops import arguments, call, shapes
 from convlens.ops.convolution import Padding, Steps
 from convlens.ops.gradients.spreading import spread
-from convlens.plan.problem import Array, DType, Layout
+from convlens.plan.problem import Array, Dimensions, DType, Layout
 
 __all__ = ["conv2d_grad_filters", "conv2d_grad_input"]
 
@@ -57,7 +57,9 @@ def conv2d_grad_input(
     input = _stand_in(input_shape, "input_shape", dtype)
     forward = _forward(input, filters, grad, options)
     result = np.empty(input.shape, dtype)
-    spread(forward.geometry, forward.canonical(filters), _nhwc(grad, data_format), _nhwc(result, data_format))
+    with np.errstate(all="ignore"):
+        canonical = forward.signature.canonical(filters)
+    spread(forward.geometry, canonical, _nhwc(grad, data_format), _nhwc(result, data_format))
     return result
 
 
@@ -98,7 +100,7 @@ def conv2d_grad_filters(
     options = (data_format, padding, border, strides, dilations, fill, flip, dtype, "auto", "propagate")
     forward = _forward(input, _stand_in(filters_shape, "filters_shape", dtype), grad, options)
     grad = _nhwc(grad, data_format)
-    result = _engine(forward, grad.strides, grad.dtype).run(dispatch.address(input), dispatch.address(grad))
+    result = _engine(forward, grad.strides, grad.dtype).run(input, grad)
     return np.ascontiguousarray(result[::-1, ::-1]) if flip else result
 
 
@@ -136,4 +138,8 @@ def _nhwc(batch: Array, data_format: str | None) -> Array:
 
 @functools.lru_cache(call.CACHED_CALLS)
 def _engine(forward: call.Call, strides: tuple[int, int, int, int], dtype: DType) -> FilterGradient:
-    return FilterGradient(forward.problem, Layout(dtype, *strides))
+    dimensions, problem = Dimensions.unpacked(forward.dimensions), forward.of_class.problem
+    image, row, column, channel = strides
+    exact = problem._replace(geometry=forward.geometry, smallest=(dimensions.all_rows, dimensions.all_columns))
+    of_grad = dimensions._replace(target_image=image, target_row=row, target_column=column, target_channel=channel)
+    return FilterGradient(exact, of_grad, Layout(dtype, column, channel), dispatch.host())

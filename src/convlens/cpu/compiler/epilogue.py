@@ -1,0 +1,32 @@
+"""Emits the last step of every loop: a sum gets its bias, and is stored in the result's type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from convlens.cpu.compiler import convert
+from convlens.cpu.compiler.ir import Operand, Value
+from convlens.plan.problem import DType
+
+
+def store(
+    sums: Sequence[Value],
+    places: Sequence[Value],
+    biases: Sequence[Value] | None = None,
+    dtype: DType | None = None,
+    scale: Operand | None = None,
+) -> None:
+    """Store `sum * scale + bias`. Without a `dtype` it stays in the computing type.
+
+    The bias comes last, since each term that was added to a large one would round at its size.
+    """
+    if scale is not None:
+        sums = [total.times_plus(scale, biases[n] if biases else 0) for n, total in enumerate(sums)]
+    elif biases:
+        sums = [total + bias for total, bias in zip(sums, biases, strict=True)]
+    dtype = np.dtype(f"f{sums[0].type.scalar.size}") if dtype is None else dtype
+    convert.report_nan(list(sums), dtype)
+    for total, place in zip(sums, places, strict=True):
+        place.store(convert.encode(total, dtype))

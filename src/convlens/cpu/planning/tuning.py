@@ -1,0 +1,81 @@
+"""Every number that was tuned to a machine: two cores of a Zen 5, with 48 kB and 1 MB of cache each and 32 MB shared.
+
+None of them bears on what is right. Costs are in cycles of one core.
+"""
+
+CACHE_LINE = 64
+FMA_LATENCY = 4
+
+# Each thread's working memory. With the FFT's spectra, it stays under the promised 16 MB a thread.
+SCRATCH_BYTES = 10 << 20
+# Behind it, the calling thread lists where each term of a window lies, for up to this many terms.
+MOST_OFFSETS = 1 << 17
+
+# What a block's buffers may take of the second-level cache, beside each family's other data.
+DIRECT_BLOCK_BYTES = 256 << 10
+LAYER_BLOCK_BYTES = 512 << 10
+WINOGRAD_BLOCK_BYTES = GRADIENT_BLOCK_BYTES = 768 << 10
+FFT_PLANE_BYTES = 256 << 10
+# Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
+L1_WEIGHTS_BYTES = 24 << 10
+# A larger input or set of weights is prefetched, and more traffic than this goes to memory.
+PREFETCH_FROM_BYTES = 8 << 20
+LAST_CACHE_BYTES = 24 << 20
+# A larger result has left the cache by the time anyone reads it, so it is stored past the cache.
+NONTEMPORAL_FROM_BYTES = 48 << 20
+
+# How far ahead each loop prefetches, in bytes.
+SWEEP_PREFETCH = 512
+DEPTHWISE_PREFETCH = 2 << 10
+GEMM_RESULTS_PREFETCH, GEMM_WEIGHTS_PREFETCH = 8 << 10, 16 << 10
+# A box's rows are too short for the CPU to see a stream in them, so a copy prefetches this many ahead.
+COPY_PREFETCH_ROWS = 4
+
+# Less work than this does not repay a thread's start.
+CYCLES_PER_THREAD = 40_000
+# Python gets to see Ctrl-C after this much work a thread: about 20 ms.
+CYCLES_PER_SLICE = 60_000_000
+# A worker yields its core this many times, about 0.1 ms, before it goes to sleep.
+SPIN_COUNT = 400
+# A task is short enough for Ctrl-C, and for threads to finish together; small calls still get a few each.
+LONGEST_TASK, SHORTEST_TASK, FEWEST_TASKS = 1_500_000, 20_000, 24
+# Under a tall kernel a task may be this long, since short blocks would load the same rows again and again.
+LONGEST_TALL_TASK = 30_000_000
+
+FOLD_FROM_OUTPUTS = 4 << 20
+WIDEST_ROW_BYTES = 16 << 10
+# In a narrower padded image, cutting off the edges costs more than copying the interior too.
+NARROWEST_CUT_VECTORS = 16
+# The pixels of a block: fewer do not repay fetching the weights, or adding a gradient's block to the others.
+LAYER_PIXELS = (96, 1024)
+WINOGRAD_TILES = (24, 64)
+FEWEST_GRADIENT_PIXELS = 256
+# A sum of fewer terms than this is over before its last results are stored.
+SHORT_SUM_TERMS = 64
+# With fewer uses than this, weights that are too large to keep do not repay a packed copy.
+STREAMED_PIXELS, STREAMED_TILES = 512, 64
+# An integer pixel that is loaded more often than this is converted once, into a buffer.
+MOST_CONVERSIONS = 12
+
+CACHED_BYTE, MEMORY_BYTE = 0.06, 0.17  # read or written, within the last-level cache and beyond it
+L2_LINE = 2.5  # a line from the second-level cache
+COPIED_VECTOR = 3.0  # through a thread's buffer
+SHUFFLED_VECTOR = 8.0  # the same, when its lanes have to change places
+PICKED_VECTOR = 4.5  # each vector that one is picked out of
+SINGLE_VALUE = 1.2  # a value on its own
+RUN_START = 6.0  # starting a row, or a pixel, of such a copy
+TASK_START = 500.0
+PACKED_BYTE = 2.0  # of weights that NumPy has to put in order
+STREAMED_BYTE = 0.1  # of weights that a task packs for itself
+PYTHON_STEP = 100_000.0
+# A smaller saving is not worth looking for a kernel's rank.
+RANK_SEARCH = 4000
+
+FFT_STAGE = 4.5  # a vector of complex points through one radix
+FFT_TRANSPOSE = 17.0  # and through the transposition and the tile's ends
+FFT_PRODUCT = 7.0  # and times a kernel's spectrum
+FFT_LEVELS = 50.0  # and through the search and sums that a kernel in pieces needs
+# What plain sums may cost to save one transform of a level, for each of its vectors.
+FFT_LEVEL_BUDGET = 24
+# Those plain sums: a patch, each scan, and each stack of pixels that it finds.
+FALLBACK_PATCH, FALLBACK_SCAN, FALLBACK_STACK = 150, 10, 20
