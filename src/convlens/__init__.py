@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from convlens import kernels
-    from convlens.figures import plot_kernel, plot_maps
+    from convlens.figures.kernel import plot_kernel
+    from convlens.figures.maps import plot_maps
     from convlens.images import imread, imwrite
     from convlens.images.sample import sample_photo
     from convlens.kernels import kernel
@@ -48,8 +49,8 @@ _HOMES = {
     "kernel": "kernels",
     "maps_file": "workflows.maps_file",
     "open_model": "workflows.models",
-    "plot_kernel": "figures",
-    "plot_maps": "figures",
+    "plot_kernel": "figures.kernel",
+    "plot_maps": "figures.maps",
     "sample_photo": "images.sample",
 }
 

@@ -14,7 +14,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and re
 
 
 def modules_after(*arguments):
-    script = "import sys; from convlens.cli import main; assert main() == 0; print(*sys.modules)"
+    script = "import sys; from convlens.cli import main; assert main(sys.argv[1:]) == 0; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True)
     return set(done.stdout.splitlines()[-1].split())
 

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.testing import assert_array_equal
 
-from convlens.figures import plot_maps
+from convlens import plot_maps
 from convlens.figures.layout import lay_out
 from convlens.figures.shading import SIGNED, UNSIGNED, reduced, scale_for
 

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.testing import assert_allclose, assert_array_equal
 
-from convlens.figures import plot_maps
+from convlens import plot_maps
 from convlens.figures.drawing import split_labels
 from convlens.figures.sheet import Sheet
 

@@ -61,6 +61,7 @@ def kernels(
 
     (kernel,) = read_kernels([text], order, pick)
     if output is not None:
+        options.prepare_to_draw(output)
         shown = write_kernel_figure(text, kernel, output, image)
     is_large = len(kernel.bank) * kernel.channels > _MOST_DESCRIBED
     print(_summary(kernel) if is_large else _description(kernel.by_channel()))

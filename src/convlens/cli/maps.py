@@ -91,6 +91,8 @@ def maps(
     from convlens.workflows.maps_file import maps_file
     from convlens.workflows.network_sizes import NoLayerError
 
+    if model is None or layer is not None:
+        options.prepare_to_draw(output)
     try:
         with showing(output.name) as progress:
             written = maps_file(

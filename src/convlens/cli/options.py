@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,16 @@ from convlens.unicode import plain_signs
 
 KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1"), a file or MODEL:TENSOR.'
 BORDER_HELP = "constant, edge, symmetric, reflect or wrap, as in numpy.pad."
+
+
+def prepare_to_draw(output: Path) -> None:
+    """Call this before a workflow that may write a figure. A Python user keeps Matplotlib's whole docstrings."""
+    from convlens.workflows.paths import FIGURES
+
+    if output.suffix.lower() in FIGURES:
+        from convlens.figures.startup import import_without_property_tables
+
+        import_without_property_tables()
 
 
 def number(text: str) -> float:

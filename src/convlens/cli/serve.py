@@ -1,6 +1,5 @@
 """`convlens serve`: the explorer page."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -27,8 +26,6 @@ def serve(
 
     The page is served to your account on this computer alone, and needs no network.
     """
-    # Its matrices are small, and BLAS's threads would spin on the engine's cores after each product.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import webbrowser
 
     from convlens.web.server import PageLinks, serve_page

@@ -54,8 +54,9 @@ def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool 
     numbers = shown[np.isfinite(shown)]
     if not numbers.size:
         return Scale(UNSIGNED, 0, 1, "neither")
-    bottom = float(np.quantile(numbers, OUTLIER_SHARE, method="lower"))
-    top = float(np.quantile(numbers, 1 - OUTLIER_SHARE, method="higher"))
+    outliers = int(OUTLIER_SHARE * (numbers.size - 1))
+    numbers.sort()  # vectorised, and so quicker than the two selections of `numpy.quantile`
+    bottom, top = float(numbers[outliers]), float(numbers[-1 - outliers])
     if top - bottom <= ROUNDING * max(top, -bottom):  # only the outliers differ, so do not clip them
         bottom, top = low, high
     limit = max(top, -bottom)

@@ -76,7 +76,7 @@ class Overview:
 
     def peaks(self) -> NDArray[Any]:
         """Each block's value farthest from zero, or NaN if it has no finite one."""
-        peaks = np.where(self.highs >= -self.lows, self.highs, self.lows)
+        peaks = self.highs.copy() if self.step == 1 else np.where(self.highs >= -self.lows, self.highs, self.lows)
         peaks[np.isinf(peaks)] = np.nan
         return peaks
 

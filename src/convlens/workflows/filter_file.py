@@ -177,11 +177,8 @@ def _targets(sources: list[Path], target: PathLike, format: str | None) -> tuple
 def _filter_files(
     job: FilterJob, files: list[tuple[Path, Path]], progress: Progress, on_file: Callable[[FilteredFile], object]
 ) -> list[FilteredFile]:
-    if len(files) == 1:  # in the calling thread, where Ctrl-C stops it soonest
-        result = _attempt(job, *files[0], Resources(progress))
-        on_file(result)
-        progress(1.0)
-        return [result]
+    if len(files) == 1:
+        return [_filter_only_file(job, *files[0], progress, on_file)]
     from convlens.cpu import dispatch
 
     workers, budget, threads = (
@@ -223,6 +220,27 @@ def _filter_files(
     progress(0.0)
     workers.run(work, len(files), threads, receive)
     return results
+
+
+def _filter_only_file(
+    job: FilterJob, source: Path, target: Path, progress: Progress, on_file: Callable[[FilteredFile], object]
+) -> FilteredFile:
+    """In the calling thread, where Ctrl-C stops it soonest."""
+    raised: list[Exception] = []
+
+    def watched(share: float) -> None:
+        try:
+            progress(share)
+        except Exception as error:  # the caller's own, and no fault of the file
+            raised.append(error)
+            raise
+
+    result = _attempt(job, source, target, Resources(watched))
+    if raised:
+        raise raised[0]
+    on_file(result)
+    progress(1.0)
+    return result
 
 
 def _attempt(job: FilterJob, source: Path, target: Path, resources: Resources) -> FilteredFile:

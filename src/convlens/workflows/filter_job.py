@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +26,7 @@ from convlens.workflows.options import Progress
 from convlens.workflows.streaming.choice import needs_pieces
 from convlens.workflows.streaming.running import run_jobs
 
+_ENGINE = "convlens.ops.convolution"
 # Before a file is decoded only its size may be known. Such formats have at most four channels of 16 bits.
 _DECODED_PIXEL_BYTES = 8
 _FLOAT_PLANES_BYTES = 12  # a pixel, for the channel that is being filtered in floats
@@ -92,7 +95,7 @@ class _File:
             self._resources.progress(index / pages.total)
         if pages.raster:
             self._reserve_for(pages.raster(index).header, pages.total)
-        picture = pages.read(index)
+        picture = _read_while_importing(pages, index)
         self._reserve_for(picture, pages.total)
         with self._resources.filtering():
             return self._result(picture, self._job.apply)
@@ -108,6 +111,19 @@ class _File:
             self.notes[note] = None
         # A no-data value that the input did not declare is not lost by an output that cannot.
         return result if self._format in (TIFF, ZARR) or picture.nodata is not None else replace(result, nodata=None)
+
+
+def _read_while_importing(pages: Pages, index: int) -> Picture:
+    """Decoders release the GIL, so a process's first page is decoded while the engine is imported."""
+    if _ENGINE in sys.modules:
+        return pages.read(index)
+    # A failure to import is raised again, in the calling thread, by the first convolution.
+    importing = threading.Thread(target=import_module, args=[_ENGINE], name="convlens import")
+    importing.start()
+    try:
+        return pages.read(index)
+    finally:
+        importing.join()
 
 
 def _working_bytes(picture: Picture, result: Picture, format: Format, total: int) -> int:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.errors import Argument, InputError, about
+from convlens.images.formats import PNG
 from convlens.images.in_memory import pages_in_memory
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Picture, Pixels
@@ -37,9 +38,12 @@ class ModelInput(NamedTuple):
             with open_pages(image, request) as pages:
                 index, channel = chosen_page(image, pages, page, channel)
                 return cls(pages.read(index), Path(image), channel, nodata)
-        pages = pages_in_memory(image, request, alpha=None if channels in (1, 3) else False)
+        pages = pages_in_memory(image, request, None if channels in (1, 3) else False, PNG)
         index, channel = chosen_page("image", pages, page, channel)
-        return cls(pages.read(index), None, channel, nodata)
+        picture = pages.read(index)
+        if picture.pixels.dtype == np.int64:  # as from a list of whole numbers, which would all scale to black
+            raise ValueError("image: int64 has no white; pass uint8, uint16, or floats from 0 to 1")
+        return cls(picture, None, channel, nodata)
 
     def planes(self, height: int, width: int, channels: int) -> Pixels:
         """The whole picture as (height, width, channels), with white at 1."""

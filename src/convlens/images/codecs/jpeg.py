@@ -69,7 +69,7 @@ def _decode(data: bytes) -> Picture:
 
 def _checked_pixels(data: bytes, mode: str, scan: int) -> Pixels:
     """libjpeg paints lost pixels grey, with only a warning. `scan` is where the headers and their thumbnail end."""
-    has_end = data.find(_END_OF_IMAGE, scan) >= 0
+    has_end = data.rfind(_END_OF_IMAGE, scan) >= 0
     if not has_end:  # as phones save panoramas
         data += _END_OF_IMAGE
     try:
