@@ -5,7 +5,6 @@ import time
 import numpy as np
 
 import convlens as cl
-from convlens.images.sample import sample_photo
 
 
 def by_hand(image, kernel):
@@ -58,7 +57,7 @@ print(f"   result[0, 1] = {products} = {(window * kernel).sum()}: brighter to th
 compare(lambda: by_hand(matrix, kernel), lambda: cl.conv(matrix, kernel)[..., 0])
 
 print("2. A 420x300 grey photo through a bank of two kernels gives two maps, each 418x298.")
-photo = cl.imread(sample_photo(), gray=True)[:420, 110:410]
+photo = cl.imread(cl.sample_photo(), gray=True)[:420, 110:410]
 compare(lambda: np.stack([by_hand(photo, each) for each in bank], axis=-1), lambda: cl.conv(photo, bank))
 
 print('3. The same as a CNN layer: a batch of one, and "SAME" adds a ring of zeros to keep the size.')

@@ -4,6 +4,7 @@ python examples/scanned_digits.py MODEL t10k-images-idx3-ubyte.gz t10k-labels-id
 """
 
 import argparse
+import gzip
 import io
 from pathlib import Path
 
@@ -11,7 +12,14 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from convlens.learn import load_model
-from convlens.learn.data import idx
+
+
+def read_idx(path, axes):
+    """An IDX file of bytes, gzipped or not: four bytes of type, a 32-bit size for each axis, and then the values."""
+    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if content[:4] != bytes([0, 0, 8, axes]):
+        raise SystemExit(f"{path}: is no IDX file of bytes with {axes} axes")
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * axes).reshape(np.frombuffer(content, ">u4", axes, 4))
 
 
 def enlarged(digit, rng, least, most):
@@ -66,8 +74,8 @@ def main(arguments=None):
         parser.add_argument(name, type=Path)
     parser.add_argument("--count", type=int, help="use only so many digits")
     options = parser.parse_args(arguments)
-    model, digits = load_model(options.model), idx.read_images(options.images)
-    truth = idx.read_labels(options.labels, len(digits))[: options.count].astype(str)
+    model, digits = load_model(options.model), read_idx(options.images, 3)
+    truth = read_idx(options.labels, 1)[: options.count].astype(str)
     for name, change in CHANGES.items():
         rng = np.random.default_rng(0)
         scores = model.scores(change(digit, rng) for digit in digits[: options.count])

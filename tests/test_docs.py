@@ -1,5 +1,6 @@
 """The docs' examples, the lesson and the translation tables all run."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -55,6 +56,13 @@ def test_each_translated_line_gives_that_librarys_result(library, module, shape)
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), line
         allowed = 1 if ours.dtype.kind == "u" else 1e-5 * np.abs(theirs).max()
         assert np.abs(ours.astype(float) - theirs).max() <= allowed, line
+
+
+def test_examples_use_public_names_only():
+    for path in [*ROOT.glob("examples/**/*.py"), *ROOT.glob("docs/*.py")]:
+        for module, names in re.findall(r"(?m)^\s*from (convlens\S*) import (.*)", path.read_text(encoding="utf-8")):
+            assert module in ("convlens", "convlens.kernels", "convlens.learn"), path
+            assert set(names.split(", ")) <= set(importlib.import_module(module).__all__), path
 
 
 def test_the_lesson(capsys):

@@ -6,9 +6,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from convlens.cli.errors import report as report_mistake
-from convlens.outputs import replacing
 from examples.faces import datasets, designed, learned, protocols, report, results
+from examples.faces.files import replacing
 
 PROTOCOLS = {"orl": protocols.identify, "lfw": protocols.verify}
 
@@ -71,7 +70,7 @@ def main(arguments=None):
     try:
         study(parse(arguments))
     except (ValueError, OSError) as error:
-        report_mistake(error)
+        print(f"faces: {error}", file=sys.stderr)
         return 1
     return 0
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from convlens.outputs import replacing
+from examples.faces.files import replacing
 from examples.faces.metrics import ROWS
 
 TITLES = {"eigenfaces": "eigenfaces", "gabor": "Gabor bank", "lbp": "high-dimensional LBP", "learned": "deepface-small"}

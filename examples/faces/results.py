@@ -5,8 +5,8 @@ import json
 
 import numpy as np
 
-from convlens.outputs import replacing
 from examples.faces import designed, metrics
+from examples.faces.files import replacing
 
 METHODS = (*designed.FEATURES, "learned")
 

@@ -47,6 +47,8 @@ def check(view_request, **settings):
         assert write_download(view_request(**settings, download="kernel"), Path())[0].name == texts["kernelFile"]
     program, *arguments = words_in_a_shell(texts["command"])
     assert (program, main(arguments)) == ("convlens", 0)
+    assert "from convlens" not in texts["python"]  # only public names
+    written = np.load(arguments[-1])
     exec(texts["python"], names)
     written, downloaded = (
         np.load(arguments[-1]),
