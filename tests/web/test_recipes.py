@@ -50,10 +50,7 @@ def check(view_request, **settings):
     assert "from convlens" not in texts["python"]  # only public names
     written = np.load(arguments[-1])
     exec(texts["python"], names)
-    written, downloaded = (
-        np.load(arguments[-1]),
-        np.load(write_download(view_request(**settings, download="npy"), Path())[0]),
-    )
+    downloaded = np.load(write_download(view_request(**settings, download="npy"), Path())[0])
     assert np.array_equal(written, downloaded, equal_nan=True)
     assert np.array_equal(np.where(written == -9999, np.nan, written), names["maps"], equal_nan=True)
     assert texts["python"].endswith(f"# {shown.shape}")

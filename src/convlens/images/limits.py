@@ -1,4 +1,4 @@
-"""What is refused before any memory is taken for it."""
+"""Size limits, which are checked before a picture is decoded."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -103,7 +103,7 @@ class Picture:
         return replace(self, pixels=change(self.pixels), missing=None if self.missing is None else change(self.missing))
 
     def header(self, height: int, width: int) -> Picture:
-        """A picture like this one but of another size, whose pixels are all zero and take no memory."""
+        """This picture's type and metadata at another size. Its pixels are all zero and take no memory."""
         return self.through(lambda each: np.broadcast_to(np.zeros((), each.dtype), (height, width, *each.shape[2:])))
 
     def output_axes(self, total: int) -> Axes:

@@ -1,4 +1,4 @@
-"""The page's settings as they arrive, and mistakes that name the field they belong beside."""
+"""The page's settings as they arrive, and errors that name the field to show them at."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Fields:
         return [_as_text(field, each) for each in (values if isinstance(values, list) else [values])]
 
     def place(self, field: str, count: int, default: int = 0) -> int:
-        """An index under `count`. One past the end, left over from other settings, becomes the last."""
+        """An index under `count`. A larger one, as after a change to a smaller bank, is clamped."""
         text = self.text(field)
         return min(int(text) if text.isdecimal() and len(text) < 20 else default, count - 1)
 

@@ -1,4 +1,4 @@
-"""Keeps out other accounts, which can reach a loopback port, and other sites, which can through the user's browser."""
+"""Access control: other accounts can reach a loopback port, and so can other sites through the user's browser."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the server takes on. The command line and the library go further."""
+"""The server's limits. The command line and the library take more."""
 
 MAX_PICTURE_BYTES = 200_000_000
 MAX_PICTURE_PIXELS = 64_000_000

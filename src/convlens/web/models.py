@@ -40,7 +40,7 @@ class UploadedModel:
             return bounded_network(self.upload.path, self._description)
 
     def tensors(self, order: str) -> list[TensorInfo]:
-        """Those that fit a picture. Banks over colours come before the depthwise ones of deeper layers."""
+        """The tensors over 1 or 3 channels. Banks over colours come before the depthwise ones of deeper layers."""
         if order not in self._tensors:
             with self.upload.field_errors("model"):
                 if order not in ORDERS:

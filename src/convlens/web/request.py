@@ -62,7 +62,7 @@ class ViewRequest:
 
     @cached_property
     def chosen(self) -> int:
-        """The place in the bank of the kernel that is looked at."""
+        """The index in the bank of the selected kernel."""
         return self.fields.place("map", len(self.kernel.bank))
 
     @property
@@ -76,7 +76,7 @@ class ViewRequest:
         return np.moveaxis(np.atleast_3d(self.kernel.bank[index]), 2, 0)
 
     def applied(self, index: int) -> Weights:
-        """The same, as it meets the pixels: turned if the flip is on."""
+        """One kernel as it is applied: rotated by 180 degrees if the flip is on."""
         return self.weights(index)[:, ::-1, ::-1] if self.sliding.flip else self.weights(index)
 
     @cached_property
@@ -117,7 +117,7 @@ class ViewRequest:
         return self.photo.planes(self.kernel.channels)
 
     def plan(self, count: int) -> Explanation:
-        """How the chosen map is computed, if `count` such maps can be had in some seconds."""
+        """The plan for the chosen map. Refused if `count` such maps would take too long."""
         self.grid()
         with field_errors(self.kernel_field):
             plan = explain(self.planes, self._bank_of_one(self.chosen), **self._options)
@@ -126,7 +126,7 @@ class ViewRequest:
         return plan
 
     def map(self, index: int) -> Pixels:
-        """One map at full size. One at a time, a bank needs no more memory than a kernel, and no other loops."""
+        """One map at full size. Computing a bank map by map bounds the memory, and reuses one compiled loop."""
         with field_errors(self.kernel_field):
             plane: Pixels = conv(self.planes, self._bank_of_one(index), **self._options)[0]
         return plane

@@ -64,7 +64,7 @@ def _read(path: Path) -> str | None:
 
 
 def _create(path: Path) -> None:
-    """A link appears whole and replaces nothing, so servers that start together all get the first one's secret."""
+    """A hard link is atomic and never overwrites, so servers that start together all get the first one's secret."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent)
     try:
         with open(descriptor, "w", encoding="ascii") as file:

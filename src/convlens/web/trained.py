@@ -32,7 +32,7 @@ def description_in(path: Path) -> str | None:
 
 
 def bounded_network(path: Path, description: str) -> Model:
-    """It has made one pass, so its loops are compiled."""
+    """Load the model if it is within the limits, and run it once, which compiles its loops."""
     from convlens.learn import load_model
 
     notation = ""
@@ -68,13 +68,13 @@ def _check_small(layers: list[SizedLayer]) -> None:
 
 
 def _values(sized: SizedLayer) -> int:
-    """The padded input, and the output after each step. A local layer's windows are no more than its weights."""
+    """How many values a layer holds: its padded input, and its output after each step."""
     sides = [axis.before + axis.size + axis.after for axis in sized.axes] if sized.axes else sized.input[:2]
     return math.prod(sides) * sized.input.channels + math.prod(sized.output) * (1 + len(sized.layer.then))
 
 
 def _operations(sized: SizedLayer) -> int:
-    """With a pooling's comparisons, and the zeros of a connection table, which are multiplied like any weight."""
+    """Multiply-adds, counting a pooling's comparisons and the zero weights of a connection table."""
     layer = sized.layer
     channels = sized.input.channels if layer.connections else 1
     return max(sized.multiply_adds, math.prod(sized.output) * math.prod(layer.window or ()) * channels)

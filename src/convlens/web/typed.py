@@ -45,7 +45,7 @@ def bounded(kernel: NamedKernel) -> NamedKernel:
 
 
 def exact_texts(weights: Weights) -> list[str]:
-    """Each weight as text that reads back to the same bits: as a textbook prints it, where that does."""
+    """Each weight as text that reads back to the same bits: short decimals or fractions if those are exact."""
     values = weights.ravel().tolist()
     if len(values) <= _MOST_TRIED_AS_FRACTIONS:
         texts: list[str] = weight_texts(weights.ravel(), 3).tolist()

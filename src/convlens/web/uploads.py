@@ -1,4 +1,4 @@
-"""The last few uploads, under keys that say nothing about any path."""
+"""The last few uploads, under keys that reveal no path."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 
 
 class Upload(NamedTuple):
-    """A received file, alone in a folder of the server's, or the command line's. `name` is only ever shown."""
+    """An uploaded file in a temporary folder of its own, or the command line's file. `name` is for display only."""
 
     path: Path
     name: str
@@ -22,7 +22,7 @@ class Upload(NamedTuple):
 
     @contextmanager
     def field_errors(self, field: str) -> Iterator[None]:
-        """Refusals speak of the file by the user's name for it."""
+        """As `field_errors`, with the user's name for the file in place of its temporary path."""
         with field_errors(field):
             try:
                 yield

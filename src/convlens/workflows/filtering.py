@@ -57,7 +57,7 @@ class Filter:
         return self.sliding.grid(picture.pixels.shape, self.kernel.bank.shape[1:])
 
     def header(self, picture: Picture, *, numbers: bool = False) -> Picture:
-        """All that the result holds but the values of its pixels, for which none of the input's are read."""
+        """The result's shape, type and metadata. No pixel of the input is read."""
         (rows, columns), dtype = self.grid(picture), self._dtype(picture, numbers)
         nodata, calibration = self._marker(picture, dtype, numbers), picture.calibration
         return replace(
@@ -128,7 +128,7 @@ class Filter:
         return picture.nodata if self.nodata is None else self.nodata
 
     def _marker(self, picture: Picture, dtype: np.dtype[Any], numbers: bool) -> float | None:
-        """Bare numbers cannot say which of them is missing, so they hold NaN, or in integers the user's own value."""
+        """The result's no-data value. A `.npy` cannot declare one, so its floats keep NaN."""
         if numbers:
             return None if dtype.kind == "f" else self.nodata
         return self._nodata(picture)

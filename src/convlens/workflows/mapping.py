@@ -86,7 +86,7 @@ def input_of(
 
 
 def header_of(grey: Picture, grid: tuple[Axis, Axis], banks: Sequence[Pixels], *, bare: bool = False) -> Picture:
-    """All that the maps of `banks` hold but their values, for a picture with the metadata of `grey`.
+    """The shape, type and metadata of the maps of `banks`, for a picture with the metadata of `grey`.
 
     A `bare` array has no place for a no-data value, so it keeps NaN.
     """

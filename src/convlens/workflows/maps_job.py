@@ -128,7 +128,7 @@ class MapsJob:
 
 
 def _channels(kernels: list[NamedKernel]) -> int:
-    """Of the one picture that all the banks read. Grey follows from colour, but from no other channels."""
+    """How many channels to read. Grey and RGB banks can share one picture, but no other two counts can."""
     counts = sorted({kernel.channels for kernel in kernels})
     if len(counts) > 1 and counts != [1, 3]:
         raise ValueError(f"kernels over {counts[0]} and {counts[-1]} channels cannot read one picture; run them apart")

@@ -92,6 +92,13 @@ def test_a_dask_array_on_workers(two_workers):
     assert_array_equal(lazy.compute(scheduler=two_workers.client), EXPECTED, strict=True)
 
 
+def test_several_files_on_workers_from_python(two_workers):
+    shutil.copy("a.tif", "b.tif")
+    cl.filter_file(["a.tif", "b.tif"], "out", "box", scheduler=two_workers.address)
+    for name in ("a.tif", "b.tif"):
+        assert np.allclose(cl.imread(f"out/{name}"), cl.filter2d(IMAGE, cl.kernel("box")))
+
+
 @pytest.mark.parametrize("suffix", [".npy", ".png"])
 def test_maps_on_workers(two_workers, shell, suffix):
     shell.ok(f"maps a.tif -o here{suffix}")

@@ -114,7 +114,7 @@ def _around_window(axis: Axis, output: int) -> Pixels:
 
 
 def _around(centre: int, side: int, start: int, stop: int) -> Pixels:
-    """`side` places around `centre`, moved to lie between `start` and `stop`."""
+    """`side` indices around `centre`, moved to lie between `start` and `stop`."""
     first = max(start, min(centre - side // 2, stop - side))
     return np.arange(first, min(first + side, stop))
 
@@ -124,7 +124,7 @@ def _corner(rows: Pixels, columns: Pixels) -> tuple[int, int]:
 
 
 def design(request: ViewRequest) -> dict[str, Any]:
-    """For a kernel over colours, that of the sum of its channels: what it does to a grey picture."""
+    """The design rules and frequency response. A colour kernel's channels are summed, as on a grey picture."""
     weights = request.weights(request.chosen).sum(axis=0)
     gain = frequency_response(weights, samples=_RESPONSE_SAMPLES)
     scale = Scale(UNSIGNED, 0, float(gain.max()) or 1, "neither")

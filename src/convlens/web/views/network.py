@@ -73,7 +73,7 @@ def _drawing(request: ViewRequest) -> Pixels:
 
 
 def _scale(values: Pixels) -> Scale:
-    """One for a whole layer, so that a map which hardly responds looks so."""
+    """One colour scale for a whole layer, so that weak maps look weak."""
     sizes = np.abs(values[values != 0])  # after a ReLU, most values are 0 and a few are far above the rest
     reach = float(np.quantile(sizes, _WITHIN_SCALE, method="higher")) if sizes.size else 1
     return Scale(SIGNED, -reach, reach, "neither") if values.min() < 0 else Scale(UNSIGNED, 0, reach, "neither")
@@ -126,7 +126,7 @@ def _unit(request: ViewRequest, model: Model, maps: dict[str, Pixels]) -> dict[s
 
 
 def _verdict(model: Model, maps: dict[str, Pixels]) -> dict[str, Any]:
-    """A few classes keep their places while the user draws. Of many, the likeliest come first."""
+    """The classes' scores. Up to 10 classes are shown in a fixed order; of more, the 10 likeliest are."""
     from convlens.learn.model import log_softmax, logits_of
     from convlens.learn.targets import BITMAP
 

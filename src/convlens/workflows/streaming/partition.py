@@ -59,5 +59,5 @@ def partition_for(
 
 
 def _tile_side(most: int) -> int:
-    """A power of two."""
+    """The largest power of two up to `most`, kept between the smallest and the largest tile."""
     return min(LARGEST_TILE, 1 << max(most, SMALLEST_TILE).bit_length() - 1)

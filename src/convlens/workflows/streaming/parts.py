@@ -78,7 +78,7 @@ class Part:
                 yield len(rows) * len(self.columns), self._piece(bands, rows, across)
 
     def _halos(self, axis: int, outputs: range) -> dict[int, Halo]:
-        """Of the steps whose results reach this far."""
+        """The halo of `outputs` for each step that has any of them, by the step's number."""
         wanted = ((number, step, step.own(axis, outputs)) for number, step in enumerate(self.job.steps))
         return {number: Halo.of(step.grid[axis], self.job.sliding.border, own) for number, step, own in wanted if own}
 
@@ -105,6 +105,6 @@ def _split(whole: range, length: int) -> list[range]:
 
 
 def _stamp(path: Path) -> tuple[int, int]:
-    """What tells one file from another on any machine that mounts it. A folder's size depends on the mount."""
+    """Size and modification time, which identify a file across machines. A folder's size depends on the mount."""
     status = os.stat(path)
     return 0 if path.is_dir() else status.st_size, int(status.st_mtime)
