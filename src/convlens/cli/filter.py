@@ -96,8 +96,9 @@ def filter_pictures(
                 progress=progress,
                 on_file=show,
             )
-    except ExceptionGroup:
-        pass  # `show` has reported each of its errors
+    except ExceptionGroup as group:
+        if list(group.exceptions) != [result.error for result in results if result.error]:
+            raise  # not the errors that `show` has reported
     done = sum(result.error is None for result in results)
     if len(results) > 1:
         print(f"{done} of {len(results)} files filtered")

@@ -96,7 +96,7 @@ def test_several_files_on_workers_from_python(two_workers):
     shutil.copy("a.tif", "b.tif")
     cl.filter_file(["a.tif", "b.tif"], "out", "box", scheduler=two_workers.address)
     for name in ("a.tif", "b.tif"):
-        assert np.allclose(cl.imread(f"out/{name}"), cl.filter2d(IMAGE, cl.kernel("box")))
+        assert_array_equal(cl.imread(f"out/{name}"), cl.filter2d(IMAGE, cl.kernel("box"), dtype="uint8"), strict=True)
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".png"])
