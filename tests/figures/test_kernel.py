@@ -95,3 +95,9 @@ def test_bad_input():
 @pytest.mark.parametrize(("channels", "key"), [(1, "Red is positive"), (3, "In colour")])
 def test_a_sheet_explains_its_colours(channels, key):
     assert any(text.startswith(key) for text in texts(plot_kernel(np.ones((9, 2, 2, channels)))))
+
+
+def test_a_sparse_deep_bank_is_scaled_to_its_few_weights():
+    bank = np.zeros((9, 3, 3, 5))
+    bank[0, 1, 1, 0] = 0.01
+    assert plot_kernel(bank).axes[-1].get_ylim() == (-0.01, 0.01)

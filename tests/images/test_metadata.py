@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from convlens.geometry import Axis
-from convlens.images import imwrite
+from convlens.images import imread, imwrite
 from convlens.images.metadata import geotiff, nodata
 from convlens.images.metadata.gdal import GdalNotes
 from convlens.images.picture import Picture
@@ -85,3 +85,13 @@ def test_imagejs_origin_follows_the_first_pixel_unless_it_is_the_bottom_row(tmp_
 def test_a_tiff_keeps_a_single_channels_axis():
     imwrite("a.tif", GREY[..., None])
     assert tifffile.imread("a.tif").shape == (4, 6, 1)
+
+
+def test_an_ome_stack_that_was_stopped_early_gives_the_pages_that_it_has(noise):
+    stack = noise(6, 8, 9, dtype="uint16")
+    tifffile.imwrite("whole.ome.tif", stack, metadata={"axes": "TYX"})
+    description = tifffile.tiffcomment("whole.ome.tif").encode()
+    tifffile.imwrite("a.ome.tif", stack[:2], description=description, metadata=None)
+    assert np.array_equal(imread("a.ome.tif", page=1), stack[1])
+    with pytest.raises(ValueError, match="2 pages"):
+        imread("a.ome.tif")

@@ -243,3 +243,9 @@ def test_a_size_past_the_limit_is_refused_from_the_header(suffix):
 def test_a_200_megapixel_photo_reads():
     cv2.imwrite("a.jpg", np.zeros((12240, 16320), np.uint8))
     assert imread("a.jpg").shape == (12240, 16320)
+
+
+def test_a_second_picture_after_a_packed_bitmap_is_refused(tmp_path):
+    (tmp_path / "a.pbm").write_bytes(2 * (b"P4\n20 3\n" + b"\xaa" * 9))
+    with pytest.raises(ValueError, match="several pictures"):
+        imread("a.pbm")

@@ -95,6 +95,7 @@ def preprocessed(**changes):
         (lambda content: preprocessed(margin=3), "do not fit its network"),
         (lambda content: preprocessed(height=34, width=34, margin=-1), "impossible sizes"),
         (lambda content: preprocessed(height=28.0), "impossible sizes"),
+        (lambda content: preprocessed(offset=float("nan")), "scale and offset are no numbers"),
         (lambda content: preprocessed(scale="2"), "scale and offset are no numbers"),
         (lambda content: preprocessed(offset=1e39), "scale and offset are no numbers"),
     ],

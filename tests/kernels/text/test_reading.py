@@ -106,7 +106,7 @@ def test_whatever_numpy_prints_reads_back(show):
         ("1..0 2..0 1\n2 0 2", "line 1: '1..0' is not"),
         ("nan nan nan\n1 2 3", "line 1: 'nan' is not"),
         ("#DIV/0!,#DIV/0!\n1,2", "line 1: '#DIV/0!' is not"),
-        ("1 2\n3 1e999", "line 2: '1e999' is not a finite number"),
+        ("1 2\n3 1_0", "line 2: '1_0' is not a finite number"),
         ("1 1e999", "'1e999' is not a finite number"),
         ("1e308 1e308", "over the limit of 1e+200"),
         ("1/0 1", "'1/0' is not a finite number"),

@@ -23,9 +23,9 @@ def weight_texts(weights: NDArray[np.float64], digits: int) -> NDArray[np.str_]:
     else:
         places = max(0, digits - 1 - math.floor(math.log10(largest or 1)))
         exact = _exact_places(weights, most=max(places, 3))
-        texts = (exact is None and _as_fractions(values)) or [
-            f"{value:z.{places if exact is None else exact}f}" if value else "0" for value in values
-        ]
+        fractions = _as_fractions(values) if exact is None else []
+        places = places if exact is None else exact
+        texts = fractions or [f"{value:z.{places}f}" if value else "0" for value in values]
     return np.array(texts).reshape(weights.shape)
 
 

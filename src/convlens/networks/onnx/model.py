@@ -235,11 +235,9 @@ def _inference_may_be_wrong(step: Step, shapes: dict[str, tuple[int, ...]]) -> b
 
 def _sides(value: onnx.ValueInfoProto) -> Sides | None:
     tensor = value.type.tensor_type
-    return (
-        tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
-        if tensor.HasField("shape")
-        else None
-    )
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
 
 
 def _known_shapes(graph: onnx.GraphProto) -> Iterator[tuple[str, tuple[int, ...]]]:
