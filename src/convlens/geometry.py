@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 BORDERS = ("constant", "edge", "symmetric", "reflect", "wrap")
 PADDINGS = ("valid", "same", "full")
@@ -16,8 +17,7 @@ PADDINGS = ("valid", "same", "full")
 AxisPadding: TypeAlias = str | tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """A kernel of `taps` cells sliding along `size` pixels, padded by `before` and `after` cells."""
 
     size: int
@@ -76,8 +76,7 @@ class Axis:
         return self.dilation // math.gcd(self.stride, self.dilation)
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     """A batch of images, each with `groups` sets of `channels` channels that meet `filters` filters."""
 
     batch: int

@@ -34,7 +34,7 @@ def test_a_sweep_of_shapes_makes_few_plans_and_loops(plans, modules, least, most
     for height, width in RNG.integers(least, most + 1, (400, 2)):
         cl.filter2d(pixels[: height * width].reshape(height, width), kernel)
     assert len(plans) <= classes
-    assert len(modules) <= 6
+    assert len(modules) <= 7
 
 
 def test_a_sweep_of_planar_shapes_and_of_banks_does_too(plans):
@@ -50,14 +50,14 @@ def test_a_sweep_of_sigmas_makes_a_plan_a_size_and_few_loops(plans, modules):
     for sigma in sigmas:
         cl.filter2d(image, cl.kernels.gaussian(sigma))
     assert len(plans) == len({cl.kernels.gaussian(sigma).shape for sigma in sigmas})
-    assert len(modules) <= 6
+    assert len(modules) <= 7
 
 
 def test_dense_kernels_of_any_tall_size_share_one_loop(modules):
     image = RNG.random((100, 100), np.float32)
     for height, width in [(7, 3), (8, 21), (16, 1), (17, 5), (40, 40)]:
         cl.filter2d(image, RNG.random((height, width)), method="direct")
-    assert sum(function.name == "sweep" for module in modules for function in module.functions) == 1
+    assert sum("%target_filter" in module.text() for module in modules) == 1
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -83,8 +83,8 @@ def test_the_folded_pass_of_large_images(monkeypatch, modules, taps, dtype, chan
         result = cl.filter2d(x[0], w, dtype=dtype, method="lowrank")
         exact = reference(x, w[..., None, None].repeat(channels, 3), padding="same", border="reflect")
         assert_accurate(result[None], *exact, np.result_type(dtype, np.float32))
-    folds = [module for module in modules if [each.name for each in module.functions] == ["entry"]]
-    assert len(folds) == (dispatch.host().vector_bytes == 64)
+    passes = sum("%target_filter" in module.text() for module in modules)
+    assert passes == (3 if dispatch.host().vector_bytes == 64 else 2)
 
 
 HISTORY = """

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from convlens.cpu.compiler import jit
-from convlens.cpu.direct.elimination import Splitter
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.machine import Machine
 from convlens.cpu.planning.planner import Planner
@@ -14,6 +13,9 @@ from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
 from convlens.plan import factors
 from convlens.plan.problem import Array, Problem, Run
+
+if TYPE_CHECKING:
+    from convlens.cpu.direct.elimination import Splitter
 
 __all__ = ["Dispatcher", "alone", "host", "set_threads", "threads"]
 
@@ -48,14 +50,21 @@ class Dispatcher:
     def choose(self, weights: Array) -> tuple[Plan, factors.Factors | None]:
         """The plan for these weights, and their factors if it needs them."""
         planner, split = self.planner, None
-        if planner.most_rank:
-            self._splitter = self._splitter or Splitter(weights.shape, weights.itemsize, planner.most_rank)
-            split = self._splitter(weights) or (factors.by_columns(weights) if self._method == "lowrank" else None)
+        if planner.most_rank > 1 or (planner.most_rank and factors.may_have_rank_one(weights)):
+            split = (self._splitter or self._make_splitter(weights))(weights)
+        if split is None and self._method == "lowrank":
+            split = factors.by_columns(weights)
         if split is None:
             return planner.dense, None
         folded = planner.may_fold and split.rank == 1 and split.is_symmetric
         plan = planner.for_rank(split.rank, split.floors is not None, folded)
         return plan, split if plan.rank else None
+
+    def _make_splitter(self, weights: Array) -> Splitter:
+        from convlens.cpu.direct.elimination import Splitter
+
+        self._splitter = Splitter(weights.shape, weights.itemsize, self.planner.most_rank)
+        return self._splitter
 
     def load(self, weights: Array, bias: Array | None = None) -> Run:
         """Plan for these weights and pack them. The result may refer to weights over `KEPT_BYTES`, but to no others."""

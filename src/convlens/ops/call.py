@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,42 +11,43 @@ from convlens.cpu.runtime import results
 from convlens.geometry import Geometry
 from convlens.ops import arguments, shapes
 from convlens.ops.call_class import CallClass
-from convlens.ops.signature import Options, Signature, slide
-from convlens.plan.problem import KEPT_BYTES, PACKING, Array, DType, Layout, size_class, stride_class
+from convlens.ops.signature import Options, Signature
+from convlens.plan.problem import KEPT_BYTES, PACKING, Array, Dimensions, DType, Layout, size_class, stride_class
 
 CACHED_CALLS, CACHED_CLASSES = 64, 512
 # A smaller image in column order is turned cheaply as it is loaded, and needs no loop of its own.
 TRANSPOSED_FROM = 1 << 16
 _MOST_BYTES = 1 << 62
+_ONE, _ZERO = (1,), (0,)  # the size and the stride of an axis that an array lacks
 
 Form: TypeAlias = tuple[shapes.Shape, shapes.Shape, DType]  # an array's shape, strides and type
 _signature = functools.lru_cache(CACHED_CLASSES, typed=True)(Signature)
 _call_class = functools.lru_cache(CACHED_CLASSES)(CallClass)
 
 
-@functools.cache
-def _reordering(source: str, target: str) -> Callable[[shapes.Shape], shapes.Shape]:
-    """From a number for each axis of `source`, and then one for any other, to one for each axis of `target`."""
-    return operator.itemgetter(*map(source.find, target))
+def _nyxc(
+    shape: shapes.Shape, strides: shapes.Shape, itemsize: int, axes: str
+) -> tuple[int, int, int, int, shapes.Shape]:
+    """The numbers of images, rows, columns and channels, and their strides.
 
-
-def _nyxc(shape: shapes.Shape, strides: shapes.Shape, itemsize: int, axes: str) -> tuple[shapes.Shape, shapes.Shape]:
-    """An axis of length 1 has no stride of its own, so it gets the one that lets the fastest loops run."""
-    pick = _reordering(axes, "nyxc")
-    sizes, (image, row, column, channel) = pick((*shape, 1)), pick((*strides, 0))
-    return sizes, (image, row, column if sizes[2] > 1 else itemsize * sizes[3], channel if sizes[3] > 1 else itemsize)
+    An axis of length 1 has no stride of its own, so it gets the one that lets the fastest loops run.
+    """
+    pick = shapes.reordering(axes, "nyxc")
+    (images, rows, columns, channels), (image, row, column, channel) = pick(shape + _ONE), pick(strides + _ZERO)
+    steps = image, row, column if columns > 1 else itemsize * channels, channel if channels > 1 else itemsize
+    return images, rows, columns, channels, steps
 
 
 def _is_column_major(form: Form, axes: str) -> bool:
     """Whether a single image's columns, and not its rows, are the runs in memory."""
-    (_, height, width, _), (_, row, column, _) = _nyxc(form[0], form[1], 1, axes)
+    _, height, width, _, (_, row, column, _) = _nyxc(form[0], form[1], 1, axes)
     return "n" not in axes and height > 1 and (width == 1 or 0 < abs(row) < abs(column))
 
 
 class Call:
     """This runs for every new shape, so it does little more than arithmetic on a few integers."""
 
-    __slots__ = ("_bytes", "_sizes", "_strides", "dimensions", "of_class", "shape", "signature")
+    __slots__ = ("_bytes", "_strides", "dimensions", "of_class", "shape", "signature")
 
     def __init__(
         self,
@@ -63,39 +62,32 @@ class Call:
         if 0 in shape or 0 in weights:
             name, empty = shapes.NAMES[arrange][0 not in shape], shape if 0 in shape else weights
             raise ValueError(f"{name} is empty, with shape {empty}; every axis needs at least one value")
-        arrangement = arrange(shape, weights, options[0])
-        (images, height, width, channels), source = _nyxc(shape, strides, dtype.itemsize, arrangement.image_axes)
-        transposed = height * width * channels >= TRANSPOSED_FROM and _prefers_transposed(arrangement, image, out)
+        arrangement, item = arrange(shape, weights, options[0]), dtype.itemsize
+        images, height, width, channels, source = _nyxc(shape, strides, item, arrangement.image_axes)
+        may_turn = height * width * channels >= TRANSPOSED_FROM and (width == 1 or abs(source[1]) < abs(source[2]))
+        transposed = may_turn and _prefers_transposed(arrangement, image, out)
         if transposed:
-            (images, height, width, channels), source = _nyxc(
-                shape, strides, dtype.itemsize, arrangement.transposed().image_axes
-            )
+            images, height, width, channels, source = _nyxc(shape, strides, item, arrangement.transposed().image_axes)
         self.signature = signature = _signature(
             arrange, arrangement, transposed, channels, dtype, weights, bias, out and out[2], *options
         )
 
-        rows, top, row_class, pads_rows = slide(signature.windows[0], height, signature.is_layer)
-        columns, left, column_class, pads_columns = slide(signature.windows[1], width, signature.is_layer)
+        rows, top, row_class, pads_rows = signature.slide_down(height)
+        columns, left, column_class, pads_columns = signature.slide_across(width)
         if rows < 1 or columns < 1:
             raise signature.does_not_fit(height, width)
-        maps, itemsize = signature.maps, signature.dtype.itemsize
-        to_result = _reordering("nyxc", signature.arrangement.result_axes)
-        self.shape, self._sizes = to_result((images, rows, columns, maps)), (images, height, width)
-        self._bytes = images * rows * columns * maps * itemsize
+        maps, itemsize, to_result = signature.maps, signature.dtype.itemsize, signature.to_result
+        self.shape, self._bytes = to_result((images, rows, columns, maps)), images * rows * columns * maps * itemsize
         if self._bytes >= _MOST_BYTES:
             raise self._too_large()
 
         target, layout = self._strides_of(out) if out else ((), None)
-        self.of_class = _call_class(
-            signature,
-            images if images == 1 else size_class(images, True)[1],
-            row_class,
-            column_class,
-            pads_rows or pads_columns,
-            stride_class(source[2], channels, dtype.itemsize),
-            stride_class(source[3], channels, dtype.itemsize),
-            layout,
-        )
+        column, channel = source[2:]
+        if not 0 < channel <= column <= channels * item:  # else they are as near as in any picture
+            column, channel = stride_class(column, channels, item), stride_class(channel, channels, item)
+        batch = 1 if images == 1 else size_class(images, True)[1]
+        padded = pads_rows or pads_columns
+        self.of_class = _call_class(signature, batch, row_class, column_class, padded, column, channel, layout)
         if not out:
             target = _new_strides(self.of_class.order, rows, columns, maps, itemsize)
             self._strides = to_result(target)
@@ -107,13 +99,14 @@ class Call:
             raise ValueError(f"out has shape {shape}, but the result has shape {self.shape}; make them agree")
         if _overlaps_itself(out):
             raise ValueError(f"out's strides {strides} put several results in one place; pass an ordinary array")
-        _, target = _nyxc(shape, strides, dtype.itemsize, self.signature.arrangement.result_axes)
+        target = _nyxc(shape, strides, dtype.itemsize, self.signature.arrangement.result_axes)[4]
         return target, Layout(dtype, *(stride_class(each, self.signature.maps, dtype.itemsize) for each in target[2:]))
 
     @property
     def geometry(self) -> Geometry:
         """The call's own, also where the engine runs it transposed."""
-        signature, (images, *sizes) = self.signature, self._sizes
+        signature, own = self.signature, Dimensions.unpacked(self.dimensions)
+        images, sizes = own.all_images, (own.row_size, own.column_size)
         axes = [window.over(size) for window, size in zip(signature.windows, sizes, strict=True)]
         return signature.geometry(images, *(axes[::-1] if signature.transposed else axes))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from convlens.cpu import dispatch
 from convlens.geometry import Axis
-from convlens.ops import arguments, interpolate
+from convlens.ops import arguments
 from convlens.ops.signature import Signature
 from convlens.plan.problem import FAR, KEPT_BYTES, Array, Layout, Problem, Run
 
@@ -88,6 +88,8 @@ class CallClass:
             bias = arguments.finite(bias if bias.ndim else bias.repeat(signature.maps), "bias", signature.compute)
         canonical = signature.canonical(weights, checked=checked)
         if signature.interpolates and self.problem.may_hold_nan:
+            from convlens.ops import interpolate
+
             exact = signature.canonical(weights, interpolate.DOUBLE)
             return interpolate.Interpolation(self.problem, signature.method, exact)
         return self.dispatcher.load(canonical, bias)

@@ -6,7 +6,6 @@ and is done again more precisely if any of its outputs has too little weight for
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -38,14 +37,6 @@ _PROPORTIONAL = {4: _Trust(1e-12, 1e-30), 8: _Trust(0, 0)}
 # Elsewhere the error follows the whole weight, so half of it must be left, unless the type has digits to spare.
 _ABSOLUTE = {4: _Trust(0.5, 1e-4), 8: _Trust(0.5, 1e-12)}
 _WITH_SPARE_DIGITS = _Trust(1e-7, 1e-12)
-
-
-def check(weights: Array) -> None:
-    if weights.min() < 0 or not weights.any():
-        raise ValueError(
-            f'nan="interpolate" needs a kernel with no negative weight and a positive sum, but its weights run from '
-            f'{weights.min():g} to {weights.max():g}; use a smoothing kernel, or nan="propagate"'
-        )
 
 
 class _Attempt(NamedTuple):
@@ -96,7 +87,7 @@ class Interpolation:
             Axis.of_outputs(largest, axis.taps, axis.stride, axis.dilation)
             for (_, largest), axis in zip(sizes, (rows, columns), strict=True)
         )
-        geometry = dataclasses.replace(self._problem.geometry, rows=down, columns=across)
+        geometry = self._problem.geometry._replace(rows=down, columns=across)
         return self._problem._replace(geometry=geometry, smallest=(sizes[0][0], sizes[1][0]))
 
     def _make_attempt(self, sizes: _Sizes, layout: Layout, method: str) -> _Attempt:

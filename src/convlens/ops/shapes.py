@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +13,7 @@ from convlens.ops import arguments
 from convlens.ops.axis_names import letters_of
 
 Shape = tuple[int, ...]
+_WITH_CHANNELS = ("cyx", "ycx", "yxc")
 
 
 class Arrangement(NamedTuple):
@@ -28,6 +31,12 @@ class Arrangement(NamedTuple):
         swap = str.maketrans("xy", "yx")
         image, result, weights = (axes.translate(swap) for axes in self[:3])
         return Arrangement(image, result, weights, self.shared)
+
+
+@functools.cache
+def reordering(source: str, target: str) -> Callable[[Shape], Shape]:
+    """From a number for each axis of `source`, and then one for any other, to one for each axis of `target`."""
+    return operator.itemgetter(*map(source.find, target))
 
 
 def sizes(shape: Shape, axes: str, missing: int = 1) -> dict[str, int]:
@@ -51,7 +60,7 @@ def image_axes(image: Shape, channel_axis: Any) -> str:
         raise TypeError(f"channel_axis must be the number of an axis, not {channel_axis!r}")
     if not -3 <= int(channel_axis) < 3:
         raise ValueError(f"channel_axis must be from -3 to 2, not {channel_axis}")
-    return "yx" if len(image) == 2 else ("cyx", "ycx", "yxc")[int(channel_axis)]
+    return "yx" if len(image) == 2 else _WITH_CHANNELS[int(channel_axis)]
 
 
 def named_channel_axis(image: Any) -> int | str:
@@ -83,11 +92,18 @@ def conv(image: Shape, bank: Shape, channel_axis: Any) -> Arrangement:
     return Arrangement(axes, axes, "fyxc")
 
 
+_SHARED = {
+    (axes, len(kernel)): Arrangement(axes, axes, kernel, shared=True)
+    for axes in ("yx", *_WITH_CHANNELS)
+    for kernel in ("x", "yx")
+}
+
+
 def filter2d(image: Shape, kernel: Shape, channel_axis: Any) -> Arrangement:
     axes = image_axes(image, channel_axis)
     if not 1 <= len(kernel) <= 2:
         raise ValueError(f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or pick one kernel")
-    return Arrangement(axes, axes, "yx"[-len(kernel) :], shared=True)
+    return _SHARED[axes, len(kernel)]
 
 
 def conv2d(input: Shape, filters: Shape, data_format: Any) -> Arrangement:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlens.cpu.planning.planner import METHODS
 from convlens.geometry import BORDERS, MOST_COLOUR_CHANNELS, Axis, AxisPadding, Geometry
-from convlens.ops import arguments, interpolate, shapes
+from convlens.ops import arguments, shapes
 from convlens.plan.problem import Array, DType, size_class
 
 # A BLAS starts threads of its own for a longer dot product.
@@ -42,11 +43,15 @@ class Window(NamedTuple):
         return Axis.padded(size, *self)
 
 
-@functools.lru_cache(4096)
-def slide(window: Window, size: int, fine: bool) -> tuple[int, int, tuple[int, int], bool]:
-    """The number of outputs, the cells added before, the outputs' size class, and whether any cell is added."""
-    axis = window.over(size)
-    return axis.out, axis.before, size_class(max(axis.out, 1), fine), bool(axis.before or axis.after)
+@functools.lru_cache(16)
+def _sliding(window: Window, fine: bool) -> Callable[[int], tuple[int, int, tuple[int, int], bool]]:
+    @functools.lru_cache(1024)
+    def slide(size: int) -> tuple[int, int, tuple[int, int], bool]:
+        """The number of outputs, the cells added before, the outputs' size class, and whether any cell is added."""
+        axis = window.over(size)
+        return axis.out, axis.before, size_class(max(axis.out, 1), fine), bool(axis.before or axis.after)
+
+    return slide
 
 
 class Signature:
@@ -81,7 +86,9 @@ class Signature:
         self.groups, self.channels = channels // taps["c"], taps["c"]
         self.filters = 1 if arrangement.shared else taps["f"] // self.groups
         self.maps = self.groups * self.filters
-        self.is_layer = "n" in arrangement.image_axes or self.channels > MOST_COLOUR_CHANNELS
+        is_layer = "n" in arrangement.image_axes or self.channels > MOST_COLOUR_CHANNELS
+        self.slide_down, self.slide_across = (_sliding(window, is_layer) for window in self.windows)
+        self.to_result = shapes.reordering("nyxc", self.arrangement.result_axes)
         self.border = arguments.choice(options.border, "border", BORDERS)
         if bias not in (None, (), (self.maps,)):
             raise ValueError(f"bias must hold one value for each of {self.maps} filters, not {bias}")
@@ -122,7 +129,7 @@ class Signature:
                 self._refuse_vanishing(weights, compute)
         cast = cast.reshape(self._four_axes).transpose(self._to_canonical)
         if self.interpolates:
-            interpolate.check(cast)
+            _check_averages(cast)
         return cast[::-1, ::-1] if self.flip else cast
 
     def _are_moderate(self, weights: Array) -> bool:
@@ -141,3 +148,11 @@ class Signature:
             raise ValueError(
                 f'{self.names[1]} has a filter whose weights are all too small for {compute}; pass dtype="float64"'
             )
+
+
+def _check_averages(weights: Array) -> None:
+    if weights.min() < 0 or not weights.any():
+        raise ValueError(
+            f'nan="interpolate" needs a kernel with no negative weight and a positive sum, but its weights run from '
+            f'{weights.min():g} to {weights.max():g}; use a smoothing kernel, or nan="propagate"'
+        )

@@ -13,6 +13,7 @@ from convlens.plan.problem import Array
 BLOCK_TERMS = 32
 # The accuracy rule's bound, and the unit of rounding, by the bytes of the computing type.
 TOLERANCE = {4: 1e-5, 8: 1e-13}
+_MOST_PROBED = 64
 _ROUNDOFF = {4: 2.0**-24, 8: 2.0**-53}
 
 
@@ -42,6 +43,16 @@ class Factors(NamedTuple):
 def floors(weights: Array) -> Array:
     """Each filter's lowest sum over pixels that are not negative: 0, or -inf if it has a negative weight."""
     return np.where(weights.min(axis=(0, 1, 2)) < 0, -np.inf, 0)
+
+
+def may_have_rank_one(weights: Array) -> bool:
+    """False if one 2x2 minor of the first filter already rules it out. That spares a small dense kernel the search."""
+    if weights[..., 0].size > _MOST_PROBED:
+        return True
+    rows = weights[:, :, 0, 0].tolist()
+    allowed = TOLERANCE[weights.itemsize] * sum([abs(weight) for weight in weights[..., 0].ravel().tolist()])
+    (a, b), (c, d) = ((row[0], row[len(row) // 2]) for row in (rows[0], rows[len(rows) // 2]))
+    return not abs(a * d - b * c) > 2 * allowed * (max(abs(a), abs(b), abs(c), abs(d)) + allowed)
 
 
 def rounding_share(height: int, width: int, rank: int, itemsize: int) -> float:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Function, Value
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import Axis
+from convlens.plan.problem import Array
 
 
 class Strips(NamedTuple):
@@ -20,7 +20,7 @@ class Strips(NamedTuple):
     step: int
     pace: int  # buffer cells from one output to the next
     table: list[tuple[int, int, int]]  # each strip's first cell, extra cells and position
-    positions: NDArray[np.int64]  # of each tap, for the first output
+    positions: Array  # of each tap, for the first output
     length: int
 
     @classmethod
@@ -59,7 +59,7 @@ class Stage(NamedTuple):
 
     def settings(self, problem: CpuProblem, needed: bool = True) -> jit.Settings:
         steps = (self.rows.step, self.columns.step)
-        named: dict[str, int | NDArray[np.int64] | jit.Bound] = {
+        named: dict[str, int | Array | jit.Bound] = {
             "load": transfer.loader(problem, self.buffer, self.channels, steps) if needed else 0,
             "stage_channels": self.channels,
             "stage_image": self.image_bytes,

@@ -6,6 +6,7 @@ Every method shares these two routines, so borders, types and odd layouts are de
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Buffer(NamedTuple):
 class Spec(NamedTuple):
     copy: copy.Copy
     channels_last: bool
+    fills: bool = False  # the loader meets a constant border
 
 
 def vector_type(problem: CpuProblem) -> Type:
@@ -76,7 +78,7 @@ def _spec(
     suited = copy.Copy.suiting(array.dtype, vector, storing, runs, length, run_step, value_step)
     if not storing:
         suited = suited._replace(reads=problem.reads, reports_sign=buffer.reports_sign and problem.may_be_negative)
-    return Spec(suited, buffer.channels_last)
+    return Spec(suited, buffer.channels_last, problem.shows_fill and not storing)
 
 
 def _steps(buffer: Buffer) -> dict[str, int]:
@@ -144,7 +146,7 @@ def _emit_fill(module: Module, spec: copy.Copy) -> Function:
 
 def _emit_load(spec: Spec) -> Module:
     module = Module()
-    copy_box, fill_box = copy.emit(module, spec.copy), _emit_fill(module, spec.copy)
+    copy_box, fill_box = copy.emit(module, spec.copy), _emit_fill(module, spec.copy) if spec.fills else None
     fn = module.function("entry", "image buffer row rows column columns channels", hot=False)
     image, buffer, row, rows, column, columns, channels = fn.args
     job, y = fn.job, fn.variable(0)
@@ -154,10 +156,11 @@ def _emit_load(spec: Spec) -> Module:
             across = stretch(fn, "column", column, x.value, columns)
             held = buffer + y.value * job.buffer_row + x.value * job.buffer_column
             box = (down.cells, *_ordered(spec, across.cells, channels))
-            filled = (down.outside | across.outside) & job.constant.differs(0)
-            with fn.when(filled):
-                fn.result.value |= fn.call(fill_box, held, *box)
-            with fn.when(~filled):
+            outside = down.outside | across.outside
+            if fill_box:
+                with fn.when(outside):
+                    fn.result.value |= fn.call(fill_box, held, *box)
+            with fn.when(~outside) if fill_box else nullcontext():
                 stored = image + down.pixel * fn.frame.source_row + across.pixel * fn.frame.source_column
                 steps = _ordered(spec, across.step * fn.frame.source_column, fn.frame.source_channel)
                 fn.result.value |= fn.call(copy_box, stored, held, *box, down.step * fn.frame.source_row, *steps)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from convlens.cpu.blocking import transfer
 from convlens.cpu.compiler import jit, summation
 from convlens.cpu.compiler.ir import Function, Module
 from convlens.cpu.direct import sweep
@@ -15,15 +14,12 @@ from convlens.geometry import ceil_div
 from convlens.plan.problem import Array, Run
 
 
-def emit(spec: sweep.Spec) -> Module:
-    module = Module()
-    loop = sweep.emit(module, "sweep", spec)
-
+def emit(_: None) -> Module:
     def convolve(fn: Function, region: Region) -> None:
-        weights = region.weights + region.first_filter // spec.tile.filters * fn.job.tile_weights
-        operands = region.reading | region.writing
-        fn.result.value |= fn.call(loop, **operands, schedule=fn.job.schedule, weights=weights, negative=0)
+        weights = region.weights + region.first_filter // fn.job.least_filters * fn.job.tile_weights
+        fn.result.value |= sweep.call(fn.job.sweep, **region.reading, **region.writing, weights=weights, negative=0)
 
+    module = Module()
     emit_task(module, convolve)
     return module
 
@@ -36,17 +32,14 @@ class Engine:
         terms = np.arange(geometry.terms).reshape(geometry.rows.taps, geometry.columns.taps, geometry.channels)
         self._order = np.concatenate([terms[run.start : run.stop : run.step].T.ravel() for run in planned.runs])
         rows = RowBlocks(problem, plan, tile)
-        schedule, compensated = sweep.schedule(planned, summation.BLOCK_TERMS)
-        vector = transfer.vector_type(problem)
-        spec = sweep.Spec(vector, tile, planned.lengths, 0, compensated, problem.biased, rows.reads, rows.writes)
         tile_weights = (geometry.terms + problem.biased) * tile.filters * problem.compute.itemsize
         settings = {
-            "schedule": schedule,
+            "sweep": sweep.bound(problem, planned, summation.BLOCK_TERMS, rows.reads, rows.writes, problem.biased),
             "tile_weights": tile_weights,
             "group_weights": 0 if problem.shared else tile_weights * ceil_div(geometry.filters, tile.filters),
         }
         self._tasks = rows.tasks(
-            jit.compiled(emit, spec, problem.machine), settings, planned.runs, geometry.columns.taps
+            jit.compiled(emit, None, problem.machine), settings, planned.runs, geometry.columns.taps
         )
 
     def load(self, weights: Array, bias: Array | None) -> Run:

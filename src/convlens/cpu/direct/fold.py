@@ -9,8 +9,12 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from convlens.cpu.compiler import epilogue
+from convlens.cpu.blocking import transfer
+from convlens.cpu.compiler import epilogue, jit
 from convlens.cpu.compiler.ir import Module, Type, Value
+from convlens.cpu.direct import sweep
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.planning.tiles import Sweep
 from convlens.plan.problem import DType
 
 
@@ -23,11 +27,19 @@ class Spec(NamedTuple):
     target: DType
 
 
+def bound(problem: CpuProblem, plan: Sweep, target: DType) -> jit.Bound:
+    taps = problem.geometry.columns.taps
+    spec = Spec(transfer.vector_type(problem), plan.tile.vectors, taps, plan.spacing, problem.biased, target)
+    return jit.compiled(emit, spec, problem.machine).bind({})
+
+
 def emit(spec: Spec) -> Module:
-    """It reads up to a vector past a row's end."""
+    """It takes a sweep's operands, and reads up to a vector past a row's end."""
     module = Module()
-    fn = module.function("entry", "source row_step weights target target_row rows cells")
-    source, row_step, weights, target, target_row, rows, cells = fn.args
+    fn = module.function("entry", sweep.PARAMETERS)
+    source, row_step, weights, target, target_row = (
+        fn.args.by_name[name] for name in ("source", "row_step", "weights", "target", "target_row")
+    )
     vector, lanes, itemsize = spec.vector, spec.vector.lanes, spec.vector.scalar.size
 
     @functools.cache
@@ -37,8 +49,8 @@ def emit(spec: Spec) -> Module:
             return (line + at * itemsize).load(vector)
         return read(line, at - shift).shuffle(range(shift, shift + lanes), read(line, at - shift + lanes))
 
-    for y in fn.range(0, rows):
-        for x in fn.tiles(cells, spec.vectors * lanes):
+    for y in fn.range(0, fn.args.rows):
+        for x in fn.tiles(fn.args.cells, spec.vectors * lanes):
             sums, line = [fn.value(0, vector)] * spec.vectors, source + y * row_step + x * itemsize
             for tap in range((spec.taps + 1) // 2):
                 weight = (weights + tap * itemsize).broadcast(vector)

@@ -14,8 +14,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from convlens.cpu.compiler import convert, epilogue, signs, summation
-from convlens.cpu.compiler.ir import Function, Module, Record, Type, Value, Variable
+from convlens.cpu.blocking import transfer
+from convlens.cpu.compiler import convert, epilogue, jit, signs, summation
+from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value, Variable
+from convlens.cpu.planning import tuning
+from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tiles import ANY_LENGTH, Sweep, Tile
 from convlens.cpu.planning.tuning import CACHE_LINE, SWEEP_PREFETCH
 from convlens.geometry import ceil_div
@@ -23,8 +26,7 @@ from convlens.plan.problem import Array, DType
 
 # For each vector of pixels, by its row and its first value: the sums that it goes into, each with a weight's number.
 _Readers: TypeAlias = dict[tuple[int, int], list[tuple[int, int]]]
-_SCHEDULE = ("terms", "is_blocked", "last_run", "last_taps", "step_bytes", "steps")
-PARAMETERS = "source row_step offsets schedule weights target target_row target_filter rows cells filters negative"
+PARAMETERS = "source row_step offsets weights target target_row target_filter rows cells filters negative"
 
 
 class Spec(NamedTuple):
@@ -39,15 +41,32 @@ class Spec(NamedTuple):
     reports_sign: bool = False
 
 
-def schedule(plan: Sweep, block_terms: int) -> tuple[Array, bool]:
-    """The table of steps, and whether their sum needs compensation. A step is a length and a number of such runs."""
+def bound(
+    problem: CpuProblem,
+    plan: Sweep,
+    block_terms: int,
+    source: DType,
+    target: DType,
+    biased: bool,
+    reports_sign: bool = False,
+) -> jit.Bound:
+    """The loop with its schedule: steps of so many runs of one length, each step at most one block of the sum."""
     terms, runs = sum(taps * count for taps, count in plan.counts), sum(count for _, count in plan.counts)
     is_blocked, steps = terms > block_terms, list[int]()
     for taps, count in plan.counts:
         most = max(1, block_terms // taps) if is_blocked else count
         steps += (taps, most) * (count // most) + ((taps, count % most) if count % most else ())
-    table = np.array([terms, is_blocked, runs - 1, plan.counts[-1][0], 8 * len(steps), *steps], np.int64)
-    return table, is_blocked and len(steps) // 2 > summation.PLAIN_BLOCKS
+    compensated = is_blocked and len(steps) // 2 > summation.PLAIN_BLOCKS
+    vector = transfer.vector_type(problem)
+    spec = Spec(vector, plan.tile, plan.lengths, plan.spacing, compensated, biased, source, target, reports_sign)
+    schedule: jit.Settings = {"steps": np.array(steps, np.int64), "step_bytes": 8 * len(steps), "is_blocked": is_blocked}
+    ends = {"terms": terms, "last_run": runs - 1, "last_taps": plan.counts[-1][0], "short_row": tuning.SHORT_ROW_BYTES}
+    return jit.compiled(emit, spec, problem.machine).bind({**schedule, **ends})
+
+
+def call(loop: Value, **operands: Operand) -> Value:
+    """Emit a call of a `bound` loop that is a setting of the job."""
+    return transfer.call(loop, *(operands[name] for name in PARAMETERS.split()))
 
 
 def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
@@ -64,32 +83,37 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
     return np.concatenate(tiles, axis=1, out=packed).reshape(units, -1)
 
 
-def emit(module: Module, name: str, spec: Spec) -> Function:
+def emit(spec: Spec) -> Module:
     """`rows`, `cells` and `filters` are no smaller than the tile.
 
     If it `reports_sign`, it makes the integer at `negative` nonzero if a sum is negative. Under a `spacing` of less
     than a vector, it reads up to a vector past a row's end.
     """
-    fn = module.function(name, PARAMETERS)
+    module = Module()
+    fn = module.function("entry", PARAMETERS)
     args, tile, vector = fn.args, spec.tile, spec.vector
-    plan, cell = Record(args.schedule, _SCHEDULE), vector.scalar.size
+    job, itemsize = fn.job, vector.scalar.size
     read, written = spec.source.itemsize, spec.target.itemsize
     lowest = signs.Lowest(fn, vector) if spec.reports_sign else None
     # The rows that the tile above did not read start with the last tap of the last run.
-    new_rows = (args.offsets + 8 * plan.last_run).load() + args.row_step * (plan.last_taps - 1) + SWEEP_PREFETCH
+    new_rows = (args.offsets + 8 * job.last_run).load() + args.row_step * (job.last_taps - 1)
+    # Along a short row the next tile down comes soon enough.
+    new_rows += (args.row_step.intrinsic("smax", -args.row_step) <= job.short_row).select(
+        args.row_step * tile.rows, SWEEP_PREFETCH
+    )
 
     for y in fn.tiles(args.rows, tile.rows):
         weights = fn.variable(args.weights)
         for first_filter in fn.tiles(args.filters, tile.filters):
             pixels = args.source + y * args.row_step
             line = args.target + first_filter * args.target_filter + y * args.target_row
-            biases = weights.value + plan.terms * (tile.filters * cell)
+            biases = weights.value + job.terms * (tile.filters * itemsize)
             for x in fn.tiles(args.cells, tile.vectors * vector.lanes):
                 if not spec.spacing:
                     for row in _stepping(pixels + x * read + new_rows, args.row_step, tile.rows):
                         for at in range(0, tile.vectors * vector.lanes * read, CACHE_LINE):
                             (row + at).prefetch()
-                sums = _TileSums(fn, spec).of(plan, pixels + x * read, weights.value)
+                sums = _TileSums(fn, spec).of(pixels + x * read, weights.value)
                 if lowest:
                     lowest.add(sums)
                 places = [
@@ -98,14 +122,14 @@ def emit(module: Module, name: str, spec: Spec) -> Function:
                     for row in _stepping(corner, args.target_row, tile.rows)
                     for column in range(tile.vectors)
                 ]
-                own = [(biases + filter * cell).broadcast(vector) for filter in range(tile.filters * spec.biased)]
+                own = [(biases + filter * itemsize).broadcast(vector) for filter in range(tile.filters * spec.biased)]
                 epilogue.store(
                     sums, places, [bias for bias in own for _ in range(tile.rows * tile.vectors)], spec.target
                 )
-            weights.value = biases + spec.biased * tile.filters * cell
+            weights.value = biases + spec.biased * tile.filters * itemsize
     if lowest:
         args.negative.store(lowest.negative())
-    return fn
+    return module
 
 
 def _stepping(address: Value, step: Value, count: int) -> list[Value]:
@@ -121,14 +145,14 @@ class _TileSums:
         self._sums: list[Variable] = [fn.variable(0, spec.vector) for _ in self._places]
         self._tap_bytes = spec.tile.filters * spec.vector.scalar.size
 
-    def of(self, plan: Record, pixels: Value, first_weight: Value) -> list[Value]:
+    def of(self, pixels: Value, first_weight: Value) -> list[Value]:
         fn, spec = self._fn, self._spec
         totals = summation.Totals(fn, spec.vector, len(self._sums), spec.compensated)
-        table, weights, steps = fn.variable(fn.args.offsets), fn.variable(first_weight), plan.place("steps")
-        is_blocked = plan.is_blocked.differs(0)
+        table, weights, steps = fn.variable(fn.args.offsets), fn.variable(first_weight), fn.job.steps
+        is_blocked = fn.job.is_blocked.differs(0)
         with fn.when(is_blocked):
             totals.clear()
-        for step in fn.range(steps, steps + plan.step_bytes, 16, at_least_once=True):
+        for step in fn.range(steps, steps + fn.job.step_bytes, 16, at_least_once=True):
             taps, end = step.load(), table.value + 8 * (step + 8).load()
             for length in fn.cases(taps, spec.lengths):
                 for entry in fn.range(table.value, end, 8, at_least_once=True):

@@ -230,4 +230,4 @@ class Engine:
         """The bytes from a staged window's start to each of its terms."""
         stage = self._stage
         pixels = stage.rows.positions[:, None] * stage.buffer.row + stage.columns.positions * stage.buffer.column
-        return pixels[..., None] + np.arange(channels.start, channels.stop, channels.step) * stage.buffer.channel
+        return np.add.outer(pixels, np.arange(channels.start, channels.stop, channels.step) * stage.buffer.channel)

@@ -26,6 +26,7 @@ NONTEMPORAL_FROM_BYTES = 48 << 20
 
 # How far ahead each loop prefetches, in bytes.
 SWEEP_PREFETCH = 512
+SHORT_ROW_BYTES = 4096  # rows up to this length are prefetched a whole tile's height ahead
 DEPTHWISE_PREFETCH = 2 << 10
 GEMM_RESULTS_PREFETCH, GEMM_WEIGHTS_PREFETCH = 8 << 10, 16 << 10
 # A box's rows are too short for the CPU to see a stream in them, so a copy prefetches this many ahead.

@@ -4,7 +4,6 @@ the standard, and refuses such a convolution."""
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ _PADS_AS_INPUT = 11  # the opset from which Pad takes its pads so
 def same_axis(size: int, taps: int, stride: int, dilation: int, rule: bytes) -> Axis:
     """The axis under `SAME_UPPER`, or under `SAME_LOWER`, which puts an odd cell first."""
     axis = Axis.padded(size, taps, stride, dilation, "same")
-    return replace(axis, before=axis.after, after=axis.before) if rule == b"SAME_LOWER" else axis
+    return axis._replace(before=axis.after, after=axis.before) if rule == b"SAME_LOWER" else axis
 
 
 def make_explicit(model: onnx.ModelProto, values_of: Callable[[Sequence[str]], list[Any]]) -> None:
