@@ -59,7 +59,11 @@ def bound(
     compensated = is_blocked and len(steps) // 2 > summation.PLAIN_BLOCKS
     vector = transfer.vector_type(problem)
     spec = Spec(vector, plan.tile, plan.lengths, plan.spacing, compensated, biased, source, target, reports_sign)
-    schedule: jit.Settings = {"steps": np.array(steps, np.int64), "step_bytes": 8 * len(steps), "is_blocked": is_blocked}
+    schedule: jit.Settings = {
+        "steps": np.array(steps, np.int64),
+        "step_bytes": 8 * len(steps),
+        "is_blocked": is_blocked,
+    }
     ends = {"terms": terms, "last_run": runs - 1, "last_taps": plan.counts[-1][0], "short_row": tuning.SHORT_ROW_BYTES}
     return jit.compiled(emit, spec, problem.machine).bind({**schedule, **ends})
 

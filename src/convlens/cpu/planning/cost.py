@@ -116,7 +116,7 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, folded: bool) -> Plan
     across = (folded and tiles.fold(problem)) or tiles.across(problem, rank, down.tile)
     width = min(columns.out, max(1024, 2 * columns.taps), tiles.widest_block(problem))
     # Under a tall kernel the rows that the pass down reads no longer stay in the second-level cache.
-    cold = 1 + min(1, geometry.rows.taps / 512)
+    cold = 1 + min(1, geometry.rows.taps / 200)
     wider = min(columns.reach(width) / width, columns.taps)
     cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
     converts = _converts(problem, down, 1, rank * geometry.filters)
@@ -201,13 +201,17 @@ def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) ->
     points = rows.size * columns.size / problem.lanes
     stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
     uncached: float = max(1, 2 * points * problem.machine.vector_bytes / tuning.FFT_PLANE_BYTES) ** 0.15
+    band = 2 * columns.size * problem.machine.vector_bytes
+    uncached *= max(1, band / tuning.FFT_BAND_BYTES) ** 0.4
     transform = points * (stages * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) * uncached + tuning.TASK_START
     planes = rows.pieces * columns.pieces * geometry.channels
     pieces = rows.pieces * columns.pieces * ceil_div(geometry.channels, tiling.channels)
     forward, backward, spectra = planes * passes, pieces * geometry.filters, planes * geometry.filters
     between = tuning.FFT_PRODUCT * spectra + 3 * tuning.COPIED_VECTOR * forward
     between += tuning.FFT_LEVELS * backward if pieces > 1 else 0
-    blocks = geometry.batch * geometry.groups * rows.tiles * columns.tiles
+    # Other methods are costed at the class's largest size, so its typical number of tiles is scaled up to that.
+    typical = (1 + problem.smallest[0] / geometry.rows.out) * (1 + problem.smallest[1] / geometry.columns.out) / 4
+    blocks = geometry.batch * geometry.groups * rows.tiles * columns.tiles / typical
     units = 1 if problem.shared else geometry.groups
     return blocks * ((forward + backward) * transform + points * between) + units * (
         spectra * transform + passes * tuning.PYTHON_STEP

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections import Counter
 from typing import NamedTuple
 
 from convlens.cpu.planning.problem import CpuProblem
@@ -27,6 +28,9 @@ RADICES = {
 }
 SPECTRA_BYTES = 4 << 20
 LARGEST_PLANE = 2 << 20
+# Columns of tiles start on a cache line, if that costs no more than this share of their outputs.
+_ALIGNED, _SPARED_TO_ALIGN = 16, 0.04
+_WORTH_COSTING = 1.3  # times the fewest points
 MOST_CHANNELS = 64  # summed one by one in the frequency domain
 
 
@@ -37,7 +41,7 @@ class Cut(NamedTuple):
     taps: int
     outputs: int
     pieces: int
-    tiles: int
+    tiles: float  # on average, over the sizes of the class
 
 
 class Tiling(NamedTuple):
@@ -58,31 +62,44 @@ def least_overlap(axis: Axis) -> float:
 
 
 @functools.lru_cache(256)
-def _cuts(axis: Axis, together: int) -> list[Cut]:
+def _cuts(axis: Axis, smallest: int, together: int) -> list[Cut]:
     """For each size, the cut that transforms the fewest points. Tiles come `together` at a time.
 
     Under a dilation, a tile holds every `axis.spacing`-th output, to which the kernel has no gaps.
     """
-    phases, cuts = axis.phases, []
-    longest, apart = len(phases[0]), min(axis.spacing, axis.out)
-    outputs = ceil_div(axis.out, apart)
-    for size in RADICES:
-        options = []
-        for most in {min(longest, size), min(longest, size // 2)}:
-            taps = ceil_div(longest, ceil_div(longest, most))
-            tiles = ceil_div(outputs, together * (size - taps + 1))
-            count = sum(ceil_div(len(phase), taps) for phase in phases)
-            options.append(Cut(size, taps, size - taps + 1, count, tiles * apart))
-        cuts.append(min(options, key=lambda cut: (cut.pieces * cut.tiles, cut.pieces)))
-    fewest = min(cut.size * cut.pieces * cut.tiles for cut in cuts if cut.size <= 256)
+    lengths, apart = Counter(map(len, axis.phases)), min(axis.spacing, axis.out)
+    longest = max(lengths)
+    samples = [ceil_div(smallest + (axis.out - smallest) * eighths // 8, apart * together) for eighths in (1, 3, 5, 7)]
+
+    def cut(size: int, most: int) -> Cut:
+        taps = ceil_div(longest, ceil_div(longest, most))
+        count = sum([ceil_div(length, taps) * phases for length, phases in lengths.items()])
+        outputs = size - taps + 1
+        if together > 1 and outputs % _ALIGNED <= outputs * _SPARED_TO_ALIGN:
+            outputs -= outputs % _ALIGNED
+        return Cut(size, taps, outputs, count, apart * sum([-(-each // outputs) for each in samples]) / len(samples))
+
+    def best(size: int) -> Cut:
+        if longest <= size // 2:
+            return cut(size, longest)
+        return min(
+            cut(size, min(longest, size)),
+            cut(size, size // 2),
+            key=lambda each: (each.pieces * each.tiles, each.pieces),
+        )
+
+    cuts = list(map(best, RADICES))
+    points = [cut.size * cut.pieces * cut.tiles for cut in cuts]
+    most = _WORTH_COSTING * min([count for cut, count in zip(cuts, points, strict=True) if cut.size <= 256])
     leanest = min(cuts, key=lambda cut: cut.size * cut.pieces)  # for when the spectra of the others do not fit
-    return [cut for cut in cuts if cut is leanest or cut.size * cut.pieces * cut.tiles <= 1.6 * fewest]
+    return [cut for cut, count in zip(cuts, points, strict=True) if cut is leanest or count <= most]
 
 
 def tilings(problem: CpuProblem) -> list[Tiling]:
     """The tilings that are worth costing, each within a thread's scratch memory."""
     geometry, found = problem.geometry, []
-    for rows, columns in itertools.product(_cuts(geometry.rows, 1), _cuts(geometry.columns, 2)):
+    down, across = _cuts(geometry.rows, problem.smallest[0], 1), _cuts(geometry.columns, problem.smallest[1], 2)
+    for rows, columns in itertools.product(down, across):
         plane = 2 * rows.size * columns.size * problem.compute.itemsize
         if plane > LARGEST_PLANE:
             continue

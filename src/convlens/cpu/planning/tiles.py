@@ -120,9 +120,11 @@ def across(problem: CpuProblem, repeats: int, first: Tile) -> Sweep:
     """Runs of kernel columns that share their loads. The tile's rows divide those of the `first` pass's."""
     axis, lanes, interleaved = problem.geometry.columns, problem.lanes, problem.interleaved
     period, most_vectors = lanes // math.gcd(lanes, interleaved), min(_fitting(problem)[1], 4)
+    can_shift = problem.machine.vector_bytes == 64 and (_LONGEST_ACROSS - 1) * interleaved <= lanes
+    is_long = period * interleaved == lanes and axis.taps > 2 * period
     if axis.spacing > 1 or not largest_tile(problem)[1]:  # a phase's taps are then not side by side
         groups, spacing, longest = axis.phases, lanes, 1
-    elif problem.machine.vector_bytes == 64 and (_LONGEST_ACROSS - 1) * interleaved <= lanes:
+    elif can_shift and not is_long:
         # Only AVX-512 shifts lanes across two vectors in one instruction, and nearly all of its loads straddle lines.
         groups, spacing, longest, most_vectors = axis.phases, interleaved, _LONGEST_ACROSS, first.vectors
     else:  # taps that lie whole vectors apart

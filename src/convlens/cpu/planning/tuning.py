@@ -16,6 +16,7 @@ DIRECT_BLOCK_BYTES = 256 << 10
 LAYER_BLOCK_BYTES = 512 << 10
 WINOGRAD_BLOCK_BYTES = GRADIENT_BLOCK_BYTES = 768 << 10
 FFT_PLANE_BYTES = 256 << 10
+FFT_BAND_BYTES = 48 << 10  # a wider band of rows leaves the first-level cache
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
 L1_WEIGHTS_BYTES = 24 << 10
 # A larger input or set of weights is prefetched, and more traffic than this goes to memory.

@@ -28,6 +28,10 @@ HUGE_PAGE = 2 << 20
 # In a smaller result, finding the alignment takes longer than it saves.
 ALIGNED_FROM = 64 << 10
 
+# Until glibc has freed a block of some megabytes, it hands the top of its heap back whenever two small results are
+# dropped, and the next ones fault their pages in again. That took a third of a loop over pictures of varying size.
+np.empty(4 << 20, np.uint8)
+
 
 class _Ticket(weakref.ref["_Lease"]):
     """A weak reference to a lease, which carries the lease's block past its death."""
