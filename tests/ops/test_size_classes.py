@@ -24,11 +24,11 @@ def plans(monkeypatch, modules):
 def test_every_size_lies_in_one_class(fine):
     for size in range(1, 5000):
         smallest, largest = size_class(size, fine)
-        assert smallest <= size <= largest < 1.5 * smallest + 1
+        assert smallest <= size <= largest < 2 * smallest
         assert size_class(smallest, fine) == size_class(largest, fine) == (smallest, largest)
 
 
-@pytest.mark.parametrize(("least", "most", "classes"), [(200, 500, 9), (20, 90, 25)])
+@pytest.mark.parametrize(("least", "most", "classes"), [(200, 500, 4), (20, 90, 9)])
 def test_a_sweep_of_shapes_makes_few_plans_and_loops(plans, modules, least, most, classes):
     kernel, pixels = RNG.random((5, 5)), RNG.random(most * most, np.float32)
     for height, width in RNG.integers(least, most + 1, (400, 2)):
@@ -67,7 +67,7 @@ def test_dense_kernels_of_any_tall_size_share_one_loop(modules):
 def test_one_plan_is_right_from_the_smallest_size_of_its_class_to_the_largest(plans, method, options):
     w = RNG.normal(size=(3, 3, 2, 3))
     extra = 2 * (options["padding"] == "valid")
-    for height, width in [(33, 384), (48, 257), (41, 300), (48, 384), (33, 257)]:
+    for height, width in [(33, 512), (64, 257), (41, 300), (64, 512), (33, 257)]:
         x = RNG.random((1, height + extra, width + extra, 2), np.float32)
         result = cl.conv(x[0], np.moveaxis(w, 3, 0), method=method, **options)
         assert_accurate(result[None], *reference(x, w, **options), np.float32)

@@ -42,9 +42,9 @@ def stride_class(stride: int, channels: int, itemsize: int) -> int:
 def size_class(size: int, fine: bool) -> tuple[int, int]:
     """The smallest and the largest size that share a plan with this one.
 
-    There are 2 classes to an octave, or 8 if `fine`: a layer's tiles and blocks must fit its few pixels closely.
+    A class is an octave, or an eighth of one if `fine`: a layer's tiles and blocks must fit its few pixels closely.
     """
-    digits = 4 if fine or size > _LARGE_SIDE else 2
+    digits = 4 if fine or size > _LARGE_SIDE else 1
     step = 1 << max(0, (size - 1).bit_length() - digits)
     largest = -(-size // step) * step
     return largest - step + 1, largest

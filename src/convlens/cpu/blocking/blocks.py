@@ -64,6 +64,8 @@ def shrunk(
 
 
 def too_long(total: Extent, block: Extent, cycles: float) -> bool:
+    if cycles < 2 * tuning.CYCLES_PER_THREAD:  # one thread does it all
+        return False
     longest = min(tuning.LONGEST_TASK, max(tuning.SHORTEST_TASK, cycles / tuning.FEWEST_TASKS))
     return cycles / total.blocks(block) > longest
 

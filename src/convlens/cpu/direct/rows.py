@@ -51,19 +51,21 @@ class RowBlocks:
         wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, self._interleaved, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
+            count = self.total.blocks(block)
+            # Short blocks under a tall kernel would spend their time loading the same rows again.
+            is_short = 2 * block.rows < geometry.rows.taps and plan.cycles / count < tuning.LONGEST_TALL_TASK
+            if blocks.too_long(self.total, block, plan.cycles) and not (is_short and count > 3):
+                return True
             self._lay_out(block)
             spills = block.rows > 2 * geometry.rows.taps and self._busy_bytes > tuning.DIRECT_BLOCK_BYTES
-            # Short blocks under a tall kernel would spend their time loading the same rows again.
-            short = (
-                2 * block.rows < geometry.rows.taps
-                and plan.cycles / self.total.blocks(block) < tuning.LONGEST_TALL_TASK
-            )
-            slow = blocks.too_long(self.total, block, plan.cycles) and not (short and self.total.blocks(block) > 3)
-            return spills or slow or self.scratch > SCRATCH_BYTES
+            return spills or self.scratch > SCRATCH_BYTES
 
+        self.block = Extent(0, 0, 0, 0, 0)
         self._lay_out(blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large))
 
     def _lay_out(self, block: Extent) -> None:
+        if block == self.block:
+            return
         geometry, interleaved, itemsize = self.problem.geometry, self._interleaved, self._itemsize
         rows = staging.Strips.along(geometry.rows, block.rows, by_phase=True)
         if self._singly:
@@ -78,8 +80,12 @@ class RowBlocks:
             interleaved * item,
             item if interleaved > 1 else self._line,
         )
-        buffer = transfer.Buffer(*steps, channels_last=interleaved > 1, as_stored=self.reads != self.problem.compute)
-        buffer = buffer._replace(reports_sign=self._floored)
+        buffer = transfer.Buffer(
+            *steps,
+            channels_last=interleaved > 1,
+            as_stored=self.reads != self.problem.compute,
+            reports_sign=self._floored,
+        )
         self.stage = staging.Stage(rows, columns, buffer, interleaved * geometry.channels)
         row = blocks.pitch((block.columns + spare) * interleaved * itemsize)
         self._plane = blocks.pitch(block.rows * row)

@@ -230,4 +230,7 @@ class Engine:
         """The bytes from a staged window's start to each of its terms."""
         stage = self._stage
         pixels = stage.rows.positions[:, None] * stage.buffer.row + stage.columns.positions * stage.buffer.column
-        return np.add.outer(pixels, np.arange(channels.start, channels.stop, channels.step) * stage.buffer.channel)
+        offsets: Array = np.add.outer(
+            pixels, np.arange(channels.start, channels.stop, channels.step) * stage.buffer.channel
+        )
+        return offsets

@@ -182,7 +182,7 @@ def winograd(problem: CpuProblem) -> Plan:
 
 
 def at_least(problem: CpuProblem, method: str) -> float:
-    """A quick bound from below, which spares most plans the search for their tiles."""
+    """A quick, low estimate, which spares most plans the search for their tiles."""
     geometry, vectors = problem.geometry, problem.outputs / problem.lanes
     if method == "direct":
         return vectors * geometry.terms / 2
@@ -192,8 +192,15 @@ def at_least(problem: CpuProblem, method: str) -> float:
     # Two tiles share a transform. A bank shares the forward ones, and a filter's channels the backward one.
     transforms = 1 + geometry.channels / geometry.filters
     points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
-    each = transforms * (4 * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) + tuning.FFT_PRODUCT * geometry.channels
-    return tuning.PYTHON_STEP + _memory(problem) + vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR)
+    each = transforms * (5 * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) + tuning.FFT_PRODUCT * geometry.channels
+    cycles = vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR) + 2 * vectors * tuning.COPIED_VECTOR
+    return tuning.PYTHON_STEP / _typical_share(problem) + _memory(problem) + cycles
+
+
+def _typical_share(problem: CpuProblem) -> float:
+    """The outputs of a typical call, as a share of the class's largest."""
+    geometry = problem.geometry
+    return (1 + problem.smallest[0] / geometry.rows.out) * (1 + problem.smallest[1] / geometry.columns.out) / 4
 
 
 def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) -> float:
@@ -209,13 +216,14 @@ def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) ->
     forward, backward, spectra = planes * passes, pieces * geometry.filters, planes * geometry.filters
     between = tuning.FFT_PRODUCT * spectra + 3 * tuning.COPIED_VECTOR * forward
     between += tuning.FFT_LEVELS * backward if pieces > 1 else 0
-    # Other methods are costed at the class's largest size, so its typical number of tiles is scaled up to that.
-    typical = (1 + problem.smallest[0] / geometry.rows.out) * (1 + problem.smallest[1] / geometry.columns.out) / 4
-    blocks = geometry.batch * geometry.groups * rows.tiles * columns.tiles / typical
-    units = 1 if problem.shared else geometry.groups
-    return blocks * ((forward + backward) * transform + points * between) + units * (
-        spectra * transform + passes * tuning.PYTHON_STEP
+    blocks, units = (
+        geometry.batch * geometry.groups * rows.tiles * columns.tiles,
+        1 if problem.shared else geometry.groups,
     )
+    each_block = (forward + backward) * transform + points * between
+    each_unit = spectra * transform + passes * tuning.PYTHON_STEP
+    # That is for a typical size of the class, and the other methods are costed at the largest.
+    return float(blocks * each_block + units * each_unit) / _typical_share(problem)
 
 
 def _fft_copies(problem: CpuProblem, columns: fourier.Cut, channels: int, passes: int) -> float:

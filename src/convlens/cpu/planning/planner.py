@@ -14,7 +14,7 @@ _COSTS = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd,
 
 
 class Planner:
-    """Costs each method at most once, and only if a quick lower bound leaves it in the running."""
+    """Costs each method at most once, and only if a quick, low estimate leaves it in the running."""
 
     def __init__(self, problem: CpuProblem, method: str) -> None:
         self._problem, self._method = problem, method
