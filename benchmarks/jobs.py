@@ -121,8 +121,10 @@ def jpegs(count, design, folder, seed):
         taken = _wall_seconds(commands[way], folder, environment)
         for name, corner in corners.items():
             result = np.asarray(Image.open(folder / "out" / name).crop((0, 0, 400, 400)))[inside]
-            # JPEG itself costs about 0.6 grey levels, and vips's integer weights as much again.
-            if np.abs(result - loops.exact(corner, kernel, *inside)).mean() > 1.5:
+            exact = loops.exact(corner, kernel, *inside)
+            # The integer weights of vips do not quite sum to 1, so its picture may be a little brighter or darker.
+            gain = np.clip(result.mean() / exact.mean(), 0.95, 1.05) if way == "vips" else 1
+            if np.abs(result - gain * exact).mean() > 1:  # JPEG itself costs about 0.6 grey levels
                 raise SystemExit(f"{way} gave another picture")
         shutil.rmtree(folder / "out")
         return taken

@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from convlens.errors import Argument, InputError
 from convlens.geometry import PADDINGS, AxisPadding
 from convlens.ops import masks
 from convlens.plan.problem import Array, DType
 
 # Strides, dilations and pads stop here, so that no address can overflow.
 LARGEST_STEP = 1 << 30
+WIDER = Argument("dtype", "float64")
 # The modes of a Pillow image whose numbers are indices or angles, which no sum makes sense of.
 _NOT_COLOURS = ("P", "PA", "HSV")
 _NOT_RGB = ("CMYK", "YCbCr", "LAB", "RGBa", "RGBX")
@@ -115,7 +117,9 @@ def fill(value: Any, compute: DType) -> float:
         with np.errstate(over="raise"):
             return float(compute.type(value))
     except (OverflowError, FloatingPointError):
-        raise ValueError(f'fill={value} is too large for {compute}; use a smaller one, or dtype="float64"') from None
+        raise InputError(
+            Argument("fill", value), f" is too large for {compute}; use a smaller one, or ", WIDER
+        ) from None
 
 
 def whole(value: Any, name: str, least: int) -> int:
@@ -193,7 +197,7 @@ def finite(values: Array, name: str, compute: DType) -> Array:
     if not np.isfinite(cast).all():
         index = tuple(map(int, np.argwhere(~np.isfinite(cast))[0]))
         if np.isfinite(values[index]):
-            raise ValueError(f'{name} holds {values[index]} at {index}, too large for {compute}; pass dtype="float64"')
+            raise InputError(f"{name} holds {values[index]} at {index}, too large for {compute}; pass ", WIDER)
         raise ValueError(f"{name} holds {values[index]} at {index}; every value must be finite, so replace it")
     return cast
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.cpu.planning.planner import METHODS
+from convlens.errors import InputError
 from convlens.geometry import BORDERS, MOST_COLOUR_CHANNELS, Axis, AxisPadding, Geometry
 from convlens.ops import arguments, shapes
 from convlens.plan.problem import Array, DType, size_class
@@ -145,9 +146,8 @@ class Signature:
         axes = self.arrangement.weights_axes
         largest = np.abs(weights).max(axis=tuple(n for n, axis in enumerate(axes) if axis != "f"))
         if ((largest > 0) & (largest < np.finfo(compute).tiny)).any():
-            raise ValueError(
-                f'{self.names[1]} has a filter whose weights are all too small for {compute}; pass dtype="float64"'
-            )
+            problem = f"{self.names[1]} has a filter whose weights are all too small for {compute}"
+            raise InputError(f"{problem}; pass ", arguments.WIDER)
 
 
 def _check_averages(weights: Array) -> None:
