@@ -38,9 +38,7 @@ def test_each_target_gets_vector_multiply_adds(use_machine, modules, target, met
 
 def test_a_bank_shares_each_load_of_pixels(modules):
     cl.conv(np.ones((100, 600), np.float32), np.random.default_rng(0).random((4, 3, 3)), method="direct")
-    text = next(
-        function.text() for module in modules for function in module.functions if "row_step" in function.args.by_name
-    )
+    (text,) = [module.text() for module in modules if "%target_filter" in module.text()]
     vectors = [line for line in text.splitlines() if re.search(r"load <\d+ x i32>", line)]
     assert text.count("@llvm.fmuladd") >= 4 * len(vectors) > 0
 

@@ -101,6 +101,14 @@ def test_bytecode_does_not_change_the_digest(copy):
     assert keys.installation() == digest
 
 
+def test_bytecode_in_place_of_the_source_is_in_the_digest(copy):
+    source = copy / "convlens" / "cpu" / "dispatch.py"
+    bytecode = source.rename(source.with_suffix(".pyc"))
+    digest = keys.installation()
+    bytecode.write_bytes(b"another version")
+    assert keys.installation() != digest
+
+
 def test_the_digest_is_of_the_real_files_and_part_of_every_key(monkeypatch):
     assert Path(keys.PACKAGE, "cpu", "compiler", "keys.py").samefile(keys.__file__)
     assert keys.installation() == keys.IMPORTED

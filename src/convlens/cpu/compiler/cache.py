@@ -12,6 +12,8 @@ import stat
 import sys
 from importlib.util import source_hash
 
+from convlens.cpu.compiler import guard
+
 MOST_BYTES = 64 * 2**20
 MOST_ENTRIES = 1024
 CHECKSUM_BYTES = 8
@@ -32,7 +34,8 @@ def folder() -> str | None:
         base = os.environ.get("XDG_CACHE_HOME", "").strip()
         path = os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "convlens")
     else:
-        import platformdirs
+        with guard.importing():
+            import platformdirs
 
         path = platformdirs.user_cache_dir("convlens", appauthor=False)
     return path if os.path.isabs(path) and not _in_home_of_another(path) else None

@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -25,6 +26,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=lambda: _lock.acquire(), after_in_parent=lambda: _lock.release(), after_in_child=_renew_lock
     )
+
+
+def importing() -> AbstractContextManager[object]:
+    """Hold this around an import inside a call: a child that is forked in mid-import waits for that module forever."""
+    return _lock
 
 
 class _ExitGuard:

@@ -16,6 +16,8 @@ import numpy as np
 PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 # With the package's top-level modules, these are all that an emitter may import.
 LAYERS = ("cpu", "plan")
+# An installation that was stripped of its source has bytecode in its place.
+CODE_SUFFIXES = (".py", ".pyc", ".so", ".dylib", ".dll")
 CPU_FIELDS = (b"vendor_id", b"cpu family", b"model", b"stepping", b"flags")
 
 
@@ -30,7 +32,7 @@ def _stamps(folder: str, deep: bool) -> Iterator[tuple[str, int, int, int]]:
             if entry.is_dir():
                 if deep and entry.name != "__pycache__":
                     yield from _stamps(entry.path, deep)
-            elif entry.name.endswith((".py", ".so", ".dylib", ".dll")) and not entry.name.startswith("."):
+            elif entry.name.endswith(CODE_SUFFIXES) and not entry.name.startswith("."):
                 status = entry.stat()
                 yield entry.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
