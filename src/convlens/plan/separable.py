@@ -50,7 +50,7 @@ class Separable(np.lib.mixins.NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a Separable holds only its factors, so its dense form is always a new array")
-        return np.asarray(functools.reduce(np.multiply.outer, self.factors, np.float64(1)), dtype)
+        return np.asarray(functools.reduce(np.multiply.outer, self.factors, np.ones(())), dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(each, Separable) for each in options.get("out", ())):  # `kernel /= 2` gives a new array
