@@ -69,8 +69,18 @@ def test_any_whole_picture_is_read_whatever_follows(suffix, noise):
     imwrite(f"b{suffix}", noise(9, 9))
     data = Path(f"b{suffix}").read_bytes()
     assert_array_equal(read(data + JUNK), read(data))
-    if suffix == ".png":
-        assert_array_equal(read(data[:-12]), read(data))
+
+
+@pytest.mark.parametrize("side", [9, 400], ids=["one chunk", "several"])
+def test_a_png_needs_its_pixels_and_no_end_marker(side, noise):
+    pixels = noise(side, side)
+    Image.fromarray(pixels).save("b.png")
+    data = Path("b.png").read_bytes()
+    for tail in (b"", data[-12:-1], JUNK, bytes(999), b"\0\0\1\0tEXtcut short"):
+        assert_array_equal(read(data[:-12] + tail), pixels)
+        for damaged in (data[: len(data) // 2], data[: data.rindex(b"IDAT") - 4]):
+            with pytest.raises(ValueError, match="truncated or damaged"):
+                read(damaged + tail)
 
 
 @pytest.mark.parametrize(

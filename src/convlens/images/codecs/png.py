@@ -7,7 +7,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -21,9 +21,16 @@ _COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
 _LARGEST_PROFILE = 64 << 20
 
 
+class _Chunk(NamedTuple):
+    kind: bytes
+    body: memoryview
+    end: int
+
+
 def read(file: BinaryIO) -> Pages:
     data = file.read()
-    chunks = dict(_chunks(data))
+    whole = list(_chunks(data))
+    chunks = {chunk.kind: chunk.body for chunk in whole}
     width, height, bits = struct.unpack_from(">IIB", chunks[b"IHDR"])
     check_size(height, width)
     metadata: dict[str, Any] = {
@@ -31,29 +38,39 @@ def read(file: BinaryIO) -> Pages:
         "png_colour_chunks": tuple((kind, bytes(chunks[kind])) for kind in _COLOUR_CHUNKS if kind in chunks),
         "resolution": _resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
     }
-    if sum(kind == b"fcTL" for kind, _ in _chunks(data)) < int.from_bytes(chunks.get(b"acTL", b"")[:4]):
+    if sum(chunk.kind == b"fcTL" for chunk in whole) < int.from_bytes(chunks.get(b"acTL", b"")[:4]):
         raise EOFError("it stops before its last frame")
     if b"fdAT" in chunks or int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
         if bits > 8:
             raise RefusedError("an animated PNG of 16 bits is not supported; save it as a TIFF stack")
         return _animation(data, metadata)
+    if b"IDAT" not in chunks:
+        raise EOFError("it stops before its last pixel")
+    pixels_end = max(chunk.end for chunk in whole if chunk.kind == b"IDAT")
 
     def decode(index: int) -> Picture:
-        picture = Picture.of_colours(imagecodecs.png_decode(data), **metadata)
+        # Some versions of the decoder read on to the end marker, and fail on anything odd after the pixels.
+        pixels = imagecodecs.png_decode(b"".join([memoryview(data)[:pixels_end], _encoded_chunk(b"IEND", b"")]))
+        picture = Picture.of_colours(pixels, **metadata)
         return with_exif(picture, bytes(chunks.get(b"eXIf", b"")))
 
     return Pages(1, decode)
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+def _chunks(data: bytes) -> Iterator[_Chunk]:
     """The whole ones. Whether those hold every pixel is for the decoder to say."""
     position = _SIGNATURE_END
     while position + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
-        if kind == b"IEND" or position + length + 12 > len(data):
+        end = position + length + 12
+        if kind == b"IEND" or not kind.isalpha() or end > len(data):
             return
-        yield kind, memoryview(data)[position + 8 : position + 8 + length]
-        position += length + 12
+        yield _Chunk(kind, memoryview(data)[position + 8 : end - 4], end)
+        position = end
+
+
+def _encoded_chunk(kind: bytes, body: bytes) -> bytes:
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
 def _profile(chunk: bytes) -> bytes | None:
@@ -96,7 +113,7 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
         data = memoryview(imagecodecs.png_encode(pixels, level=3, strategy=strategy, filter=up))
     file.write(data[:_HEADER_END])
     for kind, body in _describing_chunks(first):
-        file.write(struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body)))
+        file.write(_encoded_chunk(kind, body))
     file.write(data[_HEADER_END:])
 
 
