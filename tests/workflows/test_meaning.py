@@ -1,6 +1,7 @@
 """Values keep their meaning: calibrations, origins, display tables, units and colour spaces."""
 
 import io
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -84,6 +85,17 @@ def test_a_calibration_is_never_dropped_in_silence(shell):
     assert "a measurement is 0.5 * value + 6" in shell.ok("filter a.tif -k 2 -o b.npy")
     imagej(VALUES.astype("u1"), cf=21, vunit="OD")
     assert "its calibration is a curve" in shell.refused("filter a.tif -k box -o b.tif")
+
+
+@pytest.mark.parametrize("units", ["stored", "scaled"])
+@pytest.mark.parametrize("whole", [True, False])
+def test_maps_in_a_npy_say_how_to_get_measurements(shell, in_pieces, units, whole):
+    tifffile.imwrite("a.tif", VALUES.astype("u2"), extratags=gdal_items(scale=0.5, offset=3))
+    line = f"maps a.tif -k 2 -k -1 --units {units} -o "
+    said = (shell.ok if whole else in_pieces)(line + "b.npy")
+    scales, offsets = np.array(re.findall(r"(\S+) \* value \+ ([^,]+)", said), float).T
+    assert_allclose(scales * np.load("b.npy") + offsets, (0.5 * VALUES[..., None] + 3) * [2, -1], rtol=1e-6)
+    assert "measurement" not in shell.ok(line + "b.tif")
 
 
 @pytest.mark.parametrize("move", ["-k box:2 --stride 2", "-k box --stride 3,2", "-k box:5 --padding valid"])

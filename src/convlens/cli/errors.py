@@ -1,10 +1,11 @@
 """Messages in the shell's spelling, and a user's mistake as one line on standard error."""
 
 import sys
+from pathlib import Path
 
 import typer
 
-from convlens.errors import USER_ERRORS, Argument, Part, parts_of, printable, worded
+from convlens.errors import USER_ERRORS, Argument, Message, Part, parts_of, printable, worded
 
 MISTAKES = (*USER_ERRORS, typer.TyperException)
 
@@ -24,6 +25,11 @@ _SPELLINGS = {
 def report(error: BaseException) -> None:
     parts = (error.format_message(),) if isinstance(error, typer.TyperException) else parts_of(error)
     print(f"convlens: {in_shell(*parts)}", file=sys.stderr)
+
+
+def print_notes(target: Path, notes: tuple[Message, ...]) -> None:
+    for note in notes:
+        print(in_shell(f"{target}: ", *note.parts))
 
 
 def in_shell(*parts: Part) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from convlens.cli import options
-from convlens.cli.errors import in_shell, report
+from convlens.cli.errors import print_notes, report
 from convlens.cli.progress import showing
 
 if TYPE_CHECKING:
@@ -69,8 +69,7 @@ def filter_pictures(
         results.append(result)
         if result.error:
             report(result.error)
-        for note in result.notes:
-            print(in_shell(f"{result.target}: ", *note.parts))
+        print_notes(result.target, result.notes)
 
     try:
         with showing(Path(output).name or output) as progress:

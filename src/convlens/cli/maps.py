@@ -8,6 +8,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from convlens.cli import options
+from convlens.cli.errors import print_notes
 from convlens.cli.net import table
 from convlens.cli.progress import showing
 from convlens.errors import printable
@@ -127,3 +128,4 @@ def maps(
     sizes = ", ".join(dict.fromkeys(f"{rows} x {columns}" for rows, columns in written.shapes))
     summary = f"{output}: {count} {'map' if count == 1 else 'maps'} of {sizes}"
     print(printable(f"{summary}, from {written.preparation}" if written.preparation else summary))
+    print_notes(output, written.notes)

@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from convlens.errors import Argument, Message, about
+from convlens.errors import Message, about
 from convlens.images.formats import NPY, TIFF, ZARR, Format, format_of_name
 from convlens.images.limits import on_size_check
 from convlens.images.metadata.axes import AxesRequest
@@ -22,6 +22,7 @@ from convlens.images.reading import open_pages
 from convlens.images.writing import open_tile_writer, write_pages
 from convlens.images.zarr_folders import is_zarr
 from convlens.workflows.filtering import Filter
+from convlens.workflows.notes import calibration_note, viewing_note
 from convlens.workflows.options import Progress
 from convlens.workflows.streaming.choice import needs_pieces
 from convlens.workflows.streaming.running import run_jobs
@@ -134,12 +135,6 @@ def _working_bytes(picture: Picture, result: Picture, format: Format, total: int
 
 
 def _note(apply: Filter, picture: Picture, result: Picture, *, numbers: bool) -> Message | None:
-    """What the output's values mean, where its file cannot say so."""
     if scale := apply.viewing_scale(picture, numbers=numbers):
-        shown = f"{scale[1]} + result / {scale[0]:.4g}" if scale[1] else f"magnitude / {scale[0]:.4g}"
-        advice = "for the result itself, write .npy, or .tif with "
-        return Message(f"scaled for viewing, as {shown}; {advice}", Argument("dtype", "float32"))
-    if numbers and result.calibration and not result.calibration.is_identity:
-        lines = ", ".join(f"{scale:.9g} * value + {offset:.9g}" for scale, offset in result.calibration.lines)
-        return Message(f"in stored units; a measurement is {lines}")
-    return None
+        return viewing_note(*scale)
+    return calibration_note(result.calibration) if numbers else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from convlens.errors import Argument, printable
+from convlens.errors import Argument, Message, printable
 from convlens.images.picture import Picture
 from convlens.images.writing import write_pages
 from convlens.kernels.lookup import KernelLike
@@ -31,6 +31,7 @@ class WrittenMaps(NamedTuple):
     target: Path
     shapes: list[tuple[int, int]]  # of each map
     preparation: str = ""  # what was done to the picture to fit a model
+    notes: tuple[Message, ...] = ()  # what the output's values mean, where its file cannot say so
 
 
 def maps_file(
@@ -95,7 +96,7 @@ def maps_file(
     Returns
     -------
     WrittenMaps
-        The `target`, and the `shapes` of the maps.
+        The `target`, the `shapes` of the maps, and `notes` such as a calibration that a `.npy` cannot hold.
     """
     source, target = paths.as_path(source, "source"), paths.as_path(target, "target")
     sliding = Sliding.checked(padding, strides, dilations, border or "constant", fill, flip)
@@ -113,7 +114,8 @@ def maps_file(
         units = None if units is None else cast(Units, options.one_of("units", units, ("stored", "scaled")))
         job = MapsJob(source, target, kernels, sliding, title)
         with dask_client(scheduler) as client:
-            written = WrittenMaps(target, job.run(axes, page, channel, nodata, units, client, progress))
+            shapes, notes = job.run(axes, page, channel, nodata, units, client, progress)
+        written = WrittenMaps(target, shapes, notes=notes)
     else:
         from convlens.workflows.model_inputs import ModelInput
         from convlens.workflows.models import LayerRequest, open_model

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.errors import Argument, InputError, about, printable
+from convlens.errors import Argument, InputError, Message, about, printable
 from convlens.images.limits import check_size
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Picture, Pixels
@@ -20,6 +20,7 @@ from convlens.images.writing import open_tile_writer, write_pages
 from convlens.kernels import NamedKernel
 from convlens.workflows import mapping
 from convlens.workflows.map_figures import Legend, wants_figure, write_figure
+from convlens.workflows.notes import calibration_note
 from convlens.workflows.options import Progress
 from convlens.workflows.sliding import Sliding
 from convlens.workflows.streaming.choice import needs_pieces
@@ -65,8 +66,9 @@ class MapsJob:
         units: mapping.Units | None,
         client: Any,
         progress: Progress,
-    ) -> Shapes:
-        """Returns each map's size."""
+    ) -> tuple[Shapes, tuple[Message, ...]]:
+        """Returns each map's size, and the notes on the output's values."""
+        is_bare = self._target.suffix.lower() == ".npy"
         source, banks, axes = self._source, self._banks, AxesRequest(letters, self._channels)
         with open_pages(source, axes) as pages:
             index, channel = chosen_page(source, pages, page, channel)
@@ -76,7 +78,7 @@ class MapsJob:
             with about(source):
                 sample = prepare(picture.header(1, 1))
                 grids = [self._sliding.grid(picture.pixels.shape, kernel.size) for kernel in self._kernels]
-                header = mapping.header_of(sample, grids[0], banks, bare=self._target.suffix.lower() == ".npy")
+                header = mapping.header_of(sample, grids[0], banks, bare=is_bare)
             shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
             if needs_pieces(source, pages, (picture, header), on_cluster=client is not None) and raster:
                 from convlens.workflows.streaming.jobs import Maps
@@ -88,7 +90,8 @@ class MapsJob:
                 with about(source):
                     prepared = prepare(picture)
                 self._write_whole(prepared, header, shapes)
-        return shapes
+        note = calibration_note(header.calibration) if is_bare else None
+        return shapes, (note,) if note else ()
 
     def _write_whole(self, picture: Picture, header: Picture, shapes: Shapes) -> None:
         with about(self._source):
