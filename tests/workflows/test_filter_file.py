@@ -1,3 +1,4 @@
+import io
 import os
 import signal
 import subprocess
@@ -74,6 +75,9 @@ def test_options_are_the_librarys_whole_or_in_pieces(options, small_pieces):
         ({"kernel": Path("k.npy"), "target": "k.npy"}, ValueError, "would overwrite the input k.npy"),
         ({"target": ""}, ValueError, "^target is empty"),
         ({"source": RGB}, TypeError, "^source must be a file name"),
+        ({"source": b"a.png"}, TypeError, "^source must be a file name, .* not bytes$"),
+        ({"source": io.BytesIO()}, TypeError, "^source must be a file name, .* not BytesIO$"),
+        ({"kernel": None}, TypeError, "^kernel must be a name"),
         ({"source": []}, ValueError, "^source names no file"),
         ({"source": "none.png"}, FileNotFoundError, "none.png"),
     ],
@@ -84,6 +88,13 @@ def test_a_mistake_is_in_pythons_words_and_changes_nothing(options, kind, messag
     with pytest.raises(kind, match=message):
         cl.filter_file(**{"source": "a.png", "target": "b.png", "kernel": "box"} | options)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_list_of_one_goes_to_a_folder_as_a_longer_one_does(shell):
+    (result,) = cl.filter_file(["a.png"], "sigma1.5", "box")
+    assert result.target == Path("sigma1.5/a.png")
+    assert result.target.is_file()
+    assert "the name must end in" in shell.refused("filter a.png -k box -o b.pgn")
 
 
 def test_a_note_is_returned_in_pythons_words():

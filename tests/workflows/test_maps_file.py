@@ -25,6 +25,8 @@ def picture(shell):
         (BANK.tolist(), {"pick": range(1, 3)}, BANK[1:3]),
         (BANK, {"pick": np.array([3, 0, 3])}, BANK[[3, 0]]),
         (BANK[:, None], {"order": "FCHW", "pick": 2}, BANK[2:3]),
+        ([BANK[:2], BANK[2:]], {}, BANK),
+        ([BANK[:1], BANK[1:]], {}, BANK),
         (["sobel", BANK[0]], {}, np.concatenate([cl.kernel("sobel"), BANK[:1]])),
     ],
 )
@@ -65,6 +67,9 @@ def test_a_png_has_the_pixels_and_resolution_that_matplotlib_saves():
         ({"kernel": [[1e39]]}, ValueError, "rescale the weights$"),
         ({"kernel": [[1e-44]]}, ValueError, "rescale the weights$"),
         ({"fill": 1e39}, ValueError, r"^fill=1e\+39 is out of float32's range$"),
+        ({"kernel": {"sobel"}}, TypeError, "^kernel must be a name, .* not set$"),
+        ({"kernel": ["sobel", None]}, TypeError, "^kernel must be a name, .* not NoneType$"),
+        ({"border": 0}, ValueError, "^border must be"),
         ({"units": "metres"}, ValueError, "^units must be stored or scaled"),
         ({"channel": 1.0}, TypeError, "^channel must be a whole number"),
         ({"layer": "C1"}, ValueError, "^layer goes with model$"),

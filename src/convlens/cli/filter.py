@@ -74,7 +74,7 @@ def filter_pictures(
     try:
         with showing(Path(output).name or output) as progress:
             filter_file(
-                images,
+                images[0] if len(images) == 1 else images,
                 output,
                 kernels,
                 padding=padding,

@@ -15,6 +15,7 @@ from convlens.images.reading import open_pages
 from convlens.web.limits import MAX_PICTURE_PIXELS
 from convlens.web.uploads import Upload
 from convlens.workflows import mapping
+from convlens.workflows.options import no_axes_option
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Photo:
 
     @classmethod
     def read(cls, path: Path, name: str, source: str) -> Photo:
-        with pixel_limit(MAX_PICTURE_PIXELS), open_pages(path) as pages:
+        with pixel_limit(MAX_PICTURE_PIXELS), no_axes_option(), open_pages(path) as pages:
             picture = pages.read(0)
         if picture.bands not in (1, 3) and not picture.rgb:
             raise ValueError(

@@ -6,6 +6,7 @@ import os
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from io import IOBase
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -111,7 +112,7 @@ def filter_file(  # type: ignore[misc]
     ExceptionGroup
         With the errors of the bad files of an iterable, once all the others are written.
     """
-    is_one = isinstance(source, str | os.PathLike | np.ndarray) or not isinstance(source, Iterable)
+    is_one = isinstance(source, str | bytes | os.PathLike | np.ndarray | IOBase) or not isinstance(source, Iterable)
     given: Any = [source] if is_one else source
     sources, kernels = [paths.as_path(each, "source") for each in given], kernel_list(kernel)
     if len(kernels) > 1:
@@ -128,7 +129,7 @@ def filter_file(  # type: ignore[misc]
     if options.whole_number("quality", quality) not in (None, *range(1, 101)):
         raise InputError(Argument("quality"), f" must be from 1 to 100, not {quality}")
     progress, on_file = options.callback("progress", progress), options.callback("on_file", on_file)
-    in_folder, targets = _targets(sources, target, format)
+    in_folder, targets = _targets(sources, target, format, is_one=is_one)
     paths.refuse_overwriting([*sources, *kernel_files(kernels)], targets.values())
 
     with dask_client(scheduler) as client, paths.folder_for_outputs(Path(target)) if in_folder else nullcontext():
@@ -155,7 +156,9 @@ def _dtype(dtype: Any) -> np.dtype[Any] | None:
     return np.dtype(options.one_of("dtype", name if name in _DTYPES else dtype, _DTYPES))
 
 
-def _targets(sources: list[Path], target: PathLike, format: str | None) -> tuple[bool, dict[Path, Path]]:
+def _targets(
+    sources: list[Path], target: PathLike, format: str | None, *, is_one: bool
+) -> tuple[bool, dict[Path, Path]]:
     """Whether `target` is a folder, and each source's output."""
     path, suffix = paths.as_path(target, "target"), None
     if not sources:
@@ -163,7 +166,7 @@ def _targets(sources: list[Path], target: PathLike, format: str | None) -> tuple
     if format is not None:
         name = format.lstrip(".") if isinstance(format, str) else format
         suffix = "." + options.one_of("format", name, tuple(each[1:] for each in BY_SUFFIX))
-    if paths.names_a_folder(os.fspath(target)) or (len(sources) > 1 and path.suffix.lower() not in BY_SUFFIX):
+    if paths.names_a_folder(os.fspath(target)) or (not is_one and path.suffix.lower() not in BY_SUFFIX):
         return True, paths.outputs_in(path, sources, suffix)
     if len(sources) > 1:
         raise InputError(f"{path}: one file cannot take {len(sources)} pictures; give ", TARGET, " a folder")
@@ -177,8 +180,6 @@ def _targets(sources: list[Path], target: PathLike, format: str | None) -> tuple
 def _filter_files(
     job: FilterJob, files: list[tuple[Path, Path]], progress: Progress, on_file: Callable[[FilteredFile], object]
 ) -> list[FilteredFile]:
-    if len(files) == 1:
-        return [_filter_only_file(job, *files[0], progress, on_file)]
     from convlens.cpu import dispatch
 
     workers, budget, threads = (
@@ -220,27 +221,6 @@ def _filter_files(
     progress(0.0)
     workers.run(work, len(files), threads, receive)
     return results
-
-
-def _filter_only_file(
-    job: FilterJob, source: Path, target: Path, progress: Progress, on_file: Callable[[FilteredFile], object]
-) -> FilteredFile:
-    """In the calling thread, where Ctrl-C stops it soonest."""
-    raised: list[Exception] = []
-
-    def watched(share: float) -> None:
-        try:
-            progress(share)
-        except Exception as error:  # the caller's own, and no fault of the file
-            raised.append(error)
-            raise
-
-    result = _attempt(job, source, target, Resources(watched))
-    if raised:
-        raise raised[0]
-    on_file(result)
-    progress(1.0)
-    return result
 
 
 def _attempt(job: FilterJob, source: Path, target: Path, resources: Resources) -> FilteredFile:

@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from convlens.errors import Argument, InputError, about, printable
+from convlens.errors import Argument, InputError, InputTypeError, about, printable
 from convlens.images.grey import to_grey
 from convlens.images.picture import Pixels
 from convlens.images.reading import open_pages
 from convlens.kernels import NamedKernel, named_kernel
 from convlens.kernels.lookup import KernelLike, has_stored_axes, model_and_tensor
-from convlens.workflows.options import Pick, picked_indices
+from convlens.workflows.options import Pick, no_axes_option, picked_indices
 from convlens.workflows.paths import check_figure_name, refuse_overwriting
 
 
 def kernel_list(kernel: Any) -> list[KernelLike]:
-    """A list of names, files or 2-D arrays is several kernels. A list of numbers or of rows is one."""
-    if isinstance(kernel, list | tuple) and any(map(_is_whole_kernel, kernel)):
-        return list(kernel)
-    return [kernel]
+    """A list of names, files or arrays is several kernels. Nested lists of numbers, or a list of rows, are one."""
+    is_several = isinstance(kernel, list | tuple) and any(map(_is_whole_kernel, kernel))
+    kernels = list(kernel) if is_several else [kernel]
+    for each in kernels:
+        if isinstance(each, Mapping | Set | Iterator | None):
+            raise InputTypeError(
+                Argument("kernel"), f" must be a name, a matrix, a file or an array, not {type(each).__name__}"
+            )
+    return kernels
 
 
 def _is_whole_kernel(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike | NamedKernel) or (isinstance(item, np.ndarray) and item.ndim == 2)
+    return isinstance(item, str | os.PathLike | NamedKernel) or getattr(item, "ndim", 0) >= 2
 
 
 def read_kernels(sources: Sequence[KernelLike], order: str | None, pick: Pick | None) -> list[NamedKernel]:
@@ -75,7 +78,7 @@ def write_kernel_figure(source: KernelLike, kernel: NamedKernel, target: Path, i
 
 
 def _grey(image: Path) -> Pixels:
-    with open_pages(image) as pages:
+    with no_axes_option(), open_pages(image) as pages:
         if pages.total > 1:
             raise InputError(
                 f"{image}: holds {pages.total} pages, and ",

@@ -99,7 +99,7 @@ def maps_file(
         The `target`, the `shapes` of the maps, and `notes` such as a calibration that a `.npy` cannot hold.
     """
     source, target = paths.as_path(source, "source"), paths.as_path(target, "target")
-    sliding = Sliding.checked(padding, strides, dilations, border or "constant", fill, flip)
+    sliding = Sliding.checked(padding, strides, dilations, "constant" if border is None else border, fill, flip)
     page, channel = options.whole_number("page", page), options.whole_number("channel", channel)
     nodata, progress = options.number("nodata", nodata), options.callback("progress", progress)
     chosen = (f"{name} {index}" for name, index in (("page", page), ("channel", channel)) if index is not None)

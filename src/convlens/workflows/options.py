@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from convlens.errors import Argument, InputError, InputTypeError
@@ -48,6 +50,18 @@ def refuse_given(values: Mapping[str, object], *why: str | Argument) -> None:
     for name, value in values.items():
         if value is not None:
             raise InputError(Argument(name), *why)
+
+
+@contextmanager
+def no_axes_option() -> Iterator[None]:
+    """For a reader that takes no `axes`: where a refusal advises that option, keep its cause and advise anew."""
+    try:
+        yield
+    except InputError as error:
+        if not any(isinstance(part, Argument) and part.name == "axes" for part in error.args):
+            raise
+        cause = "".join(takewhile(lambda part: isinstance(part, str), error.args)).rpartition("; ")[0]
+        raise InputError(f"{cause}; save one picture as (H, W) or (H, W, 3)") from None
 
 
 def picked_indices(pick: Pick | None, count: int) -> list[int]:

@@ -14,7 +14,7 @@ from convlens.learn.data import idx
 from convlens.learn.data.pictures import read_plane
 from convlens.outputs import check_writable, replacing
 from convlens.plan.problem import Array
-from convlens.workflows.options import Progress
+from convlens.workflows.options import Progress, no_axes_option
 from convlens.workflows.paths import refuse_overwriting
 
 
@@ -86,7 +86,8 @@ def _samples(model: Model, inputs: Sequence[Path], progress: Progress) -> tuple[
             pictures = idx.read_images(path)
             origins += [Origin(path, position) for position in range(len(pictures))]
         else:
-            pictures = read_plane(path)[None]
+            with no_axes_option():
+                pictures = read_plane(path)[None]
             origins.append(Origin(path))
         with about(path):
             samples.append(model.preparation.samples(pictures))

@@ -13,7 +13,7 @@ from convlens.learn.train.loop import Epoch, Training
 from convlens.learn.train.recipes import RECIPES
 from convlens.networks.lookup import classic_named
 from convlens.outputs import check_writable, replacing
-from convlens.workflows.options import Progress, one_of
+from convlens.workflows.options import Progress, no_axes_option, one_of
 from convlens.workflows.paths import check_figure_name, refuse_overwriting
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ class TrainingJob:
             check_writable(path)
 
     def prepare(self, seed: int, epochs: int | None, distort: bool, progress: Progress) -> Training:
-        data = prepared(self.source, self.network, _counting(len(self.source.labels), progress))
+        with no_axes_option():
+            data = prepared(self.source, self.network, _counting(len(self.source.labels), progress))
         return Training(self.network, RECIPES[self.network], data, seed, epochs, distort)
 
 
