@@ -8,7 +8,7 @@ import pytest
 from page_driving import MARKUP, TIMES, choose, click, drop, fill, give, number, pixels, press, visit
 
 import convlens as cl
-from benchmarks.browser import settle
+from benchmarks.browser import serving, settle
 from convlens.cli import main
 from convlens.kernels.analysis import design_rules
 
@@ -207,6 +207,14 @@ def test_a_dropped_photo_its_download_and_its_command(page, tmp_path, monkeypatc
     give(page, "picture", "notes.txt", b"no picture")
     assert page.inner_text("#picture-error").startswith("notes.txt: not an image")
     assert_maps(page, expected)
+
+
+def test_the_page_says_when_a_time_includes_a_new_loop(chromium, photo):
+    with serving(photo) as (printed, _), chromium.new_page() as first:
+        visit(first, printed)
+        assert "Set up a new loop, and computed at full size" in first.inner_text("#maps-view")
+        visit(first, printed)
+        assert "Computed at full size" in first.inner_text("#maps-view")
 
 
 def test_the_address_holds_the_settings(page, grey):

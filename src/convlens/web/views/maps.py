@@ -45,7 +45,7 @@ def large_maps(request: ViewRequest) -> dict[str, Any]:
     count, labels = len(request.kernel.bank), request.kernel.labels
     shown = range(count) if count <= _MOST_SIDE_BY_SIDE else [request.chosen]
     plan, seconds, maps = request.plan(len(shown)), 0.0, []
-    compilations = jit.compiled.cache_info().misses
+    loops = jit.compiled.cache_info().misses
     for index in shown:
         start = time.perf_counter()
         plane = request.map(index)
@@ -57,7 +57,7 @@ def large_maps(request: ViewRequest) -> dict[str, Any]:
         "method": plan.method,
         "why": plan.why,
         "seconds": seconds,
-        "compiled": jit.compiled.cache_info().misses > compilations,
+        "newLoop": jit.compiled.cache_info().misses > loops,  # compiled, or loaded from the disk cache
     }
 
 

@@ -41,13 +41,13 @@ function create(choices) {
   );
   const query = new Query("maps", element, draw, { urgent: true });
 
-  function draw({ maps, method, why, seconds, compiled }) {
+  function draw({ maps, method, why, seconds, newLoop }) {
     resized(figures, maps.length, stage, newFigure);
     maps.forEach((map, place) => {
       figures[place].index = map.index;
       figures[place].show(map.label, map);
     });
-    const done = compiled ? "Compiled, and computed" : "Computed";
+    const done = newLoop ? "Set up a new loop, and computed" : "Computed";
     status.textContent = `${done} at full size in ${short(1000 * seconds, 2)} ms. Method ${method}: ${why}.`;
     element.dispatchEvent(new Event("drawn", { bubbles: true }));
   }
