@@ -1,8 +1,10 @@
 """The explorer on a 1080p photo: from the browser's input event to the frame that shows the new maps."""
 
+import itertools
+import os
 import statistics
 import tempfile
-import time
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -14,11 +16,11 @@ from benchmarks.browser import chromium, serving, settle
 from convlens.images.sample import sample_photo
 
 TARGET_MILLISECONDS = 100
-WARMING_SECONDS = 8
+CACHE_STATES = ("empty cache", "filled cache")
 LENET = Path(__file__).parents[1] / "tests/models/lenet5-v1.safetensors"
 
 # A message posted from an animation frame arrives once that frame is painted.
-STOPWATCH = """() => {
+STOPWATCH = """{
   addEventListener("input", (event) => (window.edited = event.timeStamp), true);
   addEventListener("pointermove", (event) => (window.edited = event.timeStamp), true);
   addEventListener("change", (event) => event.target.type === "number" && (window.edited = event.timeStamp), true);
@@ -41,27 +43,35 @@ def _typing(selector, values):
     return [(selector, str(value)) for value in values]
 
 
-def _cases(edits):
-    """A name, the starting settings, the seconds that the page is left alone first, and the edits."""
-    counts = range(2, 2 + edits)
-    tenths = [round(1 + count / 10, 1) for count in counts]
+def _edits(count):
+    """A name, the starting settings, and edits that keep the kernel's size."""
+    counts = range(2, 2 + count)
+    tenths = [round(1 + each / 10, 1) for each in counts]
+    yield "a weight of the 3x3 pair", {}, _typing(".cells input >> nth=0", counts)
+    yield "a weight of the 8 Kirsch kernels", {"kernel": "kirsch"}, _typing(".cells input >> nth=0", counts)
+    yield "a weight of a 31x31", {"kernel": _dense(31, 31)}, _typing("#weight", counts)
+    yield "sigma of a 31x31 Gaussian", {"kernel": "gaussian:size=31"}, _typing("#sigma-text", tenths)
+    yield "angle of 4 Gabor filters, 35x35", {"kernel": "gabor"}, _typing("#angle-text", counts)
+
+
+def _new_sizes():
+    """As `_edits`, but each edit is the server's first look at its size, and may need a new loop."""
     sides = range(5, 32, 2)
-    pasted = _typing("#kernel-text", [_dense(side, side) for side in sides])
-    boxes = _typing("#size-text", range(4, 32))
-    yield "a weight of the 3x3 pair", {}, 0, _typing(".cells input >> nth=0", counts)
-    yield "a weight of the 8 Kirsch kernels", {"kernel": "kirsch"}, 0, _typing(".cells input >> nth=0", counts)
-    yield "a weight of a 31x31", {"kernel": _dense(31, 31)}, 0, _typing("#weight", counts)
-    yield "sigma of a 31x31 Gaussian", {"kernel": "gaussian:size=31"}, 0, _typing("#sigma-text", tenths)
-    yield "angle of 4 Gabor filters, 35x35", {"kernel": "gabor"}, 0, _typing("#angle-text", counts)
-    yield "box, sizes 4 to 31, warmed", {"kernel": "box"}, WARMING_SECONDS, boxes
-    yield "pasted, sizes 5 to 31, warmed", {}, WARMING_SECONDS, pasted
-    yield "box, sizes 4 to 31, at once", {"kernel": "box"}, 0, boxes
-    yield "pasted, sizes 5 to 31, at once", {}, 0, pasted
-    oblong = _typing("#kernel-text", [_dense(side, 34 - side) for side in sides])
-    yield "pasted, 5x29 to 31x3, warmed", {}, WARMING_SECONDS, oblong
-    yield "pasted, 5x29 to 31x3, at once", {}, 0, oblong
-    yield "stride of a 31x31, 2 to 8, at once", {"kernel": _dense(31, 31)}, 0, _typing("#stride-text", range(2, 9))
-    yield "border value under 64 RGB 7x7 filters", {"padding": "same"}, None, _typing("#fill", tenths[:5])
+    yield "box, sizes 4 to 31", {"kernel": "box"}, _typing("#size-text", range(4, 32))
+    yield "pasted, sizes 5 to 31", {}, _typing("#kernel-text", [_dense(side, side) for side in sides])
+    yield "pasted, 5x29 to 31x3", {}, _typing("#kernel-text", [_dense(side, 34 - side) for side in sides])
+    yield "stride of a 31x31, 2 to 8", {"kernel": _dense(31, 31)}, _typing("#stride-text", range(2, 9))
+
+
+@contextmanager
+def _explorer(browser, cache, *arguments):
+    """A blank page, and the address of a new server that keeps its compiled code in `cache`."""
+    with (
+        serving(*arguments, env=os.environ | {"CONVLENS_CACHE": str(cache)}) as (address, _),
+        browser.new_page(viewport={"width": 1920, "height": 1080}) as page,
+    ):
+        page.add_init_script(STOPWATCH)
+        yield page, address
 
 
 def _check(page, grey, bank):
@@ -75,21 +85,25 @@ def _check(page, grey, bank):
     assert np.allclose(ends, [plane.min(), plane.max()], rtol=0.006, atol=1e-6), "the page showed other maps"
 
 
-def _times(browser, folder, settings, pause, edits):
-    """Each case has a server of its own, so that none finds another's loops compiled."""
+def _opening_times(browser, folder, caches):
+    """From the start of the page's load, with a server for each of `caches`."""
+    for cache in caches:
+        with _explorer(browser, cache, folder / "photo.jpg") as (page, address):
+            page.goto(address)
+            settle(page)
+            yield page.evaluate("painted")
+            _check(page, cl.imread(folder / "photo.jpg", gray=True), None)
+
+
+def _edit_times(browser, folder, cache, settings, edits, *, under_model=False):
     image, bank = cl.imread(folder / "photo.jpg", gray=True), None
-    with (
-        serving(folder / "photo.jpg") as (address, _),
-        browser.new_page(viewport={"width": 1920, "height": 1080}) as page,
-    ):
+    with _explorer(browser, cache, folder / "photo.jpg") as (page, address):
         page.goto(f"{address}#{urlencode(settings)}")
         settle(page)
-        if pause is None:
+        if under_model:
             page.set_input_files("#model-file", folder / "model.npz")
             settle(page)
             image, bank = cl.imread(folder / "photo.jpg") / np.float32(255), cl.kernel(f"{folder}/model.npz:conv1")
-        page.evaluate(STOPWATCH)
-        time.sleep(pause or 0)
         for selector, text in edits:
             page.evaluate("window.painted = null")
             page.fill(selector, text)
@@ -98,12 +112,11 @@ def _times(browser, folder, settings, pause, edits):
             _check(page, image, bank)
 
 
-def _pen_times(browser, moves):
+def _pen_times(browser, cache, moves):
     """A 7 is drawn for LeNet-5, a move at a time."""
-    with serving("--model", LENET) as (address, _), browser.new_page(viewport={"width": 1920, "height": 1080}) as page:
+    with _explorer(browser, cache, "--model", LENET) as (page, address):
         page.goto(address)
         settle(page)
-        page.evaluate(STOPWATCH)
         box, along = page.locator("#pad").bounding_box(), np.linspace(0, 2, moves + 1)
         across = box["x"] + box["width"] * np.interp(along, [0, 1, 2], [0.25, 0.75, 0.4])
         down = box["y"] + box["height"] * np.interp(along, [0, 1, 2], [0.2, 0.2, 0.85])
@@ -118,21 +131,36 @@ def _pen_times(browser, moves):
         assert page.inner_text("#winner") == "7", "the page read another digit"
 
 
-def run(rounds, only=("",)):
+def _cases(browser, folder, rounds):
+    """Each row's name and times, to be taken in order. A case's first run fills the cache for its second."""
+    caches = (folder / f"cache{number}" for number in itertools.count())
+    for case, settings, edits in _edits(3 * rounds):
+        yield case, _edit_times(browser, folder, next(caches), settings, edits)
+    fills = _typing("#fill", [1.2, 1.3, 1.4, 1.5, 1.6])
+    yield (
+        "border value under 64 RGB 7x7 filters",
+        _edit_times(browser, folder, next(caches), {"padding": "same"}, fills, under_model=True),
+    )
+    yield "a move of the pen, through LeNet-5", _pen_times(browser, next(caches), 21)
+    for_opening = list(itertools.islice(caches, rounds))
+    for state in CACHE_STATES:
+        yield f"opening the page, {state}", _opening_times(browser, folder, for_opening)
+    for (case, settings, edits), cache in zip(_new_sizes(), caches, strict=False):
+        for state in CACHE_STATES:
+            yield f"{case}, {state}", _edit_times(browser, folder, cache, settings, edits)
+
+
+def run(rounds):
     print(f"| edit | edits | median, ms | slowest, ms | under {TARGET_MILLISECONDS} ms |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name, chromium() as browser:
         folder = Path(name)
         photo = np.tile(cl.imread(sample_photo()), (2, 4, 1))[:1080, :1920]
         Image.fromarray(photo).save(folder / "photo.jpg", quality=92)
         np.savez(folder / "model.npz", conv1=np.random.default_rng(0).normal(size=(64, 3, 7, 7)))
-        cases = {case: _times(browser, folder, *script) for case, *script in _cases(3 * rounds)}
-        cases["a move of the pen, through LeNet-5"] = _pen_times(browser, 21)
-        for case, timing in cases.items():
-            if any(text in case for text in only):
-                times = list(timing)
-                assert min(times) > 0, "an edit drew nothing"
-                quick = sum(each < TARGET_MILLISECONDS for each in times)
-                print(
-                    f"| {case} | {len(times)} | {statistics.median(times):.0f} | {max(times):.0f} | {quick} |",
-                    flush=True,
-                )
+        for case, timing in _cases(browser, folder, rounds):
+            times = list(timing)
+            assert min(times) > 0, "an edit drew nothing"
+            quick = sum(each < TARGET_MILLISECONDS for each in times)
+            print(
+                f"| {case} | {len(times)} | {statistics.median(times):.0f} | {max(times):.0f} | {quick} |", flush=True
+            )
