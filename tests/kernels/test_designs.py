@@ -173,9 +173,9 @@ def test_disk_matches_a_finely_sampled_circle(radius):
     assert weights[0].any()
 
 
-@pytest.mark.parametrize(("phase", "part"), [(0, np.real), (-90, np.imag)])
-def test_gabor_matches_scikit_image_at_one_common_size(phase, part):
-    bank = kernels.gabor(0.2, orientations=4, scales=2, angle=10, phase=phase, bandwidth=1.5)
+@pytest.mark.parametrize(("options", "part"), [({}, np.real), ({"phase": -90}, np.imag), ({"complex": True}, np.array)])
+def test_gabor_matches_scikit_image_at_one_common_size(options, part):
+    bank = kernels.gabor(0.2, orientations=4, scales=2, angle=10, bandwidth=1.5, **options)
     waves = [(frequency, degrees) for frequency in (0.2, 0.1) for degrees in (10, 55, 100, 145)]
     for weights, (frequency, degrees) in zip(bank, waves, strict=True):
         expected = part(filters.gabor_kernel(frequency, np.radians(degrees), bandwidth=1.5))

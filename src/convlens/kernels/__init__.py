@@ -1,6 +1,7 @@
 """Kernels: the catalogue as functions, reading them from text and files, and chaining them.
 
-`named_kernel(text)` is `kernel(text)` with `.bank`, `.labels` and `.is_gradient_pair` beside `.weights`.
+`named_kernel(text)` is `kernel(text)` with `.bank`, `.labels` and `.is_gradient_pair` beside `.weights`. It
+takes only real 2-D kernels and their banks.
 """
 
 import importlib
@@ -9,23 +10,21 @@ from typing import TYPE_CHECKING, Any
 from convlens.kernels.designs import (
     box,
     disk,
-    dog,
     edges,
     emboss,
     gabor,
-    gaussian,
     identity,
     kirsch,
     laplacian,
-    log,
     motion,
     prewitt,
     roberts,
     scharr,
     sharpen,
     sobel,
-    unsharp,
 )
+from convlens.kernels.gaussians import dog, gaussian, log, unsharp
+from convlens.plan.separable import Separable
 
 if TYPE_CHECKING:
     from convlens.kernels.catalogue import CATALOGUE
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CATALOGUE",
     "NamedKernel",
+    "Separable",
     "box",
     "compose",
     "disk",

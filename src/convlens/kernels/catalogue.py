@@ -8,24 +8,30 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from convlens.kernels import designs
+from convlens.kernels import designs, gaussians
 from convlens.kernels.named import NamedKernel
 from convlens.kernels.text.cells import read_number
+from convlens.kernels.weights import as_weights, check_real_2d
+from convlens.plan.separable import Separable
 from convlens.unicode import plain_signs
+
+# A parameter's value, or one for each axis. None follows from the other parameters.
+Value: TypeAlias = float | tuple[float | None, ...] | None
 
 
 @dataclass(frozen=True)
 class Entry:
     """A function that makes a kernel, what the kernel is for, and the names of a bank's members."""
 
-    make: Callable[..., NDArray[np.float64]]
+    make: Callable[..., NDArray[Any] | Separable]
     summary: str
     members: tuple[str, ...] | Callable[..., tuple[str, ...]] = ()
+    per_axis: tuple[str, ...] = ()
+    """The parameters that take a value for each axis."""
 
     @property
     def name(self) -> str:
@@ -34,28 +40,50 @@ class Entry:
     @cached_property
     def defaults(self) -> Mapping[str, float | None]:
         """Each parameter's default; None where it follows from the others."""
-        return MappingProxyType({name: p.default for name, p in inspect.signature(self.make).parameters.items()})
+        parameters = inspect.signature(self.make).parameters.values()
+        return MappingProxyType({p.name: p.default for p in parameters if p.kind is not p.KEYWORD_ONLY})
 
     @property
     def parameters(self) -> str:
         """The parameters and their defaults, for display."""
-        return ", ".join(f"{n}={'auto' if v is None else f'{v:g}'}" for n, v in self.defaults.items())
+        return ", ".join(f"{name}={value_text(value)}" for name, value in self.defaults.items())
 
-    def build(self, **values: float | None) -> NamedKernel:
-        """The kernel for `values`, with defaults for the parameters left out."""
+    def build(self, **values: Value) -> NamedKernel:
+        """The real 2-D kernel or bank for `values`, with defaults for the parameters left out."""
         weights = self.make(**values)
+        settings = ",".join(f"{name}={value_text(value)}" for name, value in values.items() if value is not None)
+        text = f"{self.name}:{settings}" if settings else self.name
+        check_real_2d(text, 2 if self.members else weights.ndim, weights.dtype)
+        if isinstance(weights, Separable):
+            weights = as_weights(weights)
         if callable(self.members):
             return NamedKernel(self.name, weights, self.members(**{**self.defaults, **values}))
-        settings = ",".join(f"{name}={value:g}" for name, value in values.items() if value is not None)
-        return NamedKernel(f"{self.name}:{settings}" if settings else self.name, weights, self.members)
+        return NamedKernel(text, weights, self.members)
 
 
 class Request(NamedTuple):
     """An entry, with the values given for its parameters or the name of one of its members."""
 
     entry: Entry
-    values: dict[str, float | None]
+    values: dict[str, Value]
     member: str
+
+    def named(self) -> NamedKernel:
+        kernel = self.entry.build(**self.values)
+        return _pick_member(kernel, self.member) if self.member else kernel
+
+    def weights(self) -> NDArray[Any] | Separable:
+        """Of any number of axes, and real or complex."""
+        return self.named().weights if self.member else self.entry.make(**self.values)
+
+
+def value_text(value: Value) -> str:
+    """A parameter's value as it is typed, to six digits."""
+    if isinstance(value, tuple):
+        return "x".join(map(value_text, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "auto" if value is None else f"{value:g}"
 
 
 def _gabor_members(frequency: float, orientations: int, scales: int, angle: float, **_: float) -> tuple[str, ...]:
@@ -65,12 +93,12 @@ def _gabor_members(frequency: float, orientations: int, scales: int, angle: floa
 
 _ENTRIES = (
     Entry(designs.identity, "Changes nothing"),
-    Entry(designs.box, "Blurs by the plain mean"),
-    Entry(designs.gaussian, "Blurs smoothly, alike in every direction"),
+    Entry(designs.box, "Blurs by the plain mean", per_axis=("size",)),
+    Entry(gaussians.gaussian, "Blurs smoothly, alike in every direction", per_axis=("sigma", "size", "order")),
     Entry(designs.motion, "Blurs along a line, as a moving camera does"),
     Entry(designs.disk, "Blurs as a lens out of focus does"),
     Entry(designs.sharpen, "Strengthens the finest detail"),
-    Entry(designs.unsharp, "Unsharp mask: strengthens detail finer than sigma"),
+    Entry(gaussians.unsharp, "Unsharp mask: strengthens detail finer than sigma"),
     Entry(designs.emboss, "Turns edges into a relief"),
     Entry(designs.edges, "Finds vertical and horizontal edges", ("vertical", "horizontal")),
     Entry(designs.sobel, "Gradient, smoothed along the edge", ("x", "y")),
@@ -79,8 +107,8 @@ _ENTRIES = (
     Entry(designs.roberts, "Gradient along the two diagonals", ("down-right", "down-left")),
     Entry(designs.kirsch, "Edges facing eight ways", ("N", "NE", "E", "SE", "S", "SW", "W", "NW")),
     Entry(designs.laplacian, "Second derivative: finds lines and spots"),
-    Entry(designs.log, "Laplacian of Gaussian: finds blobs"),
-    Entry(designs.dog, "Difference of Gaussians: keeps one band of detail"),
+    Entry(gaussians.log, "Laplacian of Gaussian: finds blobs", per_axis=("sigma", "size")),
+    Entry(gaussians.dog, "Difference of Gaussians: keeps one band of detail", per_axis=("sigma",)),
     Entry(designs.gabor, "Finds stripes by direction and spacing", _gabor_members),
 )
 CATALOGUE: Mapping[str, Entry] = MappingProxyType({entry.name: entry for entry in _ENTRIES})
@@ -96,6 +124,7 @@ _OTHER_NAMES = {
     "sobel x": "sobel:x",
     "sobel y": "sobel:y",
 }
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _REQUEST = re.compile(r"([a-z]+)\s*(?::(.*)|\((.*)\))?", re.DOTALL)
 _NEXT_SETTING = re.compile(r"[,;:\s](?=[a-z]+=)")
 
@@ -103,10 +132,7 @@ _NEXT_SETTING = re.compile(r"[,;:\s](?=[a-z]+=)")
 def from_catalogue(text: str) -> NamedKernel | None:
     """The kernel that `text` asks for, as in "gaussian:sigma=2", or None if it names no entry."""
     request = read_request(text)
-    if request is None:
-        return None
-    kernel = request.entry.build(**request.values)
-    return _pick_member(kernel, request.member) if request.member else kernel
+    return None if request is None else request.named()
 
 
 def read_request(text: str) -> Request | None:
@@ -136,8 +162,8 @@ def _pick_member(bank: NamedKernel, wanted: str) -> NamedKernel:
     raise ValueError(f"{bank.name} takes no parameters, but got {wanted!r}{hint}")
 
 
-def _read_settings(entry: Entry, settings: str) -> dict[str, float | None]:
-    values: dict[str, float | None] = {}
+def _read_settings(entry: Entry, settings: str) -> dict[str, Value]:
+    values: dict[str, Value] = {}
     for setting in _NEXT_SETTING.split("=".join(part.strip() for part in settings.split("="))):
         if not (setting := setting.strip(",; ")):
             continue
@@ -147,10 +173,23 @@ def _read_settings(entry: Entry, settings: str) -> dict[str, float | None]:
             raise ValueError(f"{entry.name} has no parameter {name!r}; it takes {entry.parameters}")
         if name in values:
             raise ValueError(f"{entry.name}: {name} is given twice")
-        values[name] = read_number(text)
-        if values[name] is None and not (text == "auto" and entry.defaults[name] is None):
+        values[name] = _read_value(entry, name, text)
+    return values
+
+
+def _read_value(entry: Entry, name: str, text: str) -> Value:
+    default = entry.defaults[name]
+    if isinstance(default, bool):
+        if text not in _FLAGS:
+            raise ValueError(f"{entry.name}: {name} must be true or false, not {text!r}")
+        return _FLAGS[text]
+    parts = [part.strip() for part in text.split("x")] if name in entry.per_axis else [text]
+    numbers = tuple(map(read_number, parts))
+    for part, number in zip(parts, numbers, strict=True):
+        if number is None and not (part == "auto" and default is None):
+            several = " or one for each axis (1x2x2)" if name in entry.per_axis else ""
             raise ValueError(
-                f"{entry.name}: {name} must be one number, with a point for decimals, not {text!r}; "
+                f"{entry.name}: {name} must be one number{several}, with a point for decimals, not {text!r}; "
                 f"it takes {entry.parameters}"
             )
-    return values
+    return numbers if len(numbers) > 1 else numbers[0]

@@ -1,4 +1,4 @@
-"""The classic kernels, each a function that returns a new float64 array.
+"""The classic kernels, each a function that by default returns a new float64 array.
 
 A kernel is (kh, kw) and a bank is (F, kh, kw). x runs to the right and y downward. A loop may make a new kernel
 for every image, and a NumPy call costs about a microsecond, so each function makes few of them.
@@ -7,41 +7,42 @@ for every image, and a NumPy call costs about a microsecond, so each function ma
 from __future__ import annotations
 
 import math
-from functools import lru_cache
-from numbers import Real
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
-from convlens.kernels.limits import MAX_WEIGHTS, check_size
+from convlens.kernels.limits import check_factors
+from convlens.kernels.parameters import SEQUENCES, by_axis, check_shape, count, number, side
+from convlens.plan.separable import Separable
 
 Weights = np.ndarray[tuple[int, ...], np.dtype[np.float64]]
+PerAxis: TypeAlias = float | Sequence[float | None] | np.ndarray[Any, Any]
 
-_TRUNCATE = 4  # sigmas each way: SciPy's default, which leaves out 0.006% of a Gaussian
-_GABOR_TRUNCATE = 3  # scikit-image's
-_LEAST_SIGMA = 0.1  # already a single pixel, to 20 digits
-_LARGEST = 1e100  # keeps the arithmetic on parameters finite
+_GABOR_TRUNCATE = 3  # sigmas each way, as in scikit-image
 _GRAZE = 1e-9  # a streak this short inside a cell only touches its corner or edge
 
 
 def identity(size: int = 3) -> Weights:
     """A 1 at the centre of `size` x `size` zeros; in an even size, the cell that "same" padding centres."""
-    size = _side("identity", size)
+    size = side("identity", size)
     weights = np.zeros((size, size))
     weights[(size - 1) // 2, (size - 1) // 2] = 1
     return weights
 
 
-def box(size: int = 3) -> Weights:
-    """The mean of `size` x `size` pixels."""
-    size = _side("box", size)
+@overload
+def box(size: int = ...) -> Weights: ...
+@overload
+def box(size: Sequence[int] | np.ndarray[Any, Any]) -> Separable: ...
+def box(size: Any = 3) -> Weights | Separable:
+    """The mean of `size` x `size` pixels. A size for each axis gives a `Separable` of that many axes."""
+    if isinstance(size, SEQUENCES):
+        sizes = [count("box", "size", each) for (each,) in by_axis("box", size=size)]
+        check_factors("box", sizes)
+        return Separable(*(np.full(each, 1 / each) for each in sizes))
+    size = side("box", size)
     return np.full((size, size), 1 / size**2)
-
-
-def gaussian(sigma: float = 1.0, size: int | None = None) -> Weights:
-    """A Gaussian of `sigma` pixels that sums to 1. It reaches 4 sigma each way, unless `size` is given."""
-    profile = _gaussian_1d("gaussian", sigma, size)
-    return profile[:, None] * profile
 
 
 def motion(length: float = 9.0, angle: float = 0.0) -> Weights:
@@ -49,12 +50,12 @@ def motion(length: float = 9.0, angle: float = 0.0) -> Weights:
 
     Each cell weighs the length of the streak inside it. The kernel is the least odd size that holds it.
     """
-    length = _number("motion", "length", length, least=1)
-    turn = math.radians(_number("motion", "angle", angle) % 180)
+    length = number("motion", "length", length, least=1)
+    turn = math.radians(number("motion", "angle", angle) % 180)
     up, right = math.sin(turn), math.cos(turn)
     row_radius, column_radius = (math.ceil(abs(part) * length / 2 - 0.5 - _GRAZE) for part in (up, right))
     height, width = 2 * row_radius + 1, 2 * column_radius + 1
-    _check_size("motion", "length", length, height, width)
+    check_shape("motion", "length", length, height, width)
     weights = np.zeros((height, width))
     cells: Any = weights.ravel().data  # a memoryview sets single cells faster than an array does
     # Walk from the centre to one end, cell by cell; the other half is the same, turned 180 degrees.
@@ -78,9 +79,9 @@ def motion(length: float = 9.0, angle: float = 0.0) -> Weights:
 
 def disk(radius: float = 3.0) -> Weights:
     """A disk of `radius` pixels that sums to 1. Each cell weighs the area of the disk inside it."""
-    radius = _number("disk", "radius", radius, least=0.5)
+    radius = number("disk", "radius", radius, least=0.5)
     half = math.ceil(radius - 0.5)
-    _check_size("disk", "radius", radius, 2 * half + 1, 2 * half + 1)
+    check_shape("disk", "radius", radius, 2 * half + 1, 2 * half + 1)
     # One quadrant, as a summed-area table: the disk's area between its centre and each cell corner (x, y).
     x = np.arange(-0.5, half + 1)
     x[0], x[-1] = 0, radius
@@ -103,19 +104,9 @@ def disk(radius: float = 3.0) -> Weights:
 
 def sharpen(amount: float = 1.0) -> Weights:
     """The image less `amount` times its Laplacian."""
-    amount = _number("sharpen", "amount", amount, least=0)
-    side = 0.0 - amount  # never -0.0
-    return np.array([[0, side, 0], [side, 1 + 4 * amount, side], [0, side, 0]])
-
-
-def unsharp(sigma: float = 1.0, amount: float = 1.0) -> Weights:
-    """The image plus `amount` times what a Gaussian of `sigma` pixels takes from it."""
-    amount = _number("unsharp", "amount", amount, least=0)
-    profile = _gaussian_1d("unsharp", sigma, None)
-    weights = profile[:, None] * profile
-    weights *= 0.0 - amount  # never -0.0
-    weights[len(profile) // 2, len(profile) // 2] += 1 + amount
-    return weights
+    amount = number("sharpen", "amount", amount, least=0)
+    arm = 0.0 - amount  # never -0.0
+    return np.array([[0, arm, 0], [arm, 1 + 4 * amount, arm], [0, arm, 0]])
 
 
 def emboss() -> Weights:
@@ -165,35 +156,6 @@ def laplacian(neighbours: int = 4) -> Weights:
     return np.array([[corner, 1, corner], [1, -neighbours, 1], [corner, 1, corner]], dtype=np.float64)
 
 
-def log(sigma: float = 1.4, size: int | None = None) -> Weights:
-    """The Laplacian of a Gaussian of `sigma` pixels, negative at the centre.
-
-    It sums to 0 and gives 4 on x**2 + y**2 at any `sigma` and `size`, as the Laplacian does.
-    """
-    if size is not None:
-        _count("log", "size", size, least=3)
-    profile = _gaussian_1d("log", sigma, size)
-    squares = _squared_offsets(len(profile))
-    # The samples' own variance stands in for sigma**2, so that cutting the tails leaves no offset.
-    centred = squares - profile.dot(squares)
-    second_derivative = profile * centred
-    second_derivative *= 2 / second_derivative.dot(centred)
-    along_x: Weights = profile[:, None] * second_derivative
-    return along_x + along_x.T
-
-
-def dog(sigma: float = 1.0, ratio: float = 1.6) -> Weights:
-    """A Gaussian of `sigma` pixels less one `ratio` times as wide. It sums to 0."""
-    ratio = _number("dog", "ratio", ratio, least=1.01)
-    narrow = _gaussian_1d("dog", sigma, None)
-    wide = _gaussian_1d("dog", sigma * ratio, None)
-    weights = wide[:, None] * -wide
-    margin = (len(wide) - len(narrow)) // 2
-    middle = slice(margin, margin + len(narrow))
-    weights[middle, middle] += narrow[:, None] * narrow
-    return weights
-
-
 def gabor(
     frequency: float = 0.1,
     orientations: int = 4,
@@ -201,7 +163,9 @@ def gabor(
     angle: float = 0.0,
     phase: float = 0.0,
     bandwidth: float = 1.0,
-) -> Weights:
+    *,
+    complex: bool = False,
+) -> np.ndarray[tuple[int, ...], np.dtype[Any]]:
     """A bank of `scales` x `orientations` Gabor filters, all of one size, scale by scale.
 
     Parameters
@@ -215,28 +179,35 @@ def gabor(
         Degrees: 0 responds to lines (the real part of the complex filter), -90 to edges (the imaginary).
     bandwidth
         Octaves passed, which sets the width of the envelope.
+    complex
+        Give the complex filters, in place of their real parts.
     """
-    frequency = _number("gabor", "frequency", frequency, least=1e-9, most=0.5)
-    orientations = _count("gabor", "orientations", orientations, most=360)
-    scales = _count("gabor", "scales", scales, most=16)
-    angle, phase = _number("gabor", "angle", angle), _number("gabor", "phase", phase)
-    octaves = 2 ** _number("gabor", "bandwidth", bandwidth, least=0.01, most=10)
+    if complex not in (False, True):
+        raise ValueError(f"gabor: complex must be true or false, not {complex!r}")
+    frequency = number("gabor", "frequency", frequency, least=1e-9, most=0.5)
+    orientations = count("gabor", "orientations", orientations, most=360)
+    scales = count("gabor", "scales", scales, most=16)
+    angle, phase = number("gabor", "angle", angle), number("gabor", "phase", phase)
+    octaves = 2 ** number("gabor", "bandwidth", bandwidth, least=0.01, most=10)
     waves = gabor_waves(frequency, orientations, scales, angle)
     sigma_in_cycles = math.sqrt(math.log(2) / 2) / math.pi * (octaves + 1) / (octaves - 1)
     radius = math.ceil(_GABOR_TRUNCATE * sigma_in_cycles / waves[-1][0])
-    _check_size("gabor", "frequency", frequency, len(waves), 2 * radius + 1, 2 * radius + 1)
+    check_shape("gabor", "frequency", frequency, len(waves), 2 * radius + 1, 2 * radius + 1)
     # The complex filter is separable: each of its two factors is exp(a x**2 + b x + c).
     terms = []
     for cycles, degrees in waves:
         variance, turn, wavenumber = (sigma_in_cycles / cycles) ** 2, math.radians(degrees), 2 * math.pi * cycles
-        constant = complex(-math.log(2 * math.pi * variance), math.radians(phase))
+        constant = -math.log(2 * math.pi * variance) + 1j * math.radians(phase)
         terms += [-0.5 / variance, -1j * wavenumber * math.sin(turn), 0]  # the column's conjugate
         terms += [-0.5 / variance, 1j * wavenumber * math.cos(turn), constant]
     a, b, c = np.array(terms).reshape(-1, 3).T[..., None]
     x = np.arange(-radius, radius + 1, dtype=np.complex128)
-    factors = np.exp((a * x + b) * x + c).view(np.float64).reshape(len(waves), 2, len(x), 2)
+    factors = np.exp((a * x + b) * x + c)
+    if complex:
+        return np.multiply(factors[::2, :, None].conj(), factors[1::2, None, :])  # type: ignore[no-any-return]
+    parts = factors.view(np.float64).reshape(len(waves), 2, len(x), 2)
     # The real part of their outer product: real times real, less imaginary times imaginary.
-    bank: Weights = factors[:, 0] @ factors[:, 1].transpose(0, 2, 1)
+    bank: Weights = parts[:, 0] @ parts[:, 1].transpose(0, 2, 1)
     return bank
 
 
@@ -249,57 +220,7 @@ def gabor_waves(frequency: float, orientations: int, scales: int, angle: float) 
     ]
 
 
-def _gradient_pair(corner: float, side: float) -> Weights:
-    along_x = [[-corner, 0, corner], [-side, 0, side], [-corner, 0, corner]]
-    along_y = [[-corner, -side, -corner], [0, 0, 0], [corner, side, corner]]
+def _gradient_pair(corner: float, middle: float) -> Weights:
+    along_x = [[-corner, 0, corner], [-middle, 0, middle], [-corner, 0, corner]]
+    along_y = [[-corner, -middle, -corner], [0, 0, 0], [corner, middle, corner]]
     return np.array([along_x, along_y], dtype=np.float64)
-
-
-def _gaussian_1d(design: str, sigma: float, size: int | None) -> Weights:
-    """A centred 1-D Gaussian that sums to 1."""
-    sigma = _number(design, "sigma", sigma, least=_LEAST_SIGMA)
-    if size is None:
-        size = 2 * max(1, int(_TRUNCATE * sigma + 0.5)) + 1
-        _check_size(design, "sigma", sigma, size, size)
-    else:
-        size = _side(design, size)
-    profile = np.exp(_squared_offsets(size) * (-0.5 / sigma**2))
-    normalised: Weights = profile / np.add.reduce(profile)
-    return normalised
-
-
-@lru_cache(maxsize=256)
-def _squared_offsets(size: int) -> Weights:
-    """Of `size` cells from their centre. The array is shared between calls."""
-    squares = np.square(np.arange(size, dtype=np.float64) - (size - 1) / 2)
-    squares.flags.writeable = False
-    return squares
-
-
-def _side(design: str, size: int) -> int:
-    size = _count(design, "size", size)
-    _check_size(design, "size", size, size, size)
-    return size
-
-
-def _check_size(design: str, name: str, value: float, *shape: int) -> None:
-    if math.prod(shape) > MAX_WEIGHTS:  # formatting the subject takes longer than this test
-        check_size(f"{design} with {name}={value:g}", *shape)
-
-
-def _count(design: str, name: str, value: float, *, least: int = 1, most: float = _LARGEST) -> int:
-    if not _number(design, name, value, least=least, most=most).is_integer():
-        raise ValueError(f"{design}: {name} must be a whole number, not {value:g}")
-    return int(value)
-
-
-def _number(design: str, name: str, value: object, *, least: float = -_LARGEST, most: float = _LARGEST) -> float:
-    if not isinstance(value, (float, int, Real)):  # the abstract class alone is slow to test
-        raise TypeError(f"{design}: {name} must be a number, not {value!r}")
-    number = float(value)
-    if math.isnan(number):
-        raise ValueError(f"{design}: {name} must be a number, not NaN")
-    if not least <= number <= most:
-        bound = f"at least {least:g}" if number < least else f"at most {most:g}"
-        raise ValueError(f"{design}: {name} must be {bound}, not {number:g}")
-    return number

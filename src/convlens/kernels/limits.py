@@ -16,3 +16,8 @@ def check_size(what: str, *shape: float) -> None:
             f"{what} needs {sides} weights, over the limit of {MAX_WEIGHTS:,} (5000x5000); "
             "use a smaller kernel, on a reduced image if need be"
         )
+
+
+def check_factors(what: str, sizes: list[int]) -> None:
+    """A `Separable` holds only its factors, so the limit is on their sum."""
+    check_size(what, sum(sizes))

@@ -7,24 +7,23 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from convlens.kernels.catalogue import from_catalogue
+from convlens.kernels.catalogue import from_catalogue, read_request
 from convlens.kernels.limits import MAX_PATH_LENGTH
 from convlens.kernels.named import NamedKernel
 from convlens.kernels.weights import as_weights, in_order, stored_axes
+from convlens.plan.separable import Separable
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from convlens.kernels.designs import Weights
-
 KernelLike = str | os.PathLike[str] | NamedKernel | ArrayLike
 
 
-def kernel(text_or_path: KernelLike, order: str | None = None) -> Weights:
+def kernel(text_or_path: KernelLike, order: str | None = None) -> NDArray[Any] | Separable:
     """The weights that a catalogue name, a typed matrix or a file gives, tried in that order.
 
     Parameters
@@ -40,20 +39,25 @@ def kernel(text_or_path: KernelLike, order: str | None = None) -> Weights:
     Returns
     -------
     A new float64 array: (kh, kw), or (F, kh, kw) for a bank, or (F, kh, kw, C) for a model's bank over several
-    channels. Weights are never normalised.
+    channels. Weights are never normalised. A catalogue name gives what its function gives, which for
+    `"gaussian:sigma=1x2x2"` is a `Separable` of three axes.
 
     Examples
     --------
     >>> kernel("[1 2 1] / 4")
     array([[0.25, 0.5 , 0.25]])
     """
-    return named_kernel(text_or_path, order).weights
+    if order is not None:
+        stored_axes(order)  # a wrong one is refused, whatever the source
+    if isinstance(text_or_path, str) and (request := read_request(text_or_path)):
+        return request.weights()
+    return text_or_path if isinstance(text_or_path, Separable) else named_kernel(text_or_path, order).weights
 
 
 def named_kernel(source: KernelLike, order: str | None = None) -> NamedKernel:
-    """As `kernel`, with a label for each map."""
+    """As `kernel`, with a label for each map. It takes only real 2-D kernels and their banks."""
     if order is not None:
-        stored_axes(order)  # a wrong one is refused, whatever the source
+        stored_axes(order)
     if isinstance(source, str):
         return from_catalogue(source) or _from_matrix_or_file(source, order)
     if isinstance(source, NamedKernel):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.kernels.limits import MAX_MAGNITUDE, check_size
+from convlens.plan.separable import Separable
 from convlens.unicode import plain_signs
 
 DEFAULT_ORDER = "FCHW"  # filters, channels, rows, columns: PyTorch and ONNX
@@ -19,9 +21,13 @@ def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.
         raise ValueError("some weights are masked; give them a value, as with .filled(0)")
     if getattr(values, "requires_grad", False):  # a PyTorch layer's weights, which NumPy may not read as they are
         values = values.detach()  # type: ignore[union-attr]
+    if isinstance(values, Separable):
+        check_real_2d("this Separable", values.ndim, values.dtype)
+        check_size("the kernel", *values.shape)
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"weights must be real numbers, not {array.dtype}")
+        hint = "; in Python, convlens.filternd takes a complex array" if array.dtype.kind == "c" else ""
+        raise ValueError(f"weights must be real numbers, not {array.dtype}{hint}")
     if array.ndim > (4 if over_channels else 3) or array.size == 0:
         raise ValueError(f"weights must be (kh, kw) or (F, kh, kw) and not empty, but are {array.shape}")
     check_size("the kernel", *array.shape)
@@ -33,6 +39,13 @@ def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.
     if largest > MAX_MAGNITUDE:
         raise ValueError(f"a weight of size {largest:g} is over the limit of {MAX_MAGNITUDE:g}; scale them down")
     return weights
+
+
+def check_real_2d(name: str, axes: int, dtype: np.dtype[Any]) -> None:
+    """Refuse a kernel that only `filternd` runs. Three axes would pass for a bank from here on."""
+    if axes != 2 or dtype.kind == "c":
+        kind = f"{axes}-D" if axes != 2 else "complex"
+        raise ValueError(f"{name} is {kind}, and only real 2-D kernels work here; in Python, convlens.filternd runs it")
 
 
 def stored_axes(order: str | None) -> tuple[int, ...]:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
@@ -60,6 +62,9 @@ class Separable(np.lib.mixins.NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._read_only())
+
     def __getitem__(self, index: Any) -> Any:
         return self._read_only()[index]
 
@@ -87,6 +92,9 @@ def _checked(factor: ArrayLike, number: int) -> NDArray[Any]:
         raise TypeError(f"Separable: factor {number} must be plain numbers, not {factor!r}")
     if array.ndim != 1 or not array.size:
         raise ValueError(f"Separable: factor {number} must be a 1-D list of weights, not of shape {array.shape}")
+    if array.dtype.char in "gG":  # a long double may overflow when it is stored
+        with np.errstate(over="ignore"):
+            array = array.astype(complex if array.dtype.kind == "c" else float)
     if not np.isfinite(array).all():
         raise ValueError(f"Separable: factor {number} holds NaN or infinity; every weight must be finite")
     return array
