@@ -109,11 +109,11 @@ class Finalizer:
         signal.raise_signal(number)
 
 def signal_and_unlink(path):
-    signal.raise_signal(number)
+    signal.raise_signal(signal.Signals[way.removeprefix("then ")])
     unlink(path)
 
 def signal_and_replace(path, target):
-    if way == "twice":
+    if way.startswith("then "):
         pathlib.Path.unlink = signal_and_unlink
     if way == "in a finalizer":
         Finalizer()
@@ -143,8 +143,10 @@ def test_a_stopped_run_leaves_nothing_behind(shell, way, name):
 
 
 @posix_only
-def test_a_second_hangup_does_not_stop_the_cleanup(shell):
-    assert signalled_while_writing("twice", "SIGHUP") == (129, "", ["a.png"])
+@pytest.mark.parametrize("second", ["SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("first", ["SIGTERM", "SIGHUP"])
+def test_a_second_request_to_stop_does_not_cut_the_cleanup_short(shell, first, second):
+    assert signalled_while_writing(f"then {second}", first) == (128 + signal.Signals[first], "", ["a.png"])
 
 
 @posix_only

@@ -5,9 +5,11 @@ from __future__ import annotations
 import _thread
 import signal
 import sys
+from collections.abc import Callable
 from types import FrameType
 
-SIGHUP = getattr(signal, "SIGHUP", None)  # Windows has none
+_Handler = Callable[[int, FrameType | None], None]
+_REQUESTS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]  # Windows has no SIGHUP
 
 
 class _Stopped(SystemExit):
@@ -17,25 +19,34 @@ class _Stopped(SystemExit):
 
 
 def stop_by_exception() -> None:
-    for number in filter(None, (signal.SIGTERM, SIGHUP)):
+    for number in _REQUESTS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
     sys.unraisablehook = _signal_again
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    if number == SIGHUP:  # a closing terminal and its shell each send one, and the second must not stop the cleanup
-        signal.signal(number, lambda number, frame: None)
     if signal.getsignal(signal.SIGTERM) not in (_stop, signal.SIG_IGN):  # a server has its own orderly way to stop
         return signal.raise_signal(signal.SIGTERM)
+    _replace_handler(_stop, _already_stopping)
     raise _Stopped(number)
+
+
+def _already_stopping(number: int, frame: FrameType | None) -> None:
+    """`timeout`, a logout and a closing terminal each send two requests, and the second must not stop the cleanup."""
+
+
+def _replace_handler(old: _Handler, new: _Handler) -> None:
+    for number in _REQUESTS:
+        if signal.getsignal(number) is old:
+            signal.signal(number, new)
 
 
 def _signal_again(dropped: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that is raised in any library's finalizer, so that signal is sent again."""
     if isinstance(dropped.exc_value, _Stopped):
         number = dropped.exc_value.number
-        signal.signal(number, _stop)
+        _replace_handler(_already_stopping, _stop)
     elif isinstance(dropped.exc_value, KeyboardInterrupt):
         number = signal.SIGINT
     else:
