@@ -12,6 +12,7 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 from convlens import imread
+from convlens.images.reading import open_pages, read_picture
 
 
 def nodata_tag(text):
@@ -130,6 +131,54 @@ def test_a_no_data_value_beside_the_file(shell):
     Path("a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
     assert "0.5 * value" in shell.ok("filter a.tif -k 1 -o b.npy")
     assert_array_equal(np.load("b.npy"), [[nan, 5]])
+
+
+def write_sidecar(values, metadata=""):
+    bands = (
+        f'<PAMRasterBand band="{band}"><NoDataValue>{value}</NoDataValue></PAMRasterBand>'
+        for band, value in values.items()
+    )
+    Path("a.tif.aux.xml").write_text(f"<PAMDataset>{metadata}{''.join(bands)}</PAMDataset>")
+
+
+def test_a_no_data_value_beside_the_file_overrides_its_own(shell):
+    tifffile.imwrite("a.tif", np.uint8([[9, 5]]), extratags=nodata_tag("9"))
+    write_sidecar({1: 5})
+    assert_array_equal(as_numbers(shell, "a.tif"), [[9, nan]])
+
+
+@pytest.mark.parametrize(
+    ("values", "metadata", "missing"),
+    [
+        ({1: 1, 2: 2}, "", [True, True, False]),
+        ({2: 2}, "", [False, True, False]),
+        ({}, '<Metadata><MDI key="NODATA_VALUES">2 1</MDI></Metadata>', [False, False, True]),
+    ],
+)
+def test_each_band_has_its_own_no_data_value(shell, values, metadata, missing):
+    pixels = np.uint8([[[1, 7], [7, 2], [2, 1]]])
+    tifffile.imwrite("a.tif", pixels, photometric="minisblack", planarconfig="contig")
+    write_sidecar(values, metadata)
+    assert_array_equal(as_numbers(shell, "a.tif"), np.where(np.array(missing)[:, None], nan, pixels))
+    with open_pages("a.tif") as pages:
+        raster = pages.raster(0)
+        assert raster.header.missing is not None
+        assert raster.whole().missing.tolist() == [missing]
+
+
+def test_alpha_needs_no_no_data_value_of_its_own(shell):
+    tifffile.imwrite("a.tif", np.ones((2, 2, 4), np.uint8), photometric="rgb")
+    write_sidecar({1: 0, 2: "0.0", 3: 0})
+    assert read_picture("a.tif").nodata == 0
+
+
+@pytest.mark.parametrize("options", ["", "--channel 0"])
+def test_a_transparent_measurement_makes_no_edge(shell, options):
+    pixels = np.uint16([[[0, 0], [100, 65535], [120, 65535]]])
+    pixel_size = [(33550, "d", 3, (1, 1, 0))]
+    tifffile.imwrite("a.tif", pixels, photometric="minisblack", extrasamples=["unassalpha"], extratags=pixel_size)
+    shell.ok(f'maps a.tif -k "-1 1" --units stored {options} -o b.npy')
+    assert_array_equal(np.load("b.npy").ravel(), [nan, 20])
 
 
 def test_gdals_colour_of_no_data(shell):

@@ -12,7 +12,7 @@ from convlens.images.metadata.calibration import Calibration
 
 NOTES_TAG, NODATA_TAG = 42112, 42113
 _ABOUT_STORAGE = ("IMAGE_STRUCTURE", "TILING_SCHEME")
-_MISSING_COLOUR = "NODATA_VALUES"
+MISSING_COLOUR = "NODATA_VALUES"
 
 
 class _Item(NamedTuple):
@@ -61,7 +61,7 @@ class GdalNotes:
         kept = (
             item
             for item in self.items
-            if item.attributes.get("role") not in ("scale", "offset") and item.attributes.get("name") != _MISSING_COLOUR
+            if item.attributes.get("role") not in ("scale", "offset") and item.attributes.get("name") != MISSING_COLOUR
         )
         added = (_Item({"name": role.upper(), "sample": str(band), "role": role}, text) for band, role, text in new)
         return GdalNotes((*kept, *added))
@@ -69,7 +69,7 @@ class GdalNotes:
     @property
     def missing_colour(self) -> list[float] | None:
         """A pixel is missing where all of its bands have these values."""
-        texts = [item.text for item in self.items if item.attributes.get("name") == _MISSING_COLOUR]
+        texts = [item.text for item in self.items if item.attributes.get("name") == MISSING_COLOUR]
         return [float(word) for word in texts[0].split()] if texts else None
 
     def _by_band(self, role: str) -> dict[str | None, str]:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, reduce
 from itertools import accumulate
 from typing import Any, BinaryIO
 
@@ -14,8 +14,9 @@ from convlens.images.codecs.tiff import imagej, ome, regions, sidecars, stacks
 from convlens.images.codecs.tiff.colours import interpreted
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import exif
-from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes, parse_nodata
+from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
 from convlens.images.metadata.geotiff import TAG_TYPES, GeoTags
+from convlens.images.metadata.nodata import with_nans
 from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
 
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
@@ -137,8 +138,23 @@ class _Reader:
         )
 
     def _nodata(self, page: Any) -> float | None:
-        own = parse_nodata(str(page.tags.valueof(NODATA_TAG, "")))
-        return self._beside.nodata if own is None else own
+        """The no-data value, if all bands have the same."""
+        values = self._nodata_by_band(page)
+        return values[0] if _are_one_value(values) else None
+
+    def _nodata_by_band(self, page: Any) -> list[float | None]:
+        has_alpha = any(kind != tifffile.EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples)
+        return self._beside.nodata(max(1, page.samplesperpixel - has_alpha), str(page.tags.valueof(NODATA_TAG, "")))
+
+    def _masked(self, raw: Picture, page: Any, gdal: GdalNotes | None) -> Picture:
+        """`raw` with a mask for what no single no-data value can mark: a colour, or a value for each band."""
+        masks = [] if raw.missing is None else [raw.missing]
+        colour = self._beside.missing_colour or (gdal and gdal.missing_colour)
+        if colour and len(colour) == raw.pixels.shape[2]:
+            masks.append((raw.pixels == colour).all(axis=2))
+        if not _are_one_value(values := self._nodata_by_band(page)):
+            masks += [np.isnan(with_nans(raw.pixels[..., band], value)) for band, value in enumerate(values)]
+        return replace(raw, missing=reduce(np.logical_or, masks)) if masks else raw
 
     def _sample(self, page: Any, *, is_masked: bool = False) -> Picture:
         """One pixel with the page's metadata."""
@@ -159,7 +175,7 @@ class _Reader:
             samples, missing = regions.samples(page, depth, *window, nodata)
             if mask is not None:
                 missing = _hidden(regions.samples(mask, 0, *window, None)[0])
-            raw = _masked_by_colour(Picture(_planes(samples), nodata=nodata, missing=missing), sample.gdal)
+            raw = self._masked(Picture(_planes(samples), nodata=nodata, missing=missing), page, sample.gdal)
             part = exif.upright(interpreted(raw, page, intensities=self._intensities), orientation)
             return replace(sample, pixels=part.pixels, missing=part.missing)
 
@@ -173,16 +189,17 @@ class _Reader:
     def _picture(self, page: Any, samples: Pixels, missing: Pixels | None = None) -> Picture:
         planes, xml = _planes(samples), page.tags.valueof(NOTES_TAG)
         raw = Picture(planes, nodata=self._nodata(page), missing=missing, profile=page.iccprofile)
-        raw = _masked_by_colour(raw, GdalNotes.parse(xml, same_bands=False) if xml else None)
+        raw = self._masked(raw, page, GdalNotes.parse(xml, same_bands=False) if xml else None)
         picture = interpreted(raw, page, intensities=self._intensities)
         same_bands = picture.planes.shape == planes.shape
         gdal = GdalNotes.parse(xml, same_bands=same_bands) if xml else None
         codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
         tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
         geo = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+        has_nodata = picture.nodata is not None or not _are_one_value(self._nodata_by_band(page))
         picture = replace(
             picture,
-            measured=self._measured or bool(geo or gdal or self._calibration) or picture.nodata is not None,
+            measured=self._measured or has_nodata or bool(geo or gdal or self._calibration),
             calibration=(self._calibration if same_bands else None) or (gdal or GdalNotes()).calibration(picture.bands),
             resolution=self._resolution or tagged,
             planar=len(samples) > 1,
@@ -202,12 +219,8 @@ def _hidden(mask: Pixels) -> Pixels:
     return np.logical_not(mask.all(axis=(0, 3)))
 
 
-def _masked_by_colour(raw: Picture, gdal: GdalNotes | None) -> Picture:
-    colour = gdal and gdal.missing_colour
-    if not colour or len(colour) != raw.pixels.shape[2]:
-        return raw
-    missing = (raw.pixels == colour).all(axis=2)
-    return replace(raw, missing=missing if raw.missing is None else missing | raw.missing)
+def _are_one_value(values: list[float | None]) -> bool:
+    return len({"nan" if value != value else value for value in values}) == 1
 
 
 def _check_whole(page: Any) -> None:

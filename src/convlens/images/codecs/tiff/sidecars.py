@@ -11,7 +11,7 @@ import tifffile
 
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.calibration import Calibration
-from convlens.images.metadata.gdal import parse_nodata
+from convlens.images.metadata.gdal import MISSING_COLOUR, parse_nodata
 
 
 def mask_page(path: str, page: Any) -> Any:
@@ -28,10 +28,11 @@ class Bands(NamedTuple):
     """What an `.aux.xml` says about each band, by its number from 1."""
 
     elements: dict[str | None, ElementTree.Element]
+    missing_colour: list[float] | None = None
 
-    @property
-    def nodata(self) -> float | None:
-        return parse_nodata(self._text(0, "NoDataValue", ""))
+    def nodata(self, count: int, tagged: str) -> list[float | None]:
+        """Each band's no-data value. As in GDAL, it overrides the one in the TIFF's tag."""
+        return [parse_nodata(self._text(band, "NoDataValue", tagged)) for band in range(count)]
 
     def calibration(self, count: int) -> Calibration | None:
         lines = [
@@ -46,7 +47,8 @@ class Bands(NamedTuple):
 
 def bands(path: str) -> Bands:
     with suppress(OSError, ElementTree.ParseError):
-        return Bands(
-            {each.get("band"): each for each in ElementTree.parse(f"{path}.aux.xml").iterfind("PAMRasterBand")}
-        )
+        root = ElementTree.parse(f"{path}.aux.xml")
+        colour = root.findtext(f"Metadata/MDI[@key='{MISSING_COLOUR}']", "")
+        elements = {each.get("band"): each for each in root.iterfind("PAMRasterBand")}
+        return Bands(elements, [float(word) for word in colour.split()])
     return Bands({})
