@@ -117,6 +117,11 @@ def filter2d(
     """
     options: tuple[Any, ...] = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
     if type(image) is not np.ndarray:
+        if _is_labelled(image):
+            from convlens.ops import labelled
+
+            keywords = dict(zip(("channel_axis", *Options._fields[1:]), options, strict=True), out=out)
+            return labelled.run(filter2d, image, kernel, keywords)  # type: ignore[no-any-return]
         options = (shapes.named_channel_axis(image) if channel_axis == "auto" else channel_axis, *options[1:])
         image = image if _is_lazy(image) else arguments.as_array(image, "image", masked=True)
         if masks.has_mask(image):
@@ -195,9 +200,13 @@ def explain(*args: Any, **options: Any) -> Explanation:
     bound = inspect.signature(function).bind(*args, **options)
     bound.apply_defaults()
     given = {"nan": "propagate", "bias": None} | bound.arguments
+    image = bound.args[0]
+    if function is filter2d and _is_labelled(image):
+        from convlens.ops import labelled
+
+        image, given = labelled.unlabelled(image, given)
     given["axes"] = given.get("channel_axis", given.get("data_format"))
     arrange = _ARRANGEMENTS[function]
-    image = bound.args[0]
     if function is filter2d and masks.has_mask(image):
         image = _with_nans(image)
     image, weights, bias, out = _arrays(arrange, image, bound.args[1], given["bias"], given["out"])
@@ -252,6 +261,12 @@ def _masked(sums: Array, dtype: np.dtype[Any], out: Array | None = None) -> Arra
 def _is_lazy(image: Any) -> bool:
     """Whoever holds a Dask array has imported Dask already."""
     return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def _is_labelled(image: Any) -> bool:
+    """An xarray, or a container of them, which gets a clear error."""
+    xarray = sys.modules.get("xarray")
+    return isinstance(image, tuple(getattr(xarray, name, ()) for name in ("DataArray", "Dataset", "DataTree")))
 
 
 def _frozen(options: tuple[Any, ...]) -> Options:
