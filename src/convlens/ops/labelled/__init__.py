@@ -30,10 +30,13 @@ def run(function: Callable[..., Any], array: Any, kernel: Any, options: dict[str
     attributes, encoding = conventions.of_result(array, _gain(kernel), result.dtype, marker)
     if any(axis.stride > 1 for axis in moved.values()):
         attributes = coordinates.without_spacing(attributes)
-    labels = coordinates.of_result(array, moved).coords
-    labelled = sys.modules["xarray"].DataArray(result, labels, array.dims, attrs=attributes)
-    labelled.name, labelled.encoding = array.name, encoding  # without a name, xarray would take Dask's
-    georeferencing.move(labelled, moved)
+    if moved:
+        labelled = sys.modules["xarray"].DataArray(result, coordinates.of_result(array, moved).coords, array.dims)
+    else:
+        labelled = array.copy(deep=False, data=result)
+    labelled.name, labelled.attrs, labelled.encoding = array.name, attributes, encoding
+    if moved:
+        georeferencing.move(labelled, moved)
     return labelled
 
 
