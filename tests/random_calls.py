@@ -3,19 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
-from reference import assert_accurate, pads, reference
+from reference import assert_accurate, pads, reference, reference_nd
 
 import convlens as cl
+from convlens.plan.separable import Separable
 
 METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
 # Paths that a method's random calls would seldom take get calls of their own.
 THEMES = {"depthwise": "layer", "deep layer": "layer", "deep winograd": "winograd", "faint fft": "fft"}
+# So does `filternd`. Its "any axes" meet every method.
+THEMES |= {"any axes": None, "passes": "auto", "volume fft": "fft", "complex": "auto"}
 BORDERS = ["constant", "edge", "symmetric", "reflect", "wrap"]
 # Below, at and above whole vectors, register tiles and FFT tiles.
 HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 70]
 WIDTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 95, 97, 129, 200, 263]
 SOURCES = ["f4"] * 8 + ["f8"] * 3 + ["u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", "?", ">f4", ">u2"]
 RESULTS = [None] * 14 + ["f4", "f8", "u1", "u1", "u2", "i2", "i1", "i4", "u4", "i8", "u8", "f2", ">f4", ">i2"]
+NARROW = ["float16", "float32", "complex64", "int8", "uint8", "int16", "uint16"]
 
 
 def pick(rng, options):
@@ -44,6 +48,9 @@ def rearranged(rng, array):
 def pixels(rng, shape, dtype, special):
     if dtype.kind == "b":
         return rng.random(shape) < 0.9
+    if dtype.kind == "c":
+        real, imag = (pixels(rng, shape, np.dtype(f"f{dtype.itemsize // 2}"), special) for _ in "ri")
+        return np.stack([real, imag], -1).view(dtype.name)[..., 0].astype(dtype)
     if dtype.kind != "f":
         limits = np.iinfo(dtype)
         return rng.integers(max(limits.min, -40000), min(limits.max, 70000), shape, endpoint=True).astype(dtype)
@@ -90,9 +97,9 @@ class RandomCall:
         shown = {name: value for name, value in self.options.items() if name not in ("out", "bias")}
         note = f"seed {self.seed}: {self.function.__name__}({self.image.dtype}{self.image.shape} "
         note += f"strides {self.image.strides}, {self.weights.shape}, {shown})"
-        default = np.result_type(self.image.dtype, np.float32)
+        default = np.result_type(self.image.dtype, np.complex64 if self.weights.dtype.kind == "c" else np.float32)
         assert result.dtype == np.dtype(self.options.get("dtype") or default), note
-        wide = default == np.float64 or result.dtype.itemsize >= (8 if result.dtype.kind == "f" else 4)
+        wide = any(each.name not in NARROW for each in (default, result.dtype))
         fft = cl.explain(self.function, self.image, self.weights, **self.options).method == "fft"
         compute = np.float64 if wide else np.float32
         assert_accurate(result, self.exact, self.scale, compute, self.slack if fft else 1, note)
@@ -101,6 +108,8 @@ class RandomCall:
 def random_call(seed, theme):
     """`theme` is a method, or one of `THEMES`."""
     rng, method, deep = np.random.default_rng(seed), THEMES.get(theme, theme), theme.startswith("deep")
+    if theme in ("any axes", "passes", "volume fft", "complex"):
+        return random_call_nd(rng, theme, seed)
     function = cl.conv2d if deep or theme == "depthwise" else pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
     batch, groups, channels, filters = 1, 1, 1, 1
     if function is cl.conv:
@@ -168,3 +177,46 @@ def random_call(seed, theme):
     if rng.random() < 0.3:
         options["out"] = rearranged(rng, np.zeros(outputs[0].shape, result or np.result_type(source, np.float32)))
     return RandomCall(function, rearranged(rng, x), rearranged(rng, w), options, *outputs, slack, seed)
+
+
+def random_call_nd(rng, theme, seed):
+    is_volume, is_complex = theme == "volume fft", theme == "complex"
+    count = 3 if is_volume else pick(rng, [3, 3, 3, 4, 5] if theme == "passes" else [1, 1, 2, 2, 3, 3, 3, 4])
+    shape = [pick(rng, [1, 2, 3, 5, 9, 17, 33, 70, 300]) for _ in range(count + pick(rng, [0, 0, 1, 1, 2]))]
+    axes = tuple(rng.permutation(len(shape))[:count].tolist()) if rng.random() < 0.6 else None
+    own = axes or tuple(range(len(shape) - count, len(shape)))
+    taps = [pick(rng, [7, 7, 8, 11] if is_volume else [1, 2, 3, 3, 4, 5, 9 if count < 4 else 2]) for _ in own]
+    strides, dilations = ([1 if is_volume else pick(rng, [1] * 8 + [2, 2, rare]) for _ in own] for rare in (5, 3))
+    padding = [pick(rng, ["valid", "same", "same", "same", "full", tuple(rng.integers(0, 5, 2).tolist())]) for _ in own]
+    border = [pick(rng, BORDERS) for _ in own]
+    spans = np.zeros(len(shape), int)
+    spans[list(own)] = (np.array(taps) - 1) * dilations
+    while np.prod(shape + 2 * spans) * np.prod(taps) > (4e7 if is_volume else 5e6) and max(shape) > 3:
+        shape[np.argmax(shape)] //= 2
+    for axis, *window in zip(own, taps, strides, dilations, padding, strict=True):
+        shape[axis] += max(0, spans[axis] + 1 - shape[axis] - sum(pads(shape[axis], *window)))
+
+    source, result = np.dtype(pick(rng, SOURCES)), pick(rng, RESULTS)
+    if is_complex:
+        source, result = np.dtype(pick(rng, ["c8", "c8", "c16", ">c8", "f4", "u1"])), pick(rng, [None, "c8", "c16"])
+    floating = result is None or np.dtype(result).kind in "fc"
+    special = pick(rng, [None, None, None, "zeros", "outliers", "nan" if floating else None])
+    x = pixels(rng, tuple(shape), source, special)
+
+    def normal(size):
+        return rng.normal(size=size) + (1j * rng.normal(size=size) if is_complex and rng.random() < 0.6 else 0)
+
+    form = pick(rng, ["given", "found"] if theme == "passes" else ["dense", "dense", "given", "found"])
+    w = normal(taps) / np.prod(taps) if form == "dense" else Separable(*(normal(n) / n for n in taps))
+    w = w if form == "given" else rearranged(rng, np.asarray(w))
+    fill = pick(rng, [0, 0, 0.5, -7, np.nan if floating else 3, 2 - 1j if source.kind == "c" else 1])
+    options = {"padding": padding, "border": border, "strides": strides, "dilations": dilations, "fill": fill}
+    options["flip"] = rng.random() < 0.3
+    exact, scale = reference_nd(x, w, own, **options)
+    method = THEMES[theme] or pick(rng, ["auto", "auto", "direct", "lowrank", "fft", "layer"])
+    options |= {"axes": axes, "dtype": result, "method": method}
+    if rng.random() < 0.3:
+        default = np.result_type(source, np.complex64 if w.dtype.kind == "c" else np.float32)
+        options["out"] = rearranged(rng, np.zeros(exact.shape, result or default))
+    slack = 1 if special is None and np.prod(taps) > 8 else 1000
+    return RandomCall(cl.filternd, rearranged(rng, x), w, options, exact, scale, slack, seed)

@@ -38,12 +38,28 @@ def reference(x, w, *, bias=0.0, flip=False, **options):
 
 
 @np.errstate(all="ignore")
+def reference_nd(x, w, axes, padding, border, strides, dilations, fill=0.0, flip=False):
+    """The same for `filternd`, with each option given for each axis. A complex scale is doubled, as its bound is."""
+    x, w = np.asarray(x, np.result_type(x, np.float64)), np.asarray(np.flip(w) if flip else w)
+    index, options = [slice(None)] * x.ndim, list(zip(axes, w.shape, strides, dilations, strict=True))
+    for (axis, *window), named, mode in zip(options, padding, border, strict=True):
+        widths = [pads(x.shape[axis], *window, named) if n == axis else (0, 0) for n in range(x.ndim)]
+        x = np.pad(x, widths, mode, **{"constant_values": fill} if mode == "constant" else {})
+    total = largest = 0.0
+    for tap in np.ndindex(w.shape):
+        for n, (axis, taps, stride, dilation) in zip(tap, options, strict=True):
+            index[axis] = slice(n * dilation, x.shape[axis] - (taps - 1 - n) * dilation, stride)
+        total, largest = total + x[tuple(index)] * w[tap], np.maximum(largest, np.abs(x[tuple(index)]))
+    return total, largest * np.abs(w).sum(dtype=np.float64) * (1 + np.iscomplexobj(total))
+
+
+@np.errstate(all="ignore")
 def assert_accurate(result, exact, scale, compute, slack=1, note=""):
     """`slack` is 1000 where the FFT may take a tile's largest pixel for the window's."""
     assert result.shape == exact.shape, note
     allowed = (1e-5 if compute == np.float32 else 1e-13) * slack * scale
     finite = np.isfinite(exact)
-    if result.dtype.kind == "f":
+    if result.dtype.kind in "fc":
         limits = np.finfo(result.dtype)
         allowed = allowed + np.abs(exact) * float(limits.eps) + float(limits.smallest_subnormal) * (exact != 0)
         assert not np.isfinite(result[~finite]).any(), note
@@ -51,6 +67,6 @@ def assert_accurate(result, exact, scale, compute, slack=1, note=""):
     else:
         limits = np.iinfo(result.dtype)
         exact, allowed = exact.clip(limits.min, limits.max), allowed + 0.5
-    wrong = finite & ~(np.abs(result.astype(np.float64) - exact) <= allowed)
+    wrong = finite & ~(np.abs(result.astype(np.result_type(result, np.float64)) - exact) <= allowed)
     first = tuple(np.argwhere(wrong)[0]) if wrong.any() else None
     assert first is None, f"{wrong.sum()} wrong; at {first}: {result[first]} for {exact[first]}. {note}"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from convlens.images import imread, imwrite
     from convlens.images.sample import sample_photo
     from convlens.kernels import kernel
-    from convlens.ops.convolution import conv, conv2d, explain, filter2d, set_threads
+    from convlens.ops.convolution import conv, conv2d, explain, filter2d, filternd, set_threads
     from convlens.ops.gradients import conv2d_grad_filters, conv2d_grad_input
     from convlens.workflows.filter_file import filter_file
     from convlens.workflows.maps_file import maps_file
@@ -27,6 +27,7 @@ __all__ = [
     "explain",
     "filter2d",
     "filter_file",
+    "filternd",
     "imread",
     "imwrite",
     "kernel",

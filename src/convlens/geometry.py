@@ -85,7 +85,7 @@ class Geometry(NamedTuple):
     groups: int = 1
     channels: int = 1
     filters: int = 1
-    border: str = "constant"
+    borders: tuple[str, str] = ("constant", "constant")  # of the rows and of the columns
 
     @property
     def terms(self) -> int:

@@ -219,7 +219,8 @@ MISTAKES = [
     (lambda: cl.conv(IMAGE, KERNEL, padding=10**7), r"result.*\(20000019, 20000068, 1\).*GB"),
     (lambda: cl.conv(IMAGE, KERNEL, padding=10**9), "result.*GB"),
     (lambda: cl.conv(IMAGE * 1j, KERNEL), "image is complex64.*real and imaginary"),
-    (lambda: cl.filter2d(IMAGE, KERNEL * 1j), "kernel is complex128"),
+    (lambda: cl.conv(IMAGE, KERNEL * 1j), "bank is complex128; use filter2d"),
+    (lambda: cl.filter2d(IMAGE, KERNEL * 1j, dtype="f4"), "dtype is float32, but the result is complex"),
     (lambda: cl.conv(IMAGE, KERNEL.astype(object)), "bank has type object"),
     (lambda: cl.conv(np.ma.masked_less(IMAGE, 0.5), KERNEL), "masked array.*filled"),
     (lambda: cl.conv(LazyArray(), KERNEL), r"Dask array.*compute\(\)"),
@@ -236,11 +237,11 @@ MISTAKES = [
         lambda: cl.filter2d(IMAGE, KERNEL, out=np.ndarray((20, 70), "f4", bytearray(999), 0, (4, 4))),
         "several results in one place",
     ),
-    (lambda: cl.filter2d(IMAGE, [-1, 2], nan="interpolate"), "no negative weight.*from -1 to 2"),
+    (lambda: cl.filter2d(IMAGE, [-2, 1], nan="interpolate"), "positive sum, but these sum to -1"),
     (lambda: cl.filter2d(IMAGE, [0, 0], nan="interpolate"), "positive sum"),
     (lambda: cl.filter2d(IMAGE, KERNEL, nan="omit"), "nan='omit'.*'interpolate'"),
     (lambda: cl.set_threads(0), "count takes numbers from 1"),
-    (lambda: cl.explain(np.convolve, IMAGE, KERNEL), "explain takes conv, filter2d or conv2d"),
+    (lambda: cl.explain(np.convolve, IMAGE, KERNEL), "explain takes conv, filter2d, filternd or conv2d"),
 ]
 
 

@@ -3,7 +3,7 @@ import pytest
 from reference import assert_accurate, reference
 
 import convlens as cl
-from convlens.ops import interpolate
+from convlens.ops.nd import interpolate
 
 
 @np.errstate(invalid="ignore")

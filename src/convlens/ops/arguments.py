@@ -11,13 +11,24 @@ from typing import Any
 import numpy as np
 
 from convlens.errors import Argument, InputError
-from convlens.geometry import PADDINGS, AxisPadding
+from convlens.geometry import BORDERS, PADDINGS, AxisPadding
 from convlens.ops import masks
 from convlens.plan.problem import Array, DType
 
 # Strides, dilations and pads stop here, so that no address can overflow.
 LARGEST_STEP = 1 << 30
 WIDER = Argument("dtype", "float64")
+NAN_RULES = ("propagate", "interpolate", "preserve")
+# Weights that sum to less than this share of their sizes were meant to sum to zero.
+_NO_SUM = 1e-6
+# What SciPy, OpenCV and PyTorch call our borders.
+_FOREIGN_BORDERS = {
+    **dict.fromkeys(["nearest", "replicate", "extend", "clamp"], "edge"),
+    **dict.fromkeys(["mirror", "reflect101", "reflect_101", "default"], "reflect"),
+    **dict.fromkeys(["grid-mirror", "symm"], "symmetric"),
+    **dict.fromkeys(["grid-wrap", "circular", "periodic"], "wrap"),
+    **dict.fromkeys(["grid-constant", "fill", "zero", "zeros"], "constant"),
+}
 # The modes of a Pillow image whose numbers are indices or angles, which no sum makes sense of.
 _NOT_COLOURS = ("P", "PA", "HSV")
 _NOT_RGB = ("CMYK", "YCbCr", "LAB", "RGBa", "RGBX")
@@ -64,22 +75,26 @@ def as_array(value: Any, name: str, *, masked: bool = False) -> Array:
         raise TypeError(f"{name} must be an array of numbers, not {value!r}; convlens.{reader} makes one")
     array: Array = as_pixels(value, name, masked=masked)
     if type(array) is np.ndarray:
-        check_type(array.dtype, name)
+        check_type(array.dtype, name, complex=True)
     return array
 
 
-def check_type(dtype: DType, name: str) -> None:
-    if dtype.kind == "c":
-        raise TypeError(f"{name} is {dtype}; convolve the real and imaginary parts separately")
-    if dtype.kind == "f" and dtype.itemsize > 8:
-        raise TypeError(f"{name} is long double; use float64")
-    if dtype.kind not in "biuf":
+def check_type(dtype: DType, name: str, complex: bool = False) -> None:
+    if dtype.kind == "c" and not complex:
+        raise TypeError(
+            f"{name} is {dtype}; use filter2d or filternd, or convolve the real and imaginary parts separately"
+        )
+    if dtype.itemsize > {"f": 8, "c": 16}.get(dtype.kind, dtype.itemsize):
+        raise TypeError(f"{name} is long double; use {'float64' if dtype.kind == 'f' else 'complex128'}")
+    if dtype.kind not in "biufc":
         raise TypeError(f"{name} has type {dtype}; it must be real numbers, such as float32 or uint8")
 
 
-def types(image: DType, dtype: Any, out: DType | None) -> tuple[DType, DType]:
-    """The result's type, and the computing type."""
-    result = default = np.result_type(image, np.float32)
+def types(image: DType, dtype: Any, out: DType | None, weights: DType | None = None) -> tuple[DType, DType]:
+    """The result's type, and the computing type. A call that passes its `weights`' type takes complex numbers."""
+    result = default = np.result_type(
+        image, np.complex64 if weights is not None and weights.kind == "c" else np.float32
+    )
     if dtype is not None:
         try:
             result = np.dtype(dtype)
@@ -90,11 +105,36 @@ def types(image: DType, dtype: Any, out: DType | None) -> tuple[DType, DType]:
             raise TypeError(f"dtype is {result} but out is {out}; leave dtype out, or make them agree")
         result = out
     name = "dtype" if out is None else "out"
-    check_type(result, name)
+    check_type(result, name, complex=weights is not None)
     if result.kind == "b":
         raise TypeError(f"{name} is bool, which cannot hold a sum; use a float or integer type, then compare")
-    wide = default.itemsize == 8 or result.itemsize >= (8 if result.kind == "f" else 4)
+    if default.kind == "c" and result.kind != "c":
+        raise TypeError(
+            f"{name} is {result}, but the result is complex; use {default}, and then take the part you need"
+        )
+    wide = any(each.itemsize >= {"f": 8, "c": 16}.get(each.kind, 4) for each in (default, result))
     return result, np.dtype(np.float64 if wide else np.float32)
+
+
+def borders(value: Any, count: int) -> tuple[str, ...]:
+    names = _for_each_axis(value, "border", count)
+    for name in names:
+        if ours := _FOREIGN_BORDERS.get(str(name).lower().removeprefix("border_")):
+            raise InputError(
+                Argument("border", name),
+                " is not known; borders have numpy.pad's names, so that is ",
+                Argument("border", ours),
+            )
+    return tuple([choice(name, "border", BORDERS) for name in names])
+
+
+def _for_each_axis(value: Any, name: str, count: int) -> tuple[Any, ...]:
+    if not isinstance(value, tuple):
+        return (value,) * count
+    if len(value) != count:
+        each = "a (rows, columns) pair" if count == 2 else f"one for each of {count} axes"
+        raise ValueError(f"{name} must be a {'name' if name == 'border' else 'number'} or {each}, not {value!r}")
+    return value
 
 
 def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
@@ -110,12 +150,12 @@ def flag(value: Any, name: str) -> bool:
     raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
-def fill(value: Any, compute: DType) -> float:
-    if not isinstance(value, numbers.Real | np.bool_):
-        raise TypeError(f"fill must be one real number, not {value!r}")
+def fill(value: Any, compute: DType, complex: bool = False) -> complex:
+    if not isinstance(value, (numbers.Complex if complex else numbers.Real, np.bool_)):
+        raise TypeError(f"fill must be one {'' if complex else 'real '}number, not {value!r}")
     try:
         with np.errstate(over="raise"):
-            return float(compute.type(value))
+            return (np.result_type(compute, np.complex64) if complex else compute).type(value).item()  # type: ignore[no-any-return]
     except (OverflowError, FloatingPointError):
         raise InputError(
             Argument("fill", value), f" is too large for {compute}; use a smaller one, or ", WIDER
@@ -130,35 +170,31 @@ def whole(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
-def steps(value: Any, name: str, spatial: slice | None = None) -> tuple[int, int]:
+def steps(value: Any, name: str, spatial: slice | None = None, count: int = 2) -> tuple[int, ...]:
     """Strides or dilations. `spatial` says where the rows and columns are in TensorFlow's lists."""
     if spatial and value is None:  # TensorFlow's default
         return 1, 1
-    if not isinstance(value, tuple):
-        value = (value, value)
-    elif spatial and len(value) == 1:
-        value *= 2
-    elif spatial and len(value) == 4:
-        value = _spatial(value, name, spatial, 1)
-    if len(value) != 2:
-        raise ValueError(f"{name} must be a number or a (rows, columns) pair, not {value!r}")
-    return whole(value[0], name, 1), whole(value[1], name, 1)
+    if spatial and isinstance(value, tuple) and len(value) in (1, 4):
+        value = value * 2 if len(value) == 1 else _spatial(value, name, spatial, 1)
+    return tuple([whole(each, name, 1) for each in _for_each_axis(value, name, count)])
 
 
-def padding(value: Any, spatial: slice | None = None) -> tuple[AxisPadding, AxisPadding]:
-    if isinstance(value, str):
-        name = choice(value, "padding", PADDINGS)
-        return name, name
-    axes = value if isinstance(value, tuple) else (value, value)
+def padding(value: Any, spatial: slice | None = None, count: int = 2) -> tuple[AxisPadding, ...]:
+    axes = value if isinstance(value, tuple) else (value,) * count
     if spatial and len(axes) == 4 and all(isinstance(axis, tuple) for axis in axes):
         axes = _spatial(axes, "padding", spatial, (0, 0))
-    pairs = [axis if isinstance(axis, tuple) else (axis, axis) for axis in axes]
-    if [len(pair) for pair in pairs] != [2, 2]:
-        raise ValueError(
-            f"padding must be a name, a number, (rows, columns) or ((top, bottom), (left, right)), not {value!r}"
-        )
-    rows, columns = ((whole(before, "padding", 0), whole(after, "padding", 0)) for before, after in pairs)
-    return rows, columns
+    if len(axes) != count or any(isinstance(axis, tuple) and len(axis) != 2 for axis in axes):
+        each = "(rows, columns) or ((top, bottom), (left, right))"
+        each = each if count == 2 else f"one of those or a (before, after) pair for each of {count} axes"
+        raise ValueError(f"padding must be a name, a number, {each}, not {value!r}")
+    return tuple(map(_axis_padding, axes))
+
+
+def _axis_padding(value: Any) -> AxisPadding:
+    if isinstance(value, str):
+        return choice(value, "padding", PADDINGS)
+    before, after = value if isinstance(value, tuple) else (value, value)
+    return whole(before, "padding", 0), whole(after, "padding", 0)
 
 
 def _spatial(value: tuple[Any, ...], name: str, spatial: slice, neutral: object) -> tuple[Any, ...]:
@@ -175,17 +211,21 @@ def frozen(value: Any, name: str) -> Any:
         value = value.tolist()
     if isinstance(value, list | tuple) and name in ("padding", "strides", "dilations"):
         return tuple([each if type(each) is int else _frozen_item(each, name) for each in value])
+    if isinstance(value, list | tuple | range) and name in ("axes", "border") and all(map(_is_axis_or_name, value)):
+        return tuple(value)
     if isinstance(value, tuple) or value.__class__.__hash__ is None:
-        raise TypeError(f"{name} cannot be a {type(value).__name__}; give a name or a number")
+        raise TypeError(f"{name} cannot be a {type(value).__name__} such as {value!r}; give names or whole numbers")
     return value
 
 
+def _is_axis_or_name(value: Any) -> bool:
+    return isinstance(value, str | numbers.Integral) and not isinstance(value, bool)
+
+
 def _frozen_item(value: Any, name: str) -> Any:
-    return (
-        frozen(value, name)
-        if isinstance(value, list | tuple | np.ndarray)
-        else whole(value, name, int(name != "padding"))
-    )
+    if isinstance(value, list | tuple | np.ndarray) or (isinstance(value, str) and name == "padding"):
+        return frozen(value, name)
+    return whole(value, name, int(name != "padding"))
 
 
 def finite(values: Array, name: str, compute: DType) -> Array:
@@ -200,6 +240,35 @@ def finite(values: Array, name: str, compute: DType) -> Array:
             raise InputError(f"{name} holds {values[index]} at {index}, too large for {compute}; pass ", WIDER)
         raise ValueError(f"{name} holds {values[index]} at {index}; every value must be finite, so replace it")
     return cast
+
+
+def check_range(largest: float, name: str, compute: DType) -> None:
+    """Of a filter's largest weight. One whose every weight underflows would quietly give zeros."""
+    limits = np.finfo(compute)
+    if largest > float(limits.max):
+        raise InputError(f"{name} holds a weight of size {largest:g}, too large for {compute}; pass ", WIDER)
+    if 0 < largest < float(limits.tiny):
+        raise InputError(f"{name} has a filter whose weights are all too small for {compute}; pass ", WIDER)
+
+
+def has_positive_sum(total: float, magnitude: float) -> bool:
+    return total > _NO_SUM * magnitude
+
+
+def check_averages(nan: str, total: float, magnitude: float, is_complex: bool) -> None:
+    if is_complex or not has_positive_sum(total, magnitude):
+        found = "are complex" if is_complex else f"sum to {total if abs(total) > _NO_SUM * magnitude else 0:g}"
+        raise ValueError(
+            f'nan="{nan}" needs real weights with a positive sum, but these {found}; '
+            "first fill the gaps under a smoothing kernel, and then apply this one"
+        )
+
+
+def holds_nan(dtype: DType) -> ValueError:
+    return ValueError(
+        f"the result holds NaN, which {dtype} cannot; use a float dtype, replace NaN and infinity in "
+        'the image and fill, or use nan="interpolate" in filter2d or filternd'
+    )
 
 
 def check_out(out: Any) -> None:

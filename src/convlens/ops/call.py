@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, TypeAlias
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from convlens.cpu import dispatch
 from convlens.cpu.runtime import results
 from convlens.geometry import Geometry
 from convlens.ops import arguments, shapes
 from convlens.ops.call_class import CallClass
+from convlens.ops.shapes import Form
 from convlens.ops.signature import Options, Signature
 from convlens.plan.problem import KEPT_BYTES, PACKING, Array, Dimensions, DType, Layout, size_class, stride_class
+
+if TYPE_CHECKING:
+    from convlens.ops.explanation import Explanation
 
 CACHED_CALLS, CACHED_CLASSES = 64, 512
 # A smaller image in column order is turned cheaply as it is loaded, and needs no loop of its own.
@@ -20,7 +26,6 @@ TRANSPOSED_FROM = 1 << 16
 _MOST_BYTES = 1 << 62
 _ONE, _ZERO = (1,), (0,)  # the size and the stride of an axis that an array lacks
 
-Form: TypeAlias = tuple[shapes.Shape, shapes.Shape, DType]  # an array's shape, strides and type
 _signature = functools.lru_cache(CACHED_CLASSES, typed=True)(Signature)
 _call_class = functools.lru_cache(CACHED_CLASSES)(CallClass)
 
@@ -60,8 +65,7 @@ class Call:
     ) -> None:
         shape, strides, dtype = image
         if 0 in shape or 0 in weights:
-            name, empty = shapes.NAMES[arrange][0 not in shape], shape if 0 in shape else weights
-            raise ValueError(f"{name} is empty, with shape {empty}; every axis needs at least one value")
+            shapes.check_not_empty(shapes.NAMES[arrange], shape, weights)
         arrangement, item = arrange(shape, weights, options[0]), dtype.itemsize
         images, height, width, channels, source = _nyxc(shape, strides, item, arrangement.image_axes)
         may_turn = height * width * channels >= TRANSPOSED_FROM and (width == 1 or abs(source[1]) < abs(source[2]))
@@ -79,7 +83,7 @@ class Call:
         maps, itemsize, to_result = signature.maps, signature.dtype.itemsize, signature.to_result
         self.shape, self._bytes = to_result((images, rows, columns, maps)), images * rows * columns * maps * itemsize
         if self._bytes >= _MOST_BYTES:
-            raise self._too_large()
+            raise _too_large(self.shape, signature.dtype, self._bytes)
 
         target, layout = self._strides_of(out) if out else ((), None)
         column, channel = source[2:]
@@ -95,10 +99,7 @@ class Call:
 
     def _strides_of(self, out: Form) -> tuple[shapes.Shape, Layout]:
         shape, strides, dtype = out
-        if shape != self.shape:
-            raise ValueError(f"out has shape {shape}, but the result has shape {self.shape}; make them agree")
-        if _overlaps_itself(out):
-            raise ValueError(f"out's strides {strides} put several results in one place; pass an ordinary array")
+        check_target(out, self.shape)
         target = _nyxc(shape, strides, dtype.itemsize, self.signature.arrangement.result_axes)[4]
         return target, Layout(dtype, *(stride_class(each, self.signature.maps, dtype.itemsize) for each in target[2:]))
 
@@ -108,24 +109,26 @@ class Call:
         signature, own = self.signature, Dimensions.unpacked(self.dimensions)
         images, sizes = own.all_images, (own.row_size, own.column_size)
         axes = [window.over(size) for window, size in zip(signature.windows, sizes, strict=True)]
-        return signature.geometry(images, *(axes[::-1] if signature.transposed else axes))
-
-    def _too_large(self) -> ValueError:
-        return ValueError(
-            f"the result, {self.signature.dtype} of shape {self.shape}, needs {self._bytes / 1e9:,.1f} GB, more than "
-            "can be allocated; use less padding, a stride or fewer filters, or pass a memory-mapped out"
+        geometry = signature.geometry(images, *axes)
+        return (
+            geometry._replace(rows=axes[1], columns=axes[0], borders=geometry.borders[::-1])
+            if signature.transposed
+            else geometry
         )
 
+    @np.errstate(all="ignore")
+    def explain(self, weights: Array, bias: Array | None) -> Explanation:
+        with dispatch.importing():
+            from convlens.ops.explanation import Explanation
+
+        geometry, dispatcher = self.geometry, self.of_class.dispatcher_for(weights, bias)
+        types, axes = (self.signature.dtype, dispatcher.problem.compute), (geometry.rows, geometry.columns)
+        estimate = dispatcher.estimate(self.signature.canonical(weights, types[1]), geometry.outputs)
+        return Explanation.made(self.shape, types, axes, geometry.borders, geometry.outputs * geometry.terms, estimate)
+
     def run(self, image: Array, weights: Array, bias: Array | None, out: Array | None) -> Array:
-        of_class, result, checks_late = self.of_class, out, False
-        if result is None:
-            if self._bytes < results.ALIGNED_FROM:
-                result = np.ndarray(self.shape, self.signature.dtype, None, 0, self._strides)
-            else:
-                try:
-                    result = results.allocate(self.shape, self.signature.dtype, self._strides, self._bytes)
-                except MemoryError:
-                    raise self._too_large() from None
+        of_class, checks_late = self.of_class, False
+        result = new_result(self.shape, self._strides, self.signature.dtype, self._bytes) if out is None else out
         if weights.nbytes > KEPT_BYTES:
             checks_late = out is None and of_class.checks_late(weights)
             run = of_class.load(weights, bias, checked=not checks_late)
@@ -137,15 +140,35 @@ class Call:
             else:
                 run = of_class.load_and_keep(key, weights, bias)
         if run(self.dimensions, image, result):
-            raise ValueError(
-                f"the result holds NaN, which {result.dtype} cannot; use a float dtype, replace NaN and infinity in "
-                'the image and fill, or use filter2d(nan="interpolate")'
-            )
+            raise arguments.holds_nan(result.dtype)
         if checks_late:
             first_pixel = tuple(slice(None) if axis == "c" else 0 for axis in self.signature.arrangement.result_axes)
             if not np.isfinite(result[first_pixel]).all():
                 arguments.finite(weights, self.signature.names[1], weights.dtype)
         return result
+
+
+def _too_large(shape: shapes.Shape, dtype: DType, size: int) -> ValueError:
+    return ValueError(
+        f"the result, {dtype} of shape {shape}, needs {size / 1e9:,.1f} GB, more than can be allocated; "
+        "use less padding, a stride or fewer filters, or pass a memory-mapped out"
+    )
+
+
+def new_result(shape: shapes.Shape, strides: shapes.Shape, dtype: DType, size: int) -> Array:
+    if size < results.ALIGNED_FROM:
+        return np.ndarray(shape, dtype, None, 0, strides)
+    try:
+        return results.allocate(shape, dtype, strides, size)
+    except (MemoryError, ValueError, OverflowError):
+        raise _too_large(shape, dtype, size) from None
+
+
+def check_target(out: Form, shape: shapes.Shape) -> None:
+    if out[0] != shape:
+        raise ValueError(f"out has shape {out[0]}, but the result has shape {shape}; make them agree")
+    if _overlaps_itself(out):
+        raise ValueError(f"out's strides {out[1]} put several results in one place; pass an ordinary array")
 
 
 def _prefers_transposed(arrangement: shapes.Arrangement, image: Form, out: Form | None) -> bool:
@@ -179,6 +202,16 @@ _PLAIN = frozenset([str, int, float, bool, type, type(None)])
 _cached = functools.lru_cache(CACHED_CALLS, typed=True)(Call)
 
 
+PLAN_CACHES: list[Any] = [_cached, _signature, _call_class]
+
+
+def frozen(options: tuple[Any, ...]) -> tuple[Any, ...]:
+    """As a cache key, in which NaN is always the same object, since it equals no other."""
+    if type(fill := options[5]) is not int and isinstance(fill, float | np.floating) and math.isnan(fill):
+        options = (*options[:5], math.nan, *options[6:])
+    return options if _PLAIN.issuperset(map(type, options)) else tuple(map(arguments.frozen, options, Options._fields))
+
+
 def prepare(
     arrange: shapes.Arrange,
     image: Array,
@@ -187,19 +220,17 @@ def prepare(
     out: Array | None,
     options: tuple[Any, ...],
 ) -> Call:
-    if not _PLAIN.issuperset(map(type, options)):
-        options = tuple(map(arguments.frozen, options, Options._fields))
     return _cached(
         arrange,
         (image.shape, image.strides, image.dtype),
         weights.shape,
         None if bias is None else bias.shape,
         None if out is None else (out.shape, out.strides, out.dtype),
-        *options,
+        *frozen(options),
     )
 
 
 def forget() -> None:
     """Drop every plan, as when the machine that they are for changes."""
-    for cache in (_cached, _signature, _call_class):
+    for cache in PLAN_CACHES:
         cache.cache_clear()

@@ -11,9 +11,9 @@ import numpy as np
 
 from convlens.cpu import dispatch
 from convlens.geometry import Axis
-from convlens.ops import arguments
+from convlens.ops import arguments, exact
 from convlens.ops.signature import Signature
-from convlens.plan.problem import FAR, KEPT_BYTES, Array, Layout, Problem, Run
+from convlens.plan.problem import FAR, KEPT_BYTES, Array, DType, Layout, Problem, Run
 
 # Weights are found again by their bytes, and never by identity, since an array may change in place.
 KEPT_WEIGHTS = 8
@@ -62,6 +62,7 @@ class CallClass:
         options = [planned(order) for order in self._orders(source, rows[1] * columns[1])[: 1 if out else None]]
         best = options[0] if len(options) == 1 else min(options, key=lambda each: each[2].planner.dense.cycles)
         self.order, self.problem, self.dispatcher = best
+        self._exact: dict[tuple[DType, str], dispatch.Dispatcher] = {(signature.compute, signature.method): best[2]}
         self.recent: tuple[tuple[object, Run], ...] = ()
 
     def _orders(self, source: Layout, pixels: int) -> list[str]:
@@ -80,19 +81,29 @@ class CallClass:
             return Layout(dtype, maps * dtype.itemsize, dtype.itemsize)
         return Layout(dtype, dtype.itemsize, FAR)
 
+    def dispatcher_for(self, weights: Array, bias: Array | None) -> dispatch.Dispatcher:
+        signature = self._signature
+        if not (signature.may_be_exact and weights.dtype.kind in "biuf" and exact.are_whole(weights)):
+            return self.dispatcher
+        magnitude = np.abs(signature.canonical(weights), dtype=np.float64).sum(axis=(0, 1, 2)).max()
+        bound = magnitude * exact.largest_pixel(signature.image_type, signature.fill)
+        bound += 0 if bias is None else np.abs(bias, dtype=np.float64).max()
+        compute, method = way = exact.way(bound, self.problem.geometry.terms, signature.compute, signature.method)
+        if way not in self._exact:
+            fill = float(signature.options.fill) if compute != signature.compute else signature.fill
+            self._exact[way] = dispatch.Dispatcher(self.problem._replace(compute=compute, fill=fill), method)
+        return self._exact[way]
+
     @np.errstate(all="ignore")  # whatever the caller has set, a weight may underflow
     def load(self, weights: Array, bias: Array | None, checked: bool = True) -> Run:
         signature = self._signature
         if bias is not None:
             arguments.check_type(bias.dtype, "bias")
-            bias = arguments.finite(bias if bias.ndim else bias.repeat(signature.maps), "bias", signature.compute)
-        canonical = signature.canonical(weights, checked=checked)
-        if signature.interpolates and self.problem.may_hold_nan:
-            from convlens.ops import interpolate
-
-            exact = signature.canonical(weights, interpolate.DOUBLE)
-            return interpolate.Interpolation(self.problem, signature.method, exact)
-        return self.dispatcher.load(canonical, bias)
+        dispatcher = self.dispatcher_for(weights, bias)
+        compute = dispatcher.problem.compute
+        if bias is not None:
+            bias = arguments.finite(bias if bias.ndim else bias.repeat(signature.maps), "bias", compute)
+        return dispatcher.load(signature.canonical(weights, compute, checked), bias)
 
     def load_and_keep(self, key: tuple[bytes, object, object], weights: Array, bias: Array | None) -> Run:
         arguments.check_type(weights.dtype, self._signature.names[1])
@@ -109,5 +120,5 @@ class CallClass:
     def checks_late(self, weights: Array) -> bool:
         """Whether to skip the finite check of large weights: a bad weight then shows in the first output."""
         signature = self._signature
-        as_given = weights.dtype == signature.compute and not signature.interpolates
+        as_given = weights.dtype == signature.compute
         return as_given and signature.dtype.kind == "f" and self.dispatcher.planner.spreads_every_weight

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from convlens.cpu import dispatch
-from convlens.ops import arguments, call, masks, shapes
+from convlens.ops import arguments, routing, shapes
 from convlens.ops.signature import Options
 from convlens.plan.problem import Array
 
@@ -73,7 +72,7 @@ def conv(
            [3.]])
     """
     options = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, "propagate")
-    return _run(shapes.conv, image, bank, None, out, options)
+    return routing.convolve(shapes.conv, image, bank, None, out, options)
 
 
 def filter2d(
@@ -98,9 +97,10 @@ def filter2d(
     ----------
     image : (H, W) or (H, W, C) array
         The masked pixels of a masked array count as NaN, and the result is masked where it is NaN.
-    kernel : (kh, kw) array; a 1-D kernel is one row
-    nan : "propagate" or "interpolate"
-        "interpolate" leaves NaN pixels out and rescales the other weights, which must not be negative.
+    kernel : (kh, kw) array or `kernels.Separable`; a 1-D kernel is one row
+    nan : "propagate", "interpolate" or "preserve"
+        "interpolate" leaves NaN pixels out and rescales the other weights, whose sum must be positive.
+        "preserve" does the same, but an output whose centre pixel is NaN stays NaN.
     channel_axis : int or "auto"
         "auto" takes the last of three axes if it has at most 4 channels or is the shortest, and else refuses.
 
@@ -116,17 +116,51 @@ def filter2d(
     array([[0.75, 1.5 , 0.75]], dtype=float32)
     """
     options: tuple[Any, ...] = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
-    if type(image) is not np.ndarray:
-        if _is_labelled(image):
-            from convlens.ops import labelled
+    if type(image) is type(kernel) is np.ndarray and routing.is_one_convolution(image, kernel, out, options):
+        return routing.convolve(shapes.filter2d, image, kernel, None, out, options)
+    return _filter(filter2d, image, kernel, out, options)
 
-            keywords = dict(zip(("channel_axis", *Options._fields[1:]), options, strict=True), out=out)
-            return labelled.run(filter2d, image, kernel, keywords)  # type: ignore[no-any-return]
-        options = (shapes.named_channel_axis(image) if channel_axis == "auto" else channel_axis, *options[1:])
-        image = image if _is_lazy(image) else arguments.as_array(image, "image", masked=True)
-        if masks.has_mask(image):
-            return _filter_masked(image, kernel, out, Options(*options))
-    return _run(shapes.filter2d, image, kernel, None, out, options)
+
+def filternd(
+    array: ArrayLike,
+    kernel: ArrayLike,
+    *,
+    axes: int | str | Sequence[int | str] | None = None,
+    padding: Padding = "same",
+    border: str | Sequence[str] = "reflect",
+    nan: str = "propagate",
+    strides: Steps = 1,
+    dilations: Steps = 1,
+    fill: complex = 0,
+    flip: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    method: str = "auto",
+) -> Array:
+    """Filter an array along any of its axes with one kernel. Every other axis is a batch.
+
+    Parameters
+    ----------
+    array : array of any number of axes
+    kernel : array or `kernels.Separable`, with one axis for each of `axes`
+    axes : int or ints, optional
+        By default the array's last ones.
+    padding, border, strides, dilations
+        One value, or one for each of `axes`. Along one axis, padding is a name, a number or (before, after).
+
+    The other parameters are those of `filter2d`.
+
+    Returns
+    -------
+    array with the same axes, in the input's memory order
+
+    Examples
+    --------
+    >>> filternd(np.arange(3).reshape(3, 1, 1), [1, 1, 1], axes=0, border="constant").ravel()
+    array([1., 3., 3.])
+    """
+    options = (axes, padding, border, strides, dilations, fill, flip, dtype, method, nan)
+    return _filter(filternd, array, kernel, out, options)
 
 
 def conv2d(
@@ -168,14 +202,7 @@ def conv2d(
     (8, 14, 14, 6)
     """
     options = (data_format, padding, border, strides, dilations, fill, flip, dtype, method, "propagate")
-    return _run(shapes.conv2d, input, filters, bias, out, options)
-
-
-_ARRANGEMENTS: dict[Callable[..., Array], shapes.Arrange] = {
-    conv: shapes.conv,
-    filter2d: shapes.filter2d,
-    conv2d: shapes.conv2d,
-}
+    return routing.convolve(shapes.conv2d, input, filters, bias, out, options)
 
 
 def explain(*args: Any, **options: Any) -> Explanation:
@@ -191,31 +218,22 @@ def explain(*args: Any, **options: Any) -> Explanation:
     ('lowrank', ((7, 7), (7, 7)))
     """
     function, args = (args[0], args[1:]) if args and callable(args[0]) else (conv, args)
-    from convlens.ops.explanation import Explanation
-
-    if function not in _ARRANGEMENTS:
-        raise TypeError(f"explain takes conv, filter2d or conv2d, not {function!r}")
+    if function not in (conv, filter2d, filternd, conv2d):
+        raise TypeError(f"explain takes conv, filter2d, filternd or conv2d, not {function!r}")
     import inspect
 
     bound = inspect.signature(function).bind(*args, **options)
     bound.apply_defaults()
     given = {"nan": "propagate", "bias": None} | bound.arguments
-    image = bound.args[0]
-    if function is filter2d and _is_labelled(image):
-        from convlens.ops import labelled
-
-        image, given = labelled.unlabelled(image, given)
-    given["axes"] = given.get("channel_axis", given.get("data_format"))
-    arrange = _ARRANGEMENTS[function]
-    if function is filter2d and masks.has_mask(image):
-        image = _with_nans(image)
-    image, weights, bias, out = _arrays(arrange, image, bound.args[1], given["bias"], given["out"])
-    chosen = tuple(given[name] for name in Options._fields)
-    if isinstance(image, np.ndarray):
-        return Explanation.of(call.prepare(arrange, image, weights, bias, out, chosen), weights)
-    from convlens.ops import dask_arrays
-
-    return Explanation.of(dask_arrays.plan(arrange, image, weights, bias, out, _frozen(chosen)), weights)
+    (image, weights, *_), name, filters = bound.args, next(iter(bound.arguments)), function in (filter2d, filternd)
+    if filters and routing.is_labelled(image):
+        image, given = routing.loaded("labelled").unlabelled(image, given)
+    given.setdefault("axes", given.get("channel_axis", given.get("data_format")))
+    chosen = tuple(given[field] for field in Options._fields)
+    if filters:
+        return routing.explain_filter(name, image, weights, given["out"], chosen)
+    arrange = shapes.conv if function is conv else shapes.conv2d
+    return routing.explain_convolve(arrange, image, weights, given["bias"], given["out"], chosen)
 
 
 def set_threads(count: int | None = None) -> None:
@@ -226,76 +244,9 @@ def set_threads(count: int | None = None) -> None:
     dispatch.set_threads(None if count is None else arguments.whole(count, "count", 1))
 
 
-def _filter_masked(image: Any, kernel: Any, out: Array | None, options: Options) -> Array:
-    if out is not None:
-        arguments.check_out(out)
-    image = _with_nans(image)
-    arguments.check_type(image.dtype, "image")
-    dtype, compute = arguments.types(image.dtype, options.dtype, None if out is None else out.dtype)
-    sums = _run(shapes.filter2d, image, kernel, None, None, options._replace(dtype=compute))
-    if not _is_lazy(sums):
-        return _masked(sums, dtype, out)
-    if out is not None:
-        raise TypeError("image is a Dask array, whose result is lazy; leave out= out, and call result.store(out)")
-    lazy: Any = sums
-    return lazy.map_blocks(_masked, dtype, meta=_masked(np.empty((0,) * sums.ndim, dtype), dtype))  # type: ignore[no-any-return]
-
-
-def _with_nans(image: Any) -> Any:
-    if not _is_lazy(image):
-        return masks.with_nans(image)
-    floats = np.empty((0,) * image.ndim, np.result_type(image.dtype, np.float32))
-    return image.map_blocks(np.ma.asarray).map_blocks(masks.with_nans, meta=floats)
-
-
-def _masked(sums: Array, dtype: np.dtype[Any], out: Array | None = None) -> Array:
-    """Floats, which are overwritten, as `dtype` with a mask where they are NaN."""
-    missing = np.isnan(sums)
-    if dtype.kind != "f":
-        sums[missing] = 0
-    if out is not None or dtype != sums.dtype:
-        sums = filter2d(sums, [[1]], dtype=dtype, out=out, channel_axis=-1)  # rounds as any other call does
-    return np.ma.masked_array(sums, missing, fill_value=np.nan if dtype.kind == "f" else None)
-
-
-def _is_lazy(image: Any) -> bool:
-    """Whoever holds a Dask array has imported Dask already."""
-    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
-
-
-def _is_labelled(image: Any) -> bool:
-    """An xarray, or a container of them, which gets a clear error."""
-    xarray = sys.modules.get("xarray")
-    return isinstance(image, tuple(getattr(xarray, name, ()) for name in ("DataArray", "Dataset", "DataTree")))
-
-
-def _frozen(options: tuple[Any, ...]) -> Options:
-    return Options(*map(arguments.frozen, options, Options._fields))
-
-
-def _arrays(
-    arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any
-) -> tuple[Any, Array, Array | None, Array | None]:
-    if type(image) is not np.ndarray and not _is_lazy(image):
-        image = arguments.as_array(image, shapes.NAMES[arrange][0])
-    if type(weights) is not np.ndarray:
-        weights = arguments.as_array(weights, shapes.NAMES[arrange][1])
-    if bias is not None and type(bias) is not np.ndarray:
-        bias = arguments.as_array(bias, "bias")
-    if out is not None:
-        arguments.check_out(out)
-    return image, weights, bias, out
-
-
-def _run(arrange: shapes.Arrange, image: Any, weights: Any, bias: Any, out: Any, options: tuple[Any, ...]) -> Array:
-    if type(image) is type(weights) is np.ndarray and bias is out is None:  # the usual call has nothing to convert
-        return call.prepare(arrange, image, weights, None, None, options).run(image, weights, None, None)
-    image, weights, bias, out = _arrays(arrange, image, weights, bias, out)
-    if not isinstance(image, np.ndarray):
-        from convlens.ops import dask_arrays
-
-        lazy: Array = dask_arrays.run(arrange, image, weights, bias, out, _frozen(options))
-        return lazy
-    if out is not None and arguments.overlap(image, out):
-        image = image.copy(order="K")
-    return call.prepare(arrange, image, weights, bias, out, options).run(image, weights, bias, out)
+def _filter(function: Callable[..., Array], image: Any, kernel: Any, out: Any, options: tuple[Any, ...]) -> Array:
+    name, axes = ("image", "channel_axis") if function is filter2d else ("array", "axes")
+    if type(image) is not np.ndarray and routing.is_labelled(image):
+        keywords = dict(zip((axes, *Options._fields[1:]), options, strict=True), out=out)
+        return routing.loaded("labelled").run(function, image, kernel, keywords)  # type: ignore[no-any-return]
+    return routing.filter(name, image, kernel, out, options)

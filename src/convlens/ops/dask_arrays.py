@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -15,9 +16,10 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from convlens.cpu import dispatch
 from convlens.geometry import Axis
 from convlens.ops import arguments, call, halos, shapes
-from convlens.ops.explanation import Explanation
+from convlens.ops.nd import call as nd
 from convlens.ops.signature import Options
 from convlens.plan.problem import Array
+from convlens.plan.separable import Separable
 
 # Padding may lengthen an outer chunk to twice the longest chunk, or to this. Beyond that it gets chunks of its own.
 LONGEST_PADDED_CHUNK = 1024
@@ -42,30 +44,37 @@ class _Source(NamedTuple):
 class _Recipe(NamedTuple):
     """All that travels to a worker, which plans tiles and compiles for its own CPU."""
 
-    arrange: shapes.Arrange
-    axes: str
-    weights: Array
+    arrange: shapes.Arrange | None  # None for `filternd`
+    sliding: tuple[int, ...]  # the axes that the options' padding is for
+    weights: Array | Separable
     bias: Array | None
     options: Options
 
 
-def plan(
-    arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, options: Options
-) -> call.Call:
-    """The call on the whole array, with every argument checked and no pixel computed."""
-    name = shapes.NAMES[arrange][0]
+def _form(image: Any, name: str, out: Any) -> shapes.Form:
     if out is not None:
         raise TypeError(f"{name} is a Dask array, whose result is lazy; leave out= out, and call result.store(out)")
     if any(map(math.isnan, image.shape)):
         raise ValueError(f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first")
     arguments.as_array(image._meta, name)
     strides = tuple(image.dtype.itemsize * math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim))
-    form = (image.shape, strides, image.dtype)
+    return image.shape, strides, image.dtype
+
+
+def plan(
+    arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, options: Options
+) -> call.Call:
+    """The call on the whole array, with every argument checked and no pixel computed."""
+    form = _form(image, shapes.NAMES[arrange][0], out)
     whole = call.Call(arrange, form, weights.shape, None if bias is None else bias.shape, None, *options)
     if bias is not None:
         arguments.check_type(bias.dtype, "bias")
         arguments.finite(bias, "bias", whole.signature.compute)
     return whole
+
+
+def plan_nd(array: Any, kernel: Array | Separable, out: Any, options: Options, name: str) -> nd.Call:
+    return nd.prepare(_form(array, name, out), kernel, None, options, name=name)
 
 
 def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None, out: Any, given: Options) -> Any:
@@ -74,37 +83,54 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
     axes = arrangement.image_axes
     if "c" in axes and not arrangement.shared:
         image = image.rechunk({axes.index("c"): -1})
-    if _is_expression(image):
-        image = image.optimize()  # which settles the names of its chunks
-    options = given._replace(method=Explanation.of(whole, weights).method, dtype=whole.signature.dtype)
+    options = given._replace(method=whole.explain(weights, bias).method, dtype=whole.signature.dtype)
     if options.axes == "auto":  # the whole array has settled it, and a chunk may have any shape
         options = options._replace(axes=-1)
     # Copies, since the caller may change the weights before the result is computed.
-    recipe = _Recipe(arrange, axes, weights.copy(), None if bias is None else bias.copy(), options)
-    name = f"{arrange.__name__}-{tokenize(image, recipe.weights, recipe.bias, repr(options))}"
+    recipe = _Recipe(
+        arrange, tuple(map(axes.index, "yx")), weights.copy(), None if bias is None else bias.copy(), options
+    )
+    return _chunk_by_chunk(
+        arrange.__name__, image, recipe, (geometry.rows, geometry.columns), geometry.borders, whole.shape
+    )
 
-    sliding = {"y": geometry.rows, "x": geometry.columns}
-    chunks: dict[str, tuple[int, ...]] = {"c": (geometry.groups * geometry.filters,)}
-    needs = []
-    for letter, sizes in zip(axes, image.chunks, strict=True):
-        if letter in sliding:
-            outputs = _output_chunks(sliding[letter], sizes)
-            needs.append([_needs(sliding[letter], geometry.border, each, sizes) for each in outputs])
-            chunks[letter] = tuple(map(len, outputs))
+
+def run_nd(array: Any, kernel: Array | Separable, out: Any, given: Options, name: str) -> Any:
+    whole = plan_nd(array, kernel, out, given, name)
+    # A forced method would build the dense form of a kernel that is given by factors.
+    method = given.method if isinstance(kernel, Separable) else whole.explain().method
+    options = given._replace(method=method, dtype=whole.dtype)
+    recipe = _Recipe(None, whole.axes, kernel if isinstance(kernel, Separable) else kernel.copy(), None, options)
+    return _chunk_by_chunk("filternd", array, recipe, whole.windows, whole.borders, whole.shape)
+
+
+def _chunk_by_chunk(
+    call_name: str, image: Any, recipe: _Recipe, windows: Sequence[Axis], borders: Sequence[str], shape: shapes.Shape
+) -> Any:
+    if _is_expression(image):
+        image = image.optimize()  # which settles the names of its chunks
+    weights = recipe.weights.key if isinstance(recipe.weights, Separable) else recipe.weights
+    name = f"{call_name}-{tokenize(image, weights, recipe.bias, repr(recipe.options))}"
+    sliding, needs, chunks = dict(zip(recipe.sliding, zip(windows, borders, strict=True), strict=True)), [], []
+    for axis, sizes in enumerate(image.chunks):
+        if axis in sliding:
+            outputs = _output_chunks(sliding[axis][0], sizes)
+            needs.append([_needs(*sliding[axis], each, sizes) for each in outputs])
+            chunks.append(tuple(map(len, outputs)))
         else:
             needs.append([(_Stretch(None), [_Source(chunk)]) for chunk, size in enumerate(sizes) if size])
-            if letter == "n" or arrangement.shared:
-                chunks[letter] = tuple(filter(None, sizes))
+            # Channels that are summed lie in one chunk, and give one of maps.
+            chunks.append(tuple(filter(None, sizes)) if len(needs[-1]) > 1 else (shape[axis],))
+    chunks += [(size,) for size in shape[len(chunks) :]]
 
     graph: dict[Any, Any] = {f"weights-{name}": DataNode(f"weights-{name}", recipe)}
     for index in np.ndindex(*map(len, needs)):
         stretches, sources = zip(*(needs[axis][chunk] for axis, chunk in enumerate(index)), strict=True)
         parts = [_part(graph, image.name, f"halo-{name}", each) for each in itertools.product(*sources)]
-        key = (name, *index, *[0] * (len(whole.shape) - len(index)))
+        key = (name, *index, *[0] * (len(shape) - len(index)))
         counts = tuple(map(len, sources))
         graph[key] = Task(key, _convolve, TaskRef(f"weights-{name}"), stretches, counts, List(*parts))
-    result_chunks = tuple(chunks[letter] for letter in arrangement.result_axes)
-    return _as_array(graph, name, result_chunks, np.empty((0,) * len(whole.shape), whole.signature.dtype), image)
+    return _as_array(graph, name, tuple(chunks), np.empty((0,) * len(shape), recipe.options.dtype), image)
 
 
 def _is_expression(image: Any) -> bool:
@@ -172,8 +198,11 @@ def _convolve(recipe: _Recipe, stretches: tuple[_Stretch, ...], counts: tuple[in
     pixels = np.block(nested) if len(parts) > 1 else parts[0]
     for axis, stretch in enumerate(stretches):
         pixels = halos.picked(pixels, axis, stretch.picker)
-    options = recipe.options._replace(padding=tuple(stretches[recipe.axes.index(axis)].padding for axis in "yx"))
-    arrays = (pixels, recipe.weights, recipe.bias, None)
+    options = recipe.options._replace(padding=tuple(stretches[axis].padding for axis in recipe.sliding))
     with dispatch.alone():  # Dask's threads already fill the cores
-        result = call.prepare(recipe.arrange, *arrays, options).run(*arrays)
+        if recipe.arrange is None:
+            result = nd.run(pixels, recipe.weights, None, options)
+        else:
+            arrays = (pixels, np.asarray(recipe.weights), recipe.bias, None)
+            result = call.prepare(recipe.arrange, *arrays, options).run(*arrays)
     return result[tuple(slice(stretch.outputs) for stretch in stretches)]

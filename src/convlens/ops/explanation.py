@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import numpy as np
+from convlens.plan.problem import DType
 
-from convlens.ops.call import Call
-from convlens.plan.problem import Array, DType
+if TYPE_CHECKING:
+    from convlens.cpu.dispatch import Estimate
+    from convlens.geometry import Axis
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,9 @@ class Explanation:
     output_shape: tuple[int, ...]
     dtype: DType
     computing_type: DType
-    padding: tuple[tuple[int, int], tuple[int, int]]
-    """((top, bottom), (left, right))"""
-    border: str
+    padding: tuple[tuple[int, int], ...]
+    """(before, after) for each axis of the kernel; in 2-D, ((top, bottom), (left, right))"""
+    border: str | tuple[str, ...]
     method: str
     why: str
     multiply_adds: int
@@ -30,31 +33,30 @@ class Explanation:
     """The same for every method that was in the running."""
 
     @classmethod
-    def of(cls, call: Call, weights: Array) -> Explanation:
-        dispatcher, geometry = call.of_class.dispatcher, call.geometry
-        with np.errstate(all="ignore"):
-            plan, _ = dispatcher.choose(call.signature.canonical(weights))
-        share = geometry.outputs / dispatcher.problem.outputs  # plans are for the largest size of a class
-        return cls(
-            output_shape=call.shape,
-            dtype=call.signature.dtype,
-            computing_type=call.signature.compute,
-            padding=((geometry.rows.before, geometry.rows.after), (geometry.columns.before, geometry.columns.after)),
-            border=geometry.border,
-            method=plan.method,
-            why=dispatcher.planner.why(plan),
-            multiply_adds=geometry.outputs * geometry.terms,
-            cost=plan.cycles * share,
-            costs={each.method: each.cycles * share for each in (plan, *dispatcher.planner.rivals(plan))},
-        )
+    def made(
+        cls,
+        shape: tuple[int, ...],
+        types: tuple[DType, DType],
+        axes: Sequence[Axis],
+        borders: tuple[str, ...],
+        multiply_adds: int,
+        estimate: Estimate,
+    ) -> Explanation:
+        padding = tuple((axis.before, axis.after) for axis in axes)
+        border = borders[0] if len(set(borders)) == 1 else borders
+        method, why, costs = estimate
+        return cls(shape, *types, padding, border, method, why, multiply_adds, costs[method], costs)
 
     def __str__(self) -> str:
-        (top, bottom), (left, right) = self.padding
-        pads = f"top {top}, bottom {bottom}, left {left}, right {right}; border {self.border}"
+        pads = ", ".join(map(str, self.padding))
+        if len(self.padding) == 2:
+            (top, bottom), (left, right) = self.padding
+            pads = f"top {top}, bottom {bottom}, left {left}, right {right}"
+        border = self.border if isinstance(self.border, str) else ", ".join(self.border)
         costs = ", ".join(f"{method} {cycles:,.0f}" for method, cycles in self.costs.items())
         return (
             f"output   {self.output_shape} {self.dtype}, computed in {self.computing_type}\n"
-            f"padding  {pads if top or bottom or left or right else 'none'}\n"
+            f"padding  {f'{pads}; border {border}' if any(map(any, self.padding)) else 'none'}\n"
             f"method   {self.method}\n"
             f"why      {self.why}\n"
             f"cost     {self.multiply_adds:,} multiply-adds as a plain sum; estimated cycles: {costs}"

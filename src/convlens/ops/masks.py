@@ -19,7 +19,7 @@ def has_mask(value: Any) -> bool:
 def with_nans(value: Any) -> Array:
     """A float copy of a value that `has_mask`, with NaN where it is masked."""
     data = np.asarray(value.unmasked if hasattr(value, "unmasked") else value.data)
-    if data.dtype.kind not in "biuf":
+    if data.dtype.kind not in "biufc":
         return data  # for the caller to refuse
     floats = data.astype(np.result_type(data.dtype, np.float32))
     np.copyto(floats, np.nan, where=np.asarray(value.mask, bool))

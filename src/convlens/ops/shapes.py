@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from convlens.geometry import ends_in_channels
+from convlens.geometry import Axis, ends_in_channels
 from convlens.ops import arguments
 from convlens.ops.axis_names import letters_of
+from convlens.plan.problem import DType
 
 Shape = tuple[int, ...]
+Form: TypeAlias = tuple[Shape, Shape, DType]  # an array's shape, strides and type
 _WITH_CHANNELS = ("cyx", "ycx", "yxc")
 
 
@@ -45,7 +47,7 @@ def sizes(shape: Shape, axes: str, missing: int = 1) -> dict[str, int]:
 
 def image_axes(image: Shape, channel_axis: Any) -> str:
     if len(image) not in (2, 3):
-        hint = "conv2d takes batches" if len(image) > 3 else "for one row, pass [row]"
+        hint = "conv2d takes batches, and filternd any axes" if len(image) > 3 else "for one row, pass [row]"
         raise ValueError(f"image must be (H, W) or (H, W, C), not of shape {image}; {hint}")
     if channel_axis == "auto":
         if len(image) == 3 and not ends_in_channels(image):
@@ -102,8 +104,50 @@ _SHARED = {
 def filter2d(image: Shape, kernel: Shape, channel_axis: Any) -> Arrangement:
     axes = image_axes(image, channel_axis)
     if not 1 <= len(kernel) <= 2:
-        raise ValueError(f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or pick one kernel")
+        raise ValueError(
+            f"kernel must be (kh, kw), not of shape {kernel}; use conv for a bank, or filternd for a volume"
+        )
     return _SHARED[axes, len(kernel)]
+
+
+def filternd(array: Shape, kernel: Shape, axes: Any, name: str) -> Shape:
+    """The array's axis for each of the kernel's."""
+    check_not_empty((name, "kernel"), array, kernel)
+    if axes is None:
+        if not 1 <= len(kernel) <= len(array):
+            raise ValueError(
+                f"kernel of shape {kernel} has {len(kernel)} axes, but {name} of shape {array} has {len(array)}; "
+                "a kernel needs one axis for each that it slides along"
+            )
+        return tuple(range(len(array) - len(kernel), len(array)))
+    given = axes if isinstance(axes, tuple) else (axes,)
+    for axis in given:
+        if isinstance(axis, bool) or not isinstance(axis, numbers.Integral):
+            raise TypeError(f"axes takes the numbers of axes, or names for an xarray, not {axis!r}")
+        if not -len(array) <= int(axis) < len(array):
+            raise ValueError(f"axes={axes!r} names axis {axis}, which {name} of shape {array} does not have")
+    own = tuple([int(axis) % len(array) for axis in given])
+    if len(set(own)) < len(own):
+        raise ValueError(f"axes={axes!r} names an axis twice")
+    if len(own) != len(kernel) or not own:
+        raise ValueError(f"kernel of shape {kernel} has {len(kernel)} axes, but axes={axes!r} names {len(own)}")
+    return own
+
+
+def check_not_empty(names: tuple[str, str], image: Shape, weights: Shape) -> None:
+    for name, shape in zip(names, (image, weights), strict=True):
+        if 0 in shape:
+            raise ValueError(f"{name} is empty, with shape {shape}; every axis needs at least one value")
+
+
+def does_not_fit(names: tuple[str, str], axes: Sequence[Axis], padding: Any) -> ValueError:
+    spans, padded = (
+        "x".join(map(str, each)) for each in zip(*((a.span, a.before + a.size + a.after) for a in axes), strict=True)
+    )
+    return ValueError(
+        f"{names[1]} spans {spans}, which does not fit {names[0]}'s {padded} with padding={padding!r}; "
+        'use a smaller kernel, or padding="same" or "full"'
+    )
 
 
 def conv2d(input: Shape, filters: Shape, data_format: Any) -> Arrangement:

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.cpu.planning.planner import METHODS
-from convlens.errors import InputError
-from convlens.geometry import BORDERS, MOST_COLOUR_CHANNELS, Axis, AxisPadding, Geometry
-from convlens.ops import arguments, shapes
+from convlens.geometry import MOST_COLOUR_CHANNELS, Axis, AxisPadding, Geometry
+from convlens.ops import arguments, exact, shapes
 from convlens.plan.problem import Array, DType, size_class
 
 # A BLAS starts threads of its own for a longer dot product.
@@ -20,7 +19,7 @@ _MOST_QUICKLY_CHECKED = 8192
 
 
 class Options(NamedTuple):
-    axes: Any  # channel_axis or data_format
+    axes: Any  # or channel_axis, or data_format
     padding: Any
     border: Any
     strides: Any
@@ -90,13 +89,13 @@ class Signature:
         is_layer = "n" in arrangement.image_axes or self.channels > MOST_COLOUR_CHANNELS
         self.slide_down, self.slide_across = (_sliding(window, is_layer) for window in self.windows)
         self.to_result = shapes.reordering("nyxc", self.arrangement.result_axes)
-        self.border = arguments.choice(options.border, "border", BORDERS)
+        self.borders = arguments.borders(options.border, 2)[:: -1 if transposed else 1]
         if bias not in (None, (), (self.maps,)):
             raise ValueError(f"bias must hold one value for each of {self.maps} filters, not {bias}")
         self.flip = arguments.flag(options.flip, "flip")
-        self.interpolates = arguments.choice(options.nan, "nan", ("propagate", "interpolate")) == "interpolate"
         self.method = arguments.choice(options.method, "method", METHODS)
-        self.fill = arguments.fill(options.fill, self.compute)
+        self.fill = arguments.fill(options.fill, self.compute).real
+        self.may_be_exact = exact.applies(image_type, self.dtype, self.compute)
 
         axes = self.arrangement.weights_axes
         self._is_one_filter = taps["f"] == 1
@@ -105,16 +104,13 @@ class Signature:
         self._to_canonical = tuple(map(axes.index, "yxcf"))
 
     def geometry(self, images: int, rows: Axis, columns: Axis) -> Geometry:
-        return Geometry(images, rows, columns, self.groups, self.channels, self.filters, self.border)
+        return Geometry(
+            images, rows, columns, self.groups, self.channels, self.filters, (self.borders[0], self.borders[1])
+        )
 
     def does_not_fit(self, height: int, width: int) -> ValueError:
         axes = [window.over(size) for window, size in zip(self.windows, (height, width), strict=True)]
-        rows, columns = axes[::-1] if self.transposed else axes
-        padded = "x".join(str(axis.before + axis.size + axis.after) for axis in (rows, columns))
-        return ValueError(
-            f"{self.names[1]} spans {rows.span}x{columns.span}, which does not fit {self.names[0]}'s {padded} with "
-            f'padding={self.options.padding!r}; use a smaller kernel, or padding="same" or "full"'
-        )
+        return shapes.does_not_fit(self.names, axes[::-1] if self.transposed else axes, self.options.padding)
 
     def canonical(self, weights: Array, compute: DType | None = None, checked: bool = True) -> Array:
         """(kernel rows, kernel columns, channels, filters) in the computing type, flipped if asked.
@@ -129,8 +125,6 @@ class Signature:
             if weights.itemsize > compute.itemsize:
                 self._refuse_vanishing(weights, compute)
         cast = cast.reshape(self._four_axes).transpose(self._to_canonical)
-        if self.interpolates:
-            _check_averages(cast)
         return cast[::-1, ::-1] if self.flip else cast
 
     def _are_moderate(self, weights: Array) -> bool:
@@ -145,14 +139,4 @@ class Signature:
         """A filter whose every weight underflows would quietly give zeros."""
         axes = self.arrangement.weights_axes
         largest = np.abs(weights).max(axis=tuple(n for n, axis in enumerate(axes) if axis != "f"))
-        if ((largest > 0) & (largest < np.finfo(compute).tiny)).any():
-            problem = f"{self.names[1]} has a filter whose weights are all too small for {compute}"
-            raise InputError(f"{problem}; pass ", arguments.WIDER)
-
-
-def _check_averages(weights: Array) -> None:
-    if weights.min() < 0 or not weights.any():
-        raise ValueError(
-            f'nan="interpolate" needs a kernel with no negative weight and a positive sum, but its weights run from '
-            f'{weights.min():g} to {weights.max():g}; use a smoothing kernel, or nan="propagate"'
-        )
+        arguments.check_range(largest.min(where=largest > 0, initial=1), self.names[1], compute)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from convlens.geometry import ceil_div
-from convlens.plan.problem import Array
+from convlens.plan.problem import Array, DType
 
 # Terms that a 1-D pass adds up before it starts afresh; short, because the errors of two passes add.
 BLOCK_TERMS = 32
 # The accuracy rule's bound, and the unit of rounding, by the bytes of the computing type.
 TOLERANCE = {4: 1e-5, 8: 1e-13}
 _MOST_PROBED = 64
+_MOST_DIRECT_ROUNDINGS = 160
 _ROUNDOFF = {4: 2.0**-24, 8: 2.0**-53}
 
 
@@ -58,6 +60,18 @@ def may_have_rank_one(weights: Array) -> bool:
 def rounding_share(height: int, width: int, rank: int, itemsize: int) -> float:
     """What both passes may lose to rounding, as a share of the terms' sizes. A running sum is half its final size."""
     return ((_roundings(height) + _roundings(rank * width)) / 2 + 4) * _ROUNDOFF[itemsize]
+
+
+def rounding_of_passes(taps: Sequence[int], itemsize: int) -> float:
+    """The same for a pair of passes, and then a direct sum along each further axis."""
+    further = sum([min(count, _MOST_DIRECT_ROUNDINGS) / 2 + 1 for count in taps[2:]])
+    return rounding_share(taps[0], taps[1], 1, itemsize) + further * _ROUNDOFF[itemsize]
+
+
+def matches_each_weight(terms: Array, weights: Array, compute: DType) -> bool:
+    """Whether a split is accurate for each weight of its own, however small. No weight may be negative."""
+    allowed = TOLERANCE[compute.itemsize] / 8 * weights + np.finfo(compute).smallest_subnormal
+    return bool((np.abs(terms - weights) <= allowed).all())
 
 
 def _roundings(terms: int) -> int:

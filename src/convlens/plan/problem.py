@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +16,7 @@ DType: TypeAlias = np.dtype[Any]
 # From packed `Dimensions`, a source and a target, to nonzero if NaN met an integer result.
 Run: TypeAlias = Callable[[bytes, Array, Array], int]
 
+DOUBLE = np.dtype(np.float64)
 # Weights up to this size are kept packed from one call to the next.
 KEPT_BYTES = 136 << 10
 # In a layout this stands for every stride that is long enough to depend on an array's size.
@@ -56,6 +56,9 @@ class Problem(NamedTuple):
     `geometry` has the class's largest result, as if its padding were part of the image. Weights are (kernel rows,
     kernel columns, channels, groups * filters) in the `compute` type. If they are `shared`, one filter serves
     every group.
+
+    An `indirect` source is a table with an address for each image and channel, or 0 for a plane of the fill. That
+    is how a kernel of more than two axes runs: each of its planes is a channel, which meets one plane of the array.
     """
 
     geometry: Geometry
@@ -68,14 +71,12 @@ class Problem(NamedTuple):
     shared: bool = False
     biased: bool = False
     reads: str = "pixels"  # or "known", where NaN counts as 0, or "presence", where all else counts as 1
+    indirect: bool = False
+    is_volume: bool = False  # channel c of image n is plane n + c of one padded volume, and all steps are 1
 
     @property
     def shows_fill(self) -> bool:
-        return self.padded and self.geometry.border == "constant"
-
-    @property
-    def may_hold_nan(self) -> bool:
-        return self.source.dtype.kind == "f" or math.isnan(self.fill)
+        return self.indirect or (self.padded and "constant" in self.geometry.borders)
 
     @property
     def may_be_negative(self) -> bool:

@@ -100,4 +100,4 @@ def _steps(name: str, value: Any) -> Pair:
             Argument(name, (2, 3)),
             f", not {value!r}",
         ) from None
-    return steps
+    return steps[0], steps[1]

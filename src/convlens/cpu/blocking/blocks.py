@@ -103,7 +103,7 @@ def grid(
         block.images,
         Along(block.rows, 1, thinnest[0], rows.stride, rows.span),
         Along(block.columns, 1, thinnest[1], columns.stride, columns.span),
-        problem.geometry.border,
+        problem.geometry.borders,
         terms,
     )
 

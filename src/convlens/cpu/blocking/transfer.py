@@ -19,6 +19,7 @@ from convlens.cpu.planning.problem import CpuProblem
 from convlens.plan.problem import Layout
 
 ENDLESS = 1 << 60
+_LOADING = "image buffer row rows column columns channels"
 
 
 class Buffer(NamedTuple):
@@ -36,6 +37,7 @@ class Spec(NamedTuple):
     copy: copy.Copy
     channels_last: bool
     fills: bool = False  # the loader meets a constant border
+    indirect: bool = False
 
 
 def vector_type(problem: CpuProblem) -> Type:
@@ -48,7 +50,8 @@ def loader(problem: CpuProblem, buffer: Buffer, channels: int, steps: tuple[int,
     if problem.shows_fill:
         bits = np.array(problem.fill, problem.source.dtype if buffer.as_stored else problem.compute).tobytes()
         fill = int.from_bytes(bits, sys.byteorder, signed=True)
-    spec = _spec(problem, problem.source, buffer, False, problem.geometry.columns.size, channels, steps[1])
+    at_once = 1 if problem.indirect else channels
+    spec = _spec(problem, problem.source, buffer, False, problem.geometry.columns.size, at_once, steps[1])
     return jit.compiled(_emit_load, spec, problem.machine).bind(
         {**_steps(buffer), **borders(problem, steps), "fill": fill}
     )
@@ -78,20 +81,22 @@ def _spec(
     suited = copy.Copy.suiting(array.dtype, vector, storing, runs, length, run_step, value_step)
     if not storing:
         suited = suited._replace(reads=problem.reads, reports_sign=buffer.reports_sign and problem.may_be_negative)
-    return Spec(suited, buffer.channels_last, problem.shows_fill and not storing)
+    return Spec(suited, buffer.channels_last, problem.shows_fill and not storing, problem.indirect and not storing)
 
 
 def _steps(buffer: Buffer) -> dict[str, int]:
     return {
         "buffer_row": buffer.row,
         "buffer_column": buffer.column,
+        "buffer_channel": buffer.channel,
         "buffer_run": buffer.column if buffer.channels_last else buffer.channel,
     }
 
 
 def borders(problem: CpuProblem, steps: tuple[int, int] = (1, 1)) -> dict[str, int]:
     """The settings that `stretch` reads."""
-    return {"row_step": steps[0], "column_step": steps[1], "constant": problem.geometry.border == "constant"}
+    rows, columns = (border == "constant" for border in problem.geometry.borders)
+    return {"row_step": steps[0], "column_step": steps[1], "row_constant": rows, "column_constant": columns}
 
 
 class Stretch(NamedTuple):
@@ -100,7 +105,7 @@ class Stretch(NamedTuple):
     pixel: Value
     step: Value
     cells: Value
-    outside: Value
+    filled: Value  # they show a constant border
 
 
 def stretch(fn: Function, name: str, first: Value, done: Value, total: Value) -> Stretch:
@@ -118,7 +123,7 @@ def stretch(fn: Function, name: str, first: Value, done: Value, total: Value) ->
         direction.value = onward.select(step, -step)
         room.value = onward.select(size, period) - phase
     cells = ((room.value + step - 1) // step).min(total - done)
-    return Stretch(pixel.value, direction.value, cells, outside)
+    return Stretch(pixel.value, direction.value, cells, outside & fn.job[f"{name}_constant"].differs(0))
 
 
 def _ordered(spec: Spec, columns: Value, channels: Value) -> tuple[Value, Value]:
@@ -147,7 +152,7 @@ def _emit_fill(module: Module, spec: copy.Copy) -> Function:
 def _emit_load(spec: Spec) -> Module:
     module = Module()
     copy_box, fill_box = copy.emit(module, spec.copy), _emit_fill(module, spec.copy) if spec.fills else None
-    fn = module.function("entry", "image buffer row rows column columns channels", hot=False)
+    fn = module.function("planes" if spec.indirect else "entry", _LOADING, hot=False)
     image, buffer, row, rows, column, columns, channels = fn.args
     job, y = fn.job, fn.variable(0)
     with fn.repeat_while(lambda: y.value < rows):
@@ -156,17 +161,27 @@ def _emit_load(spec: Spec) -> Module:
             across = stretch(fn, "column", column, x.value, columns)
             held = buffer + y.value * job.buffer_row + x.value * job.buffer_column
             box = (down.cells, *_ordered(spec, across.cells, channels))
-            outside = down.outside | across.outside
+            filled = down.filled | across.filled | image.equals(0)
             if fill_box:
-                with fn.when(outside):
+                with fn.when(filled):
                     fn.result.value |= fn.call(fill_box, held, *box)
-            with fn.when(~outside) if fill_box else nullcontext():
+            with fn.when(~filled) if fill_box else nullcontext():
                 stored = image + down.pixel * fn.frame.source_row + across.pixel * fn.frame.source_column
                 steps = _ordered(spec, across.step * fn.frame.source_column, fn.frame.source_channel)
                 fn.result.value |= fn.call(copy_box, stored, held, *box, down.step * fn.frame.source_row, *steps)
             x.value += across.cells
         y.value += down.cells
+    if spec.indirect:
+        _emit_each_listed(module, fn)
     return module
+
+
+def _emit_each_listed(module: Module, load: Function) -> None:
+    fn = module.function("entry", _LOADING, hot=False)
+    table, buffer, *window, channels = fn.args
+    for channel in fn.range(0, channels):
+        plane = (table + channel * fn.frame.source_channel).load()
+        fn.result.value |= fn.call(load, plane, buffer + channel * fn.job.buffer_channel, *window, 1)
 
 
 def _emit_store(spec: Spec) -> Module:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.cpu.blocking import transfer
-from convlens.cpu.compiler import jit, signs
+from convlens.cpu.compiler import guard, jit, signs
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
 from convlens.cpu.direct import sweep
 from convlens.cpu.direct.rows import Region, RowBlocks, emit_task
@@ -108,7 +108,8 @@ class Engine:
         # One more row lies behind the buffer, since the pass across reads past its end.
         rows = RowBlocks(problem, plan, least, extra_rows=rank * down.tile.rows + 1)
         if plan.folded:
-            from convlens.cpu.direct import fold
+            with guard.importing():
+                from convlens.cpu.direct import fold
 
             second = fold.bound(problem, across, rows.writes)
         else:

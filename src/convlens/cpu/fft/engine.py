@@ -10,7 +10,7 @@ import numpy as np
 
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.blocking.blocks import Extent
-from convlens.cpu.compiler import jit
+from convlens.cpu.compiler import guard, jit
 from convlens.cpu.fft import butterflies, fallback, tile_task
 from convlens.cpu.planning import fourier
 from convlens.cpu.planning.cost import Plan
@@ -49,19 +49,23 @@ class Engine:
         )
         height, width = tiling.rows.size, tiling.columns.size
         row, self._spectrum = blocks.pitch(2 * width * itemsize), 2 * height * width * itemsize
-        plane = height * row
-        places, scratch = blocks.placed(
-            {
-                "band": 2 * width * problem.machine.vector_bytes,
-                "keys": height * width * itemsize + 128,
-                "inputs": self._spectrum * tiling.channels,
-                "results": plane * tiling.filters,
-            },
-            after=plane * tiling.channels,
-        )
-        stages = {*butterflies.stages(height), *butterflies.stages(width)}
-        self.spec = tile_task.Spec(transfer.vector_type(problem), tuple(sorted(stages)))
-        code = jit.compiled(tile_task.emit, self.spec, problem.machine)
+        plane, band = height * row, 2 * width * problem.machine.vector_bytes
+        if depth := tiling.depth:
+            with guard.importing():
+                from convlens.cpu.fft.volume_task import emit
+
+            self._spectrum *= depth.size
+            places, scratch = blocks.placed(fourier.volume_buffers(problem, tiling.rows, tiling.columns, depth), 0)
+            places["band_pitch"], places["depth"] = blocks.pitch(band), depth.size
+            places["through"] = jit.address(butterflies.schedule(depth.size, problem.compute).table)
+        else:
+            buffers = {"band": band, "keys": height * width * itemsize + 128}
+            buffers |= {"inputs": self._spectrum * tiling.channels, "results": plane * tiling.filters}
+            emit, (places, scratch) = tile_task.emit, blocks.placed(buffers, after=plane * tiling.channels)
+        stages = {
+            stage for cut in (tiling.rows, tiling.columns, depth) if cut for stage in butterflies.stages(cut.size)
+        }
+        code = jit.compiled(emit, tile_task.Spec(transfer.vector_type(problem), tuple(sorted(stages))), problem.machine)
         buffer = transfer.Buffer(row, itemsize, plane, False, reports_sign=True)
         units = (geometry.rows.dilation, geometry.columns.dilation, 1)
         table = [
@@ -100,16 +104,17 @@ class Engine:
         self._units = 1 if problem.shared else geometry.groups
         self._passes = {}
         for filters in {tiling.filters, geometry.filters % tiling.filters} - {0}:
-            block = Extent(1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
+            block = Extent(depth.outputs if depth else 1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
             total = Extent.of(problem)._replace(groups=geometry.groups // self._units, filters=filters)
             grid = blocks.grid(problem, total, block)
             grid = grid._replace(
                 rows=grid.rows._replace(phases=apart[0]), columns=grid.columns._replace(phases=apart[1])
             )
-            count = len(table) * filters * tiling.channels
+            kernels = len(table) * filters * tiling.channels
+            count = len(table) if depth else kernels
             # The spectra are followed by the kernels, and by each filter's scale and bias. Then come the
             # largest share that a weight has of its filter's sum|w|, and each filter's floor.
-            sizes = {"gap": gap, "kernels": count * kernel_bytes, "numbers": (3 * filters + 1) * itemsize}
+            sizes = {"gap": gap, "kernels": kernels * kernel_bytes, "numbers": (3 * filters + 1) * itemsize}
             parts, size = blocks.placed(sizes, count * self._spectrum)
             bound = code.bind({**settings, **parts, **blocks.settings(problem, total, block)})
             cycles = plan.cycles * filters / (geometry.filters * self._units)

@@ -56,6 +56,11 @@ class Planes:
     def transform_column(self, fn: Function, column: Value, backward: bool = False) -> None:
         fn.call(self._backward if backward else self._forward, column, fn.job.row, self.imag(fn), fn.job.down)
 
+    def transform_through(self, fn: Function, point: Value, backward: bool = False) -> None:
+        """Along the depth of a volume: the same point of one band of each plane, `job.band_pitch` bytes apart."""
+        transform = self._backward if backward else self._forward
+        fn.call(transform, point, fn.job.band_pitch, self._vector.size, fn.job.through)
+
     def _sides(self, fn: Function, rows: Value, band: Value) -> tuple[list[Value | int], list[Value | int]]:
         size = self._vector.size
         return [rows, fn.job.row, size, self.imag(fn)], [band, 2 * size, 2 * size * self._vector.lanes, size]
@@ -72,14 +77,21 @@ class Planes:
 
     def correlate(self, fn: Function, band: Value, pixels: Value, kernel: Value, add: bool) -> None:
         """Set `band` to, or `add` to it, the pixels' spectrum times the conjugate of the kernel's."""
-        vector = self._vector
+        for at in self.each_point(fn):
+            self.correlate_point(band + at, pixels + at, kernel + at, add)
 
-        def read(address: Value) -> Complex:
-            return Complex(address.load(vector), (address + vector.size).load(vector))
+    def each_point(self, fn: Function) -> Iterator[Value]:
+        """The offset of each complex vector in a band."""
+        return fn.range(0, fn.job.width * (2 * self._vector.size), 2 * self._vector.size)
 
-        for at in fn.range(0, fn.job.width * (2 * vector.size), 2 * vector.size):
-            weight = read(kernel + at)
-            product = read(pixels + at).times(Complex(weight.real, -weight.imag))
-            product = product.plus(read(band + at)) if add else product
-            (band + at).store(product.real)
-            (band + at + vector.size).store(product.imag)
+    def correlate_point(self, point: Value, pixels: Value, kernel: Value, add: bool = False) -> None:
+        weight = self.read(kernel)
+        product = self.read(pixels).times(Complex(weight.real, -weight.imag))
+        self.write(point, product.plus(self.read(point)) if add else product)
+
+    def read(self, point: Value) -> Complex:
+        return Complex(point.load(self._vector), (point + self._vector.size).load(self._vector))
+
+    def write(self, point: Value, value: Complex) -> None:
+        point.store(value.real)
+        (point + self._vector.size).store(value.imag)

@@ -58,7 +58,7 @@ def _emit_list(module: Module, vector: Type) -> Function:
         done = fn.variable(0)
         with fn.repeat_while(lambda: done.value < count):
             part = transfer.stretch(fn, name, start, done.value, count)
-            filled, unit = part.outside & job.constant.differs(0), fn.frame[f"source_{name}"]
+            filled, unit = part.filled, fn.frame[f"source_{name}"]
             for n in fn.range(0, part.cells):
                 (into + 8 * (done.value + n)).store(filled.select(FILLED, (part.pixel + n * part.step) * unit))
             done.value += part.cells

@@ -147,7 +147,7 @@ class FilterGradient:
                 "block_terms": ceil_div(pixels, sums),
             }
         )
-        grid = Grid(self._at_once * len(parts), border=geometry.border)
+        grid = Grid(self._at_once * len(parts), borders=geometry.borders)
         share = self._at_once / self._blocks
         self._tasks = pool.Tasks(bound, "task", self._at_once * len(parts), cycles * share, self._scratch, grid)
         self._dimensions = dimensions._replace(all_images=1, all_rows=1, all_columns=1).packed()

@@ -190,9 +190,10 @@ def at_least(problem: CpuProblem, method: str) -> float:
         idle = max(1, problem.lanes / (geometry.filters * geometry.groups))
         return vectors * geometry.terms / 2 * idle * (4 / 9 if method == "winograd" else 1)
     # Two tiles share a transform. A bank shares the forward ones, and a filter's channels the backward one.
-    transforms = 1 + geometry.channels / geometry.filters
+    channels = min(2, geometry.channels) if problem.is_volume else geometry.channels  # neighbours share the planes
+    transforms = 1 + channels / geometry.filters
     points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
-    each = transforms * (5 * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) + tuning.FFT_PRODUCT * geometry.channels
+    each = transforms * (5 * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) + tuning.FFT_PRODUCT * channels
     cycles = vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR) + 2 * vectors * tuning.COPIED_VECTOR
     return tuning.PYTHON_STEP / _typical_share(problem) + _memory(problem) + cycles
 
@@ -204,7 +205,7 @@ def _typical_share(problem: CpuProblem) -> float:
 
 
 def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) -> float:
-    geometry, (rows, columns, _, _) = problem.geometry, tiling
+    geometry, rows, columns = problem.geometry, tiling.rows, tiling.columns
     points = rows.size * columns.size / problem.lanes
     stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
     uncached: float = max(1, 2 * points * problem.machine.vector_bytes / tuning.FFT_PLANE_BYTES) ** 0.15
@@ -236,18 +237,34 @@ def _fft_copies(problem: CpuProblem, columns: fourier.Cut, channels: int, passes
     return (_inputs(problem) * passes * load + problem.outputs * store) * revisits
 
 
+def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling, fixed: float) -> Plan:
+    rows, columns, _, _, depth = tiling
+    assert depth is not None
+    points, pieces = rows.size * columns.size * depth.size, rows.pieces * columns.pieces * depth.pieces
+    stages = sum([len(fourier.RADICES[cut.size]) for cut in (rows, columns, depth)])
+    bands = 2 * columns.size * depth.size * problem.machine.vector_bytes
+    uncached: float = max(1, bands / tuning.FFT_PLANE_BYTES) ** 0.15
+    transform = (stages * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) * uncached + tuning.FFT_PLANES
+    between = tuning.FFT_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
+    each = rows.tiles * columns.tiles * depth.tiles * (2 * transform + between) + 2 * transform
+    cycles = (pieces * points / problem.lanes * each + 2 * tuning.PYTHON_STEP) / _typical_share(problem)
+    return Plan("fft", cycles + fixed, tiling=tiling, memory=2 * points * pieces * problem.compute.itemsize)
+
+
 def fft(problem: CpuProblem) -> Plan:
     fixed, copies = _memory(problem) + 2 * _packing(problem), functools.cache(functools.partial(_fft_copies, problem))
 
     def planned(tiling: fourier.Tiling) -> Plan:
-        rows, columns, channels, filters = tiling
+        rows, columns, channels, filters, _ = tiling
         passes = ceil_div(problem.geometry.filters, filters)
         cycles = _fft_transforms(problem, tiling, passes) + copies(columns, channels, passes) + fixed
         pieces = rows.pieces * columns.pieces * ceil_div(problem.geometry.channels, channels)
         spectra = 2 * rows.size * columns.size * problem.compute.itemsize * pieces * channels * filters
         return Plan("fft", cycles, tiling=tiling, memory=spectra)
 
-    plans = map(planned, fourier.tilings(problem))
+    plans = list(map(planned, fourier.tilings(problem)))
+    if problem.is_volume:
+        plans += [_volume_fft(problem, tiling, fixed) for tiling in fourier.volume_tilings(problem)]
     return min(plans, key=lambda plan: (0 if fits(problem, plan) else plan.memory, plan.cycles))
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from convlens.cpu.planning.problem import CpuProblem
-from convlens.cpu.planning.tuning import SCRATCH_BYTES
+from convlens.cpu.planning.tuning import CACHE_LINE, SCRATCH_BYTES
 from convlens.geometry import Axis, ceil_div
 
 RADICES = {
@@ -31,6 +31,7 @@ LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.
 _ALIGNED, _SPARED_TO_ALIGN = 16, 0.04
 _WORTH_COSTING = 1.3  # times the fewest points
+_LONGEST_IN_VOLUME = 256
 MOST_CHANNELS = 64  # summed one by one in the frequency domain
 
 
@@ -49,6 +50,7 @@ class Tiling(NamedTuple):
     columns: Cut
     channels: int  # in a piece
     filters: int  # in a pass
+    depth: Cut | None = None  # if the transform also runs through the planes of a volume
 
 
 def pieces(axis: Axis, taps: int) -> list[range]:
@@ -62,7 +64,7 @@ def least_overlap(axis: Axis) -> float:
 
 
 @functools.lru_cache(256)
-def _cuts(axis: Axis, smallest: int, together: int) -> list[Cut]:
+def _each_cut(axis: Axis, smallest: int, together: int) -> list[Cut]:
     """For each size, the cut that transforms the fewest points. Tiles come `together` at a time.
 
     Under a dilation, a tile holds every `axis.spacing`-th output, to which the kernel has no gaps.
@@ -88,7 +90,13 @@ def _cuts(axis: Axis, smallest: int, together: int) -> list[Cut]:
             key=lambda each: (each.pieces * each.tiles, each.pieces),
         )
 
-    cuts = list(map(best, RADICES))
+    return list(map(best, RADICES))
+
+
+@functools.lru_cache(256)
+def _cuts(axis: Axis, smallest: int, together: int) -> list[Cut]:
+    """Those that are worth costing for a plane."""
+    cuts = _each_cut(axis, smallest, together)
     points = [cut.size * cut.pieces * cut.tiles for cut in cuts]
     most = _WORTH_COSTING * min([count for cut, count in zip(cuts, points, strict=True) if cut.size <= 256])
     leanest = min(cuts, key=lambda cut: cut.size * cut.pieces)  # for when the spectra of the others do not fit
@@ -110,3 +118,29 @@ def tilings(problem: CpuProblem) -> list[Tiling]:
         filters = max(1, min(geometry.filters, planes - 2 * channels, SPECTRA_BYTES // spectra))
         found.append(Tiling(rows, columns, channels, ceil_div(geometry.filters, ceil_div(geometry.filters, filters))))
     return found
+
+
+def volume_buffers(problem: CpuProblem, rows: Cut, columns: Cut, depth: Cut) -> dict[str, int]:
+    """The bytes of each of a thread's buffers. A pitch adds up to two cache lines."""
+    line, spare = columns.size * problem.compute.itemsize, 2 * CACHE_LINE
+    return {
+        "planes": depth.size * rows.size * (2 * line + spare),
+        "bands": depth.size * (2 * line * problem.lanes + spare),
+        "keys": (depth.size * rows.outputs + rows.size) * line + spare,
+        "results": depth.outputs * rows.outputs * (2 * line + spare),
+    }
+
+
+def volume_tilings(problem: CpuProblem) -> list[Tiling]:
+    """The tilings over three axes that fit a thread's scratch memory."""
+    geometry = problem.geometry
+    axes = geometry.rows, geometry.columns, Axis.of_outputs(geometry.batch, geometry.channels, 1, 1)
+    sides = [
+        [cut for cut in cuts if cut.size <= _LONGEST_IN_VOLUME and cut.pieces <= 2 * cuts[-1].pieces + 2]
+        for cuts in map(_each_cut, axes, (*problem.smallest, geometry.batch), (1, 2, 1))
+    ]
+    return [
+        Tiling(rows, columns, depth.taps, 1, depth)
+        for rows, columns, depth in itertools.product(*sides)
+        if sum(volume_buffers(problem, rows, columns, depth).values()) <= SCRATCH_BYTES
+    ]

@@ -94,7 +94,9 @@ class Planner:
             return f'method="{self._method}" was asked for'
         kernel = f"{geometry.rows.taps}x{geometry.columns.taps}"
         if plan.tiling:
-            tile = f"{plan.tiling.rows.size}x{plan.tiling.columns.size}"
+            rows, columns, _, _, depth = plan.tiling
+            tile = "x".join(str(cut.size) for cut in (depth, rows, columns) if cut)
+            kernel = f"{geometry.channels}x{kernel}" if self._problem.indirect else kernel
             return f"a {kernel} kernel is cheaper as a product of spectra, in tiles of {tile}"
         passes = plan.rank * (geometry.rows.taps * geometry.channels + geometry.columns.taps)
         return {

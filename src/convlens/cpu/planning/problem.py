@@ -21,11 +21,12 @@ class CpuProblem:
         self.source, self.target, self.compute = problem.source, problem.target, problem.compute
         self.fill, self.shared, self.biased, self.reads = problem.fill, problem.shared, problem.biased, problem.reads
         self.shows_fill, self.may_be_negative = problem.shows_fill, problem.may_be_negative
+        self.indirect, self.is_volume = problem.indirect, problem.is_volume
         self.weights_bytes, self.outputs = problem.weights_bytes, problem.geometry.outputs
         self.machine, self.lanes = machine, machine.vector_bytes // problem.compute.itemsize
         # How many channels ride along in a row as if they were more pixels; 1 if they are kept apart.
         self.interleaved = self._interleaved()
-        self._as_stored = self.reads == "pixels" and self.geometry.terms <= MOST_OFFSETS
+        self._as_stored = self.reads == "pixels" and not self.indirect and self.geometry.terms <= MOST_OFFSETS
         # Whether vectors of pixels along a row can be loaded straight from the source, and stored to the target.
         self.rows_readable = self._as_stored and self._has_rows(self.source) and self.geometry.columns.stride == 1
         self.rows_writable = self._is_plain(self.target.dtype) and self._has_rows(self.target)

@@ -15,6 +15,9 @@ MOST_OFFSETS = 1 << 17
 DIRECT_BLOCK_BYTES = 256 << 10
 LAYER_BLOCK_BYTES = 512 << 10
 WINOGRAD_BLOCK_BYTES = GRADIENT_BLOCK_BYTES = 768 << 10
+# The passes of a separable kernel over three axes meet in the last-level cache. Its first pass only reads the halo
+# of its rows, which costs this share of computing it.
+PASS_BUFFER_BYTES, ROW_HALO_SHARE = 4 << 20, 0.25
 FFT_PLANE_BYTES = 256 << 10
 FFT_BAND_BYTES = 48 << 10  # a wider band of rows leaves the first-level cache
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
@@ -75,6 +78,7 @@ RANK_SEARCH = 4000
 
 FFT_STAGE = 4.5  # a vector of complex points through one radix
 FFT_TRANSPOSE = 17.0  # and through the transposition and the tile's ends
+FFT_PLANES = 10.0  # and to and from the last-level cache, where a volume's tile lies
 FFT_PRODUCT = 7.0  # and times a kernel's spectrum
 FFT_LEVELS = 50.0  # and through the search and sums that a kernel in pieces needs
 # What plain sums may cost to save one transform of a level, for each of its vectors.

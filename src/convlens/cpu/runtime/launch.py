@@ -47,7 +47,7 @@ class Grid(NamedTuple):
     images: int = 1
     rows: Along = Along()
     columns: Along = Along()
-    border: str = "constant"
+    borders: tuple[str, str] = ("constant", "constant")
     # For a window that is read in place: each term lies at the sum of one position of each, the last running fastest.
     terms: tuple[Positions, ...] = ()
 
@@ -59,20 +59,22 @@ class Grid(NamedTuple):
         return self.others * -(-images // self.images) * down * across
 
 
+_AXIS_FIELDS = (*Along._fields, "period_slope", "period_start", "turn_start")
 _PLAN_FIELDS = (
-    *("task", "job", "slice", "others", "images", "period_slope", "period_start", "turn_start", "lists_terms"),
-    *(f"{axis}_{field}" for axis in ("row", "column") for field in Along._fields),
+    *("task", "job", "slice", "others", "images", "lists_terms"),
+    *(f"{axis}_{field}" for axis in ("row", "column") for field in _AXIS_FIELDS),
     "terms",
 )
 
 
 def plan_of(task: int, job: int, slice: int, grid: Grid) -> bytes:
     """What `launch` needs of a class of calls."""
-    # A border's period and its turn are linear in the image's size.
-    (period, turn), (next_period, _) = border_period(2, grid.border), border_period(3, grid.border)
-    slope = next_period - period
-    numbers = [task, job, slice, grid.others, grid.images, slope, period - 2 * slope, turn - 2 * slope, len(grid.terms)]
-    numbers += grid.rows + grid.columns
+    numbers = [task, job, slice, grid.others, grid.images, len(grid.terms)]
+    for along, border in zip((grid.rows, grid.columns), grid.borders, strict=True):
+        # A border's period and its turn are linear in the image's size.
+        (period, turn), (next_period, _) = border_period(2, border), border_period(3, border)
+        slope = next_period - period
+        numbers += (*along, slope, period - 2 * slope, turn - 2 * slope)
     for stride, steps in grid.terms:
         numbers += (8 * FRAME.index(stride), len(steps), *steps)
     return array.array("q", numbers).tobytes()
@@ -96,8 +98,8 @@ def _emit_list_terms(module: Module) -> Function:
 
 def _emit_bind_axis(module: Module) -> Function:
     """Works out one axis of the frame. It returns 0 if that axis has no interior that can be read in place."""
-    fn = module.function("bind_axis", "plan along size before outputs derived", hot=False)
-    plan, along = Record(fn.args.plan, _PLAN_FIELDS), Record(fn.args.along, Along._fields)
+    fn = module.function("bind_axis", "along size before outputs derived", hot=False)
+    along = Record(fn.args.along, _AXIS_FIELDS)
     size, before, outputs, thinnest, stride = (
         fn.args.size,
         fn.args.before,
@@ -106,8 +108,8 @@ def _emit_bind_axis(module: Module) -> Function:
         along.stride,
     )
     blocks = ((outputs - 1) // (along.phases * along.block) + 1) * along.phases
-    period = (size > 1).select(plan.period_slope * size + plan.period_start, 0)
-    turn = plan.period_slope * size + plan.turn_start
+    period = (size > 1).select(along.period_slope * size + along.period_start, 0)
+    turn = along.period_slope * size + along.turn_start
     start = (before > 0).select(((before + stride - 1) // stride).max(thinnest), 0)
     inside = (before + size - along.span + stride).max(0) // stride
     stop = (inside >= outputs).select(outputs, inside.min(outputs - thinnest))
@@ -138,9 +140,7 @@ def emit(_: None) -> Module:
     has_interior = fn.value(1)
     for axis in ("row", "column"):
         sizes = frame[f"{axis}_size"], frame[f"{axis}_before"], frame[f"all_{axis}s"]
-        has_interior &= fn.call(
-            bind_axis, plan.address, plan.place(f"{axis}_block"), *sizes, frame.place(f"blocks_{axis}s")
-        )
+        has_interior &= fn.call(bind_axis, plan.place(f"{axis}_block"), *sizes, frame.place(f"blocks_{axis}s"))
     with fn.when(has_interior.equals(0)):
         for axis in ("row", "column"):
             for end in ("start", "stop"):

@@ -57,7 +57,7 @@ def spread(geometry: Geometry, filters: Array, grad: Array, result: Array) -> No
     # From here on the filters lead from a group's outputs to its inputs.
     grouped = filters.reshape(*filters.shape[:3], geometry.groups, geometry.filters)
     backward = grouped.transpose(0, 1, 4, 3, 2).reshape(*filters.shape[:2], geometry.filters, -1)
-    rows, columns = (_pieces(axis, geometry.border != "constant") for axis in (geometry.rows, geometry.columns))
+    rows, columns = map(_pieces, (geometry.rows, geometry.columns), [each != "constant" for each in geometry.borders])
     pairs = list(itertools.product(rows, columns))
     inner = [(down, across) for down, across in pairs if down.inside and across.inside]
     if sum(len(down.cells) * len(across.cells) for down, across in inner) < result.shape[1] * result.shape[2]:
@@ -92,7 +92,7 @@ def _add_to_sources(result: Array, values: Array, geometry: Geometry, down: Piec
     """Add the gradients of padded cells to the source pixels that the border mode maps them to."""
     pixels = []
     for position, axis, piece in ((1, geometry.rows, down), (2, geometry.columns, across)):
-        shown = border_index(np.array(piece.cells), axis.size, geometry.border)
+        shown = border_index(np.array(piece.cells), axis.size, geometry.borders[position - 1])
         order = np.argsort(shown, kind="stable")
         distinct, starts = np.unique(shown[order], return_index=True)
         if len(distinct) < len(shown):

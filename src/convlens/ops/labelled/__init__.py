@@ -69,10 +69,13 @@ def _number(array: Any, axis: Any, name: str) -> Any:
 
 def _axes(array: Any, taps: tuple[int, ...], options: dict[str, Any]) -> dict[Hashable, Axis]:
     """How the kernel slid along each dimension. The call has checked the options by now."""
-    letters = shapes.image_axes(array.shape, options["channel_axis"])
-    numbers, taps = [letters.index("y"), letters.index("x")], (1, *taps)[-2:]
-    strides, dilations = (arguments.steps(arguments.frozen(options[n], n), n) for n in ("strides", "dilations"))
-    paddings = arguments.padding(arguments.frozen(options["padding"], "padding"))
+    if "axes" in options:
+        numbers = shapes.filternd(array.shape, taps, options["axes"], "array")
+    else:
+        numbers, taps = tuple(map(shapes.image_axes(array.shape, options["channel_axis"]).index, "yx")), (1, *taps)[-2:]
+    given = {name: arguments.frozen(options[name], name) for name in ("strides", "dilations", "padding")}
+    strides, dilations = (arguments.steps(given[name], name, count=len(taps)) for name in ("strides", "dilations"))
+    paddings = arguments.padding(given["padding"], count=len(taps))
     windows: Any = zip(numbers, taps, strides, dilations, paddings, strict=True)
     return {array.dims[number]: Axis.padded(array.shape[number], *window) for number, *window in windows}
 

@@ -1,0 +1,202 @@
+"""A call of `filternd`: its checked arguments, its result's layout, and the filter that computes it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from convlens.cpu import dispatch
+from convlens.cpu.planning.planner import METHODS
+from convlens.geometry import Axis
+from convlens.ops import arguments, exact, shapes
+from convlens.ops.call import PLAN_CACHES, check_target, new_result
+from convlens.ops.nd import complex_parts
+from convlens.ops.nd.real import RealFilter
+from convlens.ops.nd.source import Filter, Slide, Source, dense_strides
+from convlens.ops.nd.weights import Weights, dispatcher_of
+from convlens.ops.shapes import Form, Shape
+from convlens.ops.signature import Options
+from convlens.plan.problem import DOUBLE, Array, DType
+from convlens.plan.separable import Separable
+
+if TYPE_CHECKING:
+    from convlens.ops.explanation import Explanation
+
+CACHED_CALLS, CACHED_KERNELS = 64, 32
+# A larger kernel takes far longer to apply than to prepare, and is not kept.
+KEPT_KERNEL_BYTES = 32 << 10
+
+
+class _Kernel(NamedTuple):
+    """A kernel's values. Small ones are bytes, by which they are found again, since an array may change in place."""
+
+    shape: Shape
+    dtype: DType
+    values: Any  # bytes or an array; for a `Separable`, a tuple of each factor's bytes
+
+
+@np.errstate(all="ignore")
+def _terms(kernel: _Kernel, axes: Shape, ndim: int, flip: bool) -> list[tuple[complex, Weights]]:
+    """Real kernels with one axis for each of the array's."""
+    shape, dtype, values = kernel
+    if isinstance(values, tuple):
+        given = {
+            axis: np.frombuffer(each, dtype)[:: -1 if flip else 1] for axis, each in zip(axes, values, strict=True)
+        }
+        return complex_parts.terms_of(tuple([given.get(axis, np.ones(1)) for axis in range(ndim)]))
+    dense = np.ndarray(shape, dtype, values) if isinstance(values, bytes) else values
+    dense = dense if dtype.kind in "fc" else dense.astype(np.float64)
+    arguments.finite(dense, "kernel", dense.dtype)
+    spread = (np.flip(dense) if flip else dense).reshape(shape + (1,) * (ndim - len(shape)))
+    return complex_parts.terms_of(np.moveaxis(spread, range(len(shape)), axes))
+
+
+_kept_terms = functools.lru_cache(CACHED_KERNELS)(_terms)
+
+
+class Call:
+    def __init__(self, array: Form, kernel: _Kernel, out: Form | None, in_double: bool, name: str, *given: Any) -> None:
+        options, (shape, strides, dtype) = Options(*given), array
+        self.axes = shapes.filternd(shape, kernel.shape, options.axes, name)
+        self._name, count = name, len(self.axes)
+        arguments.check_type(dtype, name, complex=True)
+        arguments.check_type(kernel.dtype, "kernel", complex=True)
+        self.dtype, self._compute = arguments.types(dtype, options.dtype, out and out[2], kernel.dtype)
+        self._compute = DOUBLE if in_double else self._compute
+        self._method = arguments.choice(options.method, "method", METHODS)
+        self._nan = arguments.choice(options.nan, "nan", arguments.NAN_RULES)
+        self.borders = arguments.borders(options.border, count)
+        steps = (
+            arguments.steps(value, what, count=count)
+            for value, what in ((options.strides, "strides"), (options.dilations, "dilations"))
+        )
+        sizes = [shape[axis] for axis in self.axes]
+        self.windows = tuple(
+            map(Axis.padded, sizes, kernel.shape, *steps, arguments.padding(options.padding, count=count))
+        )
+        if any(window.out < 1 for window in self.windows):
+            raise shapes.does_not_fit((name, "kernel"), self.windows, options.padding)
+
+        slides, firsts, result = list(map(Slide, shape)), [0] * len(shape), list(shape)
+        for axis, window, border in zip(self.axes, self.windows, self.borders, strict=True):
+            is_padded = window.before or window.reach(window.out) > window.size
+            slides[axis] = Slide(*window[:4], border if is_padded else None)
+            firsts[axis], result[axis] = -window.before, window.out
+        self._firsts, self.shape = tuple(firsts), tuple(result)
+        fill = arguments.fill(options.fill, self._compute, complex=dtype.kind == "c")
+        self._fill = fill if any(slide.border == "constant" for slide in slides) else 0.0
+        self._source = Source(dtype, strides, tuple(slides), self._fill.real)
+        self._bytes = math.prod(result) * self.dtype.itemsize
+        if out:
+            check_target(out, self.shape)
+        self._target = out or (self.shape, dense_strides(result, self._source.order, self.dtype.itemsize), self.dtype)
+
+        terms = _terms if isinstance(kernel.values, np.ndarray) else _kept_terms
+        self._terms = terms(kernel, self.axes, len(shape), arguments.flag(options.flip, "flip"))
+        self._check_weights()
+        self._filter: Filter | None = None
+
+    @np.errstate(all="ignore")
+    def _check_weights(self) -> None:
+        weights, largest = self._terms[0][1], max([weights.largest for _, weights in self._terms])
+        arguments.check_range(largest, "kernel", self._compute)
+        if self._nan != "propagate":
+            arguments.check_averages(self._nan, weights.total, weights.magnitude, len(self._terms) > 1)
+        dtype = self._source.dtype
+        # Factors may be whole only as a product, and then so is its largest weight.
+        if exact.applies(dtype, self.dtype, self._compute) and exact.are_whole(
+            np.array(largest) if weights.are_factors else weights.parts[0]
+        ):
+            bound = weights.magnitude * exact.largest_pixel(dtype, self._source.fill)
+            self._compute, self._method = exact.way(bound, math.prod(weights.shape), self._compute, self._method)
+
+    def _real(self, weights: Weights, source: Source) -> Filter:
+        if self._nan == "propagate" or not (source.dtype.kind == "f" or math.isnan(source.fill)):
+            return RealFilter(source, weights, self._compute, self._method)
+        with dispatch.importing():
+            from convlens.ops.nd.interpolate import Interpolation
+
+        return Interpolation(source, weights, self._compute, self._method, self._nan == "preserve")
+
+    @np.errstate(all="ignore")
+    def _make_filter(self) -> Filter:
+        source, is_complex = self._source, self._source.dtype.kind == "c"
+        fill = complex(math.nan, math.nan) if self._nan != "propagate" and self._fill != self._fill else self._fill
+        terms = [
+            (
+                unit,
+                complex_parts.of_both_parts(source, fill, functools.partial(self._real, weights))
+                if is_complex
+                else self._real(weights, source),
+            )
+            for unit, weights in self._terms
+        ]
+        filter = terms[0][1]
+        if len(terms) > 1 or (self.dtype.kind == "c" and not is_complex):
+            filter = complex_parts.Sum(
+                source, terms, np.result_type(self._compute, np.complex64) if is_complex else self._compute
+            )
+        self._filter = filter = filter.into(self._target) if isinstance(filter, RealFilter) else filter
+        return filter
+
+    def run(self, array: Array, out: Array | None) -> Array:
+        result = new_result(*self._target, self._bytes) if out is None else out
+        if (self._filter or self._make_filter())(array, result, self._firsts):
+            raise arguments.holds_nan(result.dtype)
+        return result
+
+    @np.errstate(all="ignore")
+    def explain(self) -> Explanation:
+        """Complex numbers and missing pixels take several real convolutions, each like the first."""
+        with dispatch.importing():
+            from convlens.ops.explanation import Explanation
+
+        source, (shape, strides, dtype) = self._source, self._target
+        real = RealFilter(
+            source._replace(dtype=complex_parts.part_type(source.dtype)), self._terms[0][1], self._compute, self._method
+        )
+        estimate = real.into((shape, strides, complex_parts.part_type(dtype))).estimate()
+        count = len(self._terms) * (1 + (source.dtype.kind == "c"))
+        products = count * math.prod(shape) * math.prod([window.taps for window in self.windows])
+        estimate = estimate.times(count * (1 + (self._nan != "propagate")))
+        return Explanation.made(shape, (dtype, real.compute), self.windows, self.borders, products, estimate)
+
+
+_cached = functools.lru_cache(CACHED_CALLS, typed=True)(Call)
+PLAN_CACHES += [_cached, _kept_terms, dispatcher_of]
+
+
+def prepare(
+    array: Form,
+    kernel: Array | Separable,
+    out: Array | None,
+    options: tuple[Any, ...],
+    in_double: bool = False,
+    name: str = "array",
+) -> Call:
+    target = None if out is None else (out.shape, out.strides, out.dtype)
+    if type(kernel) is Separable:
+        return _cached(array, _Kernel(kernel.shape, kernel.dtype, kernel.key), target, in_double, name, *options)
+    if kernel.nbytes > KEPT_KERNEL_BYTES:
+        return Call(array, _Kernel(kernel.shape, kernel.dtype, kernel), target, in_double, name, *options)
+    return _cached(array, _Kernel(kernel.shape, kernel.dtype, kernel.tobytes()), target, in_double, name, *options)
+
+
+def run(
+    array: Array,
+    kernel: Array | Separable,
+    out: Array | None,
+    options: tuple[Any, ...],
+    in_double: bool = False,
+    name: str = "array",
+) -> Array:
+    """`options` are hashable, and in the order of `Options`. `in_double` computes any result in float64."""
+    if out is not None and arguments.overlap(array, out):
+        array = array.copy(order="K")
+    if array.dtype.kind == "c" and str(options[-1]).lower() != "propagate":  # NaN in one part marks the whole pixel
+        array = array.copy(order="K")
+        np.copyto(array, complex(math.nan, math.nan), where=np.isnan(array))
+    return prepare((array.shape, array.strides, array.dtype), kernel, out, options, in_double, name).run(array, out)
