@@ -187,6 +187,7 @@ def test_a_multi_index_is_sliced_or_dropped():
         ("uint8", 0, {"nodata": 0, "_FillValue": -9999, "missing_value": "n/a"}),
         ("int16", 101, {"valid_range": "0, 100"}),
         ("float32", -1, {"valid_min": 0.0, "valid_max": 1e300}),
+        ("complex64", 0, {"_FillValue": 0.0}),
         ("int8", -1, {"_Unsigned": "true", "_FillValue": np.int8(-1)}),
     ],
 )
@@ -276,6 +277,53 @@ def test_a_transform_agrees_with_the_coordinates(dims, options):
     point = json.loads(result.crs.gcps)["features"][0]["properties"]
     assert_allclose(on_map((a, b, c, d, e, f), point["row"], point["col"]), on_map(transform, 3, 4))
     assert result.encoding == {"grid_mapping": "crs"}
+
+
+def test_what_cannot_follow_a_stride_is_dropped():
+    array = row([1, 2, 3], GeoTransform="unknown", gcps="{}", rpcs="{}", res=(10, 10), transform="log")
+    assert cl.filter2d(array, [1]).attrs == array.attrs
+    assert cl.filter2d(array, [1], strides=2).attrs == {"transform": "log"}
+
+
+@pytest.mark.parametrize("chunks", [None, 3])
+@pytest.mark.parametrize(
+    "axes", [("x", "time", "z"), [3, "time", -3], np.array([3, 0, 1]), np.array(["x", "time", "z"])]
+)
+def test_filternd_takes_axes_by_name_or_number(chunks, axes):
+    pixels = np.random.default_rng(3).integers(0, 50, (6, 5, 2, 7))
+    times = pd.date_range("2024", periods=6)
+    coords = {"time": times, "z": [0, 1, 2, 4, 8], "y": ["a", "b"], "x": np.arange(7)}
+    array = xr.DataArray(pixels, coords, tuple(coords), "cells", {"_FillValue": 0})
+    array = array.chunk(chunks) if chunks else array
+    kernel = cl.kernels.box((3, 2, 3))
+    options = {"padding": ("full", "valid", (1, 0)), "strides": (2, 1, 1), "nan": "interpolate"}
+    expected = xr.DataArray(
+        cl.filternd(np.where(pixels, pixels, np.nan), kernel, axes=(3, 0, 1), **options),
+        {"time": times[:-1] + pd.Timedelta("12h"), "z": [0, 1, 2, 4], "y": ["a", "b"], "x": [-1, 1, 3, 5, 7]},
+        tuple(coords),
+    )
+    result = cl.filternd(array, kernel, axes=axes, **options)
+    assert (result.name, result.chunks is None) == ("cells", chunks is None)
+    xr.testing.assert_allclose(result, expected)
+    assert cl.explain(cl.filternd, array, kernel, axes=axes, **options).output_shape == expected.shape
+
+
+def test_filternd_along_one_axis_or_the_last_ones():
+    array = scene()
+    for axes in ("y", ["y"], 1):
+        xr.testing.assert_identical(cl.filternd(array, [0, 1, 0], axes=axes, padding="valid"), array[:, 1:-1])
+    xr.testing.assert_identical(cl.filternd(array, [[1]], strides=2), array[:, ::2, ::2])
+    xr.testing.assert_identical(
+        cl.filternd(array[0, 0], [1j], strides=2), (array[0, 0, ::2] * 1j).assign_attrs(units="W")
+    )
+
+
+@pytest.mark.parametrize(
+    ("axes", "message"), [(("y", "z"), "no dimension 'z'"), (("y", 1), "axes"), ("y", "kernel"), ((0, 3), "axes")]
+)
+def test_bad_axes(axes, message):
+    with pytest.raises(ValueError, match=message):
+        cl.filternd(scene(), BOX, axes=axes)
 
 
 @pytest.mark.parametrize("chunks", [None, 4])

@@ -47,9 +47,11 @@ def unlabelled(array: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]
         raise TypeError(f"a {type(array).__name__} holds several arrays; pass one DataArray, as in dataset[{name!r}]")
     if "axes" in options:
         given = options["axes"]
-        if isinstance(given, str):
-            given = (given,)
-        numbered = {"axes": tuple(_number(array, each, "axes") for each in given) if np.iterable(given) else given}
+        given = given.tolist() if isinstance(given, np.ndarray) else given
+        several = isinstance(given, tuple | list)
+        numbered = {
+            "axes": tuple(_number(array, each, "axes") for each in given) if several else _number(array, given, "axes")
+        }
     elif isinstance(given := options["channel_axis"], str) and given == "auto":
         numbered = {"channel_axis": shapes.named_channel_axis(array)}
     else:

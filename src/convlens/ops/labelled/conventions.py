@@ -27,11 +27,11 @@ class Missing(NamedTuple):
     @classmethod
     def declared_by(cls, array: Any, dtype: DType) -> Missing | None:
         """`dtype` is that of the array's `pixels`."""
-        if dtype.kind not in "iuf":
+        if dtype.kind not in "iufc":
             return None
         given = (each for key in _MARKERS for each in _numbers(array, key))
         markers = tuple(dtype.type(each) for each in given if holds(dtype, each))
-        missing = cls(markers, *_valid_range(array, dtype))
+        missing = cls(markers) if dtype.kind == "c" else cls(markers, *_valid_range(array, dtype))
         return None if missing == cls(()) else missing
 
     def masked(self, pixels: Array) -> Array:
@@ -60,7 +60,7 @@ def pixels(array: Any) -> Any:
 
 def holds(dtype: DType, value: float) -> bool:
     """Whether a pixel of that type can equal `value`."""
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         with np.errstate(over="ignore"):
             return math.isinf(value) or bool(np.isfinite(dtype.type(value)))
     return float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max

@@ -19,22 +19,31 @@ def move(result: Any, moved: Mapping[Hashable, Axis]) -> None:
         return
     for attributes in (result.attrs, *(each.attrs for each in result.coords.variables.values())):
         attributes.pop("rpcs", None)
-        if "GeoTransform" in attributes:
-            given = attributes["GeoTransform"]
-            c, a, b, f, d, e = map(float, given.split() if isinstance(given, str) else given)
-            a, b, c, d, e, f = _affine((a, b, c, d, e, f), rows, columns)
-            attributes["GeoTransform"] = " ".join(map(repr, (c, a, b, f, d, e)))
-        if isinstance(attributes.get("gcps"), str):
-            points = json.loads(attributes["gcps"])
-            for point in points["features"]:
-                for key, axis in (("row", rows), ("col", columns)):
-                    point["properties"][key] = (point["properties"][key] - axis.first_edge) / axis.stride
-            attributes["gcps"] = json.dumps(points)
+        for key, rewrite in (("GeoTransform", _gdal_transform), ("gcps", _control_points)):
+            if key in attributes:
+                try:
+                    attributes[key] = rewrite(attributes[key], rows, columns)
+                except (ValueError, TypeError, KeyError):  # in a form that is not known, so it would be left stale
+                    del attributes[key]
     given = result.attrs.get("transform")
     if hasattr(given, "to_gdal"):  # an `affine.Affine`
         result.attrs["transform"] = type(given)(*_affine(tuple(given), rows, columns))
     elif getattr(given, "ndim", isinstance(given, tuple | list)) == 1 and len(given) in (6, 9):
         result.attrs["transform"] = (*_affine(given, rows, columns), *given[6:])
+
+
+def _gdal_transform(given: Any, rows: Axis, columns: Axis) -> str:
+    c, a, b, f, d, e = map(float, given.replace(",", " ").split() if isinstance(given, str) else given)
+    a, b, c, d, e, f = _affine((a, b, c, d, e, f), rows, columns)
+    return " ".join(map(repr, (c, a, b, f, d, e)))
+
+
+def _control_points(geojson: str, rows: Axis, columns: Axis) -> str:
+    points = json.loads(geojson)
+    for point in points["features"]:
+        for key, axis in (("row", rows), ("col", columns)):
+            point["properties"][key] = (point["properties"][key] - axis.first_edge) / axis.stride
+    return json.dumps(points)
 
 
 def _affine(transform: Sequence[float], rows: Axis, columns: Axis) -> tuple[float, ...]:
