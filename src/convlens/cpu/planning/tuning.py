@@ -17,7 +17,8 @@ LAYER_BLOCK_BYTES = 512 << 10
 WINOGRAD_BLOCK_BYTES = GRADIENT_BLOCK_BYTES = 768 << 10
 # The passes of a separable kernel over three axes meet in the last-level cache. Its first pass only reads the halo
 # of its rows, which costs this share of computing it.
-PASS_BUFFER_BYTES, ROW_HALO_SHARE = 4 << 20, 0.25
+PASS_BUFFER_BYTES, ROW_HALO_COST = 8 << 20, 0.25
+MOST_HALO_SHARE = 0.6  # with more, a second trip through memory is cheaper
 FFT_PLANE_BYTES = 256 << 10
 FFT_BAND_BYTES = 48 << 10  # a wider band of rows leaves the first-level cache
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.

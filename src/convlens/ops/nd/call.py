@@ -158,7 +158,7 @@ class Call:
         real = RealFilter(
             source._replace(dtype=complex_parts.part_type(source.dtype)), self._terms[0][1], self._compute, self._method
         )
-        estimate = real.into((shape, strides, complex_parts.part_type(dtype))).estimate()
+        estimate = real.estimate((shape, strides, complex_parts.part_type(dtype)))
         count = len(self._terms) * (1 + (source.dtype.kind == "c"))
         products = count * math.prod(shape) * math.prod([window.taps for window in self.windows])
         estimate = estimate.times(count * (1 + (self._nan != "propagate")))

@@ -43,18 +43,40 @@ def _bytes(shape: Shape, strides: Shape) -> int:
     return max(size * stride for size, stride in zip(shape, strides, strict=True))
 
 
-class Passes:
-    """A `Filter` into targets of one form."""
+def planned(source: Source, weights: Weights, target: Form, compute: DType) -> Passes | TwoRounds:
+    plane, leading = source.sliding[:2], source.sliding[2:]
+    kernels = weights.passes((tuple(plane), *((axis,) for axis in leading)))
+    fused = Passes(source, kernels, plane, target, compute)
+    sizes = [source.slides[axis].size for axis in leading]
+    holds_planes = target[2] == compute and sizes == [target[0][axis] for axis in leading]
+    if not holds_planes or fused.halo_share <= tuning.MOST_HALO_SHARE:
+        return fused
+    in_two = TwoRounds(source, kernels, plane, target)
+    return in_two if in_two.is_safe else fused
 
-    def __init__(self, source: Source, weights: Weights, target: Form, compute: DType) -> None:
-        sliding = source.sliding
+
+class Passes:
+    """A `Filter` into targets of one form. `kernels` are that of the `plane`, and one for each further axis."""
+
+    def __init__(self, source: Source, kernels: list[Weights], plane: list[int], target: Form, compute: DType) -> None:
         self._source, self._target, self._compute, self._order = source, target, compute, source.order
-        self._plane, self._leading, self._why = sliding[:2], sliding[2:], weights.why_in_passes
-        self._kernels = weights.passes((tuple(self._plane), *((axis,) for axis in self._leading)))
+        self._kernels, self._plane = kernels, plane
+        self._leading = [axis for axis in source.sliding if axis not in plane]
         values = tuning.PASS_BUFFER_BYTES // compute.itemsize // min(2, len(self._leading))
-        halo_weights = {self._plane[1]: tuning.ROW_HALO_SHARE}
-        self._box = box_shape(source, target[0], lambda box: math.prod(self._window(box)) <= values, halo_weights)
+        halos = dict.fromkeys(plane[1:], tuning.ROW_HALO_COST) if plane else dict.fromkeys(self._leading, 1e9)
+        self.box = box_shape(source, target[0], lambda box: math.prod(self._window(box)) <= values, halos)
         self._steps: dict[tuple[Shape, tuple[Slide, ...]], list[_Step]] = {}
+
+    @property
+    def halo_share(self) -> float:
+        """How much more the first pass reads because the result is cut into boxes."""
+        cut = zip(self._source.slides, self.box, self._target[0], strict=True)
+        return (
+            math.prod(
+                [1 + max(0, slide.reach(0)) / (size * slide.stride) for slide, size, total in cut if size < total]
+            )
+            - 1
+        )
 
     def _held(self, slide: Slide, outputs: int) -> tuple[int, int]:
         """How many planes the buffer holds along a leading axis, and their step; 0 if it holds the whole axis."""
@@ -97,7 +119,7 @@ class Passes:
 
     def __call__(self, source: Array, target: Array, firsts: Shape) -> int:
         memories, found = [np.empty(0, np.uint8)] * 2, 0
-        for part, own in each_box(self._source, target, firsts, self._box):
+        for part, own in each_box(self._source, target, firsts, self.box):
             slides, start, later = self._gathering(part.shape, own)
             key = part.shape, slides
             *inner, (last, _, _) = self._steps.get(key) or self._steps.setdefault(key, self._steps_for(*key))
@@ -111,11 +133,42 @@ class Passes:
             found |= last(pixels, part, start)
         return found
 
-    def estimate(self) -> dispatch.Estimate:
-        steps = self._steps_for(self._box, self._gathering(self._box, (0,) * len(self._box))[0])
-        cycles = sum(min(stage.estimate().costs.values()) for stage, _, _ in steps)
-        boxes = math.prod(map(ceil_div, self._target[0], self._box))
-        return dispatch.Estimate("lowrank", self._why, {"lowrank": cycles * boxes})
+    def cycles(self) -> float:
+        steps = self._steps_for(self.box, self._gathering(self.box, (0,) * len(self.box))[0])
+        return sum(stage.cycles() for stage, _, _ in steps) * math.prod(map(ceil_div, self._target[0], self.box))
+
+
+class TwoRounds:
+    """Where boxes would be mostly halo: all planes go to the target first, and the other passes then run there."""
+
+    def __init__(self, source: Source, kernels: list[Weights], plane: list[int], target: Form) -> None:
+        shape, strides, compute = target
+        self._in_plane = [axis in plane or slide.is_plain for axis, slide in enumerate(source.slides)]
+        first, second = (
+            tuple(
+                [
+                    slide if own == wanted else Slide(size)
+                    for slide, own, size in zip(source.slides, self._in_plane, shape, strict=True)
+                ]
+            )
+            for wanted in (True, False)
+        )
+        self._planes = in_one_plane(source._replace(slides=first), kernels[0], plane, target, compute, "direct")
+        held = Source(compute, strides, second, _as_read(source.fill, source.reads) * kernels[0].total)
+        leading, copying = source.sliding[2:], Weights((np.ones(1),) * len(shape))
+        self._others = Passes(
+            held, [copying, *(kernels[1 + leading.index(axis)] for axis in held.sliding)], [], target, compute
+        )
+        # No box may read what another has written.
+        self.is_safe = all(self._others.box[axis] == shape[axis] for axis in leading)
+
+    def __call__(self, source: Array, target: Array, firsts: Shape) -> int:
+        starts = list(zip(firsts, self._in_plane, strict=True))
+        self._planes(source, target, tuple([first * own for first, own in starts]))
+        return self._others(target, target, tuple([first * (not own) for first, own in starts]))
+
+    def cycles(self) -> float:
+        return self._planes.cycles() + self._others.cycles()
 
 
 def _as_read(fill: float, reads: str) -> float:

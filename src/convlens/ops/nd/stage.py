@@ -199,8 +199,10 @@ class Stage:
     @np.errstate(all="ignore")
     def estimate(self) -> dispatch.Estimate:
         weights = self._weights.for_engine(self._problem, self._roles)
-        estimate = dispatcher_of(self._problem, self._method).estimate(weights, self._outputs)
-        return estimate._replace(why=self._weights.why_in_passes) if self._weights.are_factors else estimate
+        return dispatcher_of(self._problem, self._method).estimate(weights, self._outputs)
+
+    def cycles(self) -> float:
+        return min(self.estimate().costs.values())
 
     @np.errstate(all="ignore")
     def errs_in_proportion(self) -> bool:

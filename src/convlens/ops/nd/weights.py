@@ -53,12 +53,6 @@ class Weights:
     def has_negative(self) -> bool:
         return any(part.min() < 0 for part in self.parts)
 
-    @property
-    def why_in_passes(self) -> str:
-        taps = [taps for taps in self.shape if taps > 1]
-        saving = f"{sum(taps)} multiply-adds an output in place of {math.prod(taps)}"
-        return f"the weights are separable: 1-D passes take {saving}"
-
     def absolute(self) -> Weights:
         return Weights(tuple(map(np.abs, self.parts)) if self.are_factors else np.abs(self.parts[0]))
 
