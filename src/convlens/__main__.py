@@ -1,5 +1,5 @@
 """`python -m convlens`."""
 
-from convlens.cli import main
+from convlens.cli import run_and_exit
 
-raise SystemExit(main())
+run_and_exit()

@@ -30,6 +30,80 @@ def test_runs_as_a_module():
     assert (done.returncode, done.stderr) == (2, "convlens: No such command 'nonsense'.\n")
 
 
+def test_help_lists_the_commands_in_order_and_explains_arguments(shell):
+    listed = [line.split()[0] for line in shell.ok("--help").partition("Commands:\n")[2].splitlines()]
+    assert listed == ["demo", "maps", "filter", "kernels", "net", "serve", "train", "predict", "embed"]
+    text = " ".join(shell.ok("filter -h").split())
+    assert "IMAGE... The pictures to filter." in text
+    assert "propagate, interpolate or preserve. [default: propagate]" in text
+
+
+@pytest.mark.parametrize(("line", "hint"), [("filtr a.png", "'filter'"), ("maps a.png --strid 2", "'--stride'")])
+def test_a_misspelt_name_gets_a_hint(shell, line, hint):
+    status, _, message = shell.run(line)
+    assert status == 2
+    assert hint in message.partition("Did you mean")[2]
+
+
+def test_only_the_named_command_is_imported():
+    commands = {f"convlens.cli.{name}" for name in ("demo", "filter", "kernels", "net", "predict", "serve", "train")}
+    assert not modules_after("maps", "--help") & commands
+
+
+HOST = """
+import atexit, gc, os, signal, sys
+from convlens.cli import main
+
+def state():
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    return handlers, sys.unraisablehook, sys.stdout.errors, gc.get_threshold(), os.getenv("OPENBLAS_NUM_THREADS")
+
+atexit.register(print, "the host's handler")
+log = open("log.txt", "w")
+log.write("not flushed")
+before = state()
+assert main() == 0
+assert state() == before
+import matplotlib.axes
+assert "xlim" in matplotlib.axes.Axes.set.__doc__
+sys.exit(3)
+"""
+
+
+def test_main_leaves_its_host_as_it_was(shell, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    imwrite("a.png", np.zeros((8, 8), np.uint8))
+    done = subprocess.run([sys.executable, "-c", HOST, "maps", "a.png"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (3, "")
+    assert done.stdout.splitlines() == ["maps.png: 2 maps of 6 x 6", "the host's handler"]
+    assert Path("log.txt").read_text() == "not flushed"
+
+
+def printing_to(stream, line):
+    environment = os.environ | {"PYTHONUNBUFFERED": ""}
+    command = [sys.executable, "-m", "convlens", *line.split()]
+    done = subprocess.run(command, stdout=stream, stderr=subprocess.PIPE, text=True, env=environment)
+    return done.returncode, done.stderr
+
+
+@posix_only
+@pytest.mark.parametrize("line", ["--help", "net lenet5", "net vgg16 --json"])
+def test_a_closed_pipe_ends_the_command_without_a_word(line):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        assert printing_to(pipe, line) == (1, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("line", ["net lenet5", "net vgg16 --json"])
+def test_output_that_is_lost_on_a_full_disk_is_a_failure(line):
+    with open("/dev/full", "wb") as full:
+        status, message = printing_to(full, line)
+    assert (status, message.count("\n")) == (1, 1)
+    assert "No space left on device" in message
+
+
 def test_help_loads_nothing_heavy():
     assert not modules_after("--help") & {"numpy", "matplotlib", "llvmlite", "PIL", "rich"}
 
@@ -99,7 +173,7 @@ def test_a_disk_that_fills_up_within_a_figure(shell):
 
 SIGNALLED = """
 import pathlib, signal, sys, time, convlens.cli
-number, way = signal.Signals[sys.argv.pop()], sys.argv.pop()
+entry, number, way = getattr(convlens.cli, sys.argv.pop()), signal.Signals[sys.argv.pop()], sys.argv.pop()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_IGN if way == "nohup" else signal.SIG_DFL)
 replace, unlink = pathlib.Path.replace, pathlib.Path.unlink
@@ -124,13 +198,13 @@ def signal_and_replace(path, target):
     replace(path, target)
 
 pathlib.Path.replace = signal_and_replace
-sys.exit(convlens.cli.main())
+sys.exit(entry())
 """
 
 
-def signalled_while_writing(way, name):
+def signalled_while_writing(way, name, entry="run_and_exit"):
     imwrite("a.png", np.zeros((8, 8), np.uint8))
-    arguments = ["filter", "a.png", "-k", "box", "-o", "b.png", way, name]
+    arguments = ["filter", "a.png", "-k", "box", "-o", "b.png", way, name, entry]
     done = subprocess.run([sys.executable, "-c", SIGNALLED, *arguments], capture_output=True, text=True, timeout=120)
     return done.returncode, done.stderr, sorted(os.listdir())
 
@@ -140,6 +214,12 @@ def signalled_while_writing(way, name):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_stopped_run_leaves_nothing_behind(shell, way, name):
     assert signalled_while_writing(way, name) == (128 + signal.Signals[name], "", ["a.png"])
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_so_does_a_script_that_calls_main(shell, name):
+    assert signalled_while_writing("once", name, "main") == (128 + signal.Signals[name], "", ["a.png"])
 
 
 @posix_only

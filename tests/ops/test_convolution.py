@@ -272,4 +272,4 @@ def test_an_integer_result_refuses_nan(method, dtype, size):
 def test_importing_loads_no_heavy_dependency(python):
     loaded = python("import convlens as cl; print(*sys.modules); cl.conv([[1]], [1]); print(*sys.modules)").splitlines()
     assert "llvmlite" not in loaded[0].split()
-    assert not {"matplotlib", "PIL", "tifffile", "typer", "scipy"} & set(loaded[1].split())
+    assert not {"matplotlib", "PIL", "tifffile", "click", "scipy"} & set(loaded[1].split())

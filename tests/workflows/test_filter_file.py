@@ -145,7 +145,7 @@ def test_streaming_imports_no_dask(python):
     """
     modules = set(python(program).split())
     assert "convlens.workflows.streaming.threads" in modules
-    assert not modules & {"dask", "zarr", "typer", "rich", "matplotlib"}
+    assert not modules & {"dask", "zarr", "click", "rich", "matplotlib"}
 
 
 class TestSeveralFiles:
@@ -249,5 +249,5 @@ def pausing(*given):
     return picture
 
 filter_job._read_while_importing = pausing
-convlens.cli.main()
+convlens.cli.run_and_exit()
 """

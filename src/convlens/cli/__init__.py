@@ -7,15 +7,16 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
-from typing import Annotated
+from typing import NoReturn
 
-import typer
+import click
 
 from convlens import __version__
 from convlens.cli.errors import MISTAKES, report
-from convlens.cli.signals import stop_by_exception
+from convlens.cli.options import OWN_PROCESS
+from convlens.cli.signals import INTERRUPTED, stop_by_exception
 
 # Each command's module and function, in the order of the help.
 _COMMANDS = {
@@ -33,70 +34,95 @@ _COMMANDS = {
 _USE_BLAS_THREADS = ("train", "predict", "embed")
 
 
-def _app(arguments: Sequence[str]) -> typer.Typer:
-    """With only the command that the line names, if it names one: Typer takes about 1 ms to build each."""
-    app = typer.Typer(
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback(invoke_without_command=True)(convlens)
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # Click would sort them
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+            print(end="", flush=True)  # here, a full disk or a closed pipe still sets the exit status
+        except KeyboardInterrupt:  # Click would print an empty line, and take it for the end of the input
+            ctx.exit(INTERRUPTED)
+
+
+def _group(arguments: Sequence[str]) -> click.Group:
+    """With only the command that the line names, if it names one, so that no other is imported."""
+
+    @click.group(cls=_Commands, invoke_without_command=True)
+    @click.version_option(__version__, message="%(prog)s %(version)s")
+    @click.pass_context
+    def group(context: click.Context) -> None:
+        """Fast, exact 2-D image convolution, and a lens on what it does."""
+        if context.invoked_subcommand is None:
+            print(context.get_help())
+
     for name in arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
         module, function = _COMMANDS[name]
-        settings = {"ignore_unknown_options": name == "kernels"}  # a matrix may begin with a minus
-        app.command(name, context_settings=settings)(getattr(import_module(f"convlens.cli.{module}"), function))
-    return app
+        group.add_command(getattr(import_module(f"convlens.cli.{module}"), function))
+    return group
 
 
-def convlens(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
-) -> None:
-    """Fast, exact 2-D image convolution, and a lens on what it does."""
-    if version:
-        print(f"convlens {__version__}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        print(context.get_help())
-
-
-def _run(arguments: Sequence[str] | None) -> int:
-    """For the process's own line, Typer gets None, and on Windows expands its wildcards as a shell would."""
+def _status(arguments: Sequence[str] | None, obj: str | None = None) -> int:
+    """For the process's own line, Click gets None, and on Windows expands its wildcards as a shell would."""
     try:
         with warnings.catch_warnings():
             # Such as a glyph that a figure's font lacks: Python would print it with a line of source code.
             warnings.simplefilter("ignore", UserWarning)
-            status = _app(sys.argv[1:] if arguments is None else arguments)(
-                arguments, "convlens", standalone_mode=False
+            status = _group(sys.argv[1:] if arguments is None else arguments).main(
+                arguments,
+                "convlens",
+                standalone_mode=False,
+                help_option_names=["-h", "--help"],
+                show_default=True,
+                obj=obj,
             )
     except MISTAKES as error:
         report(error)
-        return error.exit_code if isinstance(error, typer.TyperException) else 1
+        return error.exit_code if isinstance(error, click.ClickException) else 1
+    except click.Abort as abort:
+        if isinstance(abort.__cause__, KeyboardInterrupt):
+            return INTERRUPTED
+        raise
     return int(status or 0)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command line and return its exit status. Without `arguments`, run the process's own line and exit."""
-    if arguments is not None:
-        return _run(arguments)
-    stop_by_exception()
+def _take_signals_and_output() -> ExitStack:
+    """Closing the result gives them back."""
+    undo = ExitStack()
+    stop_by_exception(undo)
     if isinstance(sys.stdout, io.TextIOWrapper):
+        undo.enter_context(suppress(OSError))  # `reconfigure` flushes, and the stream may be full or closed
+        undo.callback(sys.stdout.reconfigure, errors=sys.stdout.errors)
         sys.stdout.reconfigure(errors="backslashreplace")
+    return undo
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status. Any program may call this."""
+    if arguments is not None:
+        return _status(arguments)
+    with _take_signals_and_output():
+        return _status(None)
+
+
+def run_and_exit() -> NoReturn:
+    """The `convlens` program. It tunes the whole process for one command, and ends it."""
+    _take_signals_and_output()
     # Imports are most of a short run, and the collector would search their objects again and again.
     gc.set_threshold(200_000)
     status: list[int] = []
     atexit.register(_exit_quickly, status)  # now, so that it runs after the handlers that libraries register
     if set(sys.argv[1:2]).isdisjoint(_USE_BLAS_THREADS):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    status.append(_run(None))
+    status.append(_status(None, OWN_PROCESS))
     sys.exit(status[0])
 
 
 def _exit_quickly(status: list[int]) -> None:
     """Skip the freeing of every module, which takes up to 15 ms. After an exception, exit as usual."""
     if status:
-        with suppress(OSError, ValueError, AttributeError):  # the usual exit deals with a full or closed stream
-            for stream in (sys.stdout, sys.stderr):
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError, AttributeError):  # full or closed, which the status says already
                 stream.flush()
-            os._exit(status[0])
+        os._exit(status[0])

@@ -1,12 +1,17 @@
 """`convlens demo`: `maps` on the sample photo."""
 
-from pathlib import Path
+from typing import Any
 
-from convlens.cli.maps import Kernels, Output, maps
+import click
+
+from convlens.cli.maps import kernels_option, maps, output_option
 
 
-def demo(kernels: Kernels = None, output: Output = Path("maps.png")) -> None:
+@click.command()
+@kernels_option
+@output_option
+def demo(**settings: Any) -> None:
     """Draw the feature maps of a sample photo."""
     from convlens.images.sample import sample_photo
 
-    maps(sample_photo(), kernels, output)
+    click.get_current_context().invoke(maps, image=sample_photo(), **settings)

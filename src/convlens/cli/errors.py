@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-import typer
+import click
 
 from convlens.errors import USER_ERRORS, Argument, Message, Part, parts_of, printable, worded
 
-MISTAKES = (*USER_ERRORS, typer.TyperException)
+MISTAKES = (*USER_ERRORS, click.ClickException)
 
 # Any other argument is an option of its own name.
 _SPELLINGS = {
@@ -23,7 +23,7 @@ _SPELLINGS = {
 
 
 def report(error: BaseException) -> None:
-    parts = (error.format_message(),) if isinstance(error, typer.TyperException) else parts_of(error)
+    parts = (error.format_message(),) if isinstance(error, click.ClickException) else parts_of(error)
     print(f"convlens: {in_shell(*parts)}", file=sys.stderr)
 
 

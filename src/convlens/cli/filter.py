@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from convlens.cli import options
 from convlens.cli.errors import print_notes, report
@@ -15,42 +15,26 @@ if TYPE_CHECKING:
     from convlens.workflows.filter_file import FilteredFile
 
 
-def filter_pictures(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="The pictures to filter.", readable=False)],
-    kernels: Annotated[list[str], typer.Option("-k", "--kernel", metavar="KERNEL", help=options.KERNEL_HELP)],
-    output: Annotated[
-        str, typer.Option("-o", "--output", metavar="OUT", help="A picture, a .zarr, a .npy of floats, or a folder.")
-    ],
-    padding: options.Padding = "same",
-    stride: options.Stride = "1",
-    dilation: options.Dilation = "1",
-    border: Annotated[
-        str | None,
-        typer.Option("--border", metavar="NAME", help=f"{options.BORDER_HELP}  [default: reflect]"),
-    ] = None,
-    fill: options.Fill = None,
-    flip: options.Flip = False,
-    nodata: options.Nodata = None,
-    axes: options.Axes = None,
-    nan: Annotated[
-        str, typer.Option("--nan", metavar="RULE", help="Missing pixels: propagate or interpolate.")
-    ] = "propagate",
-    dtype: Annotated[
-        str | None,
-        typer.Option("--dtype", metavar="TYPE", help="The output's type, such as float32. Units are kept."),
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option("--format", metavar="EXT", help="For a folder: png, tif, ... for every file."),
-    ] = None,
-    quality: Annotated[
-        int | None,
-        typer.Option("--quality", metavar="N", min=1, max=100, help="JPEG (else 95) or WebP (else lossless)."),
-    ] = None,
-    scheduler: options.Scheduler = None,
-    order: options.Order = None,
-    pick: options.Pick = None,
-) -> None:
+@click.command("filter")
+@click.argument("images", nargs=-1, required=True, type=Path, metavar="IMAGE...", help="The pictures to filter.")
+@options.kernels(required=True, help=options.KERNEL_HELP)
+@options.output(required=True, type=str, help="A picture, a .zarr, a .npy of floats, or a folder.")
+@options.padding(default="same")
+@options.stride
+@options.dilation
+@click.option("--border", metavar="NAME", help=f"{options.BORDER_HELP}  [default: reflect]")
+@options.fill
+@options.flip
+@options.nodata
+@options.axes
+@click.option("--nan", default="propagate", metavar="RULE", help="Missing pixels: propagate, interpolate or preserve.")
+@click.option("--dtype", metavar="TYPE", help="The output's type, such as float32. Units are kept.")
+@click.option("--format", metavar="EXT", help="For a folder: png, tif, ... for every file.")
+@click.option("--quality", type=click.IntRange(1, 100), metavar="N", help="JPEG (else 95) or WebP (else lossless).")
+@options.scheduler
+@options.order
+@options.pick
+def filter_pictures(images: tuple[Path, ...], kernels: tuple[str, ...], output: str, **settings: Any) -> None:
     """Filter pictures, keeping their size, colours and bit depth.
 
     \b
@@ -73,28 +57,8 @@ def filter_pictures(
 
     try:
         with showing(Path(output).name or output) as progress:
-            filter_file(
-                images[0] if len(images) == 1 else images,
-                output,
-                kernels,
-                padding=padding,
-                strides=stride,
-                dilations=dilation,
-                border=border,
-                fill=fill,
-                flip=flip,
-                nodata=nodata,
-                axes=axes,
-                nan=nan,
-                dtype=dtype,
-                format=format,
-                quality=quality,
-                scheduler=scheduler,
-                order=order,
-                pick=pick,
-                progress=progress,
-                on_file=show,
-            )
+            source = images[0] if len(images) == 1 else images
+            filter_file(source, output, list(kernels), progress=progress, on_file=show, **settings)
     except ExceptionGroup as group:
         if list(group.exceptions) != [result.error for result in results if result.error]:
             raise  # not the errors that `show` has reported
@@ -102,4 +66,4 @@ def filter_pictures(
     if len(results) > 1:
         print(f"{done} of {len(results)} files filtered")
     if done < len(results):
-        raise typer.Exit(1)
+        raise click.exceptions.Exit(1)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from convlens.cli import options
 from convlens.errors import printable
@@ -19,25 +19,13 @@ _MOST_LISTED = 128
 _LARGEST_PRINTED = 11
 
 
-def kernels(
-    text: Annotated[str | None, typer.Argument(metavar="KERNEL", help=options.KERNEL_HELP, show_default=False)] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="OUT",
-            readable=False,
-            help="Also draw its frequency response, and a before and after (.png .svg .pdf).",
-        ),
-    ] = None,
-    image: Annotated[
-        Path | None,
-        typer.Option("--image", metavar="IMAGE", readable=False, help="Your picture for the before and after."),
-    ] = None,
-    order: options.Order = None,
-    pick: options.Pick = None,
-) -> None:
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("text", required=False, metavar="[KERNEL]", help=options.KERNEL_HELP)
+@options.output(help="Also draw its frequency response, and a before and after (.png .svg .pdf).")
+@click.option("--image", type=Path, metavar="IMAGE", help="Your picture for the before and after.")
+@options.order
+@options.pick
+def kernels(text: str | None, output: Path | None, image: Path | None, order: str | None, pick: str | None) -> None:
     """List the catalogue, or describe one kernel.
 
     \b

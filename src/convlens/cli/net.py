@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from convlens.errors import printable
 
@@ -15,21 +15,15 @@ if TYPE_CHECKING:
 _HEADINGS = ("layer", "operation", "output", "padding", "field", "parameters", "multiply-adds")
 
 
-def net(
-    text: Annotated[
-        str,
-        typer.Argument(
-            metavar="NET",
-            help="lenet5, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or a model.",
-            show_default=False,
-        ),
-    ],
-    input_size: Annotated[
-        str | None,
-        typer.Option("--input", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or 32x32x1]"),
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
-) -> None:
+@click.command()
+@click.argument(
+    "text",
+    metavar="NET",
+    help="lenet5, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or a model.",
+)
+@click.option("--input", "input_size", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or 32x32x1]")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
+def net(text: str, input_size: str | None, as_json: bool) -> None:
     """Show each layer's output size, receptive field, parameters and cost.
 
     \b

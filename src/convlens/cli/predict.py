@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from convlens.cli import options
 from convlens.cli.progress import showing
 from convlens.errors import printable
 
 if TYPE_CHECKING:
     from convlens.workflows.predicting import Predictions
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `convlens train` wrote.")]
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Pictures, or IDX files of them.")]
+_model = click.argument("model_file", type=Path, metavar="MODEL", help="A file that `convlens train` wrote.")
+_inputs = click.argument(
+    "inputs", nargs=-1, required=True, type=Path, metavar="INPUT...", help="Pictures, or IDX files of them."
+)
 
 
-def predict(
-    model_file: ModelFile,
-    inputs: Inputs,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a list with each picture's label and scores.")] = False,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="IDX", help="The true labels: print the error, in place of each answer.")
-    ] = None,
-) -> None:
+@click.command()
+@_model
+@_inputs
+@click.option("--json", "as_json", is_flag=True, help="Print a list with each picture's label and scores.")
+@click.option("--labels", type=Path, metavar="IDX", help="The true labels: print the error, in place of each answer.")
+def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, labels: Path | None) -> None:
     """Say which class each picture shows."""
     from convlens.workflows.predicting import predict_files
 
@@ -56,13 +57,11 @@ def _as_json(found: Predictions) -> str:
     return "[\n" + ",\n".join(lines) + "\n]"
 
 
-def embed(
-    model_file: ModelFile,
-    inputs: Inputs,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="VECTORS", help="A .npy file, with a row a picture.")
-    ] = None,
-) -> None:
+@click.command()
+@_model
+@_inputs
+@options.output(metavar="VECTORS", help="A .npy file, with a row a picture.")
+def embed(model_file: Path, inputs: tuple[Path, ...], output: Path | None) -> None:
     """Give each picture a vector of length 1. For two pictures and no output, print their similarity."""
     from convlens.workflows.predicting import embed_files, similarity
 

@@ -2,26 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 
-def serve(
-    image: Annotated[
-        Path | None,
-        typer.Argument(metavar="IMAGE", help="The picture to start with.", readable=False, show_default=False),
-    ] = None,
-    model: Annotated[
-        Path | None,
-        typer.Option("--model", metavar="FILE", readable=False, help="A trained model, or weights, to start with."),
-    ] = None,
-    port: Annotated[
-        int | None,
-        typer.Option("--port", metavar="N", min=0, max=65535, help="0 takes any free port.  [default: 8642, if free]"),
-    ] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
-) -> None:
+@click.command()
+@click.argument("image", required=False, type=Path, help="The picture to start with.")
+@click.option("--model", type=Path, metavar="FILE", help="A trained model, or weights, to start with.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="0 takes any free port.  [default: 8642, if free]"
+)
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+def serve(image: Path | None, model: Path | None, port: int | None, no_browser: bool) -> None:
     """Explore kernels on your own photo, or draw for a trained model, in the browser.
 
     The page is served to your account on this computer alone, and needs no network.

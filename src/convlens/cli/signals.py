@@ -6,8 +6,10 @@ import _thread
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import FrameType
 
+INTERRUPTED = 128 + signal.SIGINT.value
 _Handler = Callable[[int, FrameType | None], None]
 _REQUESTS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]  # Windows has no SIGHUP
 
@@ -18,10 +20,12 @@ class _Stopped(SystemExit):
         self.number = number
 
 
-def stop_by_exception() -> None:
+def stop_by_exception(undo: ExitStack) -> None:
     for number in _REQUESTS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _stop)
+        # Under nohup it is ignored. None is a handler from outside Python, which could not be put back.
+        if signal.getsignal(number) not in (signal.SIG_IGN, None):
+            undo.callback(signal.signal, number, signal.signal(number, _stop))
+    undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
     sys.unraisablehook = _signal_again
 
 

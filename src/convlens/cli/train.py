@@ -5,36 +5,31 @@ from __future__ import annotations
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from convlens.cli import options
 from convlens.cli.progress import showing
+from convlens.cli.signals import INTERRUPTED
 from convlens.errors import printable
 
 if TYPE_CHECKING:
     from convlens.learn.train.loop import Epoch, Training
 
 MOST_LINES = 50
-INTERRUPTED = 130
 
 
+@click.command()
+@click.argument("network", metavar="NET", help="lenet5 or deepface-small.")
+@click.argument("data", type=Path, help="A folder of IDX files, or one with a folder of pictures a class.")
+@options.output(required=True, metavar="MODEL", help="A .safetensors file.")
+@click.option("--distort", is_flag=True, help="Shift, scale, squeeze, shear and turn the pictures. Faces always are.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same model.")
+@click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over the data. [default: by its size]")
+@click.option("--plot", type=Path, metavar="FIGURE", help="Draw the curves and a confusion matrix: .png, .svg or .pdf.")
 def train(
-    network: Annotated[str, typer.Argument(metavar="NET", help="lenet5 or deepface-small.", show_default=False)],
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A folder of IDX files, or one with a folder of pictures a class.")
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="A .safetensors file.")],
-    distort: Annotated[
-        bool, typer.Option("--distort", help="Shift, scale, squeeze, shear and turn the pictures. Faces always are.")
-    ] = False,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The same seed gives the same model.")] = 0,
-    epochs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Passes over the data. [default: by its size]")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FIGURE", help="Draw the curves and a confusion matrix: .png, .svg or .pdf.")
-    ] = None,
+    network: str, data: Path, output: Path, distort: bool, seed: int, epochs: int | None, plot: Path | None
 ) -> None:
     """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far."""
     from convlens.workflows.training import TrainingJob, sample_form, save_best, save_curves
@@ -52,14 +47,14 @@ def train(
     best = save_best(training, output)
     if best is None:
         _say(f"Stopped within the first epoch, so there is no model to keep; {output} was not written")
-        raise typer.Exit(INTERRUPTED)
+        raise click.exceptions.Exit(INTERRUPTED)
     opening = "Stopped. Kept the best model so far" if stopped else "Saved the model"
     print(printable(f"{opening}, of epoch {best.number}, as {output}: {_errors(best)}"))
     if plot:
         save_curves(training, plot)
         print(printable(f"Drew {plot}"))
     if stopped:
-        raise typer.Exit(INTERRUPTED)
+        raise click.exceptions.Exit(INTERRUPTED)
 
 
 def _say(text: str) -> None:
