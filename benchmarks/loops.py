@@ -5,6 +5,7 @@ It imports little, so that the modules which a library loads on its first call c
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
@@ -38,18 +39,20 @@ def check(way, image, kernel, result):
         raise SystemExit(f"{way} gave a wrong result: {result.dtype} {result.shape}, off by {error:g}")
 
 
-def _dense(rng, shape):
-    weights = rng.random(shape, np.float32)
+def _normalised(weights):
     return weights / weights.sum()
 
 
-def _streak(rng):
-    """A motion blur of 3 to 21 pixels, at any angle."""
-    reach, angle = rng.integers(1, 11), rng.uniform(0, np.pi)
+def _streak(reach, angle):
+    """A motion blur of `2 * reach + 1` pixels."""
     cells = np.rint(np.outer([np.sin(angle), np.cos(angle)], np.linspace(-reach, reach, 200))).astype(int)
     weights = np.zeros((2 * reach + 1,) * 2, np.float32)
     np.add.at(weights, tuple(cells + reach), 1 / 200)
     return weights
+
+
+def _made(kernel):
+    return kernel() if callable(kernel) else kernel
 
 
 def _photos(rng, count):
@@ -57,7 +60,7 @@ def _photos(rng, count):
 
 
 def _floats(rng, count, least, most):
-    kernel = _dense(rng, (5, 5))
+    kernel = _normalised(rng.random((5, 5), np.float32))
     return [(rng.random(shape, np.float32), kernel) for shape in rng.integers(least, most + 1, (count, 2))]
 
 
@@ -74,7 +77,8 @@ def sigmas(rng, count=2000):
 
 
 def kernels(rng, count=1000):
-    return [(photo, _dense(rng, 2 * rng.integers(1, 11, 2) + 1)) for photo in _photos(rng, count)]
+    drawn = (rng.random(2 * rng.integers(1, 11, 2) + 1, np.float32) for _ in range(count))
+    return [(photo, partial(_normalised, next(drawn))) for photo in _photos(rng, count)]
 
 
 def scales(rng, count=200):
@@ -83,14 +87,17 @@ def scales(rng, count=200):
 
 
 def epoch(rng, count=2048):
-    return [(photo, _streak(rng)) for photo in _photos(rng, count)]
+    return [(photo, partial(_streak, rng.integers(1, 11), rng.uniform(0, np.pi))) for photo in _photos(rng, count)]
 
 
 LOOPS = {loop.__name__: loop for loop in (pictures, crops, sigmas, kernels, scales, epoch)}
 
 
 def filter_of(way, image, kernel):
-    """A function of an image and a kernel that are of these kinds. A kernel that is a number is a sigma."""
+    """A function of an image and a kernel that are of these kinds: weights, a function that makes them, or a sigma."""
+    if callable(kernel):
+        apply = filter_of(way, image, kernel())
+        return lambda image, make: apply(image, make())
     if way == "convlens":
         import convlens as cl
 
@@ -145,7 +152,7 @@ def run(loop, way, seed, *count):
     checked = {0, *rng.integers(len(calls), size=CHECKED_CALLS - 1).tolist()}
     seconds, results = (_loader_epoch if loop == "epoch" else _plain_loop)(filter_of(way, *calls[0]), calls, checked)
     for index in checked:
-        check(way, *calls[index], results[index])
+        check(way, calls[index][0], _made(calls[index][1]), results[index])
     return seconds
 
 

@@ -12,7 +12,7 @@ METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
 # Paths that a method's random calls would seldom take get calls of their own.
 THEMES = {"depthwise": "layer", "deep layer": "layer", "deep winograd": "winograd", "faint fft": "fft"}
 # So does `filternd`. Its "any axes" meet every method.
-THEMES |= {"any axes": None, "passes": "auto", "volume fft": "fft", "complex": "auto"}
+THEMES |= {"any axes": None, "passes": "auto", "volume fft": "fft", "complex": "auto", "long line": "fft"}
 BORDERS = ["constant", "edge", "symmetric", "reflect", "wrap"]
 # Below, at and above whole vectors, register tiles and FFT tiles.
 HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 70]
@@ -108,7 +108,7 @@ class RandomCall:
 def random_call(seed, theme):
     """`theme` is a method, or one of `THEMES`."""
     rng, method, deep = np.random.default_rng(seed), THEMES.get(theme, theme), theme.startswith("deep")
-    if theme in ("any axes", "passes", "volume fft", "complex"):
+    if theme in ("any axes", "passes", "volume fft", "complex", "long line"):
         return random_call_nd(rng, theme, seed)
     function = cl.conv2d if deep or theme == "depthwise" else pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
     batch, groups, channels, filters = 1, 1, 1, 1
@@ -182,16 +182,19 @@ def random_call(seed, theme):
 def random_call_nd(rng, theme, seed):
     is_volume, is_complex = theme == "volume fft", theme == "complex"
     count = 3 if is_volume else pick(rng, [3, 3, 3, 4, 5] if theme == "passes" else [1, 1, 2, 2, 3, 3, 3, 4])
+    count = 1 if theme == "long line" else count
     shape = [pick(rng, [1, 2, 3, 5, 9, 17, 33, 70, 300]) for _ in range(count + pick(rng, [0, 0, 1, 1, 2]))]
     axes = tuple(rng.permutation(len(shape))[:count].tolist()) if rng.random() < 0.6 else None
     own = axes or tuple(range(len(shape) - count, len(shape)))
     taps = [pick(rng, [7, 7, 8, 11] if is_volume else [1, 2, 3, 3, 4, 5, 9 if count < 4 else 2]) for _ in own]
     strides, dilations = ([1 if is_volume else pick(rng, [1] * 8 + [2, 2, rare]) for _ in own] for rare in (5, 3))
+    if theme == "long line":
+        shape[own[0]], taps, strides, dilations = int(rng.integers(1, 3000)), [int(rng.integers(128, 1200))], [1], [1]
     padding = [pick(rng, ["valid", "same", "same", "same", "full", tuple(rng.integers(0, 5, 2).tolist())]) for _ in own]
     border = [pick(rng, BORDERS) for _ in own]
     spans = np.zeros(len(shape), int)
     spans[list(own)] = (np.array(taps) - 1) * dilations
-    while np.prod(shape + 2 * spans) * np.prod(taps) > (4e7 if is_volume else 5e6) and max(shape) > 3:
+    while np.prod(shape + 2 * spans) * np.prod(taps) > (4e7 if THEMES[theme] == "fft" else 5e6) and max(shape) > 3:
         shape[np.argmax(shape)] //= 2
     for axis, *window in zip(own, taps, strides, dilations, padding, strict=True):
         shape[axis] += max(0, spans[axis] + 1 - shape[axis] - sum(pads(shape[axis], *window)))

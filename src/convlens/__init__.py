@@ -61,7 +61,11 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("convlens.kernels")
     if name not in __all__:
         raise AttributeError(f"module 'convlens' has no attribute {name!r}")
-    globals()[name] = value = getattr(importlib.import_module(f"convlens.{_HOMES.get(name, 'ops.convolution')}"), name)
+    from convlens.cpu.compiler.guard import importing
+
+    with importing():
+        home = importlib.import_module(f"convlens.{_HOMES.get(name, 'ops.convolution')}")
+    globals()[name] = value = getattr(home, name)
     return value
 
 

@@ -23,6 +23,8 @@ GUARDS = """
         return memory[mmap.PAGESIZE + (inner - size) * at_end :][:size]
 
     def moved(array, at_end):
+        if not isinstance(array, np.ndarray):
+            return array
         low, high = np.lib.array_utils.byte_bounds(array)
         copy = np.ndarray(array.shape, array.dtype, guarded(high - low, at_end), array.ctypes.data - low, array.strides)
         copy[...] = array
@@ -45,7 +47,7 @@ GUARDS = """
     using, unguarded_run, at_end = pool.Tasks.using, pool.Tasks.run, False
     pool.Tasks.run = run
     pool.Tasks.using = lambda self, weights: using(self, moved(weights, at_end))
-    jit.aligned = lambda size: guarded(size, at_end)
+    jit.aligned = dispatch.aligned = lambda size: guarded(size, at_end)
 """
 CALLS = """
     for width, machine in enumerate(jit.machines()):

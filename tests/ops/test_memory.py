@@ -40,6 +40,10 @@ CALLS = {
     ),
     "a stride of 300": ("np.ones((4000, 4000, 3), 'u1'), np.eye(300), cl.filter2d, dict(strides=300)", 300),
     "a giant dilated kernel": ("np.ones((20, 40), 'f4'), np.eye(500), cl.filter2d, dict(dilations=64)", 500),
+    "passes": ("np.ones((200, 400, 500), 'u1'), np.ones((9, 9, 9)) / 9, cl.filternd, dict(dtype='u1')", 81),
+    "a volume's fft": ("np.ones((100, 400, 500), 'f4'), np.eye(31) + np.eye(31)[..., None], cl.filternd, {}", 1922),
+    "gaps in a volume": ("np.ones((99, 400, 500)), np.ones((9, 9, 9)), cl.filternd, dict(nan='preserve')", 729),
+    "a long line": ("np.ones((2, 20_000_000), 'f4'), np.ones(5003), cl.filternd, {}", 5003),
     "layer": (
         "np.ones((8, 200, 200, 64), 'f4'), np.ones((3, 3, 64, 16)), cl.conv2d, dict(padding=1, method='layer')",
         576,

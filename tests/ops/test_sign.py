@@ -45,6 +45,13 @@ def test_every_method_type_and_border(method, dtype):
             assert cl.filter2d(image, kernel_for(method), border=border, fill=3, method=method).min() == 0
 
 
+@pytest.mark.parametrize("method", METHODS[:-1])
+@pytest.mark.parametrize("taps", [(2, 9, 9), (9, 9, 9), (700,)])
+def test_volumes_and_long_lines(method, taps):
+    kernel = RNG.random(taps) * (RNG.random(taps) < 0.2)
+    assert cl.filternd(stars((40, 50, 90)), kernel, method=method).min() == 0
+
+
 @pytest.mark.parametrize("method", ["lowrank", "fft", "winograd"])
 def test_nan_minus_zero_and_dask(machine, method):
     image, kernel = stars((150, 333)), kernel_for(method)

@@ -95,7 +95,8 @@ HISTORY = """
         kernel = cl.kernels.gaussian(rng.uniform(0.5, 3)) if n % 2 else rng.random(2 * rng.integers(1, 14, 2) + 1)
         calls.append((image if n % 3 else (255 * image).astype(np.uint8), kernel))
     for n in np.random.default_rng(int(sys.argv[1])).permutation(len(calls)):
-        digests[int(n)] = hashlib.sha256(cl.filter2d(*calls[n]).tobytes()).hexdigest()
+        volume = cl.filternd(calls[n][0].T, np.multiply.outer([1, 3], calls[n][1])) if n < 12 else calls[n][0]
+        digests[int(n)] = hashlib.sha256(cl.filter2d(*calls[n]).tobytes() + volume.tobytes()).hexdigest()
     print(sorted(digests.items()))
 """
 

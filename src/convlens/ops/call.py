@@ -212,6 +212,19 @@ def frozen(options: tuple[Any, ...]) -> tuple[Any, ...]:
     return options if _PLAIN.issuperset(map(type, options)) else tuple(map(arguments.frozen, options, Options._fields))
 
 
+def is_one_convolution(image: Any, kernel: Any, out: Any, options: tuple[Any, ...]) -> bool:
+    """Whether a 2-D filter has a dense kernel, no complex number and no rule for NaN, so that a `Call` can run it."""
+    nan, dtype = options[-1], options[-3]
+    if type(nan) is not str or nan != "propagate" or type(kernel) is not np.ndarray:
+        return False
+    if image.dtype.kind == "c" or kernel.dtype.kind == "c" or (out is not None and np.iscomplexobj(out)):
+        return False
+    try:
+        return dtype is None or np.dtype(dtype).kind != "c"
+    except (TypeError, ValueError):  # the call names the mistake
+        return True
+
+
 def prepare(
     arrange: shapes.Arrange,
     image: Array,

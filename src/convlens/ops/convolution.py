@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from convlens.cpu import dispatch
-from convlens.ops import arguments, routing, shapes
+from convlens.ops import arguments, call, routing, shapes
 from convlens.ops.signature import Options
 from convlens.plan.problem import Array
 
@@ -116,7 +116,7 @@ def filter2d(
     array([[0.75, 1.5 , 0.75]], dtype=float32)
     """
     options: tuple[Any, ...] = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
-    if type(image) is type(kernel) is np.ndarray and routing.is_one_convolution(image, kernel, out, options):
+    if type(image) is type(kernel) is np.ndarray and call.is_one_convolution(image, kernel, out, options):
         return routing.convolve(shapes.filter2d, image, kernel, None, out, options)
     return _filter(filter2d, image, kernel, out, options)
 

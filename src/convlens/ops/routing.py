@@ -76,19 +76,6 @@ def explain_convolve(
     return prepare(arrange, image, weights, bias, out, _frozen(options)).explain(weights, bias)
 
 
-def is_one_convolution(image: Any, kernel: Any, out: Any, options: tuple[Any, ...]) -> bool:
-    """Whether a call of `filter2d` is one for `convolve`."""
-    nan, dtype = options[-1], options[-3]
-    if type(nan) is not str or nan != "propagate" or type(kernel) is not np.ndarray:
-        return False
-    if image.dtype.kind == "c" or kernel.dtype.kind == "c" or (out is not None and np.iscomplexobj(out)):
-        return False
-    try:
-        return dtype is None or np.dtype(dtype).kind != "c"
-    except (TypeError, ValueError):  # the call names the mistake
-        return True
-
-
 def _filter_arguments(name: str, image: Any, kernel: Any, out: Any, given: tuple[Any, ...]) -> tuple[Any, Any, Options]:
     options = _frozen(given)
     if type(image) is not np.ndarray and not _is_lazy(image):
@@ -116,7 +103,7 @@ def filter(name: str, image: Any, kernel: Any, out: Any, given: tuple[Any, ...])
     if type(image) is not np.ndarray and masks.has_mask(image):
         return _filter_masked(name, image, kernel, out, options)
     if name == "image":
-        if is_one_convolution(image, kernel, out, options):
+        if call.is_one_convolution(image, kernel, out, options):
             return convolve(shapes.filter2d, image, kernel, None, out, options)
         kernel, options = _as_filternd(image, kernel, options)
     run = loaded("nd.call").run if isinstance(image, np.ndarray) else loaded("dask_arrays").run_nd
@@ -127,9 +114,11 @@ def explain_filter(name: str, image: Any, kernel: Any, out: Any, given: tuple[An
     image, kernel, options = _filter_arguments(name, image, kernel, out, given)
     image = _with_nans(image) if masks.has_mask(image) else image
     if name == "image":
-        if is_one_convolution(image, kernel, out, options):
+        if call.is_one_convolution(image, kernel, out, options):
             return explain_convolve(shapes.filter2d, image, kernel, None, out, options)
         kernel, options = _as_filternd(image, kernel, options)
+    if loaded("nd.call").is_one_plane(image, kernel, out, options):
+        return explain_convolve(shapes.plane, image, kernel, None, out, options._replace(axes=None))
     if isinstance(image, np.ndarray):
         whole = loaded("nd.call").prepare((image.shape, image.strides, image.dtype), kernel, out, options, name=name)
     else:

@@ -134,6 +134,11 @@ def filternd(array: Shape, kernel: Shape, axes: Any, name: str) -> Shape:
     return own
 
 
+def plane(array: Shape, kernel: Shape, axes: Any) -> Arrangement:
+    """`filternd` of a 2-D array along its rows and columns."""
+    return _SHARED["yx", 2]
+
+
 def check_not_empty(names: tuple[str, str], image: Shape, weights: Shape) -> None:
     for name, shape in zip(names, (image, weights), strict=True):
         if 0 in shape:
@@ -177,5 +182,6 @@ Arrange: TypeAlias = Callable[[Shape, Shape, Any], Arrangement]
 NAMES: dict[Arrange, tuple[str, str]] = {
     conv: ("image", "bank"),
     filter2d: ("image", "kernel"),
+    plane: ("array", "kernel"),
     conv2d: ("input", "filters"),
 }

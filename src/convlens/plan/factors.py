@@ -62,10 +62,10 @@ def rounding_share(height: int, width: int, rank: int, itemsize: int) -> float:
     return ((_roundings(height) + _roundings(rank * width)) / 2 + 4) * _ROUNDOFF[itemsize]
 
 
-def rounding_of_passes(taps: Sequence[int], itemsize: int) -> float:
-    """The same for a pair of passes, and then a direct sum along each further axis."""
-    further = sum([min(count, _MOST_DIRECT_ROUNDINGS) / 2 + 1 for count in taps[2:]])
-    return rounding_share(taps[0], taps[1], 1, itemsize) + further * _ROUNDOFF[itemsize]
+def rounding_of_passes(pair: Sequence[int], others: Sequence[int], itemsize: int) -> float:
+    """The same for a `pair` of passes, if there is one, and a direct sum along each of the `others`, by their taps."""
+    direct = sum([min(taps, _MOST_DIRECT_ROUNDINGS) / 2 + 1 for taps in others]) * _ROUNDOFF[itemsize]
+    return direct + (rounding_share(pair[0], pair[1], 1, itemsize) if pair else 0)
 
 
 def matches_each_weight(terms: Array, weights: Array, compute: DType) -> bool:

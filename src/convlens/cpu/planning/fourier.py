@@ -31,7 +31,7 @@ LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.
 _ALIGNED, _SPARED_TO_ALIGN = 16, 0.04
 _WORTH_COSTING = 1.3  # times the fewest points
-_LONGEST_IN_VOLUME = 256
+LONGEST_IN_VOLUME = 256
 MOST_CHANNELS = 64  # summed one by one in the frequency domain
 
 
@@ -136,7 +136,7 @@ def volume_tilings(problem: CpuProblem) -> list[Tiling]:
     geometry = problem.geometry
     axes = geometry.rows, geometry.columns, Axis.of_outputs(geometry.batch, geometry.channels, 1, 1)
     sides = [
-        [cut for cut in cuts if cut.size <= _LONGEST_IN_VOLUME and cut.pieces <= 2 * cuts[-1].pieces + 2]
+        [cut for cut in cuts if cut.size <= LONGEST_IN_VOLUME and cut.pieces <= 2 * cuts[-1].pieces + 2]
         for cuts in map(_each_cut, axes, (*problem.smallest, geometry.batch), (1, 2, 1))
     ]
     return [

@@ -11,8 +11,7 @@ import numpy as np
 from convlens.cpu import dispatch
 from convlens.cpu.planning.planner import METHODS
 from convlens.geometry import Axis
-from convlens.ops import arguments, exact, shapes
-from convlens.ops.call import PLAN_CACHES, check_target, new_result
+from convlens.ops import arguments, call, exact, shapes
 from convlens.ops.nd import complex_parts
 from convlens.ops.nd.real import RealFilter
 from convlens.ops.nd.source import Filter, Slide, Source, dense_strides
@@ -91,7 +90,7 @@ class Call:
         self._source = Source(dtype, strides, tuple(slides), self._fill.real)
         self._bytes = math.prod(result) * self.dtype.itemsize
         if out:
-            check_target(out, self.shape)
+            call.check_target(out, self.shape)
         self._target = out or (self.shape, dense_strides(result, self._source.order, self.dtype.itemsize), self.dtype)
 
         terms = _terms if isinstance(kernel.values, np.ndarray) else _kept_terms
@@ -143,7 +142,7 @@ class Call:
         return filter
 
     def run(self, array: Array, out: Array | None) -> Array:
-        result = new_result(*self._target, self._bytes) if out is None else out
+        result = call.new_result(*self._target, self._bytes) if out is None else out
         if (self._filter or self._make_filter())(array, result, self._firsts):
             raise arguments.holds_nan(result.dtype)
         return result
@@ -166,7 +165,7 @@ class Call:
 
 
 _cached = functools.lru_cache(CACHED_CALLS, typed=True)(Call)
-PLAN_CACHES += [_cached, _kept_terms, dispatcher_of]
+call.PLAN_CACHES += [_cached, _kept_terms, dispatcher_of]
 
 
 def prepare(
@@ -185,6 +184,12 @@ def prepare(
     return _cached(array, _Kernel(kernel.shape, kernel.dtype, kernel.tobytes()), target, in_double, name, *options)
 
 
+def is_one_plane(array: Any, kernel: Any, out: Array | None, options: tuple[Any, ...]) -> bool:
+    """Whether `filter2d`'s own way serves, on which a new shape or kernel costs a tenth as much."""
+    is_image = type(array) is np.ndarray and array.ndim == kernel.ndim == 2 and options[0] in (None, (0, 1), (-2, -1))
+    return is_image and 1 not in kernel.shape and call.is_one_convolution(array, kernel, out, options)
+
+
 def run(
     array: Array,
     kernel: Array | Separable,
@@ -196,6 +201,8 @@ def run(
     """`options` are hashable, and in the order of `Options`. `in_double` computes any result in float64."""
     if out is not None and arguments.overlap(array, out):
         array = array.copy(order="K")
+    if type(kernel) is np.ndarray and not in_double and is_one_plane(array, kernel, out, options):
+        return call.prepare(shapes.plane, array, kernel, None, out, (None, *options[1:])).run(array, kernel, None, out)
     if array.dtype.kind == "c" and str(options[-1]).lower() != "propagate":  # NaN in one part marks the whole pixel
         array = array.copy(order="K")
         np.copyto(array, complex(math.nan, math.nan), where=np.isnan(array))

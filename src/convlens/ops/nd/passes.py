@@ -43,8 +43,8 @@ def _bytes(shape: Shape, strides: Shape) -> int:
     return max(size * stride for size, stride in zip(shape, strides, strict=True))
 
 
-def planned(source: Source, weights: Weights, target: Form, compute: DType) -> Passes | TwoRounds:
-    plane, leading = source.sliding[:2], source.sliding[2:]
+def planned(source: Source, weights: Weights, plane: list[int], target: Form, compute: DType) -> Passes | TwoRounds:
+    leading = source.sliding[len(plane) :]
     kernels = weights.passes((tuple(plane), *((axis,) for axis in leading)))
     fused = Passes(source, kernels, plane, target, compute)
     sizes = [source.slides[axis].size for axis in leading]
@@ -155,7 +155,7 @@ class TwoRounds:
         )
         self._planes = in_one_plane(source._replace(slides=first), kernels[0], plane, target, compute, "direct")
         held = Source(compute, strides, second, _as_read(source.fill, source.reads) * kernels[0].total)
-        leading, copying = source.sliding[2:], Weights((np.ones(1),) * len(shape))
+        leading, copying = source.sliding[len(plane) :], Weights((np.ones(1),) * len(shape))
         self._others = Passes(
             held, [copying, *(kernels[1 + leading.index(axis)] for axis in held.sliding)], [], target, compute
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from convlens.cpu.dispatch import Estimate
 from convlens.ops.nd import passes
+from convlens.ops.nd.long_kernels import AsMatrix
 from convlens.ops.nd.source import Source
 from convlens.ops.nd.stage import Stage
 from convlens.ops.nd.weights import Weights
@@ -16,7 +17,10 @@ from convlens.ops.shapes import Form, Shape
 from convlens.plan import factors
 from convlens.plan.problem import DOUBLE, Array, DType
 
-_Bound: TypeAlias = Stage | passes.Passes | passes.TwoRounds
+_Bound: TypeAlias = Stage | passes.Passes | passes.TwoRounds | AsMatrix
+_LONG_FROM_TAPS = 128
+# The engine's pair of passes holds a whole window in a thread's buffer. Larger ones run one pass at a time.
+LARGEST_PLANE = 1 << 17
 # Factors are scaled before they are cast, which could take float32 out of range beyond this.
 _EXTREME = 1e30
 
@@ -29,33 +33,50 @@ class RealFilter:
         self._given = self._weights = weights if method in ("auto", "lowrank") else weights.dense
         if len(self._sliding) > 2 and method in ("auto", "lowrank"):
             self._weights = weights.factored(compute.itemsize) or weights
+        self._plane = self._sliding[:2]
+        if self._weights.are_factors and math.prod([weights.shape[axis] for axis in self._plane]) > LARGEST_PLANE:
+            del self._plane[1:]
         self.compute = DOUBLE if self._weights.are_factors and not self._suits(compute) else compute
         self._bound: dict[Form, _Bound] = {}
 
     def _suits(self, compute: DType) -> bool:
-        """Whether passes in that type keep the error bound, beside a quarter of it for factors that were found."""
+        """Whether passes in that type keep the error bound. Factors that were found have used a quarter of it."""
         weights, taps = self._weights, [self._weights.shape[axis] for axis in self._sliding]
         if compute == DOUBLE or not 1 / _EXTREME < (weights.magnitude or 1) < _EXTREME:
             return compute == DOUBLE
-        return len(taps) < 3 or factors.rounding_of_passes(taps, 4) <= 0.75 * factors.TOLERANCE[4]
+        paired = 2 if len(self._plane) == 2 else 0
+        allowed = factors.TOLERANCE[4] * (1 if self._given.are_factors else 0.75)
+        return factors.rounding_of_passes(taps[:paired], taps[paired:], 4) <= allowed
 
     def into(self, target: Form) -> _Bound:
         return self._bound.get(target) or self._bound.setdefault(target, self._into(target))
 
     @np.errstate(all="ignore")
     def _into(self, target: Form) -> _Bound:
-        source, weights, plane = self.source, self._weights, self._sliding[:2]
+        source, weights, plane = self.source, self._weights, self._plane
+        if len(self._sliding) == 1 and source.slides[plane[0]][2:4] == (1, 1) and max(weights.shape) >= _LONG_FROM_TAPS:
+            return self._long(plane[0], target)
         if not weights.are_factors:
             return Stage(source, weights, plane, target, self.compute, self._method)
-        if len(self._sliding) > 2:
-            return passes.planned(source, weights, target, self.compute)
+        if len(self._sliding) > len(plane):
+            return passes.planned(source, weights, plane, target, self.compute)
         return passes.in_one_plane(source, weights, plane, target, self.compute, self._method)
+
+    def _long(self, axis: int, target: Form) -> Stage | AsMatrix:
+        source, weights, method = self.source, self._weights.dense, self._method
+        stage = Stage(source, weights, [axis], target, self.compute, "auto" if method == "fft" else method)
+        if method not in ("auto", "fft") or stage.estimate().method == "fft" == method:
+            return stage
+        matrix = AsMatrix(source, weights, axis, target, self.compute)
+        return stage if method == "auto" and stage.cycles() <= matrix.cycles() else matrix
 
     def __call__(self, source: Array, target: Array, firsts: Shape) -> int:
         return self.into((target.shape, target.strides, target.dtype))(source, target, firsts)
 
     def estimate(self, target: Form) -> Estimate:
         bound, taps = self.into(target), [taps for taps in self._weights.shape if taps > 1]
+        if isinstance(bound, AsMatrix):
+            return Estimate("fft", bound.why, {"fft": bound.cycles()})
         if isinstance(bound, Stage) and not (self._weights.are_factors and len(taps) > 1):
             return bound.estimate()
         why = f"1-D passes take {sum(taps)} multiply-adds an output in place of {math.prod(taps)}"
@@ -64,7 +85,7 @@ class RealFilter:
     def errs_in_proportion(self, target: Form) -> bool:
         """Whether the error shrinks with the weights in play."""
         bound, given = self.into(target), self._given
-        if given.has_negative:
+        if given.has_negative or isinstance(bound, AsMatrix):
             return False
         if isinstance(bound, Stage):
             return bound.errs_in_proportion()
