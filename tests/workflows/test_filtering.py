@@ -144,5 +144,5 @@ class TestNodata:
             filtered(self.ROW, "1", to="uint8", nodata=-99)
 
     def test_interpolation_needs_an_average(self):
-        with pytest.raises(ValueError, match="weights of 0 or more"):
+        with pytest.raises(ValueError, match="weights with a positive sum"):
             filtered(self.ROW, "sharpen", nan="interpolate")

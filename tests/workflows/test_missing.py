@@ -11,7 +11,8 @@ import zarr
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from convlens import imread
+from convlens import filter2d, filter_file, imread, kernel
+from convlens.images.picture import full_scale
 from convlens.images.reading import open_pages, read_picture
 
 
@@ -179,6 +180,69 @@ def test_a_transparent_measurement_makes_no_edge(shell, options):
     tifffile.imwrite("a.tif", pixels, photometric="minisblack", extrasamples=["unassalpha"], extratags=pixel_size)
     shell.ok(f'maps a.tif -k "-1 1" --units stored {options} -o b.npy')
     assert_array_equal(np.load("b.npy").ravel(), [nan, 20])
+
+
+def write_with_alpha(values, alpha, tags=()):
+    extratags = [(33550, "d", 3, (1, 1, 0)), *tags]
+    pixels = np.dstack([values, alpha]).astype(values.dtype)
+    tifffile.imwrite("a.tif", pixels, photometric="minisblack", extrasamples=["unassalpha"], extratags=extratags)
+
+
+def write_with_gaps(way, values, gaps):
+    if way.startswith("alpha"):
+        tags = nodata_tag(way.partition(" and no-data ")[2]) if way != "alpha" else []
+        write_with_alpha(values, np.where(gaps, 0, 65535), tags)
+    elif way == "no-data":
+        tifffile.imwrite("a.tif", np.where(gaps, 7, values), extratags=nodata_tag("7"))
+    else:
+        with tifffile.TiffWriter("a.tif") as tiff:
+            tiff.write(values, metadata=None, extratags=[(33550, "d", 3, (1, 1, 0))])
+            tiff.write(~gaps, photometric="mask", subfiletype=4, metadata=None)
+
+
+@pytest.mark.parametrize("way", ["alpha", "alpha and no-data 7", "alpha and no-data -9999", "no-data", "mask"])
+@pytest.mark.parametrize(
+    ("weights", "options"),
+    [
+        ("box", {}),
+        ("-1 3 0; 0 0 -1", {}),
+        ("-1 1", {}),
+        ("box", {"nan": "interpolate"}),
+        ("-1 4 -1; 0 1 0", {"nan": "interpolate", "border": "constant", "fill": nan, "padding": "full"}),
+        ("1 2; 0 1", {"nan": "preserve", "flip": True}),
+        ("sharpen", {"nan": "preserve", "strides": 2, "padding": "full"}),
+    ],
+    ids=str,
+)
+def test_every_nan_rule_with_every_kind_of_gap(shell, small_pieces, way, weights, options):
+    random = np.random.default_rng(1)
+    values, gaps = random.integers(1000, 1100, (40, 70), np.uint16), random.random((40, 70)) < 0.02
+    gaps[5:12, 30:36], gaps[20:] = True, False
+    write_with_gaps(way, values, gaps)
+    expected = filter2d(np.where(gaps, nan, values), kernel(weights), **options)
+    filter_file("a.tif", "whole.tif", weights, **options)
+    with small_pieces():
+        filter_file("a.tif", "pieces.tif", weights, **options)
+    for name in ("whole.tif", "pieces.tif"):
+        result = read_picture(name)
+        is_missing = np.isnan(imread(name, gray=True))
+        assert_array_equal(is_missing, np.isnan(expected))
+        assert_allclose(result.planes[~is_missing, 0], expected[~is_missing], atol=0.51)
+        if result.alpha:
+            assert_array_equal(result.planes[..., 1], np.where(is_missing, 0, full_scale(result.pixels.dtype)))
+
+
+def test_a_gradient_sees_no_edge_at_a_transparent_measurement(shell):
+    write_with_alpha(np.uint16([[0, 100, 100, 100]] * 3), [[0, 65535, 65535, 65535]] * 3)
+    shell.ok("filter a.tif -k sobel --padding valid -o b.npy")
+    assert_array_equal(np.load("b.npy"), [[[nan, 0], [0, 65535]]])
+
+
+@pytest.mark.parametrize(("rule", "middle"), [("interpolate", [25, 100]), ("preserve", [0, 0])])
+def test_partly_transparent_measurements_are_still_weighted(shell, rule, middle):
+    write_with_alpha(np.uint8([[10, 99, 30]]), [[50, 0, 150]])
+    shell.ok(f'filter a.tif -k "[1 1 1] / 3" --padding valid --nan {rule} -o b.tif')
+    assert imread("b.tif").tolist() == [[middle]]
 
 
 def test_gdals_colour_of_no_data(shell):

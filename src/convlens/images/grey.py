@@ -36,8 +36,8 @@ def to_grey(picture: Picture, channel: int | None = None, *, as_stored: bool = F
             grey[top : top + step] = _grey_block(planes[top : top + step], alpha, nodata, as_stored)
     if picture.missing is not None:
         grey[picture.missing] = np.nan
-    if picture.measured and picture.alpha and channel != picture.bands:  # GDAL reads alpha as a mask
-        grey[picture.planes[..., -1] == 0] = np.nan
+    if channel != picture.bands and (transparent := picture.missing_by_alpha) is not None:
+        grey[transparent] = np.nan
     return grey
 
 

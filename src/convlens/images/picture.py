@@ -89,6 +89,11 @@ class Picture:
         """Number of channels other than alpha."""
         return int(self.planes.shape[2]) - self.alpha
 
+    @property
+    def missing_by_alpha(self) -> NDArray[np.bool_] | None:
+        """The fully transparent pixels of measurements, whose alpha GDAL reads as a mask."""
+        return np.equal(self.planes[..., -1], 0) if self.measured and self.alpha else None
+
     @classmethod
     def joined(cls, parts: Sequence[Picture], axis: int) -> Picture:
         """Neighbouring parts as one picture, with the metadata of the first."""

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from convlens.errors import USER_ERRORS, Argument, InputError, Message
 from convlens.images.formats import BY_SUFFIX, format_of_name
 from convlens.kernels.lookup import KernelLike
+from convlens.ops.arguments import NAN_RULES
 from convlens.workflows import options, paths
 from convlens.workflows.filter_job import FilterJob, Resources
 from convlens.workflows.filtering import Filter
@@ -123,7 +124,7 @@ def filter_file(  # type: ignore[misc]
         read_kernels(kernels, order, pick)[0],
         Sliding.checked(padding, strides, dilations, border, fill, flip),
         _dtype(dtype),
-        options.one_of("nan", nan, ("propagate", "interpolate")),
+        options.one_of("nan", nan, NAN_RULES),
         options.number("nodata", nodata),
     )
     if options.whole_number("quality", quality) not in (None, *range(1, 101)):

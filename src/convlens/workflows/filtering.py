@@ -16,6 +16,7 @@ from convlens.images.metadata.nodata import fits, stored, with_nans
 from convlens.images.picture import Picture, Pixels, full_scale, rounded
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import is_zero_sum, output_range
+from convlens.ops.arguments import has_positive_sum
 from convlens.workflows.sliding import Sliding
 
 _BLOCK_PIXELS = 1 << 16
@@ -48,9 +49,11 @@ class Filter:
                 Argument("maps_file"),
                 " shows them all",
             )
-        if self.nan == "interpolate" and not self._averages:
+        if self.nan != "propagate" and not all(has_positive_sum(each.sum(), np.abs(each).sum()) for each in bank):
             raise InputError(
-                Argument("nan", self.nan), f" needs weights of 0 or more with a positive sum, unlike {name}"
+                Argument("nan", self.nan),
+                f" needs weights with a positive sum, unlike {name}; "
+                "first fill the gaps under a smoothing kernel, and then apply this one",
             )
 
     def grid(self, picture: Picture) -> tuple[Axis, Axis]:
@@ -91,18 +94,26 @@ class Filter:
         dtype, bits, nodata = header.pixels.dtype, header.bits, self._nodata(picture)
         marker = self._marker(picture, dtype, numbers)
         rescaling = self.viewing_scale(picture, numbers=numbers) or self._recalibration(picture, header)
-        weighs = picture.alpha and self._averages and not self._is_opaque(planes[..., -1])
+        transparent = picture.missing_by_alpha
+        hidden = self._missing_outputs(transparent)
+        alpha, unknown = planes[..., -1], picture.missing
+        if transparent is not None and hidden is not None:
+            alpha = alpha.copy()
+            alpha[transparent] = full_scale(alpha.dtype)  # a gap that is filled in becomes opaque
+            unknown = transparent if unknown is None else transparent | unknown
+        weighs = picture.alpha and self._averages and not self._is_opaque(alpha)
 
         may_hold_nan = planes.dtype.kind == "f" or math.isnan(self.sliding.fill)
         may_be_missing = nodata is not None or (may_hold_nan and dtype.kind != "f")  # a float stores NaN as it is
         missing = None if picture.missing is None else np.zeros((rows.out, columns.out), bool)
-        if weighs or rescaling or may_be_missing or missing is not None or bits or len(self.kernel.bank) > 1:
+        marks = [each for each in (missing, hidden) if each is not None]
+        if weighs or rescaling or may_be_missing or marks or bits or len(self.kernel.bank) > 1:
             result = np.empty((rows.out, columns.out, planes.shape[2]), dtype)
-            opacity = self._opacity(planes[..., -1], dtype) if weighs else None
+            opacity = self._opacity(alpha, transparent, dtype) if weighs else None
             # An offset such as ImageJ's 32768 would take most of float32's digits.
             sums = np.dtype(float) if rescaling and picture.calibration else dtype
             for band in range(picture.bands):
-                values = self._band(with_nans(planes[..., band], nodata, picture.missing), opacity, sums)
+                values = self._band(with_nans(planes[..., band], nodata, unknown), opacity, sums)
                 if rescaling:
                     values /= rescaling[0]
                     values += rescaling[1]
@@ -110,8 +121,9 @@ class Filter:
                     values.clip(0, 2**bits - 1, out=values)
                 if missing is not None:
                     missing |= np.isnan(values)
-                    if marker is None and dtype.kind != "f" and not numbers:
-                        values[missing] = 0  # the mask alone marks them
+                if header.nodata is None and dtype.kind != "f" and not numbers:
+                    for mark in marks:
+                        values[mark] = 0  # the mask or alpha alone marks them
                 result[..., band] = stored(values, dtype, marker)
                 del values  # before the next band takes as much again
         else:
@@ -120,7 +132,9 @@ class Filter:
 
         if picture.alpha:
             white = full_scale(planes.dtype)
-            share = opacity.after if opacity else self._centres(planes[..., -1], rows, columns) / white
+            share = opacity.after if opacity else self._centres(alpha, rows, columns) / white
+            if hidden is not None:
+                share = np.where(hidden, 0, np.nan_to_num(share, nan=1))
             result[..., -1] = rounded(np.nan_to_num(share) * (white if numbers else full_scale(dtype)), dtype)
         return replace(header, pixels=result if picture.pixels.ndim == 3 else result[..., 0], missing=missing)
 
@@ -173,6 +187,14 @@ class Filter:
 
         return filter2d(image, weights, dtype=dtype, nan=self.nan, channel_axis=-1, **self.sliding.arguments | changes)
 
+    def _missing_outputs(self, missing: Pixels | None) -> Pixels | None:
+        """The outputs that those pixels, and a border of NaN, leave missing; None if there is neither."""
+        if missing is None or not (missing.any() or math.isnan(self.sliding.fill)):
+            return None
+        gaps, weights = np.where(missing, np.float32(np.nan), np.float32(0)), self.kernel.bank[0]
+        fill = math.nan if math.isnan(self.sliding.fill) else 0
+        return np.asarray(np.isnan(self._slide(gaps, weights, gaps.dtype, fill=fill)))
+
     def _band(self, band: Pixels, opacity: _Opacity | None, dtype: np.dtype[Any]) -> Pixels:
         """One channel, filtered, in floats."""
         floats = np.result_type(band.dtype, dtype, np.float32)
@@ -183,7 +205,7 @@ class Filter:
         if opacity is None:
             return values
         cover = opacity.after
-        if band.dtype.kind == "f" and self.nan == "interpolate":
+        if band.dtype.kind == "f" and self.nan != "propagate":
             # A missing pixel is left out of the weights too.
             known = np.where(np.isnan(band), np.nan, opacity.before)
             cover = self._slide(known, first / first.sum(), floats, fill=opacity.outside)
@@ -194,9 +216,9 @@ class Filter:
     def _is_opaque(self, alpha: Pixels) -> bool:
         return self.sliding.border != "constant" and bool(alpha.min() >= full_scale(alpha.dtype))
 
-    def _opacity(self, alpha: Pixels, dtype: np.dtype[Any]) -> _Opacity:
+    def _opacity(self, alpha: Pixels, missing: Pixels | None, dtype: np.dtype[Any]) -> _Opacity:
         floats, white = np.result_type(alpha.dtype, dtype, np.float32), full_scale(alpha.dtype)
-        before = alpha / floats.type(white)
+        before = with_nans(alpha / floats.type(white), None, missing)
         outside = float(np.clip(self.sliding.fill / white, 0, 1))
         weights = self.kernel.bank[0]
         # A kernel's gain brightens the colours. It does not make them more opaque.
