@@ -19,6 +19,7 @@ from convlens.images.in_memory import pages_in_memory
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import profiles
 from convlens.images.metadata.axes import AxesRequest
+from convlens.images.old_sidecars import refuse_old_sidecars
 from convlens.images.picture import Picture, Place, TileWriter, Tiling
 from convlens.images.zarr_folders import check_replaceable
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
@@ -157,6 +158,7 @@ def _paste(pages: list[Picture], placed: tuple[int, Place, Picture]) -> None:
 
 
 def _replacing(path: Path, format: Format) -> AbstractContextManager[Path]:
+    refuse_old_sidecars(path)
     return replacing_folder(path, check_replaceable) if format is ZARR else replacing(path)
 
 

@@ -17,6 +17,7 @@ from convlens.errors import Message, about
 from convlens.images.formats import NPY, TIFF, ZARR, Format, format_of_name
 from convlens.images.limits import on_size_check
 from convlens.images.metadata.axes import AxesRequest
+from convlens.images.old_sidecars import refuse_old_sidecars
 from convlens.images.picture import Pages, Picture
 from convlens.images.reading import open_pages
 from convlens.images.writing import open_tile_writer, write_pages
@@ -52,6 +53,7 @@ class FilterJob(NamedTuple):
         """Returns the notes on the output's values."""
         if source.is_dir() and not is_zarr(source):
             raise ValueError(f"{source}: is a folder; name its pictures, as in {source / '*.jpg'}")
+        refuse_old_sidecars(target)
         file = _File(self, source, target, resources)
         with (
             on_size_check(lambda pixels, channels: resources.reserve(pixels * max(channels, _DECODED_PIXEL_BYTES))),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from convlens.errors import Argument, Message, printable
+from convlens.images.old_sidecars import refuse_old_sidecars
 from convlens.images.picture import Picture
 from convlens.images.writing import write_pages
 from convlens.kernels.lookup import KernelLike
@@ -104,6 +105,7 @@ def maps_file(
     nodata, progress = options.number("nodata", nodata), options.callback("progress", progress)
     chosen = (f"{name} {index}" for name, index in (("page", page), ("channel", channel)) if index is not None)
     title = printable(", ".join([source.name, *chosen]))
+    refuse_old_sidecars(target)
 
     if model is None:
         of_models = {"layer": layer, "mean": mean, "std": std, "input_size": input_size}
