@@ -1,6 +1,7 @@
 """Lost pixels are refused, and a picture whose pixels are all there is read."""
 
 import io
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from convlens import imread, imwrite
+from convlens.images.reading import read_picture
 from convlens.images.sample import sample_photo
 
 END = b"\xff\xd9"
@@ -81,6 +83,49 @@ def test_a_png_needs_its_pixels_and_no_end_marker(side, noise):
         for damaged in (data[: len(data) // 2], data[: data.rindex(b"IDAT") - 4]):
             with pytest.raises(ValueError, match="truncated or damaged"):
                 read(damaged + tail)
+
+
+def png_of(frames):
+    first, *rest = map(Image.fromarray, frames)
+    first.save("b.png", save_all=bool(rest), append_images=rest)
+    return Path("b.png").read_bytes()
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["still", "animation"])
+@pytest.mark.parametrize(
+    ("kind", "body", "checksum"),
+    [
+        (b"iCCP", b"name\0\0not deflated", None),
+        (b"iCCP", b"name\0\0" + zlib.compress(JUNK)[:999], None),
+        (b"pHYs", b"\0\1", None),
+        (b"pHYs", bytes([0, 0, 9, 9] * 2 + [1]), 0),
+        (b"gAMA", b"\1", None),
+        (b"cHRM", bytes(31), None),
+        (b"cICP", b"", None),
+        (b"zTXt", b"key\0\7", None),
+        (b"tEXt", b"key\0text", 0),
+        (b"eXIf", b"MM\0*junk", None),
+    ],
+    ids=lambda value: repr(value)[:12],
+)
+def test_a_pngs_broken_metadata_is_ignored(count, kind, body, checksum, noise):
+    data = png_of(frames := noise(count, 9, 9))
+    checksum = zlib.crc32(kind + body) if checksum is None else checksum
+    Path("b.png").write_bytes(data[:33] + len(body).to_bytes(4) + kind + body + checksum.to_bytes(4) + data[33:])
+    picture = read_picture("b.png", count - 1)
+    assert_array_equal(picture.pixels, frames[-1])
+    assert (picture.profile, picture.resolution, picture.png_colour_chunks) == (None, None, ())
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["still", "animation"])
+def test_a_png_may_end_inside_its_last_checksum(count, noise):
+    data = png_of(frames := noise(count, 9, 9))[:-12]
+    for lost in range(1, 5):
+        Path("b.png").write_bytes(data[:-lost])
+        assert_array_equal(imread("b.png", page=count - 1), frames[-1])
+        Path("b.png").write_bytes(data[:-30] + bytes([data[-30] ^ 1]) + data[-29:-lost])
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            imread("b.png", page=count - 1)
 
 
 @pytest.mark.parametrize(

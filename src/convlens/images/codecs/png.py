@@ -19,17 +19,28 @@ from convlens.images.picture import Pages, Picture, Resolution
 _SIGNATURE_END, _HEADER_END = 8, 33
 _COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
 _LARGEST_PROFILE = 64 << 20
+_PIXEL_CHUNKS = (b"tRNS", b"acTL", b"fcTL", b"fdAT")  # ancillary by name, but the pixels depend on them
+_LENGTHS = {b"pHYs": 9, b"cICP": 4, b"sRGB": 1, b"gAMA": 4, b"cHRM": 32}
 
 
 class _Chunk(NamedTuple):
     kind: bytes
     body: memoryview
-    end: int
+    checksum: bytes  # shorter if the file ends inside it
+
+    @property
+    def holds_pixels(self) -> bool:
+        return self.kind[:1].isupper() or self.kind in _PIXEL_CHUNKS
+
+    @property
+    def is_sound(self) -> bool:
+        has_its_length = len(self.body) == _LENGTHS.get(self.kind, len(self.body))
+        return has_its_length and _checksum(self.kind, self.body).startswith(self.checksum)
 
 
 def read(file: BinaryIO) -> Pages:
     data = file.read()
-    whole = list(_chunks(data))
+    whole = [chunk for chunk in _chunks(data) if chunk.holds_pixels or chunk.is_sound]
     chunks = {chunk.kind: chunk.body for chunk in whole}
     width, height, bits = struct.unpack_from(">IIB", chunks[b"IHDR"])
     check_size(height, width)
@@ -43,39 +54,56 @@ def read(file: BinaryIO) -> Pages:
     if b"fdAT" in chunks or int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
         if bits > 8:
             raise RefusedError("an animated PNG of 16 bits is not supported; save it as a TIFF stack")
-        return _animation(data, metadata)
+        return _animation(_for_decoder(data, whole, b"eXIf"), metadata)
     if b"IDAT" not in chunks:
         raise EOFError("it stops before its last pixel")
-    pixels_end = max(chunk.end for chunk in whole if chunk.kind == b"IDAT")
+    last = max(index for index, chunk in enumerate(whole) if chunk.kind == b"IDAT")
 
     def decode(index: int) -> Picture:
-        # Some versions of the decoder read on to the end marker, and fail on anything odd after the pixels.
-        pixels = imagecodecs.png_decode(b"".join([memoryview(data)[:pixels_end], _encoded_chunk(b"IEND", b"")]))
-        picture = Picture.of_colours(pixels, **metadata)
+        picture = Picture.of_colours(imagecodecs.png_decode(_for_decoder(data, whole[: last + 1])), **metadata)
         return with_exif(picture, bytes(chunks.get(b"eXIf", b"")))
 
     return Pages(1, decode)
 
 
 def _chunks(data: bytes) -> Iterator[_Chunk]:
-    """The whole ones. Whether those hold every pixel is for the decoder to say."""
+    """Those with a whole body. Whether those hold every pixel is for the decoder to say."""
     position = _SIGNATURE_END
-    while position + 12 <= len(data):
+    while position + 8 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
         end = position + length + 12
-        if kind == b"IEND" or not kind.isalpha() or end > len(data):
+        if kind == b"IEND" or not kind.isalpha() or end - 4 > len(data):
             return
-        yield _Chunk(kind, memoryview(data)[position + 8 : end - 4], end)
+        yield _Chunk(kind, memoryview(data)[position + 8 : end - 4], data[end - 4 : end])
         position = end
 
 
+def _for_decoder(data: bytes, chunks: list[_Chunk], *also: bytes) -> bytes:
+    """A file of just the chunks that hold pixels, since decoders fail on oddities in the others."""
+    parts: list[bytes | memoryview] = [data[:_SIGNATURE_END]]
+    for chunk in chunks:
+        if chunk.holds_pixels or chunk.kind in also:
+            kind, body, checksum = chunk
+            lost = _checksum(kind, body)[len(checksum) :] if len(checksum) < 4 else b""
+            parts += [struct.pack(">I4s", len(body), kind), body, checksum + lost]
+    return b"".join([*parts, _encoded_chunk(b"IEND", b"")])
+
+
+def _checksum(kind: bytes, body: bytes | memoryview) -> bytes:
+    return struct.pack(">I", zlib.crc32(body, zlib.crc32(kind)))
+
+
 def _encoded_chunk(kind: bytes, body: bytes) -> bytes:
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+    return struct.pack(">I", len(body)) + kind + body + _checksum(kind, body)
 
 
 def _profile(chunk: bytes) -> bytes | None:
-    method_and_stream = chunk.partition(b"\0")[2]
-    return zlib.decompressobj().decompress(method_and_stream[1:], _LARGEST_PROFILE) or None
+    method_and_stream, inflater = chunk.partition(b"\0")[2], zlib.decompressobj()
+    try:
+        profile = inflater.decompress(method_and_stream[1:], _LARGEST_PROFILE)
+    except zlib.error:
+        return None
+    return profile if profile and inflater.eof else None
 
 
 def _resolution(chunk: memoryview) -> Resolution | None:
