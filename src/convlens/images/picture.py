@@ -152,6 +152,12 @@ class Tiling(NamedTuple):
     compressed: bool
 
 
+def largest_tile(height: int, width: int, side: int) -> tuple[int, int]:
+    """`side` x `side`, a power of two, or as many pixels along an image that is narrower or flatter than that."""
+    down, across = (min(side, 1 << (size - 1).bit_length()) for size in (height, width))
+    return side * side // across, side * side // down
+
+
 class Place(NamedTuple):
     top: int
     left: int

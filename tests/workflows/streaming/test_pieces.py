@@ -15,7 +15,6 @@ from convlens import imread
 from convlens.cli import progress
 from convlens.extras import install_command
 from convlens.images import limits
-from convlens.images.codecs.tiff import regions
 from convlens.images.picture import Picture, Raster
 from convlens.images.reading import open_pages
 from convlens.workflows.sliding import Sliding
@@ -178,10 +177,42 @@ def test_the_figure_is_the_one_drawn_from_whole_maps(shell, in_pieces, options):
     assert np.abs(imread("whole.png").astype(int) - imread("pieces.png")).max() <= 3  # a step of a colour scale
 
 
+@pytest.mark.parametrize("stride", ["1,20", "30,1", "70,101"])
+@pytest.mark.parametrize("kind", ["tiles", "planes", "alpha", "12 bits", "one channel", "mask", "ome", "imagej"])
+def test_a_tiff_that_is_thinner_than_a_tile(compare, kind, stride):
+    TIFFS[kind]("a.tif")
+    compare(f"filter a.tif {SIGNED} --stride {stride}")
+
+
+@pytest.mark.parametrize("border", ["constant", "edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("shape", [(700, 1), (2, 700)])
+def test_a_kernel_may_span_more_than_a_thin_image(compare, shape, border):
+    np.save("a.npy", np.resize(GREY, shape))
+    compare(f"filter a.npy {SIGNED} --dilation 2 --padding full --border {border}", ".npy")
+
+
+@pytest.mark.parametrize("most", [0, choice.MOST_PIXELS_WHOLE], ids=["in pieces", "whole"])
+@pytest.mark.parametrize("shape", [(2_000_000, 1), (1, 2_000_000), (100_000, 20), (20, 100_000)], ids=str)
+def test_a_thin_image_takes_few_chunks_and_little_padding(shell, monkeypatch, shape, most):
+    monkeypatch.setattr(choice, "MOST_PIXELS_WHOLE", most)
+    np.save("a.npy", pixels := np.resize(GREY, shape))
+    for name in ("b.zarr", "b.tif"):
+        shell.ok(f"filter a.npy -k identity -o {name}")
+        assert_array_equal(imread(name), pixels)
+    assert zarr.open_array("b.zarr").nchunks <= 16
+    assert os.path.getsize("b.tif") < 2 * pixels.nbytes
+
+
 @pytest.fixture
 def decoded(monkeypatch):
-    counts, decode = Counter(), regions._decoded
-    monkeypatch.setattr(regions, "_decoded", lambda page, index: counts.update([index]) or decode(page, index))
+    """How often tifffile has decoded each tile or strip."""
+    counts, decoder_of = Counter(), tifffile.TiffPage.decode.func
+
+    def counting(page):
+        decode = decoder_of(page)
+        return lambda data, index, **options: counts.update([index]) or decode(data, index, **options)
+
+    monkeypatch.setattr(tifffile.TiffPage, "decode", property(counting))
     return counts
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from convlens.geometry import Axis, ceil_div, round_up
-from convlens.images.picture import Raster
+from convlens.images.picture import Raster, largest_tile
 
 LARGEST_TILE, SMALLEST_TILE = 512, 16  # TIFF's tiles are multiples of 16
 # The tiles along a part's sides are decoded by its neighbours too, so parts are several tiles across.
@@ -41,9 +41,10 @@ def partition_for(
     # An image of a few rows makes it wider, or its parts would be too small to pay for their start.
     filling = PIECE_BYTES // (rows.size * max(read, written) + _INDEX_BYTES)
     width = min(ceil_div(max(side, filling, 2 * raster.block_shape[1], 2 * columns.span), columns.stride), columns.out)
-    tile_width = _tile_side(2 * width - 1)
+    tallest, widest = largest_tile(rows.out, columns.out, LARGEST_TILE)
+    tile_width = _tile_side(min(widest, 2 * width - 1))
     width = round_up(width, tile_width)
-    tile_height = _tile_side(min(2 * rows.out - 1, 2 * PIECE_BYTES // (width * written)))
+    tile_height = _tile_side(min(tallest, 2 * rows.out - 1, 2 * PIECE_BYTES // (width * written)))
 
     row_bytes = max(min(columns.reach(width), columns.size) * read * rows.stride, width * written)
     sweep = max(PIECE_BYTES // row_bytes, ceil_div(2 * rows.span, rows.stride))
@@ -59,5 +60,5 @@ def partition_for(
 
 
 def _tile_side(most: int) -> int:
-    """The largest power of two up to `most`, kept between the smallest and the largest tile."""
-    return min(LARGEST_TILE, 1 << max(most, SMALLEST_TILE).bit_length() - 1)
+    """The largest power of two up to `most`, or the smallest tile."""
+    return 1 << max(most, SMALLEST_TILE).bit_length() - 1

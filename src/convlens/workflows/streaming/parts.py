@@ -9,6 +9,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from convlens.cpu import dispatch
 from convlens.errors import about
 from convlens.geometry import Axis, ceil_div
@@ -80,7 +82,7 @@ class Part:
     def _halos(self, axis: int, outputs: range) -> dict[int, Halo]:
         """The halo of `outputs` for each step that has any of them, by the step's number."""
         wanted = ((number, step, step.own(axis, outputs)) for number, step in enumerate(self.job.steps))
-        return {number: Halo.of(step.grid[axis], self.job.sliding.border, own) for number, step, own in wanted if own}
+        return {number: _halo(step.grid[axis], self.job.sliding.border, own) for number, step, own in wanted if own}
 
     def _piece(self, bands: Bands, rows: range, across: dict[int, Halo]) -> Any:
         results: dict[int, list[Picture]] = {}
@@ -98,6 +100,14 @@ class Part:
         with about(self.job.source), dispatch.alone():  # the other parts already fill the cores
             result = step.apply(piece, replace(self.job.sliding, padding=(down.padding, across.padding)))
         return result.through(lambda values: values[: len(step.own(0, rows)), : len(step.own(1, self.columns))])
+
+
+def _halo(axis: Axis, border: str, outputs: range) -> Halo:
+    """A whole axis is left to the engine's own border: a copy of it would be most of a narrow image's pixels."""
+    after = axis.reach(axis.out) - axis.before - axis.size
+    if len(outputs) == axis.out and after >= 0:
+        return Halo(np.arange(axis.size), (axis.before, after))
+    return Halo.of(axis, border, outputs)
 
 
 def _split(whole: range, length: int) -> list[range]:

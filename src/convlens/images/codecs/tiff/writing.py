@@ -16,6 +16,7 @@ from convlens.images.picture import Picture, Pixels, Resolution, Tiling
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that grows when compressed
 _COLOUR_MAP = 320
+_SMALLEST_TILE = 16
 
 
 def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
@@ -25,8 +26,13 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
 
 
 def write_tiled_tags(file: BinaryIO, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> None:
-    """A BigTIFF with every tag of those pages, and tiles that are all empty."""
+    """A BigTIFF with every tag of those pages, and tiles or strips that are all empty."""
     _write(file, headers[0], zip(headers, tilings, strict=True), len(headers), is_big=True)
+
+
+def is_thin(page: Picture) -> bool:
+    """Whether tiles would be mostly padding. Written in pieces, such a page is one plain strip for each plane."""
+    return min(page.pixels.shape[:2]) < _SMALLEST_TILE and not page.bits  # tifffile leaves no room for packed bits
 
 
 def _write(
@@ -66,14 +72,17 @@ def _write_page(
         samples = np.moveaxis(page.pixels, 2, 0) if page.planar else page.pixels
     else:
         samples = page.pixels if keeps_axis else page.planes[..., 0]
+    if tiling and is_thin(page):
+        storage: dict[str, Any] = {"shape": samples.shape, "dtype": samples.dtype}
+    else:
+        storage = _data_options(samples, tiling) | _storage_options(page, tiling)
     tiff.write(
-        **_data_options(samples, tiling),
+        **storage,
         iccprofile=page.profile,
         description=description,
         metadata={} if keeps_axis else None,
         software="convlens",
         extratags=[*_map_tags(page), *_table_tags(page), *stacks.imagej_tags(page, tiff.tiff.byteorder)],
-        **_storage_options(page, tiling),
         **_channel_options(page),
         **_resolution_options(page.resolution),
     )

@@ -17,10 +17,10 @@ from convlens.images.codecs.zarr import attributes, cf
 from convlens.images.codecs.zarr.groups import Found, find_array
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes
-from convlens.images.picture import Picture, Pixels, Place, StoredArray, TileWriter, Tiling
+from convlens.images.picture import Picture, Pixels, Place, StoredArray, TileWriter, Tiling, largest_tile
 from convlens.images.zarr_folders import is_zarr
 
-_CHUNK = (512, 512)
+_CHUNK_SIDE = 512
 _WRITERS = 4
 # Even a chunk of zeros is stored, so that a reader can tell it from one that has been lost.
 _EVERY_CHUNK: Any = {"write_empty_chunks": True}
@@ -75,15 +75,15 @@ def _check_chunks(found: Found, index: tuple[Any, ...]) -> None:
 
 def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | None) -> None:
     first = next(pages)
-    axes = first.output_axes(total)
+    axes, chunk = first.output_axes(total), largest_tile(len(first.pixels), first.pixels.shape[1], _CHUNK_SIDE)
     # Zarr writes in the background. After Ctrl-C the pool waits for that, so nothing lands in a removed folder.
     with ThreadPoolExecutor(_WRITERS) as pool:
-        pool.submit(_create, folder, first, axes, _CHUNK).result()
+        pool.submit(_create, folder, first, axes, chunk).result()
         for index, page in enumerate(chain([first], pages)):
             arrays.check_alike([first, page])
             _check_one_meaning([first, page])
-            places = [Place(top, 0) for top in range(0, len(page.pixels), _CHUNK[0])]
-            bands = [Picture(page.pixels[place.top : place.top + _CHUNK[0]]) for place in places]
+            places = [Place(top, 0) for top in range(0, len(page.pixels), chunk[0])]
+            bands = [Picture(page.pixels[place.top : place.top + chunk[0]]) for place in places]
             list(pool.map(partial(_store, folder, axes, index), places, bands))
 
 
