@@ -143,6 +143,6 @@ class TestNodata:
         with pytest.raises(ValueError, match="uint8 cannot hold the no-data value -99"):
             filtered(self.ROW, "1", to="uint8", nodata=-99)
 
-    def test_interpolation_needs_an_average(self):
+    def test_interpolation_needs_a_positive_sum(self):
         with pytest.raises(ValueError, match="weights with a positive sum"):
-            filtered(self.ROW, "sharpen", nan="interpolate")
+            filtered(self.ROW, "laplacian", nan="interpolate")

@@ -210,7 +210,7 @@ def write_with_gaps(way, values, gaps):
         ("box", {"nan": "interpolate"}),
         ("-1 4 -1; 0 1 0", {"nan": "interpolate", "border": "constant", "fill": nan, "padding": "full"}),
         ("1 2; 0 1", {"nan": "preserve", "flip": True}),
-        ("sharpen", {"nan": "preserve", "strides": 2, "padding": "full"}),
+        ("box", {"nan": "preserve", "strides": 2, "padding": "full"}),
     ],
     ids=str,
 )
@@ -230,6 +230,12 @@ def test_every_nan_rule_with_every_kind_of_gap(shell, small_pieces, way, weights
         assert_allclose(result.planes[~is_missing, 0], expected[~is_missing], atol=0.51)
         if result.alpha:
             assert_array_equal(result.planes[..., 1], np.where(is_missing, 0, full_scale(result.pixels.dtype)))
+
+
+def test_signed_weights_may_preserve_a_gap(shell):
+    write_with_alpha(np.uint8([[50, 50, 0, 50, 50]]), [[255, 255, 0, 255, 255]])
+    shell.ok('filter a.tif -k "-1 4 -1" --nan preserve -o b.tif')
+    assert imread("b.tif").tolist() == [[[100, 255], [100, 255], [0, 0], [100, 255], [100, 255]]]
 
 
 def test_a_gradient_sees_no_edge_at_a_transparent_measurement(shell):
