@@ -84,7 +84,7 @@ def test_a_gradient_pair_is_known_by_its_weights():
         ("sobel_y", "did you mean 'sobel:y'?"),
         ("motion blur", "did you mean 'motion'?"),
         ("box3", "did you mean 'box'?"),
-        ("qqqq", "'qqqq'; `convlens kernels` lists the names"),
+        ("qqqq", "'qqqq'; the catalogue has identity, box, gaussian"),
         ("gaussian:sigm=2", "no parameter 'sigm'; it takes sigma=1, size=auto"),
         ("gaussian:sigma=1,5", "with a point for decimals, not '1,5'"),
         ("gaussian:sigma=", "sigma must be one number"),

@@ -84,7 +84,7 @@ def test_keras_weights_are_never_misread_without_a_word():
     assert cl.kernel(f"{path}:w", order="FCHW").shape == (3, 3, 64, 3)
     with pytest.raises(ValueError, match="some do if the order is given as HWCF"):
         cl.kernel(save("npz", w=np.ones((7, 7, 3, 64))))
-    with pytest.raises(ValueError, match="the order must be"):
+    with pytest.raises(ValueError, match=r"^order must be"):
         cl.kernel(f"{path}:w", order="NHWC")
 
 
@@ -269,7 +269,7 @@ def test_the_order_holds_for_arrays_and_npy_files(order):
 
 @pytest.mark.parametrize("source", [np.ones((3, 3)), np.ones((2, 1, 3, 3)), "sobel", "1 2"])
 def test_a_wrong_order_is_always_refused(source):
-    with pytest.raises(ValueError, match="the order must be"):
+    with pytest.raises(ValueError, match=r"^order must be"):
         cl.kernel(source, order="nonsense")
 
 

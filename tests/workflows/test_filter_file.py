@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import weakref
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import convlens as cl
-from convlens.workflows import filter_job
+from convlens.images.reading import open_pages
 from convlens.workflows.filtering import Filter
 
 RGB = np.random.default_rng(0).integers(256, size=(60, 70, 3), dtype=np.uint8)
@@ -70,6 +71,11 @@ def test_options_are_the_librarys_whole_or_in_pieces(options, small_pieces):
         ({"pick": -1}, ValueError, "^pick must be"),
         ({"progress": True}, TypeError, "^progress must be a function"),
         ({"kernel": "box:99", "padding": "valid"}, ValueError, "^a.png: the kernel spans .* use padding='same'$"),
+        ({"kernel": "gausian"}, ValueError, r"did you mean 'gaussian'\?$"),
+        ({"kernel": [[1, 2], [3]]}, ValueError, "give every row the same length$"),
+        ({"kernel": [np.ones(2), np.ones(3)]}, ValueError, "give every row the same length$"),
+        ({"order": "FHW"}, ValueError, "^order must be FCHW"),
+        ({"kernel": "sobel", "nan": "preserve"}, ValueError, "^nan='preserve' needs weights with a positive sum"),
         ({"kernel": "kirsch"}, ValueError, "maps_file shows them all"),
         ({"target": "a.png"}, ValueError, "would overwrite the input a.png; choose another output with target$"),
         ({"kernel": Path("k.npy"), "target": "k.npy"}, ValueError, "would overwrite the input k.npy"),
@@ -206,13 +212,14 @@ class TestSeveralFiles:
 
     def test_files_over_the_memory_budget_are_decoded_one_at_a_time(self, names, on_filtering, monkeypatch):
         monkeypatch.setattr("convlens.workflows.filter_file.MEMORY_BUDGET", RGB.nbytes // 2)
-        read, decoded, counts = filter_job._read_while_importing, weakref.WeakSet(), []
+        decoded, counts = weakref.WeakSet(), []
 
-        def counted(*given):
-            decoded.add(picture := read(*given))
-            return picture
+        @contextmanager
+        def opened(*given):
+            with open_pages(*given) as pages:
+                yield pages._replace(read=lambda index: decoded.add(picture := pages.read(index)) or picture)
 
-        monkeypatch.setattr(filter_job, "_read_while_importing", counted)
+        monkeypatch.setattr("convlens.workflows.filter_job.open_pages", opened)
         on_filtering(lambda picture: (time.sleep(0.02), counts.append(len(decoded))))
         cl.filter_file(names, "out", "box")
         assert counts == [1] * 6
@@ -229,25 +236,30 @@ class TestSeveralFiles:
 
 # The third and fourth files have begun their outputs when the signal comes.
 STOPPED_AT_THIRD = """
-import os, signal, sys, threading, time
+import contextlib, os, signal, sys, threading, time
 import convlens, convlens.cli
+from convlens.images.reading import open_pages
 from convlens.workflows import filter_job, parallel
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 convlens.set_threads(2)
-number, read, runs = signal.Signals[sys.argv.pop()], filter_job._read_while_importing, []
+number, runs = signal.Signals[sys.argv.pop()], []
 both = threading.Barrier(2, lambda: os.kill(os.getpid(), number))
 run = parallel.Workers.run
 parallel.Workers.run = lambda self, *given: (runs.append(self), run(self, *given))
 
-def pausing(*given):
-    picture = read(*given)
+def pausing(picture):
     if len(picture.pixels) < 59:
         both.wait()
         while not runs[0].is_stopped():
             time.sleep(0.01)
     return picture
 
-filter_job._read_while_importing = pausing
+@contextlib.contextmanager
+def opened(*given):
+    with open_pages(*given) as pages:
+        yield pages._replace(read=lambda index: pausing(pages.read(index)))
+
+filter_job.open_pages = opened
 convlens.cli.run_and_exit()
 """

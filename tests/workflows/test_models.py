@@ -67,7 +67,11 @@ def test_mistakes_are_in_pythons_words(model):
     Path("m.pt").write_bytes(pickle.dumps({}))
     for call, message in [
         (lambda: cl.open_model("m.pt"), "^m.pt: a pickle"),
-        (lambda: model.maps(RGB, "relo"), "did you mean 'relu'"),
+        (lambda: model.maps(RGB, "relo"), "did you mean 'relu'\\?$"),
+        (lambda: model.maps(RGB, "qqq"), "layers are conv, relu"),
+        (lambda: model.maps(RGB, "conv", input_size=0), ": input_size must be N, HxW"),
+        (lambda: model.maps(RGB, "conv", input_size=[[8, 8], [3]]), ": input_size must be N, HxW"),
+        (lambda: model.maps(RGB, "conv", input_size=(3, 64, 64)), ": input_size is height x width"),
         (lambda: model.maps(RGB, None), "as in layer='conv'$"),
         (lambda: model.maps(RGB, "conv", std=0), "^std must be over 0"),
         (lambda: model.maps(RGB, "conv", input_size=30_000), "give a smaller size with input_size$"),

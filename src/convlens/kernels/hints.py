@@ -2,7 +2,7 @@
 
 import re
 
-from convlens.kernels.catalogue import nearest_name
+from convlens.kernels.catalogue import CATALOGUE, nearest_name
 from convlens.kernels.limits import MAX_PATH_LENGTH
 from convlens.kernels.text.brackets import opens_brackets
 from convlens.kernels.text.cells import quoted
@@ -25,6 +25,6 @@ def likeliest_error(text: str, as_matrix: ValueError) -> Exception:
         nearest = nearest_name(name[1])
         if nearest == name[1].lower():
             return ValueError(f"{quoted(text)}: a kernel's parameters follow a colon, as in gaussian:sigma=2")
-        hint = f"did you mean {nearest!r}? " if nearest else ""
-        return ValueError(f"no kernel or file is named {quoted(name[1])}; {hint}`convlens kernels` lists the names")
+        hint = f"did you mean {nearest!r}?" if nearest else f"the catalogue has {', '.join(CATALOGUE)}"
+        return ValueError(f"no kernel or file is named {quoted(name[1])}; {hint}")
     return ValueError(f"kernel {quoted(text)}: {as_matrix}")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from convlens.errors import Argument, InputError
 from convlens.kernels.limits import MAX_MAGNITUDE, check_size
 from convlens.plan.separable import Separable
 from convlens.unicode import plain_signs
@@ -24,7 +25,10 @@ def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.
     if isinstance(values, Separable):
         check_real_2d("this Separable", values.ndim, values.dtype)
         check_size("the kernel", *values.shape)
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError("the weights are not a rectangular array; give every row the same length") from None
     if array.dtype.kind not in "biuf":
         hint = "; in Python, convlens.filternd takes a complex array" if array.dtype.kind == "c" else ""
         raise ValueError(f"weights must be real numbers, not {array.dtype}{hint}")
@@ -52,7 +56,9 @@ def stored_axes(order: str | None) -> tuple[int, ...]:
     """Where the filters, rows, columns and channels are stored."""
     letters = plain_signs(DEFAULT_ORDER if order is None else str(order)).upper().replace("O", "F").replace("I", "C")
     if sorted(letters) != sorted(DEFAULT_ORDER):
-        raise ValueError(f"the order must be FCHW (PyTorch, ONNX), HWCF (Keras) or another of these, not {order!r}")
+        raise InputError(
+            Argument("order"), f" must be FCHW (PyTorch, ONNX), HWCF (Keras) or another of these, not {order!r}"
+        )
     return tuple(map(letters.index, "FHWC"))
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from convlens.errors import Argument, InputError, Part
 from convlens.geometry import PADDINGS, AxisPadding, read_padding, read_whole_numbers
 from convlens.networks.layers import Layer, Network, Shape
 from convlens.unicode import plain_signs
@@ -28,6 +29,7 @@ _SIZELESS = ("relu", "tanh", "sigmoid", "softmax", "dropout", "flatten")
 _SPELLINGS = {"pool": "maxpool", "fc": "dense", "linear": "dense", "padding": "pad", "strides": "stride"}
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 
+_INPUT_SIZE = Argument("input_size")
 _NEXT_STEP = re.compile(r"[;\n]|-?>|,(?!\s*\d+(?![\w:]))")  # a comma before a number stays, for pad=1,2
 
 
@@ -43,7 +45,7 @@ def read_network(text: str, name: str) -> Network:
             if kind == "input":
                 if position:
                     raise ValueError("the input comes first")
-                shape = read_shape(" ".join(words), DEFAULT_INPUT.channels)
+                shape = read_shape(" ".join(words), DEFAULT_INPUT.channels, "the input size")
             elif kind in _SIZELESS:
                 if words:
                     raise ValueError(f"{kind} takes nothing after it; separate layers with commas")
@@ -58,17 +60,18 @@ def read_network(text: str, name: str) -> Network:
     return Network(name, shape, tuple(layers))
 
 
-def read_shape(text: str, channels: int) -> Shape:
-    """The size in "N", "HxW" or "HxWxC", with `channels` where it gives none."""
+def read_shape(text: str, channels: int, what: Part = _INPUT_SIZE) -> Shape:
+    """The size in "N", "HxW" or "HxWxC", with `channels` where it gives none. Errors call it `what`."""
     size, has_channels, count = " ".join(_words(plain_signs(text))).partition(" channels=")
-    sides = _numbers("the input size", size, (1, 2) if has_channels else (1, 2, 3), "N, HxW or HxWxC")
+    sides = _numbers(what, size, (1, 2) if has_channels else (1, 2, 3), "N, HxW or HxWxC")
     if len(sides) < 3:
         return Shape(sides[0], sides[-1], _one("channels", count) if has_channels else channels)
     height, width, channels = sides
     if height in (1, 3) and width == channels > 4:
-        raise ValueError(
-            f"the input size is height x width x channels: write {width}x{width}x{height}, "
-            f"or '{height}x{width} channels={channels}' if the height really is {height}"
+        raise InputError(
+            what,
+            f" is height x width x channels: write {width}x{width}x{height}, "
+            f"or '{height}x{width} channels={channels}' if the height really is {height}",
         )
     return Shape(height, width, channels)
 
@@ -165,8 +168,8 @@ def _pair(what: str, text: str) -> tuple[int, int]:
     return numbers[0], numbers[-1]
 
 
-def _numbers(what: str, text: str, counts: tuple[int, ...], forms: str) -> list[int]:
+def _numbers(what: Part, text: str, counts: tuple[int, ...], forms: str) -> list[int]:
     numbers = read_whole_numbers(text)
     if len(numbers) not in counts or min(numbers) < 1:
-        raise ValueError(f"{what} must be {forms}, with whole numbers from 1 to 999999999, not {text[:40]!r}")
+        raise InputError(what, f" must be {forms}, with whole numbers from 1 to 999999999, not {text[:40]!r}")
     return numbers

@@ -34,4 +34,4 @@ class NoLayerError(InputError):
 
 def size_text(size: InputSize) -> str:
     """A number or a shape in the notation of `read_shape`."""
-    return size if isinstance(size, str) else "x".join(map(str, np.ravel(size)))
+    return size if isinstance(size, str) else "x".join(map(str, np.array(size, object).flat))

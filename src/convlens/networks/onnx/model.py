@@ -132,8 +132,9 @@ class OnnxModel:
             return found[name]
         names = [step.name for step in self.steps]
         close = [each for each in names if name in each][:1] or difflib.get_close_matches(name, names, n=1)
-        hint = f"did you mean {close[0]!r}? " if close else ""
-        raise ValueError(f"has no layer named {name!r}; {hint}`convlens net` lists them")
+        shown = names if len(names) <= 12 else [*names[:10], "...", names[-1]]
+        hint = f"did you mean {close[0]!r}?" if close else f"its {len(names)} layers are {', '.join(shown)}"
+        raise ValueError(f"has no layer named {name!r}; {hint}")
 
     def shapes(self, size: Size) -> dict[str, tuple[int, ...]]:
         """The shape of each tensor for an input of `size`, as far as it can be found."""
