@@ -50,3 +50,14 @@ def test_an_array_with_no_finite_value_has_no_range():
     overview = Overview.of(np.full((5, 5), np.nan), 2)
     assert overview.finite_range is None
     assert np.isnan(overview.shown()).all()
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_the_long_blocks_of_a_thin_array(turned, noise):
+    values = noise(2500, 2, dtype="float32")
+    values[7, 1] = np.nan
+    overview = Overview.of(values.T, 1000, 0, 300) if turned else Overview.of(values, 1000, 300)
+    blocks = np.split(values, [700, 1700])
+    assert overview.counts.ravel().tolist() == [1399, 2000, 1600]
+    assert overview.highs.ravel().tolist() == [np.nanmax(block) for block in blocks]
+    np.testing.assert_allclose(overview.means().ravel(), [np.nanmean(block) for block in blocks], atol=1e-6)

@@ -103,3 +103,13 @@ def test_a_gif_holds_exactly_256_colours():
     assert_array_equal(imread("a.gif"), pixels[:, :256])
     with pytest.raises(ValueError, match="257 colours"):
         imwrite("a.gif", pixels)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".webp", ".gif", ".bmp", ".pnm", ".tif", ".npy", ".zarr"])
+@pytest.mark.parametrize("shape", [(16000, 1), (1, 16000), (16000, 2), (1, 1)], ids=str)
+def test_a_thin_image_in_column_order(suffix, shape, noise):
+    pixels = noise(*shape[::-1]).T
+    imwrite(f"a{suffix}", pixels, quality=100 if suffix == ".jpg" else None)
+    read = np.atleast_3d(imread(f"a{suffix}"))[..., 0]
+    assert read.shape == shape
+    assert np.abs(read.astype(int) - pixels).max() <= (2 if suffix == ".jpg" else 0)

@@ -12,6 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from convlens.geometry import ceil_div
 
+# A thin image has long blocks, and too few of them to pay for a NumPy call for each of a block's rows.
+_LONG_RUN, _FEW_VALUES = 64, 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Overview:
@@ -100,6 +103,8 @@ def _block_reduce(
 
 
 def _reduce_rows(combine: np.ufunc, values: NDArray[Any], step: int, dtype: DTypeLike | None) -> NDArray[Any]:
+    if step > _LONG_RUN and values.size < step * _FEW_VALUES:
+        return combine.reduceat(values, np.arange(0, len(values), step), dtype=dtype)
     reduced = np.array(values[::step], dtype)
     for offset in range(1, min(step, len(values))):
         rows = values[offset::step]

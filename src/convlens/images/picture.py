@@ -85,6 +85,11 @@ class Picture:
         return np.atleast_3d(self.pixels)
 
     @property
+    def c_ordered(self) -> Pixels:
+        """The pixels for an encoder. NumPy allows any stride along an axis of one pixel, and imagecodecs does not."""
+        return self.pixels.ravel().reshape(self.pixels.shape)
+
+    @property
     def bands(self) -> int:
         """Number of channels other than alpha."""
         return int(self.planes.shape[2]) - self.alpha

@@ -117,7 +117,7 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
     picture = next(pages)
     quality = quality or DEFAULT_QUALITY
     subsampling = "444" if quality >= _FULL_CHROMA_FROM_QUALITY else "420"
-    pixels = np.ascontiguousarray(picture.pixels)
+    pixels = picture.c_ordered
     data = memoryview(imagecodecs.jpeg8_encode(pixels, quality, subsampling=subsampling, optimize=False))
     file.write(data[:2])
     for marker, body in _describing_segments(picture):

@@ -136,9 +136,11 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
         data = encoded(image, "PNG", loop=first.plays, **options)
     else:
         # On a photo this is four times as fast as libpng's defaults, for a file 3% larger.
-        pixels, up = np.ascontiguousarray(first.pixels), imagecodecs.PNG.FILTER.UP
+        pixels, up = first.c_ordered, imagecodecs.PNG.FILTER.UP
         strategy = imagecodecs.PNG.STRATEGY.RLE if fastest else None
-        data = memoryview(imagecodecs.png_encode(pixels, level=3, strategy=strategy, filter=up))
+        # The encoder's own estimate forgets the byte before each row, which doubles a narrow image.
+        room = (pixels.nbytes + len(pixels)) * 9 // 8 + 4096
+        data = memoryview(imagecodecs.png_encode(pixels, level=3, strategy=strategy, filter=up, out=room))
     file.write(data[:_HEADER_END])
     for kind, body in _describing_chunks(first):
         file.write(_encoded_chunk(kind, body))
