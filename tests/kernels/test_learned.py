@@ -278,7 +278,7 @@ def test_an_onnx_convolution_has_one_order():
     save_model("m.onnx", graph, w=COLOUR.astype("f4"), other=COLOUR.transpose(2, 3, 1, 0))
     for name in ("w", "y"):
         assert_array_equal(cl.kernel(f"m.onnx:{name}", order="FCHW"), EXPECTED)
-        with pytest.raises(ValueError, match="ONNX convolution, whose order is always FCHW"):
+        with pytest.raises(ValueError, match="ONNX convolution, which is always FCHW; leave out order"):
             cl.kernel(f"m.onnx:{name}", order="HWCF")
     assert_array_equal(cl.kernel("m.onnx:other", order="HWCF"), EXPECTED)
     assert [info.name for info in banks_in("m.onnx", "HWCF")] == ["other"]

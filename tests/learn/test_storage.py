@@ -85,7 +85,7 @@ def preprocessed(**changes):
         (lambda content: content[:500], "damaged or cut short"),
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "checksum does not match"),
         (lambda content: content.replace(b'\\"7\\"', b'\\"1\\"'), "checksum does not match"),
-        (lambda content: safetensors.numpy.save({"a": np.ones(3)}), "no model that `convlens train` wrote"),
+        (lambda content: safetensors.numpy.save({"a": np.ones(3)}), "no model that convlens trained"),
         (lambda content: safetensors.numpy.save({"a": np.ones(3)}, {"convlens": "{"}), "no format version"),
         (lambda content: rewritten(format_version=99), "has format version 99.*upgrade"),
         (lambda content: rewritten("C3.bias"), "do not fit its network"),

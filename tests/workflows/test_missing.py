@@ -210,7 +210,7 @@ def write_with_gaps(way, values, gaps):
         ("box", {"nan": "interpolate"}),
         ("-1 4 -1; 0 1 0", {"nan": "interpolate", "border": "constant", "fill": nan, "padding": "full"}),
         ("1 2; 0 1", {"nan": "preserve", "flip": True}),
-        ("box", {"nan": "preserve", "strides": 2, "padding": "full"}),
+        ("sharpen", {"nan": "preserve", "strides": 2, "padding": "full"}),
     ],
     ids=str,
 )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from convlens.errors import Argument, InputError, about
 from convlens.kernels.limits import check_size
 from convlens.kernels.named import NamedKernel
 from convlens.kernels.weights import DEFAULT_ORDER, in_order, stored_axes
@@ -64,11 +65,16 @@ def learned_kernel(
         if reason := _why_unusable(info, tensors.format):
             raise ValueError(f"{name} {reason}")
         if _has_other_order(info, tensors, order):
-            raise ValueError(f"{name} belongs to an ONNX convolution, whose order is always FCHW; leave out the order")
+            raise InputError(
+                f"{name} belongs to an ONNX convolution, which is always FCHW; leave out ", Argument("order")
+            )
         if order is None and _looks_channels_last(info, tensors.format):
-            raise ValueError(
-                f"{name} is {info.shape}, which looks like Keras's (kh, kw, C, F); "
-                "give the order as HWCF if it is, or as FCHW for (F, C, kh, kw)"
+            raise InputError(
+                f"{name} is {info.shape}, which looks like Keras's (kh, kw, C, F); give ",
+                Argument("order", "HWCF"),
+                " if it is, or ",
+                Argument("order", "FCHW"),
+                " for (F, C, kh, kw)",
             )
         check_size(name, *info.shape)
         stored = tensors.read(info.name).astype(np.float64)
@@ -77,11 +83,8 @@ def learned_kernel(
 
 @contextmanager
 def _opened(path: Path, external_data: bool) -> Iterator[Tensors]:
-    try:
-        with open_tensors(path, external_data=external_data) as tensors:
-            yield tensors
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    with about(path), open_tensors(path, external_data=external_data) as tensors:
+        yield tensors
 
 
 def _has_other_order(info: TensorInfo, tensors: Tensors, order: str | None) -> bool:

@@ -69,7 +69,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def _description(text: str | None) -> dict[str, Any]:
     if text is None:
-        raise ValueError("holds tensors, but is no model that `convlens train` wrote; `convlens kernels` lists them")
+        raise ValueError("holds tensors, which can serve as kernels, but is no model that convlens trained")
     try:
         description = json.loads(text)
     except (ValueError, RecursionError):

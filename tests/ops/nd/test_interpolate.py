@@ -2,9 +2,11 @@ import dask.array as da
 import numpy as np
 import pytest
 from astropy.convolution import convolve
-from reference import assert_accurate, reference
+from random_calls import random_call
+from reference import assert_accurate, reference, reference_nd
 
 import convlens as cl
+from convlens.kernels import Separable
 from convlens.ops.nd import interpolate
 
 
@@ -120,3 +122,26 @@ def test_a_masked_volume_keeps_its_mask(lazy):
 def test_nan_in_one_part_marks_a_complex_pixel():
     row = np.array([1 + 2j, np.nan, 1 + 2j])
     assert cl.filternd(row, [0.5, 0.5], padding="valid", nan="interpolate").tolist() == [1 + 2j] * 2
+
+
+@pytest.mark.parametrize("theme", ["any axes", "passes"])
+@np.errstate(all="ignore")
+def test_random_calls_with_holes(monkeypatch, theme):
+    monkeypatch.setattr(interpolate, "BLOCK_VALUES", 3000)
+    for number in range(20):
+        call, rng = random_call((number, 3), theme), np.random.default_rng(number)
+        image = rng.uniform(1, 2, call.image.shape).astype(["f4", "f8"][number % 4 == 0])
+        image[(rng.random(image.shape) < 0.1) | (np.indices(image.shape).sum(axis=0) < max(image.shape) // 2)] = np.nan
+        given = call.weights
+        kernel = Separable(*map(np.abs, given.factors)) if isinstance(given, Separable) else np.abs(given)
+        axes, fill = call.options["axes"] or range(-kernel.ndim, 0), call.options["fill"]
+        options = {name: call.options[name] for name in ("padding", "border", "strides", "dilations", "flip")}
+        own = [axis % image.ndim for axis in axes]
+        sums, scale = reference_nd(np.nan_to_num(image), kernel, own, fill=np.nan_to_num(fill), **options)
+        known, _ = reference_nd(~np.isnan(image), kernel, own, fill=float(fill == fill), **options)
+        results = [
+            cl.filternd(image, kernel, axes=axes, fill=fill, nan=nan, method=call.options["method"], **options)
+            for nan in ("interpolate", "preserve")
+        ]
+        assert_accurate(results[0], sums / known * kernel.sum(), scale, image.dtype, note=number)
+        assert ((results[1] == results[0]) | np.isnan(results[1])).all()

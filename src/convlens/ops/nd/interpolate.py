@@ -52,9 +52,8 @@ class Interpolation:
         self._plainest = "auto" if weights.are_factors and sum(taps > 1 for taps in weights.shape) > 1 else "direct"
         self._ways = list(dict.fromkeys([(compute, method), (DOUBLE, method), (DOUBLE, self._plainest)]))
         centres = tuple(slide._replace(taps=1, dilation=1) for slide in source.slides)
-        self._centre = RealFilter(
-            source._replace(slides=centres, reads="presence"), Weights(np.ones(ones)), compute, "direct"
-        )
+        presence = source._replace(slides=centres, reads="presence")
+        self._centre = functools.cache(lambda dtype: RealFilter(presence, Weights(np.ones(ones)), dtype, "direct"))
         self._way, self._trust = functools.cache(self._make_way), functools.cache(self._find_trust)
         self._storer = functools.cache(lambda buffer: RealFilter(buffer, self._total, buffer.dtype, "direct"))
 
@@ -112,7 +111,7 @@ class Interpolation:
             way, sums, known = self._known_weight(source, memory, part.shape, own)
             if self._preserves:
                 slides = self._source.slides
-                self._centre(
+                self._centre(sums.dtype)(
                     source,
                     sums,
                     tuple([first + (slide.reach(1) - 1) // 2 for first, slide in zip(own, slides, strict=True)]),
