@@ -39,7 +39,15 @@ def test_a_page(page, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("shape", ["(4, 5)", "(3, 3)", "(2, 2)", "(5, 6)"])
 @pytest.mark.parametrize(
-    ("library", "module"), [("SciPy", "scipy"), ("OpenCV", "cv2"), ("PyTorch", "torch"), ("TensorFlow", "tensorflow")]
+    ("library", "module"),
+    [
+        ("SciPy", "scipy"),
+        ("scikit-image", "skimage"),
+        ("astropy", "astropy"),
+        ("OpenCV", "cv2"),
+        ("PyTorch", "torch"),
+        ("TensorFlow", "tensorflow"),
+    ],
 )
 def test_each_translated_line_gives_that_librarys_result(library, module, shape):
     pytest.importorskip(module)
@@ -54,8 +62,8 @@ def test_each_translated_line_gives_that_librarys_result(library, module, shape)
     for line in lines:
         theirs, ours = (np.asarray(eval(call, names)) for call in line)
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), line
-        allowed = 1 if ours.dtype.kind == "u" else 1e-5 * np.abs(theirs).max()
-        assert np.abs(ours.astype(float) - theirs).max() <= allowed, line
+        allowed = 1 if ours.dtype.kind == "u" else 1e-5 * np.nanmax(np.abs(theirs))
+        np.testing.assert_allclose(ours * 1.0, theirs, rtol=0, atol=allowed, err_msg=str(line))
 
 
 def test_examples_use_public_names_only():
