@@ -15,6 +15,7 @@ PARTS = {
     "planner": "auto beside the best forced method",
     "overheads": "imports, the Python around a call, memory, and hard scenes",
     "huge": "Dask arrays beside dask-image, and a 3.6 GB TIFF beside libvips (needs 12 GB of temporary disk)",
+    "scipy": "convlens.scipy beside SciPy, OpenCV and DIPlib, and scikit-image under accelerate()",
     "page": "the explorer, from an edit to new maps on screen (needs Chromium and the test extra)",
     "training": "an epoch of LeNet-5 beside PyTorch",
 }
@@ -55,6 +56,8 @@ def run(name, options):
     def chosen(rows):
         return [row for row in rows if any(text in row.name for text in options.only)]
 
+    if name == "scipy":  # a module of that name would shadow SciPy for the scripts in this folder
+        return importlib.import_module("benchmarks.scipy_calls").run(chosen, options.rounds)
     part = importlib.import_module(f"benchmarks.{name}")
     if name == "jobs":
         return part.run(chosen(part.JOBS), options.rounds)

@@ -71,3 +71,17 @@ def test_the_script_passes_its_check(tmp_path):
 def test_the_commands_pass_their_check(tmp_path, count, design):
     seconds = jobs.jpegs(count, design, tmp_path, 0)
     assert all(seconds(way, os.environ) > 0 for way in ("convlens", "vips"))
+
+
+def test_the_scipy_calls_pass_their_checks():
+    pytest.importorskip("skimage")
+    from benchmarks import scipy_calls
+
+    small = [(row, (32, 34, 40)) for row in scipy_calls.VOLUMES] + [(row, 96) for row in scipy_calls.SKIMAGE]
+    small += [(row, (32, "float64")) for row in scipy_calls.FUNCTIONS if row.name.endswith(" 3")]
+    assert all(len(scipy_calls.checked(*each)) > 1 for each in small)
+
+    ours, rivals, agree = scipy_calls.gaussian_volume((9, 20, 20))
+    wrong = ours._replace(run=lambda: ours.run() + 1e-4), rivals, agree
+    with pytest.raises(SystemExit, match="convlens gave a wrong result"):
+        scipy_calls.checked(scipy_calls.Row("spoilt", lambda size: wrong), None)
