@@ -152,6 +152,7 @@ def test_a_bad_parameter_is_named(design, arguments, error, message):
         ("gaussian:sigma=1x2x2", kernels.gaussian((1, 2, 2))),
         ("Gaussian: 1/2 \N{MULTIPLICATION SIGN} 2 X 1e0", kernels.gaussian((0.5, 2, 1))),
         ("gaussian:0x2x2,size=autoxautox5", kernels.gaussian((0, 2, 2), (None, None, 5))),
+        ("gaussian:order=0x1", kernels.gaussian(order=(0, 1))),
         ("box:3x5", kernels.box((3, 5))),
         ("log:1x2x2", kernels.log((1, 2, 2))),
         ("dog:sigma=1x2,ratio=2", kernels.dog((1, 2), 2)),
@@ -163,13 +164,20 @@ def test_in_text(text, expected):
         assert_array_equal(found, expected)
 
 
+def test_a_complex_gabor_in_text():
+    for word, meant in (("1", True), ("True", True), ("0", False), ("false", False)):
+        assert_array_equal(cl.kernel(f"gabor:complex={word}"), kernels.gabor(complex=meant), strict=True)
+    with pytest.raises(ValueError, match="complex must be true or false, not '2'"):
+        cl.kernel("gabor:complex=2")
+
+
 @pytest.mark.parametrize("text", ["gaussian:1x", "gaussian:1x2,5", "gaussian:1xauto", "unsharp:1x2", "dog:ratio=2x3"])
 def test_mistyped_values(text):
     with pytest.raises(ValueError, match="must be one number"):
         cl.kernel(text)
 
 
-@pytest.mark.parametrize("text", ["gaussian:sigma=1x3", "box:3x5", "log:sigma=1x2"])
+@pytest.mark.parametrize("text", ["gaussian:sigma=1x3", "gaussian:order=0x1", "box:3x5", "log:sigma=1x2"])
 def test_two_axes_work_everywhere(text, tmp_path):
     dense, source, target = np.asarray(cl.kernel(text)), tmp_path / "in.npy", tmp_path / "out.npy"
     np.save(source, VOLUME[0])
@@ -185,6 +193,7 @@ def test_two_axes_work_everywhere(text, tmp_path):
     [
         *((text, "3-D") for text in ("gaussian:1x2x2", "box:2x3x3", "log:1x1x1", "dog:0x1x1")),
         ("box:1x1x1x3", "4-D"),
+        ("gabor:complex=1", "complex"),
         (kernels.box((2, 3, 3)), "3-D"),
         (kernels.box((3,)), "1-D"),
         (Separable([1j], [1]), "complex"),

@@ -55,6 +55,15 @@ def test_the_maps_follow_the_catalogue_its_sliders_and_the_sliding(page, grey):
     assert response[80, 80] == response.max() > 100 * response[0, 0]
 
 
+def test_a_value_for_each_axis_outlives_a_move_of_another_slider(page, grey):
+    fill(page, "#kernel-text", "gaussian:order=0x1,size=autox7")
+    assert page.input_value("#derivative-text") == "0x1"
+    fill(page, "#sigma", "2")
+    assert_maps(page, cl.conv(grey, cl.kernels.gaussian(2, (None, 7), order=(0, 1))))
+    fill(page, "#kernel-text", "gaussian:1x2x2")
+    assert "filternd" in page.inner_text(".error:visible")
+
+
 def test_cells_are_edited_resized_and_pasted(page, grey):
     fill(page, ".cells input >> nth=1", "1/3")
     bank = cl.kernel("edges")

@@ -34,7 +34,7 @@ def test_a_window_is_what_numpy_pad_gives_and_its_products_sum_to_the_output(vie
 
 def test_every_slider_makes_a_kernel_at_both_ends():
     for name, entry in cl.kernels.CATALOGUE.items():
-        for parameter in entry.defaults:
+        for parameter in entry.defaults.keys() - {"complex"}:
             least, most, _ = SLIDERS[parameter]
             for value in (3 if (name, parameter) == ("log", "size") else least, most):
                 assert np.isfinite(typed_kernel(f"{name}:{parameter}={value}").weights).all()

@@ -67,7 +67,8 @@ def _catalogue() -> str:
         lines.append(f"{name:<11}{size:>10}  {entry.summary}")
         if entry.defaults:
             lines.append(f"{'':23}  {entry.parameters}")
-    return "\n".join([*lines, "", "Set parameters as in gaussian:sigma=2. Pick from a bank as in sobel:x."])
+    usage = "Set parameters as in gaussian:sigma=2, or for each axis as in box:3x5.\nPick from a bank as in sobel:x."
+    return "\n".join([*lines, "", usage])
 
 
 def _description(kernel: NamedKernel) -> str:

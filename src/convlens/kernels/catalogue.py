@@ -40,18 +40,17 @@ class Entry:
     @cached_property
     def defaults(self) -> Mapping[str, float | None]:
         """Each parameter's default; None where it follows from the others."""
-        parameters = inspect.signature(self.make).parameters.values()
-        return MappingProxyType({p.name: p.default for p in parameters if p.kind is not p.KEYWORD_ONLY})
+        return MappingProxyType({name: p.default for name, p in inspect.signature(self.make).parameters.items()})
 
     @property
     def parameters(self) -> str:
         """The parameters and their defaults, for display."""
-        return ", ".join(f"{name}={value_text(value)}" for name, value in self.defaults.items())
+        return ", ".join(f"{name}={_value_text(value)}" for name, value in self.defaults.items())
 
     def build(self, **values: Value) -> NamedKernel:
         """The real 2-D kernel or bank for `values`, with defaults for the parameters left out."""
         weights = self.make(**values)
-        settings = ",".join(f"{name}={value_text(value)}" for name, value in values.items() if value is not None)
+        settings = ",".join(f"{name}={_value_text(value)}" for name, value in values.items() if value is not None)
         text = f"{self.name}:{settings}" if settings else self.name
         check_real_2d(text, 2 if self.members else weights.ndim, weights.dtype)
         if isinstance(weights, Separable):
@@ -77,10 +76,10 @@ class Request(NamedTuple):
         return self.named().weights if self.member else self.entry.make(**self.values)
 
 
-def value_text(value: Value) -> str:
+def _value_text(value: Value) -> str:
     """A parameter's value as it is typed, to six digits."""
     if isinstance(value, tuple):
-        return "x".join(map(value_text, value))
+        return "x".join(map(_value_text, value))
     if isinstance(value, bool):
         return str(value).lower()
     return "auto" if value is None else f"{value:g}"

@@ -20,6 +20,7 @@ from convlens.web.views.network import PAD
 SLIDERS = {
     "size": (1, 31, 1),
     "sigma": (0.3, 8, 0.1),
+    "order": (0, 4, 1),
     "length": (1, 61, 1),
     "angle": (0, 180, 1),
     "radius": (0.5, 15, 0.5),
@@ -43,6 +44,7 @@ def choices(request: ViewRequest) -> dict[str, Any]:
             "parameters": [
                 {"name": parameter, "default": default, "slider": SLIDERS[parameter]}
                 for parameter, default in entry.defaults.items()
+                if parameter != "complex"  # the page shows real kernels only
             ],
         }
         for name, entry in CATALOGUE.items()

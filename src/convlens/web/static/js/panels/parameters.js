@@ -24,21 +24,23 @@ export class Parameters {
     }
     for (const { parameter, slider, box } of this.#rows) {
       const value = values[parameter.name] ?? parameter.default;
-      reflect(box, value ?? "");
-      reflect(slider, value ?? side);
+      const byAxis = Array.isArray(value);
+      reflect(box, byAxis ? value.map((each) => each ?? "auto").join("x") : (value ?? ""));
+      reflect(slider, (byAxis ? value.at(-1) : value) ?? side);
     }
   }
 
   #row(parameter) {
     const [min, max, step] = parameter.slider;
+    const id = parameter.name === "order" ? "derivative" : parameter.name; // the model's panel has an "order" too
     const slider = h("input", { type: "range", min, max, step });
     const box = textBox({
       class: "number",
-      id: `${parameter.name}-text`,
+      id: `${id}-text`,
       placeholder: parameter.default ?? "auto",
       "aria-label": `${parameter.name}, exactly`,
     });
-    const element = field(parameter.name, parameter.name, [slider, box]);
+    const element = field(id, parameter.name, [slider, box]);
     slider.addEventListener("input", () => {
       box.value = slider.value;
       this.set(this.#text(), box, element);
