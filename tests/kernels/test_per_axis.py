@@ -213,3 +213,8 @@ def test_what_only_filternd_runs_is_refused_elsewhere(kernel, kind, tmp_path, ca
         assert main(["kernels", kernel]) != 0
         assert re.search(message, capsys.readouterr().err)
     assert not target.exists()
+
+
+def test_plot_maps_takes_no_volume_for_a_bank():
+    with pytest.raises(ValueError, match=r"3-D.*filternd"):
+        cl.plot_maps(VOLUME[0], VOLUME[0, :, :, None].repeat(2, 2), kernels.box((2, 3, 3)))

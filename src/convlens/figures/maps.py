@@ -24,7 +24,9 @@ from convlens.figures.sheet import Sheet
 from convlens.figures.values import MAPS, VALUES_IMAGE, ChartKind, plot_values
 from convlens.geometry import ends_in_channels
 from convlens.images.overview import Overview, step_for
+from convlens.kernels.weights import as_weights
 from convlens.ops.shapes import image_axes
+from convlens.plan.separable import Separable
 
 MAX_MAPS = 4096
 _MOST_PANELS = 16  # more maps are drawn as a sheet of tiles
@@ -185,6 +187,8 @@ def _maps(given: Any, axis: Any, size: tuple[int, ...]) -> list[NDArray[Any]]:
 
 
 def _kernels(given: Any) -> list[NDArray[Any]]:
+    if isinstance(given, Separable):
+        given = as_weights(given)  # which refuses one that would pass for a bank
     if _is_list_of_planes(given):
         return [real_array("kernels", item, (2,)) for item in given]
     array = real_array("kernels", given, (1, 2, 3, 4))
