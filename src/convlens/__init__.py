@@ -1,4 +1,4 @@
-"""Fast, exact 2-D image convolution, and a lens on what it does."""
+"""Fast, exact image convolution, and a lens on what it does."""
 
 from __future__ import annotations
 

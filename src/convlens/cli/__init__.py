@@ -53,7 +53,7 @@ def _group(arguments: Sequence[str]) -> click.Group:
     @click.version_option(__version__, message="%(prog)s %(version)s")
     @click.pass_context
     def group(context: click.Context) -> None:
-        """Fast, exact 2-D image convolution, and a lens on what it does."""
+        """Fast, exact image convolution, and a lens on what it does."""
         if context.invoked_subcommand is None:
             print(context.get_help())
 
