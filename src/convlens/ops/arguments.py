@@ -13,7 +13,7 @@ import numpy as np
 from convlens.errors import Argument, InputError
 from convlens.geometry import BORDERS, PADDINGS, AxisPadding
 from convlens.ops import masks
-from convlens.plan.problem import Array, DType
+from convlens.plan.problem import DOUBLE, Array, DType
 
 # Strides, dilations and pads stop here, so that no address can overflow.
 LARGEST_STEP = 1 << 30
@@ -53,7 +53,7 @@ def as_pixels(value: Any, name: str, *, as_rgb: bool = False, masked: bool = Fal
     if masked:
         return value
     raise TypeError(
-        f"{name} is a masked array, which only filter2d takes as its image; "
+        f"{name} is a masked array, which only filter2d and filternd take, as their first argument; "
         f"pass {name}.filled(value), or {name}.data to drop the mask"
     )
 
@@ -180,12 +180,13 @@ def steps(value: Any, name: str, spatial: slice | None = None, count: int = 2) -
 
 
 def padding(value: Any, spatial: slice | None = None, count: int = 2) -> tuple[AxisPadding, ...]:
-    axes = value if isinstance(value, tuple) else (value,) * count
+    is_one_pair = count == 1 and isinstance(value, tuple) and len(value) == 2
+    axes = value if isinstance(value, tuple) and not is_one_pair else (value,) * count
     if spatial and len(axes) == 4 and all(isinstance(axis, tuple) for axis in axes):
         axes = _spatial(axes, "padding", spatial, (0, 0))
     if len(axes) != count or any(isinstance(axis, tuple) and len(axis) != 2 for axis in axes):
         each = "(rows, columns) or ((top, bottom), (left, right))"
-        each = each if count == 2 else f"one of those or a (before, after) pair for each of {count} axes"
+        each = each if count == 2 else f"or a name, a number or a (before, after) pair for each of {count} axes"
         raise ValueError(f"padding must be a name, a number, {each}, not {value!r}")
     return tuple(map(_axis_padding, axes))
 
@@ -245,10 +246,11 @@ def finite(values: Array, name: str, compute: DType) -> Array:
 def check_range(largest: float, name: str, compute: DType) -> None:
     """Of a filter's largest weight. One whose every weight underflows would quietly give zeros."""
     limits = np.finfo(compute)
+    advice = ("scale the weights",) if compute == DOUBLE else ("pass ", WIDER)
     if largest > float(limits.max):
-        raise InputError(f"{name} holds a weight of size {largest:g}, too large for {compute}; pass ", WIDER)
+        raise InputError(f"{name} holds a weight of size {largest:g}, too large for {compute}; ", *advice)
     if 0 < largest < float(limits.tiny):
-        raise InputError(f"{name} has a filter whose weights are all too small for {compute}; pass ", WIDER)
+        raise InputError(f"{name} has a filter whose weights are all too small for {compute}; ", *advice)
 
 
 def has_positive_sum(total: float, magnitude: float) -> bool:

@@ -97,9 +97,9 @@ def run(arrange: shapes.Arrange, image: Any, weights: Array, bias: Array | None,
 
 def run_nd(array: Any, kernel: Array | Separable, out: Any, given: Options, name: str) -> Any:
     whole = plan_nd(array, kernel, out, given, name)
+    method = whole.explain().method
     # A forced method would build the dense form of a kernel that is given by factors.
-    method = given.method if isinstance(kernel, Separable) else whole.explain().method
-    options = given._replace(method=method, dtype=whole.dtype)
+    options = given._replace(method=given.method if isinstance(kernel, Separable) else method, dtype=whole.dtype)
     recipe = _Recipe(None, whole.axes, kernel if isinstance(kernel, Separable) else kernel.copy(), None, options)
     return _chunk_by_chunk("filternd", array, recipe, whole.windows, whole.borders, whole.shape)
 
@@ -109,7 +109,7 @@ def _chunk_by_chunk(
 ) -> Any:
     if _is_expression(image):
         image = image.optimize()  # which settles the names of its chunks
-    weights = recipe.weights.key if isinstance(recipe.weights, Separable) else recipe.weights
+    weights = recipe.weights.factors if isinstance(recipe.weights, Separable) else recipe.weights
     name = f"{call_name}-{tokenize(image, weights, recipe.bias, repr(recipe.options))}"
     sliding, needs, chunks = dict(zip(recipe.sliding, zip(windows, borders, strict=True), strict=True)), [], []
     for axis, sizes in enumerate(image.chunks):
@@ -161,6 +161,11 @@ def _output_chunks(axis: Axis, sizes: tuple[int, ...]) -> list[range]:
 
 
 def _needs(axis: Axis, border: str, outputs: range, sizes: tuple[int, ...]) -> tuple[_Stretch, list[_Source]]:
+    before = axis.before - outputs.start * axis.stride
+    after = axis.reach(len(outputs)) - before - axis.size
+    if before >= 0 and after >= 0:  # with the whole axis at hand, the engine makes the border, however wide
+        whole = [_Source(chunk, slice(0, size)) for chunk, size in enumerate(sizes) if size]
+        return _Stretch(len(outputs), padding=(before, after)), whole
     halo, starts = halos.Halo.of(axis, border, outputs), np.cumsum([0, *sizes])
     distinct, sources = np.unique(halo.cells), []
     for run in halos.runs(distinct, starts):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from convlens.plan.problem import DOUBLE, Array, DType
@@ -17,9 +19,12 @@ def applies(source: DType, result: DType, compute: DType) -> bool:
     return source.kind in "biu" and result.kind in "iu" and compute != DOUBLE
 
 
-def are_whole(weights: Array) -> bool:
+def are_whole(weights: Array | tuple[Array, ...]) -> bool:
+    """Factors may be whole only as a product, and then so is its largest weight."""
+    if isinstance(weights, tuple):
+        return math.prod([float(np.abs(factor).max()) for factor in weights]) % 1 == 0
     return weights.dtype.kind != "f" or (
-        float(weights.max()).is_integer() and bool((weights == np.rint(weights)).all())
+        float(weights.max(initial=0)).is_integer() and bool((weights == np.rint(weights)).all())
     )
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from convlens.cpu import dispatch
-from convlens.ops import arguments, call, masks, shapes
+from convlens.ops import arguments, call, exact, masks, shapes
 from convlens.ops.signature import Options
-from convlens.plan.problem import Array, DType
+from convlens.plan.problem import DOUBLE, Array, DType
 from convlens.plan.separable import Separable
 
 if TYPE_CHECKING:
@@ -112,7 +112,12 @@ def filter(name: str, image: Any, kernel: Any, out: Any, given: tuple[Any, ...])
 
 def explain_filter(name: str, image: Any, kernel: Any, out: Any, given: tuple[Any, ...]) -> Explanation:
     image, kernel, options = _filter_arguments(name, image, kernel, out, given)
-    image = _with_nans(image) if masks.has_mask(image) else image
+    if masks.has_mask(image):
+        from dataclasses import replace
+
+        image, dtype, options = _in_floats(name, image, kernel, out, options)
+        plan = explain_filter(name, image, kernel, out if _is_lazy(image) else None, options)
+        return replace(plan, dtype=dtype)
     if name == "image":
         if call.is_one_convolution(image, kernel, out, options):
             return explain_convolve(shapes.filter2d, image, kernel, None, out, options)
@@ -126,11 +131,18 @@ def explain_filter(name: str, image: Any, kernel: Any, out: Any, given: tuple[An
     return whole.explain()  # type: ignore[no-any-return]
 
 
-def _filter_masked(name: str, image: Any, kernel: Any, out: Array | None, options: Options) -> Array:
+def _in_floats(name: str, image: Any, kernel: Any, out: Array | None, options: Options) -> tuple[Any, DType, Options]:
+    """A masked image with NaN in place of its mask, the result's type, and options for sums that can hold NaN."""
     image = _with_nans(image)
     arguments.check_type(image.dtype, name, complex=True)
     dtype, compute = arguments.types(image.dtype, options.dtype, None if out is None else out.dtype, kernel.dtype)
-    options = options._replace(dtype=dtype if dtype.kind == "c" else compute)
+    if dtype.kind in "iu" and exact.are_whole(kernel.factors if isinstance(kernel, Separable) else kernel):
+        compute = DOUBLE  # the engine no longer sees whether the pixels were integers
+    return image, dtype, options._replace(dtype=dtype if dtype.kind == "c" else compute)
+
+
+def _filter_masked(name: str, image: Any, kernel: Any, out: Array | None, options: Options) -> Array:
+    image, dtype, options = _in_floats(name, image, kernel, out, options)
     if not _is_lazy(image):
         return _masked(filter(name, image, kernel, None, options), dtype, out)
     lazy: Any = filter(name, image, kernel, out, options)

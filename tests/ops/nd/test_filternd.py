@@ -1,5 +1,6 @@
 """What is particular to `filternd`. The property suite has its options, types and layouts."""
 
+import gc
 import re
 import tracemalloc
 
@@ -125,6 +126,38 @@ def test_factors_of_any_size_neither_overflow_nor_vanish(scales):
     assert_accurate(cl.filternd(VOLUME, kernel), *reference_nd(VOLUME, kernel, (0, 1, 2), **SAME), np.float32)
 
 
+@pytest.mark.parametrize(("taps", "method"), [((20000, 3, 3), "auto"), ((41, 41, 41), "direct")])
+def test_factors_with_a_large_working_form_are_not_kept(taps, method):
+    def run():
+        cl.filternd(VOLUME[:2, :2, :2], Separable(*map(RANDOM.random, taps)), method=method)
+
+    run()
+    tracemalloc.start()
+    try:
+        for _ in range(5):
+            run()
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 3e5
+    finally:
+        tracemalloc.stop()
+
+
+def test_one_axis_takes_a_bare_pair_for_its_padding():
+    assert cl.filternd([1, 2], [1], padding=(1, 2), border="constant").tolist() == [0, 1, 2, 0, 0]
+
+
+@pytest.mark.parametrize("border", ["reflect", "wrap", "edge"])
+def test_chunks_under_a_window_far_wider_than_the_array(border):
+    kernel, options = RANDOM.random((3, 3, 3)), {"dilations": 10**5 + 1, "border": border}
+    lazy = cl.filternd(da.from_array(VOLUME, 11), kernel, **options)
+    assert_allclose(lazy.compute(), cl.filternd(VOLUME, kernel, **options), 1e-5)
+
+
+def test_lazy_results_differ_for_factors_with_the_same_bytes():
+    lazy = da.from_array(VOLUME * 1j)
+    assert cl.filternd(lazy, Separable([1, 2])).name != cl.filternd(lazy, Separable([1 + 2j])).name
+
+
 def test_a_kernel_that_changes_in_place_is_seen():
     kernel = np.ones((3, 3, 3))
     first = cl.filternd(VOLUME, kernel)
@@ -186,6 +219,9 @@ MISTAKES = [
     (lambda: cl.filternd(VOLUME, CUBE * np.nan), r"kernel holds nan at \(0, 0, 0\)"),
     (lambda: cl.filternd(VOLUME, CUBE * 1e300), "too large for float32"),
     (lambda: cl.filternd(VOLUME, Separable([1e-30], [1e-30])), "too small for float32"),
+    (lambda: cl.filternd([1.0], Separable([1e-320])), "too small for float64; scale"),
+    (lambda: cl.filternd([[1.0]], Separable([1e-200], [1e-200])), "all too small for float64"),
+    (lambda: cl.filternd(da.from_array(VOLUME), Separable([1, 1]), method="winograd"), "needs a 3x3 kernel"),
     (lambda: cl.filternd(VOLUME, CUBE, fill=1j), "fill must be one real number"),
     (lambda: cl.filternd(VOLUME, CUBE, padding=10**9), "result.*GB"),
     (lambda: cl.filternd(VOLUME, CUBE, out=VOLUME[1:].copy()), "out has shape"),

@@ -145,3 +145,8 @@ def test_random_calls_with_holes(monkeypatch, theme):
         ]
         assert_accurate(results[0], sums / known * kernel.sum(), scale, image.dtype, note=number)
         assert ((results[1] == results[0]) | np.isnan(results[1])).all()
+
+
+def test_weights_whose_sum_exceeds_float32():
+    result = cl.filternd(np.float32([1e-10, np.nan, 1e-10]), [3e38] * 3, nan="interpolate")
+    np.testing.assert_allclose(result, 9e28, rtol=1e-5)

@@ -35,12 +35,13 @@ class _Kernel(NamedTuple):
     shape: Shape
     dtype: DType
     values: Any  # bytes or an array; for a `Separable`, a tuple of each factor's bytes
+    is_kept: bool
 
 
 @np.errstate(all="ignore")
 def _terms(kernel: _Kernel, axes: Shape, ndim: int, flip: bool) -> list[tuple[complex, Weights]]:
     """Real kernels with one axis for each of the array's."""
-    shape, dtype, values = kernel
+    shape, dtype, values, _ = kernel
     if isinstance(values, tuple):
         given = {
             axis: np.frombuffer(each, dtype)[:: -1 if flip else 1] for axis, each in zip(axes, values, strict=True)
@@ -86,6 +87,7 @@ class Call:
             firsts[axis], result[axis] = -window.before, window.out
         self._firsts, self.shape = tuple(firsts), tuple(result)
         fill = arguments.fill(options.fill, self._compute, complex=dtype.kind == "c")
+        fill = float(options.fill) if exact.applies(dtype, self.dtype, self._compute) else fill  # float32 may round it
         self._fill = fill if any(slide.border == "constant" for slide in slides) else 0.0
         self._source = Source(dtype, strides, tuple(slides), self._fill.real)
         self._bytes = math.prod(result) * self.dtype.itemsize
@@ -93,7 +95,7 @@ class Call:
             call.check_target(out, self.shape)
         self._target = out or (self.shape, dense_strides(result, self._source.order, self.dtype.itemsize), self.dtype)
 
-        terms = _terms if isinstance(kernel.values, np.ndarray) else _kept_terms
+        terms = _kept_terms if kernel.is_kept else _terms
         self._terms = terms(kernel, self.axes, len(shape), arguments.flag(options.flip, "flip"))
         self._check_weights()
         self._filter: Filter | None = None
@@ -104,16 +106,20 @@ class Call:
         arguments.check_range(largest, "kernel", self._compute)
         if self._nan != "propagate":
             arguments.check_averages(self._nan, weights.total, weights.magnitude, len(self._terms) > 1)
+            if weights.total > float(np.finfo(self._compute).max):  # it is applied as one weight
+                self._compute = DOUBLE
         dtype = self._source.dtype
-        # Factors may be whole only as a product, and then so is its largest weight.
-        if exact.applies(dtype, self.dtype, self._compute) and exact.are_whole(
-            np.array(largest) if weights.are_factors else weights.parts[0]
-        ):
+        if exact.applies(dtype, self.dtype, self._compute) and exact.are_whole(weights.values):
             bound = weights.magnitude * exact.largest_pixel(dtype, self._source.fill)
             self._compute, self._method = exact.way(bound, math.prod(weights.shape), self._compute, self._method)
+            if self._interpolates(self._source):  # which scales the weights, so they are whole no more
+                self._compute = DOUBLE
+
+    def _interpolates(self, source: Source) -> bool:
+        return self._nan != "propagate" and (source.dtype.kind == "f" or math.isnan(source.fill))
 
     def _real(self, weights: Weights, source: Source) -> Filter:
-        if self._nan == "propagate" or not (source.dtype.kind == "f" or math.isnan(source.fill)):
+        if not self._interpolates(source):
             return RealFilter(source, weights, self._compute, self._method)
         with dispatch.importing():
             from convlens.ops.nd.interpolate import Interpolation
@@ -177,11 +183,13 @@ def prepare(
     name: str = "array",
 ) -> Call:
     target = None if out is None else (out.shape, out.strides, out.dtype)
-    if type(kernel) is Separable:
-        return _cached(array, _Kernel(kernel.shape, kernel.dtype, kernel.key), target, in_double, name, *options)
-    if kernel.nbytes > KEPT_KERNEL_BYTES:
-        return Call(array, _Kernel(kernel.shape, kernel.dtype, kernel), target, in_double, name, *options)
-    return _cached(array, _Kernel(kernel.shape, kernel.dtype, kernel.tobytes()), target, in_double, name, *options)
+    if isinstance(kernel, Separable):
+        count = sum(kernel.shape) if options[-2] in ("auto", "lowrank") else kernel.size  # others build the dense form
+        own = _Kernel(kernel.shape, kernel.dtype, kernel.key, count * kernel.dtype.itemsize <= KEPT_KERNEL_BYTES)
+    else:
+        is_kept = kernel.nbytes <= KEPT_KERNEL_BYTES
+        own = _Kernel(kernel.shape, kernel.dtype, kernel.tobytes() if is_kept else kernel, is_kept)
+    return (_cached if own.is_kept else Call)(array, own, target, in_double, name, *options)
 
 
 def is_one_plane(array: Any, kernel: Any, out: Array | None, options: tuple[Any, ...]) -> bool:
@@ -199,11 +207,10 @@ def run(
     name: str = "array",
 ) -> Array:
     """`options` are hashable, and in the order of `Options`. `in_double` computes any result in float64."""
-    if out is not None and arguments.overlap(array, out):
+    if array.dtype.kind == "c" and str(options[-1]).lower() != "propagate":  # NaN in one part marks the whole pixel
+        array = np.where(np.isnan(array), array.dtype.type(complex(math.nan, math.nan)), array)
+    elif out is not None and arguments.overlap(array, out):
         array = array.copy(order="K")
     if type(kernel) is np.ndarray and not in_double and is_one_plane(array, kernel, out, options):
         return call.prepare(shapes.plane, array, kernel, None, out, (None, *options[1:])).run(array, kernel, None, out)
-    if array.dtype.kind == "c" and str(options[-1]).lower() != "propagate":  # NaN in one part marks the whole pixel
-        array = array.copy(order="K")
-        np.copyto(array, complex(math.nan, math.nan), where=np.isnan(array))
     return prepare((array.shape, array.strides, array.dtype), kernel, out, options, in_double, name).run(array, out)

@@ -25,7 +25,8 @@ class Weights:
     """`values` is the dense kernel, or one float64 factor for each axis."""
 
     def __init__(self, values: Array | tuple[Array, ...]) -> None:
-        self.parts, self.are_factors = values if isinstance(values, tuple) else (values,), isinstance(values, tuple)
+        self.values, self.are_factors = values, isinstance(values, tuple)
+        self.parts = values if isinstance(values, tuple) else (values,)
         self.shape: Shape = tuple(map(len, values)) if isinstance(values, tuple) else values.shape
         self._packed: dict[tuple[Problem, str, Shape], Run] = {}
         self._passes: dict[tuple[Shape, ...], list[Weights]] = {}
@@ -42,7 +43,9 @@ class Weights:
 
     @functools.cached_property
     def largest(self) -> float:
-        return math.prod([float(np.abs(part).max()) for part in self.parts])
+        """It is 0 only if every weight is, even where a product of factors underflows."""
+        sizes = [float(np.abs(part).max()) for part in self.parts]
+        return max(math.prod(sizes), math.ulp(0)) if all(sizes) else 0
 
     @property
     def smallest(self) -> float:
