@@ -97,6 +97,16 @@ def test_one_voxel_reaches_only_its_own_windows_under_the_fft(volume_tiles, spot
     assert not (result < 0).any()
 
 
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize("separable", [False, True])
+def test_a_batch_of_tiny_patches(count, separable):
+    patches, axes = RANDOM.random((70, 3, 4, 5), np.float32), range(4 - count, 4)
+    kernel = Separable(*RANDOM.normal(size=(count, 4))) if separable else RANDOM.normal(size=(4,) * count)
+    options = {name: values[:count] for name, values in (SAME | {"border": ["constant", "wrap", "edge"]}).items()}
+    result = cl.filternd(patches, kernel, fill=2, **options)
+    assert_accurate(result, *reference_nd(patches, kernel, axes, fill=2, **options), np.float32)
+
+
 def test_wide_passes_run_in_two_rounds(small_buffers, monkeypatch):
     rounds, run = [], passes.TwoRounds.__call__
     monkeypatch.setattr(passes.TwoRounds, "__call__", lambda *given: rounds.append(1) or run(*given))

@@ -10,7 +10,7 @@ import numpy as np
 from convlens.cpu.dispatch import Estimate
 from convlens.ops.nd import passes
 from convlens.ops.nd.long_kernels import AsMatrix
-from convlens.ops.nd.source import Source
+from convlens.ops.nd.source import SHORT_AXIS, Source
 from convlens.ops.nd.stage import Stage
 from convlens.ops.nd.weights import Weights
 from convlens.ops.shapes import Form, Shape
@@ -19,10 +19,18 @@ from convlens.plan.problem import DOUBLE, Array, DType
 
 _Bound: TypeAlias = Stage | passes.Passes | passes.TwoRounds | AsMatrix
 _LONG_FROM_TAPS = 128
+_FEWEST_PATCHES, _WIDEST_PATCH = 64, 5
 # The engine's pair of passes holds a whole window in a thread's buffer. Larger ones run one pass at a time.
 LARGEST_PLANE = 1 << 17
 # Factors are scaled before they are cast, which could take float32 out of range beyond this.
 _EXTREME = 1e30
+
+
+def _is_batch_of_patches(source: Source, plane: list[int]) -> bool:
+    """Whether the planes are so small that the batch makes better columns for the engine."""
+    slides = [source.slides[axis] for axis in plane]
+    batch = max([slide.size for slide in source.slides if slide.is_plain], default=1)
+    return batch >= _FEWEST_PATCHES and all(each.size <= _WIDEST_PATCH and each.taps < SHORT_AXIS for each in slides)
 
 
 class RealFilter:
@@ -34,7 +42,8 @@ class RealFilter:
         if len(self._sliding) > 2 and method in ("auto", "lowrank"):
             self._weights = weights.factored(compute.itemsize) or weights
         self._plane = self._sliding[:2]
-        if self._weights.are_factors and math.prod([weights.shape[axis] for axis in self._plane]) > LARGEST_PLANE:
+        is_giant = self._weights.are_factors and math.prod([weights.shape[n] for n in self._plane]) > LARGEST_PLANE
+        if is_giant or (method in ("auto", "direct") and _is_batch_of_patches(source, self._plane)):
             del self._plane[1:]
         self.compute = DOUBLE if self._weights.are_factors and not self._suits(compute) else compute
         self._bound: dict[Form, _Bound] = {}
