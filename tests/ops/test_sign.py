@@ -78,7 +78,8 @@ def test_each_filter_of_a_bank_has_its_own_sign(method, side, channels):
     w[-1, -1, -1, 1::2] = -50
     result = cl.conv2d(x, w, padding="same", bias=bias, method=method)
     assert (result >= bias)[..., ::2].all()
-    assert_accurate(result, *reference(x, w, padding="same", bias=bias), np.float32, 1000 if method == "fft" else 1)
+    chosen = cl.explain(cl.conv2d, x, w, padding="same", bias=bias, method=method).method
+    assert_accurate(result, *reference(x, w, padding="same", bias=bias), np.float32, 1000 if chosen == "fft" else 1)
 
 
 @pytest.mark.parametrize("method", ["lowrank", "fft", "winograd"])

@@ -138,15 +138,19 @@ def _in_floats(name: str, image: Any, kernel: Any, out: Array | None, options: O
     dtype, compute = arguments.types(image.dtype, options.dtype, None if out is None else out.dtype, kernel.dtype)
     if dtype.kind in "iu" and exact.are_whole(kernel.factors if isinstance(kernel, Separable) else kernel):
         compute = DOUBLE  # the engine no longer sees whether the pixels were integers
-    return image, dtype, options._replace(dtype=dtype if dtype.kind == "c" else compute)
+    return image, dtype, options._replace(dtype=dtype if dtype.kind in "fc" else compute)
 
 
 def _filter_masked(name: str, image: Any, kernel: Any, out: Array | None, options: Options) -> Array:
     image, dtype, options = _in_floats(name, image, kernel, out, options)
-    if not _is_lazy(image):
-        return _masked(filter(name, image, kernel, None, options), dtype, out)
-    lazy: Any = filter(name, image, kernel, out, options)
-    return lazy.map_blocks(_masked, dtype, meta=_masked(np.empty((0,) * lazy.ndim, dtype), dtype))  # type: ignore[no-any-return]
+    if _is_lazy(image):
+        lazy: Any = filter(name, image, kernel, out, options)
+        return lazy.map_blocks(_masked, dtype, meta=np.ma.masked_array(np.empty((0,) * lazy.ndim, dtype)))  # type: ignore[no-any-return]
+    if dtype.kind in "fc":
+        return _masked(filter(name, image, kernel, out, options), dtype)
+    kernel, options = _as_filternd(image, kernel, options) if name == "image" else (kernel, options)
+    whole = loaded("nd.call").prepare((image.shape, image.strides, image.dtype), kernel, None, options, name=name)
+    return whole.run_masked(image, out, dtype, _masked)  # type: ignore[no-any-return]
 
 
 def _with_nans(image: Any) -> Any:
@@ -157,10 +161,11 @@ def _with_nans(image: Any) -> Any:
 
 
 def _masked(sums: Array, dtype: DType, out: Array | None = None) -> Array:
-    """Floats, which are overwritten, as `dtype` with a mask where they are NaN."""
-    missing, holds_nan = np.isnan(sums), dtype.kind in "fc"
-    if not holds_nan:
-        sums[missing] = 0
-    if out is not None or dtype != sums.dtype:  # a kernel of one weight rounds as any other call does
-        sums = filter("array", sums, [1], out, (None, 0, "edge", 1, 1, 0, False, dtype, "direct", "propagate"))
-    return np.ma.masked_array(sums, missing, fill_value=np.nan if holds_nan else None)
+    """Floats with a mask where they are NaN. On the way to an integer `dtype` they are overwritten."""
+    missing = np.isnan(sums)
+    if dtype.kind in "fc":
+        return np.ma.masked_array(sums, missing, fill_value=np.nan)
+    sums[missing] = 0
+    # A kernel of one weight rounds as any other call does.
+    whole = filter("array", sums, [1], out, (None, 0, "edge", 1, 1, 0, False, dtype, "direct", "propagate"))
+    return np.ma.masked_array(whole, missing)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -150,3 +152,20 @@ def test_random_calls_with_holes(monkeypatch, theme):
 def test_weights_whose_sum_exceeds_float32():
     result = cl.filternd(np.float32([1e-10, np.nan, 1e-10]), [3e38] * 3, nan="interpolate")
     np.testing.assert_allclose(result, 9e28, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2"])
+def test_a_masked_image_takes_no_more_than_its_copy(dtype):
+    rng = np.random.default_rng(0)
+    image = np.ma.masked_equal(rng.integers(0, 200, (2000, 2100), np.uint8), 7)
+    expected, out = cl.filter2d(image, [1, -1, 1]), np.empty(image.shape, dtype)
+    cl.filter2d(image, [1, -1, 1], out=out)
+    tracemalloc.start()
+    try:
+        result = cl.filter2d(image, [1, -1, 1], out=out)
+        assert tracemalloc.get_traced_memory()[1] < 5 * image.size + 6e6  # float32 pixels, and the result's mask
+    finally:
+        tracemalloc.stop()
+    assert np.shares_memory(result, out)
+    assert np.array_equal(result.mask, expected.mask)
+    assert (result == (expected.clip(0, 255) if dtype == "u1" else expected)).all()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from convlens.geometry import Axis
 from convlens.ops import arguments, call, exact, shapes
 from convlens.ops.nd import complex_parts
 from convlens.ops.nd.real import RealFilter
-from convlens.ops.nd.source import Filter, Slide, Source, dense_strides
+from convlens.ops.nd.source import Filter, Slide, Source, box_shape, dense_strides, each_box
 from convlens.ops.nd.weights import Weights, dispatcher_of
 from convlens.ops.shapes import Form, Shape
 from convlens.ops.signature import Options
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 CACHED_CALLS, CACHED_KERNELS = 64, 32
 # A larger kernel takes far longer to apply than to prepare, and is not kept.
 KEPT_KERNEL_BYTES = 32 << 10
+MASKED_BLOCK_VALUES = 1 << 18
 
 
 class _Kernel(NamedTuple):
@@ -99,6 +101,7 @@ class Call:
         self._terms = terms(kernel, self.axes, len(shape), arguments.flag(options.flip, "flip"))
         self._check_weights()
         self._filter: Filter | None = None
+        self._bound: Filter | None = None  # the same, for the whole result alone
 
     @np.errstate(all="ignore")
     def _check_weights(self) -> None:
@@ -144,14 +147,35 @@ class Call:
             filter = complex_parts.Sum(
                 source, terms, np.result_type(self._compute, np.complex64) if is_complex else self._compute
             )
-        self._filter = filter = filter.into(self._target) if isinstance(filter, RealFilter) else filter
+        self._filter = filter
+        return filter
+
+    def _bind(self) -> Filter:
+        filter = self._filter or self._make_filter()
+        self._bound = filter = filter.into(self._target) if isinstance(filter, RealFilter) else filter
         return filter
 
     def run(self, array: Array, out: Array | None) -> Array:
         result = call.new_result(*self._target, self._bytes) if out is None else out
-        if (self._filter or self._make_filter())(array, result, self._firsts):
+        if (self._bound or self._bind())(array, result, self._firsts):
             raise arguments.holds_nan(result.dtype)
         return result
+
+    def run_masked(self, array: Array, out: Array | None, dtype: DType, mask: Callable[..., Any]) -> Array:
+        """Into a type that cannot hold NaN. `mask(sums, dtype, out)` stores one box, and gives it with its mask."""
+        source, size = self._source, math.prod(self.shape) * dtype.itemsize
+        if out is None:
+            out = call.new_result(self.shape, dense_strides(self.shape, source.order, dtype.itemsize), dtype, size)
+        call.check_target((out.shape, out.strides, dtype), self.shape)
+        box = box_shape(source, self.shape, lambda box: math.prod(box) <= MASKED_BLOCK_VALUES, {})
+        targets = out, np.empty_like(out, bool, subok=False)
+        for (part, own), (missing, _) in zip(
+            *(each_box(source, each, self._firsts, box) for each in targets), strict=True
+        ):
+            sums = np.empty_like(missing, self.dtype)
+            (self._filter or self._make_filter())(array, sums, own)
+            missing[...] = mask(sums, dtype, part).mask
+        return np.ma.masked_array(*targets)
 
     @np.errstate(all="ignore")
     def explain(self) -> Explanation:
