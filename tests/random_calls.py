@@ -75,6 +75,8 @@ def weights(rng, shape):
     rows, columns, channels, filters = shape
     rank = rng.integers(1, 4)
     factors = rng.normal(size=(rows, channels, filters, rank)), rng.normal(size=(columns, filters, rank))
+    if rank == 1 and columns > 12:  # a box along the rows
+        factors[1][:] = factors[1][0]
     kernels = np.einsum("ycfr,xfr->yxcf", *factors)
     return kernels if rng.random() < 0.4 else kernels + kernels[:, ::-1]
 

@@ -153,3 +153,13 @@ def test_a_bias_far_above_the_sum_costs_one_rounding(method):
     w, strides = (w[:3, :3], (1, 1)) if method == "winograd" else (w, (4, 5))
     options = {"strides": strides, "bias": np.float32([1.1, -2.3])}
     assert_accurate(cl.conv2d(x, w, method=method, **options), *reference(x, w, **options), np.float32)
+
+
+@pytest.mark.parametrize("taps", [14, 15, 16, 31, 32, 33, 100, 201])
+def test_a_box_keeps_each_outlier_and_nan_in_its_own_windows(machine, taps):
+    rng, kernel = np.random.default_rng(taps), np.full((2, taps), 0.4 / taps)
+    for shape, dtype in [((9, 700, 1), "f4"), ((20, 37, 3), "f8"), ((3, 5, 1), "f4")]:
+        image = rng.random(shape).astype(dtype)
+        image[0, : taps + 1], image[-1, -1] = 3e38, np.nan
+        exact = reference(image[None], kernel[..., None, None].repeat(shape[2], 3), padding="same", border="reflect")
+        assert_accurate(cl.filter2d(image, kernel, method="lowrank")[None], *exact, image.dtype)

@@ -72,8 +72,12 @@ class Dispatcher:
 
     def _for_split(self, split: factors.Factors) -> tuple[Plan, factors.Factors | None]:
         planner = self.planner
-        folded = planner.may_fold and split.rank == 1 and split.is_symmetric
-        plan = planner.for_rank(split.rank, split.floors is not None, folded)
+        special = ""
+        if planner.may_box and split.rank == 1 and split.is_flat:
+            special = "box"
+        elif planner.may_fold and split.rank == 1 and split.is_symmetric:
+            special = "fold"
+        plan = planner.for_rank(split.rank, split.floors is not None, special)
         return plan, split if plan.rank else None
 
     def estimate(self, weights: Array | factors.Factors, outputs: int) -> Estimate:

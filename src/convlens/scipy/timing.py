@@ -45,10 +45,8 @@ def convolution(
     """Of `batch` pairs of an image and a kernel, which SciPy convolves by `method`."""
     weights = math.prod(kernel)
     products = math.prod(result) * weights
-    ours = products * _MULTIPLY_ADD
-    if sum(size > 1 for size in result) > 1:  # the engine has no FFT for a single row
-        cells = math.prod(size + taps - 1 for size, taps in zip(result, kernel, strict=True))
-        ours = min(ours, cells * (_TILE_CELL if weights < _OVERSIZED_FROM else _OVERSIZED_TILE_CELL))
+    cells = math.prod(size + taps - 1 for size, taps in zip(result, kernel, strict=True))
+    ours = min(products * _MULTIPLY_ADD, cells * (_TILE_CELL if weights < _OVERSIZED_FROM else _OVERSIZED_TILE_CELL))
     ours = (ours + weights * _PREPARING_A_WEIGHT) * (2 if is_complex else 1)
 
     full = math.prod(size + taps - 1 for size, taps in zip(image, kernel, strict=True))

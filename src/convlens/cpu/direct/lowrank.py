@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from typing import NamedTuple
 
@@ -105,13 +106,12 @@ class Engine:
         self._compute = between = problem.compute
         self._order, down_weights = _reading_order(problem, rank, down, across)
         least = Tile(1, down.tile.rows, max(down.tile.vectors, across.tile.vectors))
-        # One more row lies behind the buffer, since the pass across reads past its end.
-        rows = RowBlocks(problem, plan, least, extra_rows=rank * down.tile.rows + 1)
-        if plan.folded:
+        # One more row lies behind the buffer, since the pass across reads past its end. A box needs another.
+        rows = RowBlocks(problem, plan, least, extra_rows=rank * down.tile.rows + 1 + (plan.special == "box"))
+        if plan.special:
             with guard.importing():
-                from convlens.cpu.direct import fold
-
-            second = fold.bound(problem, across, rows.writes)
+                special = importlib.import_module(f"convlens.cpu.direct.{plan.special}")
+            second = special.bound(problem, across, rows.writes)
         else:
             second = sweep.bound(
                 problem, across, factors.BLOCK_TERMS, between, rows.writes, problem.biased, plan.floored

@@ -19,7 +19,7 @@ class Plan(NamedTuple):
     sweeps: tuple[Sweep, ...] = ()
     converts: bool = False  # the loop reads integer pixels as they are stored
     rank: int = 0
-    folded: bool = False  # the pass across adds symmetric pairs first
+    special: str = ""  # the pass across, if it is one of `tiles.SPECIAL_PASSES`
     floored: bool = False  # the terms have mixed signs, so the sign rule needs a check
     tiling: fourier.Tiling | None = None
     memory: int = 0  # bytes of packed weights or spectra, where they can outgrow the weights
@@ -110,10 +110,10 @@ def passes_at_least(problem: CpuProblem) -> int:
     return problem.geometry.rows.taps * problem.geometry.channels + problem.geometry.columns.taps + 4
 
 
-def lowrank(problem: CpuProblem, rank: int, floored: bool, folded: bool) -> Plan:
+def lowrank(problem: CpuProblem, rank: int, floored: bool, special: str) -> Plan:
     geometry, columns = problem.geometry, problem.geometry.columns
     down = tiles.down(problem, geometry.channels, rank)
-    across = (folded and tiles.fold(problem)) or tiles.across(problem, rank, down.tile)
+    across = (tiles.SPECIAL_PASSES[special](problem) if special else None) or tiles.across(problem, rank, down.tile)
     width = min(columns.out, max(1024, 2 * columns.taps), tiles.widest_block(problem))
     # Under a tall kernel the rows that the pass down reads no longer stay in the second-level cache.
     cold = 1 + min(1, geometry.rows.taps / 200)
@@ -121,7 +121,9 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, folded: bool) -> Plan
     cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
     converts = _converts(problem, down, 1, rank * geometry.filters)
     cycles = _overlapping(cycles, _memory(problem), 0.7) + _row_copies(problem, converts) + _packing(problem)
-    return Plan("lowrank", cycles, sweeps=(down, across), converts=converts, rank=rank, floored=floored, folded=folded)
+    return Plan(
+        "lowrank", cycles, sweeps=(down, across), converts=converts, rank=rank, floored=floored, special=special
+    )
 
 
 def _pixel_copies(problem: CpuProblem, channels: int, filters: int, load: bool, store: bool) -> float:

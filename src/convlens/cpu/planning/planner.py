@@ -9,7 +9,7 @@ from convlens.cpu.planning.tuning import RANK_SEARCH
 from convlens.geometry import MOST_COLOUR_CHANNELS
 
 METHODS = ("auto", "direct", "lowrank", "fft", "layer", "winograd")
-MOST_RANK = 8
+MOST_RANK, _FEWEST_TAPS_ACROSS = 8, 14
 _COSTS = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
 
 
@@ -19,9 +19,9 @@ class Planner:
     def __init__(self, problem: CpuProblem, method: str) -> None:
         self._problem, self._method = problem, method
         self._plans: dict[str, Plan] = {}
-        self._by_rank: dict[tuple[int, bool, bool], Plan] = {}
+        self._by_rank: dict[tuple[int, bool, str], Plan] = {}
         self._dense: Plan | None = None
-        self.may_fold = tiles.fold(problem) is not None
+        self.may_fold, self.may_box = tiles.fold(problem) is not None, tiles.box(problem) is not None
         geometry = problem.geometry
         suits_winograd = all(
             (axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in (geometry.rows, geometry.columns)
@@ -45,6 +45,8 @@ class Planner:
         geometry = self._problem.geometry
         if geometry.channels > MOST_COLOUR_CHANNELS:  # such filters are learned, and have no low rank
             return 0
+        if geometry.terms == geometry.columns.taps >= _FEWEST_TAPS_ACROSS:
+            return 1  # one row: the pass across shares its loads between taps, and the direct method cannot
         allowed = geometry.terms - 2 * RANK_SEARCH * self._problem.lanes / self._problem.outputs
         return max(0, min(MOST_RANK, int(allowed / cost.passes_at_least(self._problem))))
 
@@ -64,12 +66,12 @@ class Planner:
         self._dense = self._dense or self._in_the_running([])[0]
         return self._dense
 
-    def for_rank(self, rank: int, floored: bool, folded: bool) -> Plan:
-        plan = self._by_rank.get((rank, floored, folded))
+    def for_rank(self, rank: int, floored: bool, special: str) -> Plan:
+        plan = self._by_rank.get((rank, floored, special))
         if plan is None:
-            plan = cost.lowrank(self._problem, rank, floored, folded)
+            plan = cost.lowrank(self._problem, rank, floored, special)
             best = plan if self._method == "lowrank" else self._in_the_running([plan])[0]
-            plan = self._by_rank.setdefault((rank, floored, folded), best)
+            plan = self._by_rank.setdefault((rank, floored, special), best)
         return plan
 
     @property

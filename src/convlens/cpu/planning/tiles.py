@@ -26,7 +26,7 @@ STAGED_WINDOWS = 3
 ANY_LENGTH = 0
 # The loop across has a body for each length up to this, and those make up a row of any number of taps.
 _LONGEST_ACROSS = 3
-_MOST_FOLDED_TAPS = 25
+_MOST_FOLDED_TAPS, _FEWEST_BOX_TAPS = 25, 14
 # A loop that serves many sizes has the tile that is best for these runs.
 _TYPICAL_DOWN = ((7, 7),)
 
@@ -147,6 +147,19 @@ def fold(problem: CpuProblem) -> Sweep | None:
     if not (is_short and is_large and axis.stride == axis.dilation == 1 and problem.machine.vector_bytes == 64):
         return None
     return Sweep(Tile(1, 1, 4), 2 + 0.55 * axis.taps, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
+
+
+def box(problem: CpuProblem) -> Sweep | None:
+    """The pass across for equal taps, if there are enough of them, side by side."""
+    axis = problem.geometry.columns
+    if axis.taps < _FEWEST_BOX_TAPS or not axis.stride == axis.dilation == 1 or not largest_tile(problem)[1]:
+        return None
+    cycles = 2 + 3 * (axis.taps.bit_length() - 1)
+    return Sweep(Tile(1, 1, 1), cycles, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
+
+
+# The passes across that suit only some weights, by the names of their modules.
+SPECIAL_PASSES = {"box": box, "fold": fold}
 
 
 def _sides(most: int) -> tuple[int, ...]:
