@@ -17,7 +17,8 @@ def each_region(fn: Function, block: Block) -> Iterator[tuple[Block, Value]]:
 
 def _each_part(fn: Function, span: Span, axis: str) -> Iterator[tuple[Span, Value]]:
     table, least, most = fn.frame.place(f"{axis}_start"), fn.job[f"least_{axis}s"], fn.job[f"block_{axis}s"]
-    for part in fn.range(0, 3):
+    for turn in fn.range(1, 4):  # the interior first: its streaming brings the edges into the cache
+        part = turn.equals(3).select(0, turn)
         low, high = (table + 8 * part).load(), (table + 8 * part + 8).load()
         for piece in each_piece(fn, span, low, high, least, most):
             yield piece, part.equals(1)
