@@ -46,6 +46,8 @@ def _arrays(
 ) -> tuple[Any, Array, Array | None, Array | None]:
     if type(image) is not np.ndarray and not _is_lazy(image):
         image = arguments.as_array(image, shapes.NAMES[arrange][0])
+    if isinstance(weights, Separable) and weights.ndim > 2:
+        raise ValueError(f"a Separable of shape {weights.shape} is one kernel, and no bank; filternd runs it")
     if type(weights) is not np.ndarray:
         weights = arguments.as_array(weights, shapes.NAMES[arrange][1])
     if bias is not None and type(bias) is not np.ndarray:

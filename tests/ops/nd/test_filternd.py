@@ -237,6 +237,7 @@ MISTAKES = [
     (lambda: cl.filternd(VOLUME, CUBE, out=VOLUME[1:].copy()), "out has shape"),
     (lambda: cl.filternd(VOLUME * np.nan, CUBE, dtype="u1"), "holds NaN"),
     (lambda: cl.filternd(VOLUME, CUBE * 1j, nan="interpolate"), "needs real weights"),
+    (lambda: cl.conv(VOLUME[0], cl.kernel("gaussian:1x2x2")), "no bank; filternd runs it"),
     (lambda: cl.filter2d(VOLUME.T, CUBE), "filternd for a volume"),
 ]
 
