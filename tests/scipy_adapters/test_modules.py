@@ -64,6 +64,20 @@ def test_a_far_slower_call_goes_to_scipy_unless_its_answer_differs():
     assert np.isnan(signal.fftconvolve(rows, kernels, axes=1)).sum() == 6
 
 
+def test_only_a_very_tall_box_goes_to_scipy(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("scipy.ndimage._filters"), "uniform_filter1d", lambda *args: "SciPy's")
+    tall = np.ones((4000, 100))
+    assert ndimage.uniform_filter1d(tall, 4000, 0) == "SciPy's"
+    assert np.allclose(ndimage.uniform_filter1d(tall, 800, 0), 1)
+    assert np.allclose(ndimage.uniform_filter1d(tall.T.copy(), 4000, 1), 1)
+
+
+def test_the_output_may_be_the_input():
+    pixels = np.random.default_rng(0).random((6, 7))
+    expected = ndimage.laplace(pixels)
+    assert np.allclose(ndimage.laplace(pixels, pixels), expected)
+
+
 def test_the_functions_pickle():
     assert pickle.loads(pickle.dumps(ndimage.sobel)) is ndimage.sobel
 

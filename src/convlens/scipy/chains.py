@@ -16,7 +16,7 @@ _DOUBLE, _DIFFERENCE = np.dtype(np.float64), Separable([-1, 1])
 # Beyond these magnitudes, a weight or `cval` could overflow or vanish in float32.
 _SMALLEST_SINGLE, _LARGEST_SINGLE = 1e-30, 1e30
 # One pass over several axes filters its halos too, which for longer factors costs more than a second pass.
-_MOST_FUSED_TAPS = 128
+_MOST_FUSED_TAPS = 80
 
 
 class Line(NamedTuple):

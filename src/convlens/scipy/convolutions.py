@@ -141,7 +141,8 @@ class Convolution(Plan):
         if self._dtype.char in "?e":
             return False
         if self._dtype.kind in "fc":
-            if self._may_use_fft:  # SciPy's spreads a NaN over the whole result
+            # SciPy's FFT spreads a NaN over the whole result, and so may its padding of the smaller operand.
+            if self._may_use_fft or not self._pads:
                 return nonfinite.surely_finite(first) and nonfinite.surely_finite(second)
             return not (cmath.isinf(self._fill) or nonfinite.has_infinity(first) or nonfinite.has_infinity(second))
         image, kernel = (second, first) if self._swapped else (first, second)

@@ -72,8 +72,8 @@ class Filter(Plan):
             and all(float(step.options.fill).is_integer() for step in steps)
             and all(np.isfinite(each).all() and (each == np.rint(each)).all() for each in weights)
         )
-        self._box_sizes = [each.size for each in weights] if recipe.is_running_sum else []
-        self._is_slow_box = bool(self._box_sizes) and not timing.box(1, self._box_sizes).is_close_or_won
+        self._sizes = {axis: n for step in steps for axis, n in zip(step.options.axes, step.kernel.shape, strict=True)}
+        self._is_long_box = recipe.is_running_sum and max(self._sizes.values(), default=0) > timing.LONGEST_QUICK_BOX
         is_chain = len(recipe.terms) == 1 and not recipe.is_norm and dtype.kind != "b" and self._suits_engine
         self._ends_in_a_pass = is_chain and not self._has_holes
         # Most calls are one pass from the input into the result.
@@ -127,7 +127,9 @@ class Filter(Plan):
         return nonfinite.correlate(array, step, skips_zeros=self.recipe.skips_zeros)
 
     def replacing_scipy(self, array: Array, out: Array | None) -> Plan | None:
-        return self._closer if self._terms and not self._is_slow_box and self._agrees(array) else None
+        if not self._terms or (self._is_long_box and not timing.box(array, self._sizes).is_close_or_won):
+            return None
+        return self._closer if self._agrees(array, out) else None
 
     @functools.cached_property
     def _closer(self) -> Filter:
@@ -144,10 +146,13 @@ class Filter(Plan):
         return Filter(self.recipe._replace(terms=terms), self._source, self.dtype, self.promoted)
 
     def yields_to_scipy(self, array: Array, out: Array | None) -> bool:
-        return self._is_slow_box and timing.box(array.size, self._box_sizes).is_far_behind and self._agrees(array)
+        return self._is_long_box and timing.box(array, self._sizes).is_far_behind and self._agrees(array, out)
 
-    def _agrees(self, array: Array) -> bool:
+    def _agrees(self, array: Array, out: Array | None) -> bool:
         """Whether the result is SciPy's, within the error bound."""
+        rereads = self.recipe.is_sum or self.recipe.is_norm or self.dtype.kind == "c"
+        if rereads and out is not None and np.may_share_memory(array, out):
+            return False  # SciPy's later terms read what its first one wrote
         if self.dtype.kind in "fc":
             if self.recipe.is_running_sum:
                 return self._has_finite_fill and nonfinite.surely_finite(array)
