@@ -341,3 +341,15 @@ def test_a_dataset_is_refused():
 def test_xarray_is_never_imported():
     script = "import sys, convlens; convlens.filter2d([[1]], [1]); assert 'xarray' not in sys.modules"
     subprocess.check_call([sys.executable, "-c", script])
+
+
+@pytest.mark.parametrize("function", [cl.filter2d, cl.filternd])
+def test_a_kernel_with_named_dimensions_never_slides_along_others(function):
+    array = xr.DataArray(np.ones((6, 8)), dims=("y", "x"))
+    kernel = xr.DataArray(np.ones((1, 3)), dims=("x", "y"))
+    for misplaced in (kernel, kernel[0]):
+        with pytest.raises(ValueError, match="kernel's dimensions"):
+            function(array, misplaced)
+    assert function(array, kernel.T, padding="valid").shape == (4, 8)
+    assert cl.filternd(array, kernel, axes=kernel.dims, padding="valid").shape == (4, 8)
+    assert function(xr.DataArray(array.values), xr.DataArray(np.ones(3)), padding="valid").shape == (6, 6)

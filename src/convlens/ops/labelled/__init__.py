@@ -18,6 +18,7 @@ from convlens.plan.separable import Separable
 def run(function: Callable[..., Any], array: Any, kernel: Any, options: dict[str, Any]) -> Any:
     """`filter2d` or `filternd` with those keywords."""
     pixels, options = unlabelled(array, options)
+    _check_kernel_dims(array, kernel, options)
     missing = conventions.Missing.declared_by(array, pixels.dtype)
     result = function(_blockwise(missing.masked, pixels) if missing else pixels, kernel, **options)
     marker = missing.marker_in(result.dtype) if missing else None
@@ -69,8 +70,20 @@ def _number(array: Any, axis: Any, name: str) -> Any:
     return array.dims.index(axis)
 
 
+def _check_kernel_dims(array: Any, kernel: Any, options: dict[str, Any]) -> None:
+    """A kernel that names dimensions of the array must slide along those. xarray's default names say nothing."""
+    names = kernel.dims if isinstance(kernel, sys.modules["xarray"].DataArray) else ()
+    if any(name in array.dims and not str(name).startswith("dim_") for name in names):
+        filtered = tuple(_axes(array, kernel.shape, options))
+        if any(name in array.dims and name != dim for name, dim in zip(names[::-1], filtered[::-1], strict=False)):
+            raise ValueError(
+                f"the kernel's dimensions are {names}, but it would slide along {filtered}; "
+                "transpose it, or pass its dimensions to filternd as axes"
+            )
+
+
 def _axes(array: Any, taps: tuple[int, ...], options: dict[str, Any]) -> dict[Hashable, Axis]:
-    """How the kernel slid along each dimension. The call has checked the options by now."""
+    """How the kernel slid along each dimension."""
     if "axes" in options:
         numbers = shapes.filternd(array.shape, taps, options["axes"], "array")
     else:
