@@ -64,8 +64,9 @@ def _copy(problem: CpuProblem, layout: Layout, step: int, length: int, other_ste
 
 def cuts_edges(problem: CpuProblem) -> bool:
     """Whether the image loop reads the interior in place, and buffers only the edges."""
-    width = problem.geometry.columns.out * problem.interleaved
-    return not problem.padded or width > tuning.NARROWEST_CUT_VECTORS * problem.lanes
+    columns = problem.geometry.columns
+    is_wide = columns.out * problem.interleaved > tuning.NARROWEST_CUT_VECTORS * problem.lanes
+    return not problem.padded or (is_wide and columns.out > tuning.NARROWEST_CUT_KERNELS * columns.taps)
 
 
 def _row_copies(problem: CpuProblem, converts: bool) -> float:

@@ -107,7 +107,7 @@ def down(problem: CpuProblem, repeats: int, filters: int) -> Sweep:
     runs = _cut(axis.phases, LONGEST_RUN if axis.spacing == 1 else 1)
     counts, (rows, vectors) = _counts(runs, repeats), _fitting(problem)
     window_rows, lengths = axis.taps * problem.geometry.channels, tuple([taps for taps, _ in counts])
-    if filters == 1 and lengths[0] > 2:
+    if filters == 1 and (lengths[0] > 2 or repeats < problem.geometry.columns.taps):  # or a pass across follows
         lengths = (ANY_LENGTH,) if lengths[-1] >= LARGEST_SIDE - 1 else lengths
         tile = _best_tile(machine, _TYPICAL_DOWN, 1, 0, _sides(rows), _sides(vectors), _TYPICAL_DOWN[0][0])
     else:

@@ -51,7 +51,7 @@ LONGEST_TALL_TASK = 30_000_000
 FOLD_FROM_OUTPUTS = 4 << 20
 WIDEST_ROW_BYTES = 16 << 10
 # In a narrower padded image, cutting off the edges costs more than copying the interior too.
-NARROWEST_CUT_VECTORS = 16
+NARROWEST_CUT_VECTORS, NARROWEST_CUT_KERNELS = 16, 16
 # The pixels of a block: fewer do not repay fetching the weights, or adding a gradient's block to the others.
 LAYER_PIXELS = (96, 1024)
 WINOGRAD_TILES = (24, 64)

@@ -82,7 +82,9 @@ def box_shape(source: Source, shape: Shape, fits: Callable[[list[int]], bool], h
         overheads[axis] = halo_weights.get(axis, 1) * max(0, slide.reach(0)) / slide.stride + _RUN_START / run
         run *= shape[axis]
     while math.prod(box) > 1 and not fits(box):
-        axis = min((axis for axis, size in enumerate(box) if size > 1), key=lambda n: overheads[n] / box[n])
+        # A whole axis has no overhead yet, so its first cut adds twice as much.
+        added = {n: overheads[n] / size * (1 + (size == shape[n])) for n, size in enumerate(box) if size > 1}
+        axis = min(added, key=added.__getitem__)
         box[axis] = ceil_div(box[axis], 2)
     return tuple(box)
 
