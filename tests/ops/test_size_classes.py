@@ -74,7 +74,7 @@ def test_one_plan_is_right_from_the_smallest_size_of_its_class_to_the_largest(pl
     assert len(plans) == 1
 
 
-@pytest.mark.parametrize(("taps", "dtype", "channels"), [(3, "f4", 1), (9, "u1", 3), (14, "f4", 1), (25, "f8", 1)])
+@pytest.mark.parametrize(("taps", "dtype", "channels"), [(3, "f4", 1), (9, "u1", 3), (10, "f4", 1), (11, "f8", 1)])
 def test_the_folded_pass_of_large_images(monkeypatch, modules, taps, dtype, channels):
     monkeypatch.setattr("convlens.cpu.planning.tuning.FOLD_FROM_OUTPUTS", 0)
     x, row = RNG.integers(0, 256, (1, 40, 300, channels)).astype(dtype), RNG.random(taps)

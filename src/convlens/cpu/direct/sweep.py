@@ -126,6 +126,9 @@ def emit(spec: Spec) -> Module:
                     for row in _stepping(corner, args.target_row, tile.rows)
                     for column in range(tile.vectors)
                 ]
+                if spec.spacing:  # the pass across reads from the cache, and would wait only for its stores
+                    for place in places[:: max(1, CACHE_LINE // (vector.lanes * written))]:
+                        (place + SWEEP_PREFETCH).prefetch()
                 own = [(biases + filter * itemsize).broadcast(vector) for filter in range(tile.filters * spec.biased)]
                 epilogue.store(
                     sums, places, [bias for bias in own for _ in range(tile.rows * tile.vectors)], spec.target

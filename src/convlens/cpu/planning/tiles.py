@@ -26,7 +26,7 @@ STAGED_WINDOWS = 3
 ANY_LENGTH = 0
 # The loop across has a body for each length up to this, and those make up a row of any number of taps.
 _LONGEST_ACROSS = 3
-_MOST_FOLDED_TAPS, _FEWEST_BOX_TAPS = 25, 14
+_MOST_FOLDED_TAPS, _FEWEST_BOX_TAPS = 11, 14
 # A loop that serves many sizes has the tile that is best for these runs.
 _TYPICAL_DOWN = ((7, 7),)
 
