@@ -116,8 +116,12 @@ def filter2d(
     array([[0.75, 1.5 , 0.75]], dtype=float32)
     """
     options: tuple[Any, ...] = (channel_axis, padding, border, strides, dilations, fill, flip, dtype, method, nan)
-    if type(image) is type(kernel) is np.ndarray and call.is_one_convolution(image, kernel, out, options):
-        return routing.convolve(shapes.filter2d, image, kernel, None, out, options)
+    if (
+        type(image) is type(kernel) is np.ndarray
+        and out is None
+        and call.is_one_convolution(image, kernel, out, options)
+    ):
+        return call.prepare(shapes.filter2d, image, kernel, None, None, options).run(image, kernel, None, None)
     return _filter(filter2d, image, kernel, out, options)
 
 

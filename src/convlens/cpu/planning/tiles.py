@@ -15,6 +15,7 @@ from convlens.cpu.planning.machine import Machine
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import SCRATCH_BYTES
 from convlens.geometry import Axis, ceil_div, round_up
+from convlens.plan.factors import BLOCK_TERMS
 
 LONGEST_RUN = 16
 LARGEST_SIDE = 8  # of the image loop's tile
@@ -104,7 +105,8 @@ def _fitting(problem: CpuProblem) -> tuple[int, int]:
 def down(problem: CpuProblem, repeats: int, filters: int) -> Sweep:
     """Runs of kernel rows in which the next tap reads what the next output row reads, each of them `repeats` times."""
     axis, machine = problem.geometry.rows, problem.machine
-    runs = _cut(axis.phases, LONGEST_RUN if axis.spacing == 1 else 1)
+    longest = BLOCK_TERMS if filters == 1 else LONGEST_RUN  # one filter's long runs are not unrolled
+    runs = _cut(axis.phases, longest if axis.spacing == 1 else 1)
     counts, (rows, vectors) = _counts(runs, repeats), _fitting(problem)
     window_rows, lengths = axis.taps * problem.geometry.channels, tuple([taps for taps, _ in counts])
     if filters == 1 and (lengths[0] > 2 or repeats < problem.geometry.columns.taps):  # or a pass across follows
