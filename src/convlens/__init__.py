@@ -57,8 +57,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return importlib.import_module("convlens.kernels")
+    if name in ("kernels", "scipy"):
+        return importlib.import_module(f"convlens.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'convlens' has no attribute {name!r}")
     from convlens.cpu.compiler.guard import importing

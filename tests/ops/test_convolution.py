@@ -273,3 +273,7 @@ def test_importing_loads_no_heavy_dependency(python):
     loaded = python("import convlens as cl; print(*sys.modules); cl.conv([[1]], [1]); print(*sys.modules)").splitlines()
     assert "llvmlite" not in loaded[0].split()
     assert not {"matplotlib", "PIL", "tifffile", "click", "scipy"} & set(loaded[1].split())
+
+
+def test_the_scipy_layer_is_an_attribute_of_the_package(python):
+    assert python("import convlens; print(convlens.scipy.accelerate.__name__)") == "accelerate\n"

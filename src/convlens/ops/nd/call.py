@@ -63,7 +63,7 @@ class Call:
     def __init__(self, array: Form, kernel: _Kernel, out: Form | None, in_double: bool, name: str, *given: Any) -> None:
         options, (shape, strides, dtype) = Options(*given), array
         self.axes = shapes.filternd(shape, kernel.shape, options.axes, name)
-        self._name, count = name, len(self.axes)
+        count = len(self.axes)
         arguments.check_type(dtype, name, complex=True)
         arguments.check_type(kernel.dtype, "kernel", complex=True)
         self.dtype, self._compute = arguments.types(dtype, options.dtype, out and out[2], kernel.dtype)
@@ -133,20 +133,14 @@ class Call:
     def _make_filter(self) -> Filter:
         source, is_complex = self._source, self._source.dtype.kind == "c"
         fill = complex(math.nan, math.nan) if self._nan != "propagate" and self._fill != self._fill else self._fill
-        terms = [
-            (
-                unit,
-                complex_parts.of_both_parts(source, fill, functools.partial(self._real, weights))
-                if is_complex
-                else self._real(weights, source),
-            )
-            for unit, weights in self._terms
-        ]
+        terms = []
+        for unit, weights in self._terms:
+            real = functools.partial(self._real, weights)
+            terms.append((unit, complex_parts.of_both_parts(source, fill, real) if is_complex else real(source)))
         filter = terms[0][1]
         if len(terms) > 1 or (self.dtype.kind == "c" and not is_complex):
-            filter = complex_parts.Sum(
-                source, terms, np.result_type(self._compute, np.complex64) if is_complex else self._compute
-            )
+            term = np.result_type(self._compute, np.complex64) if is_complex else self._compute
+            filter = complex_parts.Sum(source, terms, term)
         self._filter = filter
         return filter
 
