@@ -157,7 +157,7 @@ class _Box:
         with self._path(fits & (self._length >= self._lanes)):
             for stored, held in self._each_row():
                 for at in self._fn.tiles(self._length, self._lanes):
-                    planes = _stepping(held + at * self._held_item, self._buffer_run, size)
+                    planes = (held + at * self._held_item).stepping(self._buffer_run, size)
                     encoded = [self._encode(plane.load(self._spec.vector)) for plane in planes]
                     (stored + at * (size * item)).store(shuffles.interleave(encoded))
 
@@ -168,9 +168,9 @@ class _Box:
             for stored, held in self._each_row():
                 for run in fn.tiles(self._runs, side):
                     for at in fn.tiles(self._length, side):
-                        in_array = _stepping(stored + run * self._item + at * self._value_step, self._value_step, side)
-                        in_buffer = _stepping(
-                            held + run * self._buffer_run + at * self._held_item, self._buffer_run, side
+                        in_array = (stored + run * self._item + at * self._value_step).stepping(self._value_step, side)
+                        in_buffer = (held + run * self._buffer_run + at * self._held_item).stepping(
+                            self._buffer_run, side
                         )
                         self._move_square(in_array, in_buffer, side)
 
@@ -181,7 +181,7 @@ class _Box:
             for stored, held in self._each_run():
                 for at in self._fn.tiles(self._length, width):
                     bits = self._encode((held + at * self._held_item).load(self._spec.vector.times(width)))
-                    for lane, each in enumerate(_stepping(stored + at * self._value_step, self._value_step, width)):
+                    for lane, each in enumerate((stored + at * self._value_step).stepping(self._value_step, width)):
                         each.store(bits.lane(lane))
 
     @contextmanager
@@ -232,9 +232,3 @@ class _Box:
             square = [self._decode(self._read(each, side)) for each in in_array]
             for each, values in zip(in_buffer, shuffles.transpose(square), strict=True):
                 each.store(values)
-
-
-def _stepping(address: Value, step: Value, count: int) -> Iterator[Value]:
-    for _ in range(count):
-        yield address
-        address += step

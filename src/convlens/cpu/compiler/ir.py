@@ -5,6 +5,7 @@ Addresses are plain 64-bit integers, and every offset is in bytes.
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -194,6 +195,10 @@ class Value:
 
     def lane(self, index: int) -> Value:
         return self.fn.emit(self.type.scalar, f"extractelement {self}, i32 {index}")
+
+    def stepping(self, step: Value, count: int) -> Iterator[Value]:
+        """`count` addresses from this one on, each `step` past the one before."""
+        return itertools.accumulate([step] * (count - 1), initial=self)
 
     @property
     def pointer(self) -> str:

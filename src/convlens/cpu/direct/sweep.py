@@ -114,7 +114,7 @@ def emit(spec: Spec) -> Module:
             biases = weights.value + job.terms * (tile.filters * itemsize)
             for x in fn.tiles(args.cells, tile.vectors * vector.lanes):
                 if not spec.spacing:
-                    for row in _stepping(pixels + x * read + new_rows, args.row_step, tile.rows):
+                    for row in (pixels + x * read + new_rows).stepping(args.row_step, tile.rows):
                         for at in range(0, tile.vectors * vector.lanes * read, CACHE_LINE):
                             (row + at).prefetch()
                 sums = _TileSums(fn, spec).of(pixels + x * read, weights.value)
@@ -122,8 +122,8 @@ def emit(spec: Spec) -> Module:
                     lowest.add(sums)
                 places = [
                     row + column * vector.lanes * written
-                    for corner in _stepping(line + x * written, args.target_filter, tile.filters)
-                    for row in _stepping(corner, args.target_row, tile.rows)
+                    for corner in (line + x * written).stepping(args.target_filter, tile.filters)
+                    for row in corner.stepping(args.target_row, tile.rows)
                     for column in range(tile.vectors)
                 ]
                 if spec.spacing:  # the pass across reads from the cache, and would wait only for its stores
@@ -137,10 +137,6 @@ def emit(spec: Spec) -> Module:
     if lowest:
         args.negative.store(lowest.negative())
     return module
-
-
-def _stepping(address: Value, step: Value, count: int) -> list[Value]:
-    return list(itertools.accumulate([step] * (count - 1), initial=address))
 
 
 class _TileSums:
