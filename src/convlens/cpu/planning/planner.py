@@ -5,11 +5,11 @@ from __future__ import annotations
 from convlens.cpu.planning import cost, tiles
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
-from convlens.cpu.planning.tuning import RANK_SEARCH
+from convlens.cpu.planning.tuning import FEWEST_ROW_TAPS, RANK_SEARCH
 from convlens.geometry import MOST_COLOUR_CHANNELS
 
 METHODS = ("auto", "direct", "lowrank", "fft", "layer", "winograd")
-MOST_RANK, _FEWEST_TAPS_ACROSS = 8, 14
+MOST_RANK = 8
 _COSTS = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
 
 
@@ -45,7 +45,7 @@ class Planner:
         geometry = self._problem.geometry
         if geometry.channels > MOST_COLOUR_CHANNELS:  # such filters are learned, and have no low rank
             return 0
-        if geometry.terms == geometry.columns.taps >= _FEWEST_TAPS_ACROSS:
+        if geometry.terms == geometry.columns.taps >= FEWEST_ROW_TAPS:
             return 1  # one row: the pass across shares its loads between taps, and the direct method cannot
         allowed = geometry.terms - 2 * RANK_SEARCH * self._problem.lanes / self._problem.outputs
         return max(0, min(MOST_RANK, int(allowed / cost.passes_at_least(self._problem))))

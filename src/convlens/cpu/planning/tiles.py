@@ -27,7 +27,6 @@ STAGED_WINDOWS = 3
 ANY_LENGTH = 0
 # The loop across has a body for each length up to this, and those make up a row of any number of taps.
 _LONGEST_ACROSS = 3
-_MOST_FOLDED_TAPS, _FEWEST_BOX_TAPS = 11, 14
 # A loop that serves many sizes has the tile that is best for these runs.
 _TYPICAL_DOWN = ((7, 7),)
 
@@ -144,7 +143,7 @@ def across(problem: CpuProblem, repeats: int, first: Tile) -> Sweep:
 def fold(problem: CpuProblem) -> Sweep | None:
     """The folded pass across, if it repays its own loop: a large result, AVX-512, and a row that fits the registers."""
     axis, lanes = problem.geometry.columns, problem.lanes
-    is_short = 3 <= axis.taps <= _MOST_FOLDED_TAPS and axis.taps * problem.interleaved <= 5 * lanes
+    is_short = 3 <= axis.taps <= tuning.MOST_FOLDED_TAPS and axis.taps * problem.interleaved <= 5 * lanes
     is_large = problem.outputs >= tuning.FOLD_FROM_OUTPUTS and _fitting(problem)[1] >= 4
     if not (is_short and is_large and axis.stride == axis.dilation == 1 and problem.machine.vector_bytes == 64):
         return None
@@ -154,7 +153,7 @@ def fold(problem: CpuProblem) -> Sweep | None:
 def box(problem: CpuProblem) -> Sweep | None:
     """The pass across for equal taps, if there are enough of them, side by side."""
     axis = problem.geometry.columns
-    if axis.taps < _FEWEST_BOX_TAPS or not axis.stride == axis.dilation == 1 or not largest_tile(problem)[1]:
+    if axis.taps < tuning.FEWEST_BOX_TAPS or not axis.stride == axis.dilation == 1 or not largest_tile(problem)[1]:
         return None
     cycles = 2 + 3 * (axis.taps.bit_length() - 1)
     return Sweep(Tile(1, 1, 1), cycles, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)

@@ -48,7 +48,17 @@ LONGEST_TASK, SHORTEST_TASK, FEWEST_TASKS = 1_500_000, 20_000, 24
 # Under a tall kernel a task may be this long, since short blocks would load the same rows again and again.
 LONGEST_TALL_TASK = 30_000_000
 
-FOLD_FROM_OUTPUTS = 4 << 20
+FOLD_FROM_OUTPUTS, MOST_FOLDED_TAPS = 4 << 20, 11
+# From this many taps, a box repays its own pass across, and a kernel of one row repays the low-rank method.
+FEWEST_BOX_TAPS, FEWEST_ROW_TAPS = 14, 14
+# From this many taps, a 1-D kernel may repay the FFT as a matrix.
+LONG_FROM_TAPS = 128
+# A larger kernel may repay an FFT over three axes, which needs its depth as the batch.
+VOLUME_FROM_TERMS = 256
+# In a batch of so many planes that are no wider than this, the batch makes better columns.
+FEWEST_PATCHES, WIDEST_PATCH = 64, 5
+# The passes of a smaller kernel save less than their way through a buffer costs.
+FEWEST_TERMS_SPLIT = 28
 WIDEST_ROW_BYTES = 16 << 10
 # In a narrower padded image, cutting off the edges costs more than copying the interior too.
 NARROWEST_CUT_VECTORS, NARROWEST_CUT_KERNELS = 16, 16

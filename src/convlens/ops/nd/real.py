@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from convlens.cpu.dispatch import Estimate
+from convlens.cpu.planning import tuning
 from convlens.ops.nd import passes
 from convlens.ops.nd.long_kernels import AsMatrix
 from convlens.ops.nd.source import SHORT_AXIS, Source
@@ -18,8 +19,6 @@ from convlens.plan import factors
 from convlens.plan.problem import DOUBLE, Array, DType
 
 _Bound: TypeAlias = Stage | passes.Passes | passes.TwoRounds | AsMatrix
-_LONG_FROM_TAPS = 128
-_FEWEST_PATCHES, _WIDEST_PATCH = 64, 5
 # The engine's pair of passes holds a whole window in a thread's buffer. Larger ones run one pass at a time.
 LARGEST_PLANE = 1 << 17
 # Factors are scaled before they are cast, which could take float32 out of range beyond this.
@@ -30,14 +29,16 @@ def _is_batch_of_patches(source: Source, plane: list[int]) -> bool:
     """Whether the planes are so small that the batch makes better columns for the engine."""
     slides = [source.slides[axis] for axis in plane]
     batch = max([slide.size for slide in source.slides if slide.is_plain], default=1)
-    return batch >= _FEWEST_PATCHES and all(each.size <= _WIDEST_PATCH and each.taps < SHORT_AXIS for each in slides)
+    return batch >= tuning.FEWEST_PATCHES and all(
+        each.size <= tuning.WIDEST_PATCH and each.taps < SHORT_AXIS for each in slides
+    )
 
 
 class RealFilter:
     """A `Filter` into any target."""
 
     def __init__(self, source: Source, weights: Weights, compute: DType, method: str) -> None:
-        self.source, self._sliding, self._method = source, source.sliding, method
+        self._source, self._sliding, self._method = source, source.sliding, method
         self._given = self._weights = weights if method in ("auto", "lowrank") else weights.dense
         if len(self._sliding) > 2 and method in ("auto", "lowrank"):
             self._weights = weights.factored(compute.itemsize) or weights
@@ -62,8 +63,12 @@ class RealFilter:
 
     @np.errstate(all="ignore")
     def _into(self, target: Form) -> _Bound:
-        source, weights, plane = self.source, self._weights, self._plane
-        if len(self._sliding) == 1 and source.slides[plane[0]][2:4] == (1, 1) and max(weights.shape) >= _LONG_FROM_TAPS:
+        source, weights, plane = self._source, self._weights, self._plane
+        if (
+            len(self._sliding) == 1
+            and source.slides[plane[0]][2:4] == (1, 1)
+            and max(weights.shape) >= tuning.LONG_FROM_TAPS
+        ):
             return self._long(plane[0], target)
         if not weights.are_factors:
             return Stage(source, weights, plane, target, self.compute, self._method)
@@ -72,7 +77,7 @@ class RealFilter:
         return passes.in_one_plane(source, weights, plane, target, self.compute, self._method)
 
     def _long(self, axis: int, target: Form) -> Stage | AsMatrix:
-        source, weights, method = self.source, self._weights.dense, self._method
+        source, weights, method = self._source, self._weights.dense, self._method
         stage = Stage(source, weights, [axis], target, self.compute, "auto" if method == "fft" else method)
         if method not in ("auto", "fft") or stage.estimate().method == "fft" == method:
             return stage

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.cpu import dispatch
-from convlens.geometry import Axis, Geometry, border_index
+from convlens.cpu.planning import tuning
+from convlens.geometry import Axis, Geometry, border_index, ceil_div
 from convlens.ops.nd.source import SHORT_AXIS, Slide, Source
 from convlens.ops.nd.weights import Weights, dispatcher_of
 from convlens.ops.shapes import Form, Shape
@@ -25,8 +26,6 @@ from convlens.plan.problem import FAR, PACKING, Array, DType, Layout, Problem, R
 LONGEST_TABLE, _MOST_KEPT_LAUNCHES, _LONGEST_KEPT_TABLE = 1 << 17, 16, 1 << 10
 # More neighbours than this that the kernel leaves apart fill a vector by themselves.
 _MOST_INTERLEAVED = 15
-# A larger kernel may repay an FFT over three axes, which needs its depth as the batch.
-_VOLUME_FROM_TERMS = 256
 _FILLED = -(1 << 56)  # no sum of such offsets and an address is positive
 
 
@@ -85,7 +84,7 @@ class Stage:
         self._channels = math.prod([line.slide.taps for line in self._listed])
         is_volume = (
             len(self._listed) == 1
-            and math.prod(weights.shape) >= _VOLUME_FROM_TERMS
+            and math.prod(weights.shape) >= tuning.VOLUME_FROM_TERMS
             and all(line.slide[2:4] == (1, 1) for line in (rows, columns, *self._listed))
         )
         outer = sorted(plain + self._listed, key=lambda line: (is_volume and line.axis >= 0, line.outputs))
@@ -157,7 +156,7 @@ class Stage:
         return run
 
     def _launches(self, firsts: Shape) -> Iterable[tuple[bytes, Array | None]]:
-        count = math.prod([line.outputs for line in self._outer]) * -(-self._images.outputs // self._at_once)
+        count = math.prod([line.outputs for line in self._outer]) * ceil_div(self._images.outputs, self._at_once)
         if count > _MOST_KEPT_LAUNCHES or (
             self._listed and count * self._at_once * self._channels > _LONGEST_KEPT_TABLE
         ):

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from convlens.cpu.dispatch import Dispatcher
+from convlens.cpu.planning import tuning
 from convlens.ops.shapes import Shape
 from convlens.plan import factors
 from convlens.plan.problem import Array, Problem, Run
 
 CACHED_PROBLEMS, KEPT_PACKINGS = 256, 16
-# The passes of a smaller kernel save less than their way through a buffer costs.
-_FEWEST_TERMS_SPLIT = 28
 
 dispatcher_of = functools.lru_cache(CACHED_PROBLEMS)(Dispatcher)
 
@@ -78,7 +77,7 @@ class Weights:
 
     def _factored(self, tolerance: float) -> Weights | None:
         (dense,) = self.parts
-        if dense.size < _FEWEST_TERMS_SPLIT or not 0 < self.magnitude < math.inf:
+        if dense.size < tuning.FEWEST_TERMS_SPLIT or not 0 < self.magnitude < math.inf:
             return None
         pivot: Any = np.unravel_index(np.abs(dense).argmax(), dense.shape)
         lines = [dense[(*pivot[:n], slice(None), *pivot[n + 1 :])].astype(np.float64) for n in range(dense.ndim)]
