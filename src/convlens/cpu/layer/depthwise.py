@@ -15,7 +15,7 @@ from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import epilogue, jit
 from convlens.cpu.compiler.ir import INT, Function, Module, Type, Value
-from convlens.cpu.planning import tiles, tuning
+from convlens.cpu.planning import layers, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
@@ -153,7 +153,7 @@ class Engine:
         geometry, lanes, tile = problem.geometry, problem.lanes, plan.tile
         rows, columns = geometry.rows, geometry.columns
         self._problem = problem
-        taps = tiles.depthwise_rows(problem)
+        taps = layers.depthwise_rows(problem)
         spec = Spec(
             transfer.vector_type(problem),
             Along(tile.rows, taps, rows.stride, rows.dilation),

@@ -9,7 +9,7 @@ from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import jit, shuffles, summation
 from convlens.cpu.compiler.ir import INT, Function, Module, Type
 from convlens.cpu.layer import microkernel, panels
-from convlens.cpu.planning import tiles, tuning
+from convlens.cpu.planning import layers, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import SCRATCH_BYTES
@@ -109,14 +109,14 @@ class Engine:
         assert plan.tile is not None
         geometry, itemsize, tile = problem.geometry, problem.compute.itemsize, plan.tile
         self._problem, self._width = problem, tile.vectors * problem.lanes
-        self._packed = tiles.packed_groups(problem)
+        self._packed = layers.packed_groups(problem)
         total = Extent.of(problem)
         self._channels, terms, block_terms = geometry.channels, geometry.terms, summation.BLOCK_TERMS
         if self._packed:
             total = total._replace(groups=1, filters=geometry.groups * geometry.filters)
             self._channels *= geometry.groups
             terms, block_terms = terms // geometry.channels, block_terms // geometry.channels
-        self._paired = tiles.pairs_terms(problem)
+        self._paired = layers.pairs_terms(problem)
         if self._paired:  # joining the pair is one more rounding
             terms, block_terms = terms // 2, block_terms - 1
         self._block_terms = ceil_div(terms, ceil_div(terms, block_terms))

@@ -15,7 +15,7 @@ from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import jit, summation
 from convlens.cpu.compiler.ir import FRAME, Function, Module, Record
 from convlens.cpu.layer import microkernel
-from convlens.cpu.planning import tiles, tuning
+from convlens.cpu.planning import layers, tuning
 from convlens.cpu.planning.machine import Machine
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import SCRATCH_BYTES
@@ -93,10 +93,10 @@ class FilterGradient:
         problem = CpuProblem(exact, machine)
         geometry, itemsize = problem.geometry, problem.compute.itemsize
         self._problem = problem
-        packed = tiles.packed_groups(problem) if geometry.channels == 1 else None
+        packed = layers.packed_groups(problem) if geometry.channels == 1 else None
         self._units = 1 if packed else geometry.groups
         self._filters = geometry.groups * geometry.filters // self._units
-        tile = tiles.microkernel(problem, self._filters, packed).tile
+        tile = layers.microkernel(problem, self._filters, packed).tile
         self._width = tile.vectors * problem.lanes
         self._padded = max(self._filters, self._width)
         self._shape = (geometry.rows.taps, geometry.columns.taps, geometry.channels, self._units, self._padded)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from convlens.cpu.planning import cost, tiles
+from convlens.cpu.planning import cost, fourier_cost, layers, tiles
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import FEWEST_ROW_TAPS, RANK_SEARCH
@@ -10,7 +10,14 @@ from convlens.geometry import MOST_COLOUR_CHANNELS
 
 METHODS = ("auto", "direct", "lowrank", "fft", "layer", "winograd")
 MOST_RANK = 8
-_COSTS = {"direct": cost.direct, "layer": cost.layer, "winograd": cost.winograd, "fft": cost.fft}
+_COSTS = {"direct": cost.direct, "layer": layers.layer, "winograd": layers.winograd, "fft": fourier_cost.fft}
+# Quick, low estimates, which spare most plans the search for their tiles.
+_AT_LEAST = {
+    "direct": cost.direct_at_least,
+    "layer": layers.layer_at_least,
+    "winograd": layers.winograd_at_least,
+    "fft": fourier_cost.at_least,
+}
 
 
 class Planner:
@@ -23,11 +30,8 @@ class Planner:
         self._dense: Plan | None = None
         self.may_fold, self.may_box = tiles.fold(problem) is not None, tiles.box(problem) is not None
         geometry = problem.geometry
-        suits_winograd = all(
-            (axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in (geometry.rows, geometry.columns)
-        )
-        if method == "winograd" and not suits_winograd:
-            raise ValueError('method="winograd" needs a 3x3 kernel, stride 1 and no dilation; use method="auto"')
+        if method == "winograd" and (needed := layers.winograd_refusal(problem)):
+            raise ValueError(f'method="winograd" needs {needed}; use method="auto"')
         if method in _COSTS:
             self._candidates, self.most_rank = [method], 0
             if not cost.fits(problem, plan := self._plan(method)):
@@ -35,9 +39,7 @@ class Planner:
                     f'method="{method}" would blow these weights up to {plan.memory / 1e6:,.0f} MB; use method="auto"'
                 )
             return
-        # Under a shared filter, the channels already fill the direct method's vectors.
-        layers = [] if problem.shared else ["layer", "winograd"] if suits_winograd else ["layer"]
-        self._candidates = ["direct", *layers, "fft"]
+        self._candidates = ["direct", *layers.methods(problem), "fft"]
         self.most_rank = geometry.columns.taps if method == "lowrank" else self._most_rank()
 
     def _most_rank(self) -> int:
@@ -56,7 +58,7 @@ class Planner:
     def _in_the_running(self, plans: list[Plan]) -> list[Plan]:
         """Those plans and the ones that could beat them, cheapest first."""
         for method in self._candidates:
-            if not plans or cost.at_least(self._problem, method) < min(plan.cycles for plan in plans):
+            if not plans or _AT_LEAST[method](self._problem) < min(plan.cycles for plan in plans):
                 plans += [self._plan(method)] if cost.fits(self._problem, self._plan(method)) else []
         return sorted(plans, key=lambda plan: plan.cycles)
 
@@ -94,6 +96,8 @@ class Planner:
         geometry = self._problem.geometry
         if self._method != "auto":
             return f'method="{self._method}" was asked for'
+        if plan.method in ("layer", "winograd"):
+            return layers.why(self._problem, plan)
         kernel = f"{geometry.rows.taps}x{geometry.columns.taps}"
         if plan.tiling:
             rows, columns, _, _, depth = plan.tiling
@@ -105,7 +109,4 @@ class Planner:
             "direct": f"{geometry.terms} multiply-adds an output are cheapest done as they stand, along the rows",
             "lowrank": f"the weights have rank {plan.rank}: 1-D passes take {passes} multiply-adds an output "
             f"in place of {geometry.terms}",
-            "layer": "there are enough filters to fill vectors, which then need no padding along the rows",
-            "winograd": f"a 3x3 kernel over {geometry.channels} channels repays transforms that leave 4 "
-            "multiply-adds in place of 9",
         }[plan.method]

@@ -37,11 +37,6 @@ class Tile(NamedTuple):
     vectors: int
 
 
-class Choice(NamedTuple):
-    tile: Tile
-    cycles: float  # for one vector of outputs, with its share of a part tile
-
-
 class Sweep(NamedTuple):
     """One pass of the image loop."""
 
@@ -224,77 +219,3 @@ def widest_block(problem: CpuProblem) -> int:
     geometry = problem.geometry
     column = (geometry.rows.taps * 5 // 4 + 8) * geometry.channels * problem.interleaved * problem.compute.itemsize
     return max(1, (SCRATCH_BYTES * 7 // 8 // column - geometry.columns.taps) // len(geometry.columns.phases))
-
-
-def packed_groups(problem: CpuProblem) -> tuple[int, int] | None:
-    """A group's channels and filters, if groups are so narrow that one vector should span several."""
-    geometry = problem.geometry
-    narrow = geometry.filters < problem.lanes and problem.lanes % geometry.filters == 0
-    if (
-        geometry.groups > 1
-        and narrow
-        and geometry.channels in (1, 2, 4, 8)
-        and geometry.channels <= 2 * geometry.filters
-    ):
-        return geometry.channels, geometry.filters
-    return None
-
-
-def depthwise_rows(problem: CpuProblem) -> int:
-    """The kernel rows that the depthwise loop takes at a time: all, if their weights stay in registers."""
-    return problem.geometry.rows.taps if problem.geometry.terms <= 9 else 1
-
-
-def depthwise(problem: CpuProblem) -> Choice | None:
-    """The depthwise loop's tile, whose vectors are columns, if the arrays can be used as they lie."""
-    geometry, source, itemsize = problem.geometry, problem.source, problem.compute.itemsize
-    rows, columns = geometry.rows, geometry.columns
-    in_place = (problem.reads, source.dtype, source.channel) == ("pixels", problem.compute, itemsize)
-    # The sum is one block, and the table of a window's pixels is small.
-    small = geometry.terms < 128 and all(axis.span <= 128 and axis.stride <= 4 for axis in (rows, columns))
-    single = geometry.channels == geometry.filters == 1 and geometry.groups >= problem.lanes
-    if not (single and small and in_place and problem.pixels_writable) or columns.taps > LONGEST_RUN:
-        return None
-    has_32_registers, together = problem.machine.registers >= 32, depthwise_rows(problem)
-    if together > 1:
-        # Memory sets the pace. A tall tile gains only where rows overlap, and spread over the cache's sets.
-        height, width = 4 if has_32_registers and rows.stride == 1 and source.column % 2048 else 2, 2
-    else:
-        height, width = 1 + has_32_registers, min((8, 7, 6), key=lambda width: round_up(columns.out, width))
-    height, width = min(height, problem.smallest[0]), min(width, problem.smallest[1])
-    cells = min(height * together, rows.reach(height) - rows.span + together) * min(
-        width * columns.taps, columns.reach(width)
-    )
-    loads = (cells * (1 + problem.machine.vector_bytes / 64) + together * columns.taps) * rows.taps / together
-    return Choice(Tile(1, height, width), max(geometry.terms, loads / (height * width)) / 2 + 2)
-
-
-def pairs_terms(problem: CpuProblem) -> bool:
-    """With one vector of filters every multiply-add needs a load, unless a load brings two channels."""
-    geometry, source = problem.geometry, problem.source
-    adjacent = source.channel == source.dtype.itemsize or not problem.pixels_readable(False)
-    has_32_registers = problem.machine.registers >= 32 and problem.compute.itemsize == 4
-    single = geometry.filters <= problem.lanes and packed_groups(problem) is None
-    return single and has_32_registers and adjacent and geometry.channels % 2 == 0
-
-
-def microkernel(
-    problem: CpuProblem, filters: int, packed: tuple[int, int] | None = None, paired: bool = False, pixels: int = 0
-) -> Choice:
-    """The GEMM microkernel's tile, and the cycles for one term. A few `pixels` shape the tile."""
-    vectors, choices = ceil_div(filters, problem.lanes), []
-    for width in range(1, min(vectors, 4) + 1):
-        # Each pixel needs an address register too, and x86 has few.
-        if packed:
-            tallest = min(8 if packed == (1, 1) else 4, (problem.machine.registers - 2) // (width + 1))
-        else:
-            tallest = min(10, (problem.machine.registers - width - 1) // width)
-        for height in range(tallest, 0 if pixels else tallest - 1, -1):
-            if packed:
-                step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
-            else:
-                loads = height / (1 + paired) + width
-                step = max(height * width, 1.4 * loads, 2 * tuning.FMA_LATENCY) / 2 + 0.1 * loads
-            waste = round_up(vectors, width) * problem.lanes / filters
-            choices.append(Choice(Tile(1, height, width), (step + 0.3) / (height * width) * waste))
-    return min(choices, key=lambda choice: choice.cycles * round_up(pixels or 1, choice.tile.rows if pixels else 1))

@@ -1,0 +1,96 @@
+"""The FFT's cycles on one core, and its cheapest tiling."""
+
+from __future__ import annotations
+
+import functools
+
+from convlens.cpu.planning import cost, fourier, tuning
+from convlens.cpu.planning.cost import Plan
+from convlens.cpu.planning.problem import CpuProblem
+from convlens.geometry import ceil_div
+
+
+def at_least(problem: CpuProblem) -> float:
+    geometry, vectors = problem.geometry, problem.outputs / problem.lanes
+    # Two tiles share a transform. A bank shares the forward ones, and a filter's channels the backward one.
+    channels = min(2, geometry.channels) if problem.is_volume else geometry.channels  # neighbours share the planes
+    transforms = 1 + channels / geometry.filters
+    points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
+    each = transforms * (5 * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) + tuning.FFT_PRODUCT * channels
+    cycles = vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR) + 2 * vectors * tuning.COPIED_VECTOR
+    return tuning.PYTHON_STEP / _typical_share(problem) + cost.memory(problem) + cycles
+
+
+def _typical_share(problem: CpuProblem) -> float:
+    """The outputs of a typical call, as a share of the class's largest."""
+    geometry = problem.geometry
+    return (1 + problem.smallest[0] / geometry.rows.out) * (1 + problem.smallest[1] / geometry.columns.out) / 4
+
+
+def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) -> float:
+    geometry, rows, columns = problem.geometry, tiling.rows, tiling.columns
+    points = rows.size * columns.size / problem.lanes
+    stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
+    uncached: float = max(1, 2 * points * problem.machine.vector_bytes / tuning.FFT_PLANE_BYTES) ** 0.15
+    band = 2 * columns.size * problem.machine.vector_bytes
+    uncached *= max(1, band / tuning.FFT_BAND_BYTES) ** 0.4
+    transform = points * (stages * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) * uncached + tuning.TASK_START
+    planes = rows.pieces * columns.pieces * geometry.channels
+    pieces = rows.pieces * columns.pieces * ceil_div(geometry.channels, tiling.channels)
+    forward, backward, spectra = planes * passes, pieces * geometry.filters, planes * geometry.filters
+    between = tuning.FFT_PRODUCT * spectra + 3 * tuning.COPIED_VECTOR * forward
+    between += tuning.FFT_LEVELS * backward if pieces > 1 else 0
+    blocks, units = (
+        geometry.batch * geometry.groups * rows.tiles * columns.tiles,
+        1 if problem.shared else geometry.groups,
+    )
+    each_block = (forward + backward) * transform + points * between
+    each_unit = spectra * transform + passes * tuning.PYTHON_STEP
+    # That is for a typical size of the class, and the other methods are costed at the largest.
+    return float(blocks * each_block + units * each_unit) / _typical_share(problem)
+
+
+def _fft_copies(problem: CpuProblem, columns: fourier.Cut, channels: int, passes: int) -> float:
+    source, target, axis = problem.source, problem.target, problem.geometry.columns
+    load = cost.copy(
+        problem, source, source.column * axis.stride * axis.spacing, columns.size, source.channel, channels
+    )
+    store = cost.copy(problem, target, target.column * axis.spacing, columns.outputs, 0, 0)
+    if target.column * axis.spacing != target.dtype.itemsize:
+        store = max(store, tuning.SINGLE_VALUE)
+    revisits = max(1, min(axis.spacing, 16) / 3)  # each phase of a dilation visits the same cache lines again
+    return (cost.inputs(problem) * passes * load + problem.outputs * store) * revisits
+
+
+def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling, fixed: float) -> Plan:
+    rows, columns, _, _, depth = tiling
+    assert depth is not None
+    points, pieces = rows.size * columns.size * depth.size, rows.pieces * columns.pieces * depth.pieces
+    stages = sum([len(fourier.RADICES[cut.size]) for cut in (rows, columns, depth)])
+    bands = 2 * columns.size * depth.size * problem.machine.vector_bytes
+    uncached: float = max(1, bands / tuning.FFT_PLANE_BYTES) ** 0.15
+    transform = (stages * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) * uncached + tuning.FFT_PLANES
+    between = tuning.FFT_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
+    each = rows.tiles * columns.tiles * depth.tiles * (2 * transform + between) + 2 * transform
+    cycles = (pieces * points / problem.lanes * each + 2 * tuning.PYTHON_STEP) / _typical_share(problem)
+    return Plan("fft", cycles + fixed, tiling=tiling, memory=2 * points * pieces * problem.compute.itemsize)
+
+
+def fft(problem: CpuProblem) -> Plan:
+    fixed, copies = (
+        cost.memory(problem) + 2 * cost.packing(problem),
+        functools.cache(functools.partial(_fft_copies, problem)),
+    )
+
+    def planned(tiling: fourier.Tiling) -> Plan:
+        rows, columns, channels, filters, _ = tiling
+        passes = ceil_div(problem.geometry.filters, filters)
+        cycles = _fft_transforms(problem, tiling, passes) + copies(columns, channels, passes) + fixed
+        pieces = rows.pieces * columns.pieces * ceil_div(problem.geometry.channels, channels)
+        spectra = 2 * rows.size * columns.size * problem.compute.itemsize * pieces * channels * filters
+        return Plan("fft", cycles, tiling=tiling, memory=spectra)
+
+    plans = list(map(planned, fourier.tilings(problem)))
+    if problem.is_volume:
+        plans += [_volume_fft(problem, tiling, fixed) for tiling in fourier.volume_tilings(problem)]
+    return min(plans, key=lambda plan: (0 if cost.fits(problem, plan) else plan.memory, plan.cycles))
