@@ -81,3 +81,25 @@ def test_mistakes_are_in_pythons_words(model):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("name", ["lenet5", "LeNet-5", Path("lenet5")])
+def test_the_shipped_model_goes_by_its_name(shell, name):
+    Path("lenet5").mkdir()
+    seven = np.full((60, 60), 255, np.uint8)
+    seven[10:14, 15:45] = 0
+    for row in range(10, 52):
+        seven[row, 46 - row // 2 : 50 - row // 2] = 0
+    cl.imwrite("seven.png", seven)
+    model = cl.open_model(name)
+    assert model.maps(seven, "output").argmin() == 7
+    assert model.kernel(next(iter(model.kernels))).shape == (6, 5, 5)
+    assert shell.ok(f"predict {name} seven.png").startswith("seven.png: 7 (")
+    shell.ok(f"maps seven.png --model {name} --layer C3 -o maps.npy")
+    assert_array_equal(np.load("maps.npy"), model.maps(seven, "C3"))
+
+
+def test_the_users_own_file_comes_before_the_shipped_model(shell):
+    with open("lenet5", "wb") as file:
+        np.savez(file, first=WEIGHTS)
+    assert list(cl.open_model("lenet5").kernels) == ["first"]

@@ -31,7 +31,15 @@ MOST_LINES = 50
 def train(
     network: str, data: Path, output: Path, distort: bool, seed: int, epochs: int | None, plot: Path | None
 ) -> None:
-    """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far."""
+    """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far.
+
+    \b
+    MNIST's digits: put train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz from
+    https://ossci-datasets.s3.amazonaws.com/mnist/ in a folder, and run
+      convlens train lenet5 FOLDER -o digits.safetensors --distort
+
+    That model also comes with convlens: give lenet5 wherever a command takes a model.
+    """
     from convlens.workflows.training import TrainingJob, sample_form, save_best, save_curves
 
     job = TrainingJob(network, data, output, plot)

@@ -8,7 +8,6 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ import safetensors.numpy
 from convlens.learn.data.preparation import FORMS, Preparation
 from convlens.learn.layers import tensor_shapes
 from convlens.learn.model import Model
+from convlens.networks.shipped import model_path
 from convlens.networks.weight_files import MODEL_KEY, open_safetensors, safetensors_header_length
 from convlens.plan.problem import Array
 
@@ -51,11 +51,15 @@ def model_bytes(model: Model) -> bytes:
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a file that `convlens train` wrote. A damaged, foreign or newer one raises a `ValueError`."""
+    """Read a file that `convlens train` wrote, or the shipped "lenet5".
+
+    A damaged, foreign or newer file raises a `ValueError`.
+    """
+    file = model_path(path)
     try:
-        if safetensors_header_length(Path(path)) is None:
+        if safetensors_header_length(file) is None:
             raise ValueError("is no convlens model, which is a safetensors file that `convlens train` wrote")
-        with open_safetensors(Path(path)) as tensors:
+        with open_safetensors(file) as tensors:
             description = _description(tensors.description)
             if any(info.dtype != "float32" for info in tensors.infos.values()):
                 raise ValueError("is damaged: its tensors are not float32")

@@ -16,6 +16,7 @@ from convlens.images.picture import Pixels
 from convlens.kernels.learned import banks_in, learned_kernel
 from convlens.networks import Shape
 from convlens.networks.notation import read_shape
+from convlens.networks.shipped import model_path
 from convlens.networks.weight_files import format_of, open_tensors
 from convlens.workflows.model_inputs import MEAN, STD, ModelInput, standardised
 from convlens.workflows.network_sizes import InputSize, NetworkSizes, NoLayerError, size_text
@@ -54,7 +55,7 @@ class LayerRequest(NamedTuple):
 def open_model(path: PathLike) -> ModelFile:
     """Open an `.onnx` model, a model that `convlens train` wrote, or the weights in a `.safetensors` or `.npz` file.
 
-    Nothing is ever unpickled. ONNX needs the `onnx` extra.
+    "lenet5" is the shipped LeNet-5, which reads digits. Nothing is ever unpickled. ONNX needs the `onnx` extra.
 
     Returns
     -------
@@ -62,6 +63,8 @@ def open_model(path: PathLike) -> ModelFile:
         With `layers`, `kernels`, `kernel(name)` and `maps(image, layer)`.
     """
     path = as_path(path, "path")
+    if model_path(path) != path:
+        return TrainedFile(path)
     if format_of(path) in ("onnx", None):
         return OnnxFile(path)
     with about(path), open_tensors(path, external_data=False) as tensors:
@@ -74,6 +77,7 @@ class ModelFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._file = model_path(path)  # a shipped model goes by its name
 
     def __repr__(self) -> str:
         return f"open_model({os.fspath(self.path)!r})"
@@ -86,13 +90,13 @@ class ModelFile:
     @cached_property
     def kernels(self) -> dict[str, tuple[int, ...]]:
         """The stored shape of each bank of kernels, by the name that `kernel` takes."""
-        with about(self.path), open_tensors(self.path, external_data=False) as tensors:
+        with about(self.path), open_tensors(self._file, external_data=False) as tensors:
             banks = [info for info in tensors.infos.values() if len(info.shape) == 4]
-        return {info.name: info.shape for info in banks or banks_in(self.path)}
+        return {info.name: info.shape for info in banks or banks_in(self._file)}
 
     def kernel(self, name: str, order: str | None = None) -> NDArray[np.float64]:
         """One bank as `conv` takes it. `order` names its stored axes, as in `convlens.kernel`."""
-        return learned_kernel(self.path, name, order, external_data=True).weights
+        return learned_kernel(self._file, name, order, external_data=True).weights
 
     def maps(
         self,
