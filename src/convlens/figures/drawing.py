@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.layout import Box
-from convlens.figures.shading import Extend
+from convlens.figures.shading import FAINT, FRAME, INK, Extend
 from convlens.ops import masks
 from convlens.ops.arguments import as_pixels
 
@@ -23,7 +23,6 @@ DPI = 130
 POINTS_PER_INCH = 72
 SMALLEST_POINTS = 5  # smaller numbers in a cell cannot be read, and are left out
 _LEAST_SHRINK = 0.75  # of a text's size, before it is shortened
-INK, FAINT, FRAME = "#1d232b", "#66707c", "#c5cbd3"
 BY = " \N{MULTIPLICATION SIGN} "
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.bank import plot_bank
 from convlens.figures.drawing import (
     BY,
-    FAINT,
-    FRAME,
-    INK,
     POINTS_PER_INCH,
     SMALLEST_POINTS,
     add_colour_bar,
@@ -27,7 +27,21 @@ from convlens.figures.drawing import (
     short_number,
 )
 from convlens.figures.layout import HEADING, MARGIN, Box
-from convlens.figures.shading import ROUNDING, SIGNED, UNSIGNED, extend_for, finite_range, reduced, scale_for
+from convlens.figures.options import checked_cmap, checked_labels, checked_title
+from convlens.figures.shading import (
+    FAINT,
+    FRAME,
+    INK,
+    ROUNDING,
+    UNSIGNED,
+    Palette,
+    extend_for,
+    finite_range,
+    ink_on,
+    palette_of,
+    reduced,
+    scale_for,
+)
 from convlens.images import imread
 from convlens.images.grey import to_grey
 from convlens.images.picture import Picture
@@ -41,7 +55,7 @@ MAX_ROWS = 8
 _PANEL = 2.5
 _LEFTS = [MARGIN + left for left in (0, 3.65, 7.0, 9.65)]  # of weights, response, before and after
 _WIDTH = _LEFTS[-1] + _PANEL + 0.6 + MARGIN
-_LINE = 0.21
+_LINE, _TITLE = 0.21, 0.45
 _RULES_TOP = HEADING + _PANEL + 0.55
 _ROW = _RULES_TOP + 5 * _LINE + 0.15
 _LARGEST_PRINTED = 9
@@ -52,7 +66,15 @@ _ZOOMED_FREQUENCIES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005)  # cycles a pixel, at 
 _FACE = np.s_[50:370, 100:420]  # in the sample photo
 
 
-def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None, *, order: str | None = None) -> Figure:
+def plot_kernel(
+    kernel: KernelLike,
+    image: ArrayLike | None = None,
+    *,
+    order: str | None = None,
+    labels: Sequence[str] | None = None,
+    title: str | None = None,
+    cmap: str | Colormap | None = None,
+) -> Figure:
     """Draw a kernel's weights, its frequency response, a picture before and after it, and its design rules.
 
     Parameters
@@ -64,6 +86,12 @@ def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None, *, order: st
         The picture, in place of a sample photo. It is shown in grey, and a large one is cut to its centre.
     order : str, optional
         The stored axes of an array or a model's tensor, as in `kernel`: "FCHW" for PyTorch, "HWCF" for Keras.
+    labels : list of str, optional
+        A name for each kernel of the bank.
+    title : str, optional
+        The heading of the whole figure.
+    cmap : str or matplotlib.colors.Colormap, optional
+        The colours of the weights, the response and the result, such as "gray".
 
     Returns
     -------
@@ -71,19 +99,25 @@ def plot_kernel(kernel: KernelLike, image: ArrayLike | None = None, *, order: st
         Write it with `savefig`. No display is needed.
     """
     named = named_kernel(kernel, order)
+    title, palette = checked_title(title), palette_of(checked_cmap(cmap))
+    labels = checked_labels(labels, len(named.bank), "kernel")
     if len(named.bank) * named.channels > MAX_ROWS:
-        return plot_bank(named)
+        return plot_bank(named, title, labels, palette)
+    if labels is not None and named.channels > 1:
+        labels = list(replace(named, members=tuple(labels)).by_channel().members)
     named = named.by_channel()
     before, facts = _before(image, min(max(_CROP, 4 * max(named.bank.shape[1:])), _WIDEST_CROP))
-    count = len(named.bank)
-    figure = blank_figure(_WIDTH, count * _ROW + MARGIN)
-    for row, (label, weights) in enumerate(zip(named.labels, named.bank, strict=True)):
-        top = MARGIN / 2 + row * _ROW
+    title_height = _TITLE if title else 0
+    figure = blank_figure(_WIDTH, title_height + len(named.bank) * _ROW + MARGIN)
+    if title:
+        add_text(figure, MARGIN, MARGIN + 0.15, title, 14, INK, _WIDTH - 2 * MARGIN, "bold")
+    for row, (label, weights) in enumerate(zip(labels or named.labels, named.bank, strict=True)):
+        top = title_height + MARGIN / 2 + row * _ROW
         boxes = [Box(left, top + HEADING, _PANEL, _PANEL) for left in _LEFTS]
         place = f", {row + 1} of {len(named.bank)}" if len(named.bank) > 1 else ""
-        _draw_weights(figure, boxes[0], weights, label, place)
-        _draw_response(figure, boxes[1], weights)
-        _draw_effect(figure, boxes[2], boxes[3], before, weights, facts)
+        _draw_weights(figure, boxes[0], weights, label, place, palette.signed)
+        _draw_response(figure, boxes[1], weights, palette.strength)
+        _draw_effect(figure, boxes[2], boxes[3], before, weights, facts, palette)
         for line, (topic, sentence) in enumerate(design_rules(weights).items()):
             baseline = top + _RULES_TOP + line * _LINE
             add_text(figure, MARGIN, baseline, topic, 10, FAINT)
@@ -106,7 +140,7 @@ def _before(image: ArrayLike | None, side: int) -> tuple[NDArray[Any], str]:
     return grey.astype(np.float64), facts if part.shape == whole.shape else f"the central {facts}"
 
 
-def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, place: str) -> None:
+def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, place: str, colours: Colormap) -> None:
     box = room.holding(*weights.shape)
     largest = float(np.abs(weights).max()) or 1.0
     is_printed = max(weights.shape) <= _LARGEST_PRINTED
@@ -114,7 +148,7 @@ def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, 
     axes = add_framed_axes(figure, box)
     # The ends of the scale are too dark to print on.
     end = 1.4 * largest
-    drawn = axes.imshow(shown, SIGNED, vmin=-end, vmax=end, aspect="auto", origin="upper", interpolation="nearest")
+    drawn = axes.imshow(shown, colours, vmin=-end, vmax=end, aspect="auto", origin="upper", interpolation="nearest")
     add_heading(figure, box, _PANEL + 0.6, label, BY.join(map(str, weights.shape)) + place)
     _colour_bar(figure, box, drawn)
     if not is_printed:
@@ -123,18 +157,18 @@ def _draw_weights(figure: Figure, room: Box, weights: NDArray[Any], label: str, 
     cell_points = POINTS_PER_INCH * box.width / weights.shape[1]
     points = min(15, cell_points / (0.64 * np.char.str_len(texts).max() + 0.5))
     if points >= SMALLEST_POINTS:
+        inks = ink_on(drawn.to_rgba(weights))
         for (row, column), text in np.ndenumerate(texts):
-            colour = "white" if abs(weights[row, column]) > 0.6 * end else INK
-            axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
+            axes.text(column, row, text, size=points, color=inks[row, column], ha="center", va="center_baseline")
 
 
-def _draw_response(figure: Figure, box: Box, weights: NDArray[Any]) -> None:
+def _draw_response(figure: Figure, box: Box, weights: NDArray[Any], colours: Colormap) -> None:
     limit, gain = _response_in_view(weights)
     edge = limit * len(gain) / (len(gain) - 1)
     axes = add_framed_axes(figure, box)
     drawn = axes.imshow(
         gain,
-        "magma",
+        colours,
         vmin=0,
         vmax=gain.max() or 1,
         aspect="auto",
@@ -161,17 +195,18 @@ def _response_in_view(weights: NDArray[Any]) -> tuple[float, NDArray[np.float64]
 
 
 def _draw_effect(
-    figure: Figure, left: Box, right: Box, before: NDArray[Any], weights: NDArray[Any], facts: str
+    figure: Figure, left: Box, right: Box, before: NDArray[Any], weights: NDArray[Any], facts: str, palette: Palette
 ) -> None:
     after = filter2d(before, weights)
     left, right = left.holding(*before.shape), right.holding(*after.shape)
     before, after = (reduced(plane, pixels_along(left), keep_peaks=False) for plane in (before, after))
     low, high = finite_range(before) or (0, 1)
-    colours, note = UNSIGNED, "on the same scale"
+    shares_scale = keeps_brightness(weights)
+    colours, note = palette.unsigned if shares_scale else UNSIGNED, "on the same scale"
     add_framed_axes(figure, left).imshow(before, colours, vmin=low, vmax=high, aspect="auto", origin="upper")
     add_heading(figure, left, _PANEL, "Before", facts)
-    if not keeps_brightness(weights):
-        colours, low, high, _ = scale_for(after, *finite_range(after) or (0, 1))
+    if not shares_scale:
+        colours, low, high, _ = scale_for(after, *finite_range(after) or (0, 1), palette=palette)
         note = "on a scale of its own"
     drawn = add_framed_axes(figure, right).imshow(after, colours, vmin=low, vmax=high, aspect="auto", origin="upper")
     add_heading(figure, right, _PANEL, "After", note)

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
@@ -19,7 +20,9 @@ from convlens.figures.drawing import (
     split_labels,
 )
 from convlens.figures.layout import lay_out
+from convlens.figures.options import checked_cmap, checked_labels, checked_title
 from convlens.figures.panels import draw_image, draw_map, is_printed, text_lengths
+from convlens.figures.shading import palette_of
 from convlens.figures.sheet import Sheet
 from convlens.figures.values import MAPS, VALUES_IMAGE, ChartKind, plot_values
 from convlens.geometry import ends_in_channels
@@ -39,7 +42,8 @@ def plot_maps(
     kernels: ArrayLike | Sequence[ArrayLike] | None = None,
     *,
     labels: Sequence[str] | None = None,
-    title: str = "input",
+    title: str | None = None,
+    cmap: str | Colormap | None = None,
     channel_axis: int | Literal["auto"] = "auto",
 ) -> Figure:
     """Draw an image, and each of its maps with a colour bar and its kernel. No display is needed.
@@ -57,8 +61,10 @@ def plot_maps(
         channels lie side by side; more, and any on a sheet, are summed, and the figure says so.
     labels : list of str, optional
         A title for each map.
-    title : str
-        The title of the image.
+    title : str, optional
+        The title of the image, in place of "input".
+    cmap : str or matplotlib.colors.Colormap, optional
+        The colours of the maps and kernels, such as "gray". Zero stays in the middle of a scale with both signs.
     channel_axis : int or "auto"
         Where a 3-D image has its channels, and an array its maps, as in `conv`. "auto" takes the last axis,
         and refuses a shape that looks like channels first.
@@ -68,18 +74,18 @@ def plot_maps(
     matplotlib.figure.Figure
         Write it with `savefig`.
     """
+    title, cmap = checked_title(title), checked_cmap(cmap)
     picture = real_array("image", image, (2, 3))
     weights = None if kernels is None else _kernels(kernels)
     if picture.ndim == 3:
         is_ambiguous = not ends_in_channels(picture.shape, np.atleast_3d(weights[0]).shape[2] if weights else 1)
         picture = _channels_last("image", picture, channel_axis, is_ambiguous=is_ambiguous)
     planes = _maps(maps, channel_axis, picture.shape)
-    labels = [f"map {index}" for index in range(len(planes))] if labels is None else labels
-    for name, given in (("kernels", weights), ("labels", labels)):
-        if given is not None and len(given) != len(planes):
-            raise ValueError(f"there are {len(planes)} maps but {len(given)} {name}; give one for each map")
-
-    return plot_planes(picture, [plane.shape for plane in planes], planes, weights, labels, title)
+    labels = checked_labels(labels, len(planes), "map") or [f"map {index}" for index in range(len(planes))]
+    if weights is not None and len(weights) != len(planes):
+        raise ValueError(f"there are {len(planes)} maps but {len(weights)} kernels; give one for each map")
+    shapes = [plane.shape for plane in planes]
+    return plot_planes(picture, shapes, planes, weights, labels, "input" if title is None else title, cmap)
 
 
 def plot_planes(
@@ -89,22 +95,29 @@ def plot_planes(
     weights: Sequence[NDArray[Any]] | None,
     labels: Sequence[str],
     title: str,
+    cmap: Colormap | None = None,
 ) -> Figure:
     """`plot_maps` for checked arguments, and for `planes` of those `shapes` that come one at a time."""
-    labels = list(map(str, labels))
     if set(shapes) == {(1, 1)} and len(shapes) > (1 if weights is None else _MOST_PANELS):
-        return plot_chart(picture, np.array([plane.item() for plane in planes], float), *split_labels(labels), title)
+        values = np.array([plane.item() for plane in planes], float)
+        return plot_chart(picture, values, *split_labels(labels), title, MAPS, cmap)
     check_count(len(shapes))
     image_step, *steps = block_sides(picture.shape, shapes, with_kernels=weights is not None)
     image, maps = _overview(picture, image_step), map(Overview.of, planes, steps)
-    return plot_overviews(image, shapes, maps, weights, labels, title, _white(picture))
+    return plot_overviews(image, shapes, maps, weights, labels, title, cmap, _white(picture))
 
 
 def plot_chart(
-    picture: NDArray[Any], values: NDArray[Any], name: str, labels: Sequence[str], title: str, kind: ChartKind = MAPS
+    picture: NDArray[Any],
+    values: NDArray[Any],
+    name: str,
+    labels: Sequence[str],
+    title: str,
+    kind: ChartKind = MAPS,
+    cmap: Colormap | None = None,
 ) -> Figure:
     """The picture, beside a layer that gives one number for each of the `labels`."""
-    figure = plot_values(values, name, labels, kind)
+    figure = plot_values(values, name, labels, kind, palette_of(cmap))
     image = _overview(picture, step_for(picture.shape, pixels_along(VALUES_IMAGE)))
     draw_image(figure, VALUES_IMAGE, image, title, _white(picture))
     return figure
@@ -136,14 +149,16 @@ def plot_overviews(
     weights: Sequence[NDArray[Any]] | None,
     labels: Sequence[str],
     title: str,
+    cmap: Colormap | None = None,
     white: float = 1,
 ) -> Figure:
     """`plot_maps` from arrays that are already reduced to the blocks of `block_sides`."""
+    palette = palette_of(cmap)
     if weights is not None:
         weights = [each[..., 0] if each.shape[2:] == (1,) else each for each in weights]
     if len(shapes) > _MOST_PANELS:
         sheet = Sheet(image.shape, shapes, weights is not None)
-        figure = sheet.draw(maps, weights, labels)
+        figure = sheet.draw(maps, weights, labels, palette)
         draw_image(figure, sheet.image, image, title, white)
         return figure
     layout = lay_out(image.shape[0], image.shape[1], len(labels))
@@ -155,7 +170,7 @@ def plot_overviews(
         text_lengths(each for each in weights or () if is_printed(each.shape)),
     )
     for index, (room, plane) in enumerate(zip(layout.maps, maps, strict=True)):
-        draw_map(figure, room, plane, None if weights is None else weights[index], labels[index], lengths)
+        draw_map(figure, room, plane, None if weights is None else weights[index], labels[index], lengths, palette)
     return figure
 
 

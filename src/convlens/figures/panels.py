@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
@@ -16,8 +17,6 @@ from numpy.typing import NDArray
 
 from convlens.figures.drawing import (
     BY,
-    FAINT,
-    INK,
     POINTS_PER_INCH,
     SMALLEST_POINTS,
     add_colour_bar,
@@ -28,15 +27,23 @@ from convlens.figures.drawing import (
     short_number,
 )
 from convlens.figures.layout import KERNEL, SIDE_GAP, Box
-from convlens.figures.shading import SIGNED, Scale, as_colours, finite_range, largest_magnitude, reduced, scale_for
+from convlens.figures.shading import (
+    DEFAULT_PALETTE,
+    FAINT,
+    Palette,
+    Scale,
+    as_colours,
+    finite_range,
+    ink_on,
+    largest_magnitude,
+    reduced,
+    scale_for,
+)
 from convlens.figures.sheet import add_page, add_tile
 from convlens.images.overview import Overview
 
 _LONGEST_PRINTED_SIDE = 12
 _MOST_CHANNELS_APART = 16
-
-_LUMA = (0.3, 0.6, 0.1)
-_DARK = 0.55  # the luma under which a cell's number is white
 
 _TextLengths = dict[tuple[int, ...], int]  # by a panel's shape, the characters in its longest number
 
@@ -53,7 +60,7 @@ def draw_image(figure: Figure, room: Box, image: Overview, title: str, white: fl
         if image.shape[2:] > (1,):
             facts += ", channel 0"
         _shade(axes, box, shown, scale_for(shown, *finite_range(shown) or (0, 1), may_centre=False))
-        facts += _missing_note(image)
+        facts += _missing_note(image, DEFAULT_PALETTE)
     add_heading(figure, box, max(room.width, 1.6), title, facts)
 
 
@@ -64,21 +71,22 @@ def draw_map(
     weights: NDArray[Any] | None,
     label: str,
     lengths: tuple[_TextLengths, _TextLengths],
+    palette: Palette,
 ) -> None:
     """`lengths` holds the text lengths of the maps, and of the kernels."""
     box, finite = room.holding(*plane.shape), plane.finite_range
     low, high = finite or (0, 1)
     shown = plane.shown()
-    scale = scale_for(shown, low, high)
+    scale = scale_for(shown, low, high, palette)
     drawn = _shade(add_framed_axes(figure, box), box, shown, scale, lengths[0])
     facts = BY.join(map(str, plane.shape))
     if finite:
         facts += f", from {short_number(low, 3)} to {short_number(high, 3)}"
-    add_heading(figure, box, room.width + KERNEL, label, facts + _missing_note(plane))
+    add_heading(figure, box, room.width + KERNEL, label, facts + _missing_note(plane, palette))
 
     left, top = box.left + box.width + SIDE_GAP, box.top
     if weights is not None:
-        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights, lengths[1])
+        top = _draw_kernel(figure, Box(left, top, KERNEL, KERNEL), weights, lengths[1], palette.signed)
     bar_box = Box(left, top, 0.12, max(box.top + box.height - top, 0.7))
     bar = add_colour_bar(figure, bar_box, drawn, scale.extend)
     ticks = MaxNLocator(6 if bar_box.height > 1.5 else 3, steps=[1, 2, 5, 10], symmetric=scale.low == -scale.high)
@@ -86,12 +94,12 @@ def draw_map(
     bar.set_ticks(values, labels=[short_number(value, 6) for value in values])
 
 
-def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], lengths: _TextLengths) -> float:
+def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], lengths: _TextLengths, colours: Colormap) -> float:
     """Draw the weights, as numbers if they are few, and return where the free space under them begins."""
     caption = BY.join(map(str, weights.shape))
     if weights.shape[2:] not in ((), (3,)):
         if weights.shape[2] <= _MOST_CHANNELS_APART:
-            return _draw_channels(figure, room, weights)
+            return _draw_channels(figure, room, weights, colours)
         weights, caption = weights.sum(axis=2), f"sum of {weights.shape[2]} channels"
     rows, columns = weights.shape[:2]
     cell = min(room.width / 3, room.width / max(rows, columns))
@@ -103,14 +111,14 @@ def _draw_kernel(figure: Figure, room: Box, weights: NDArray[Any], lengths: _Tex
     if shown.ndim == 3:
         axes.imshow(as_colours(shown), aspect="auto", origin="upper", interpolation="nearest")
     else:
-        _shade(axes, box, shown, Scale(SIGNED, -limit, limit, "neither"), lengths).set_interpolation("nearest")
+        _shade(axes, box, shown, Scale(colours, -limit, limit, "neither"), lengths).set_interpolation("nearest")
     if axes.texts and not caption.startswith("sum"):
         return box.top + box.height + 0.18
     add_text(figure, box.left, box.top + box.height + 0.14, caption, 8, FAINT, KERNEL + 0.25)
     return box.top + box.height + 0.28
 
 
-def _draw_channels(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
+def _draw_channels(figure: Figure, room: Box, weights: NDArray[Any], colours: Colormap) -> float:
     """A kernel for each input channel, row by row and on one scale. Their sum would hide which are read."""
     rows, columns, channels = weights.shape
     across = math.ceil(math.sqrt(channels))
@@ -123,7 +131,7 @@ def _draw_channels(figure: Figure, room: Box, weights: NDArray[Any]) -> float:
         row, column = divmod(channel, across)
         left, top = box.left + column * (columns + 1) * cell, box.top + row * (rows + 1) * cell
         tile = Box(left, top, columns * cell, rows * cell)
-        add_tile(axes, tile, weights[..., channel], cmap=SIGNED, vmin=-limit, vmax=limit, interpolation="nearest")
+        add_tile(axes, tile, weights[..., channel], cmap=colours, vmin=-limit, vmax=limit, interpolation="nearest")
     caption = f"{channels} inputs, {rows}{BY}{columns}"
     add_text(figure, box.left, box.top + box.height + 0.14, caption, 8, FAINT, KERNEL + 0.25)
     return box.top + box.height + 0.28
@@ -151,10 +159,9 @@ def _shade(axes: Axes, box: Box, values: NDArray[Any], scale: Scale, lengths: _T
     longest = max((lengths or {}).get(values.shape, 0), *map(len, texts.values()))
     points = min(9, cell_points / (0.62 * longest + 0.3))
     if points >= SMALLEST_POINTS:
-        is_dark = drawn.to_rgba(values)[..., :3] @ _LUMA < _DARK
+        inks = ink_on(drawn.to_rgba(values))
         for (row, column), text in texts.items():
-            colour = "white" if is_dark[row, column] else INK
-            axes.text(column, row, text, size=points, color=colour, ha="center", va="center_baseline")
+            axes.text(column, row, text, size=points, color=inks[row, column], ha="center", va="center_baseline")
     return drawn
 
 
@@ -165,5 +172,5 @@ def _cell_text(value: float) -> str:
     return re.sub(r"^(\D?)0\.", r"\1.", short_number(value, 2))
 
 
-def _missing_note(plane: Overview) -> str:
-    return "" if plane.all_finite else ", green: no data"
+def _missing_note(plane: Overview, palette: Palette) -> str:
+    return "" if plane.all_finite else f", {palette.missing}: no data"

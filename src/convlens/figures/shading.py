@@ -2,24 +2,73 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap
+from matplotlib.colors import CSS4_COLORS, Colormap, to_rgba_array
 from numpy.typing import NDArray
 
 from convlens.images.overview import Overview, step_for
 
+INK, FAINT, FRAME = "#1d232b", "#66707c", "#c5cbd3"
 MISSING_COLOUR = "#8fd19e"  # green, which no scale holds
 SIGNED = colormaps["RdBu_r"].with_extremes(bad=MISSING_COLOUR)
 UNSIGNED = colormaps["gray"].with_extremes(bad=MISSING_COLOUR)
 STRENGTH = colormaps["magma"].with_extremes(bad=MISSING_COLOUR)  # small tiles are easier to tell apart than in grey
 
+_MISSING_COLOURS = {"green": MISSING_COLOUR, "pink": "#ff5fd2", "white": "#ffffff", "black": "#000000"}
+_DISTINCT = 0.2  # the least distance in RGB at which two colours are told apart
+_LUMA = (0.3, 0.6, 0.1)
+_DARK = 0.55  # the luma under which a cell's number is white
+
 OUTLIER_SHARE = 0.005  # clipped at each end of a scale, so that a few extreme pixels do not wash out the rest
 ROUNDING = 1e-5  # relative to the largest value: anything smaller is rounding error
 
 Extend = Literal["neither", "min", "max", "both"]  # Matplotlib's names for the clipped ends of a colour bar
+
+
+class Palette(NamedTuple):
+    """A figure's colour maps, and the name of the colour that they give to missing values."""
+
+    signed: Colormap = SIGNED
+    unsigned: Colormap = UNSIGNED
+    strength: Colormap = STRENGTH
+    missing: str = "green"
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user chose it, so that a key cannot say "red" or "black"."""
+        return self.signed is not SIGNED
+
+
+DEFAULT_PALETTE = Palette()
+
+
+def palette_of(colours: Colormap | None) -> Palette:
+    """`colours` for every scale. Unless it has a colour for missing values, they get one that it does not hold."""
+    if colours is None:
+        return DEFAULT_PALETTE
+    if colours.get_bad()[3]:
+        distances = _distances(CSS4_COLORS, colours.get_bad()[np.newaxis])
+        missing = min(distances, key=distances.__getitem__)
+    else:
+        distances = _distances(_MISSING_COLOURS, colours(np.linspace(0, 1, 256)))
+        missing = max(distances, key=lambda name: min(distances[name], _DISTINCT))
+        colours = colours.with_extremes(bad=_MISSING_COLOURS[missing])
+    return Palette(colours, colours, colours, missing)
+
+
+def _distances(named: Mapping[str, Any], rgba: NDArray[Any]) -> dict[str, float]:
+    """From each named colour to the nearest of `rgba`."""
+    differences = to_rgba_array(list(named.values()))[:, np.newaxis, :3] - rgba[:, :3]
+    return dict(zip(named, np.linalg.norm(differences, axis=2).min(axis=1), strict=True))
+
+
+def ink_on(rgba: NDArray[Any]) -> NDArray[np.str_]:
+    """The colour for a number in a cell of each of these colours."""
+    return np.where(rgba[..., :3] @ _LUMA < _DARK, "white", INK)
 
 
 class Scale(NamedTuple):
@@ -49,11 +98,13 @@ def largest_magnitude(values: NDArray[Any]) -> float:
     return max(map(abs, finite_range(values) or (0,)))
 
 
-def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool = True) -> Scale:
+def scale_for(
+    shown: NDArray[Any], low: float, high: float, palette: Palette = DEFAULT_PALETTE, *, may_centre: bool = True
+) -> Scale:
     """Centred on zero where the values, which run from `low` to `high`, have both signs; else grey."""
     numbers = shown[np.isfinite(shown)]
     if not numbers.size:
-        return Scale(UNSIGNED, 0, 1, "neither")
+        return Scale(palette.unsigned, 0, 1, "neither")
     outliers = int(OUTLIER_SHARE * (numbers.size - 1))
     numbers.sort()  # vectorised, and so quicker than the two selections of `numpy.quantile`
     bottom, top = float(numbers[outliers]), float(numbers[-1 - outliers])
@@ -61,11 +112,11 @@ def scale_for(shown: NDArray[Any], low: float, high: float, *, may_centre: bool 
         bottom, top = low, high
     limit = max(top, -bottom)
     if may_centre and min(-low, high) > ROUNDING * limit:
-        colours, bottom, top = SIGNED, -limit, limit
+        colours, bottom, top = palette.signed, -limit, limit
     elif top - bottom <= ROUNDING * limit:  # flat, so there is no detail to magnify
-        colours, bottom, top = UNSIGNED, min(0, 2 * low), max(0, 2 * high) if limit else 1
+        colours, bottom, top = palette.unsigned, min(0, 2 * low), max(0, 2 * high) if limit else 1
     else:
-        colours = UNSIGNED
+        colours = palette.unsigned
     return Scale(colours, bottom, top, extend_for(low < bottom, high > top))
 
 

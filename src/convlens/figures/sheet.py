@@ -18,9 +18,6 @@ from numpy.typing import NDArray
 from convlens.figures.drawing import (
     BY,
     DPI,
-    FAINT,
-    FRAME,
-    INK,
     add_axes,
     add_colour_bar,
     add_heading,
@@ -31,9 +28,11 @@ from convlens.figures.drawing import (
 )
 from convlens.figures.layout import GAP, HEADING, MARGIN, Box
 from convlens.figures.shading import (
+    FAINT,
+    FRAME,
+    INK,
     ROUNDING,
-    SIGNED,
-    STRENGTH,
+    Palette,
     as_colours,
     extend_for,
     largest_magnitude,
@@ -89,7 +88,9 @@ class Sheet:
     def tile_pixels(self) -> int:
         return round((2 if self.is_labelled else 1) * DPI * max(self.tile.width, self.tile.height))
 
-    def draw(self, maps: Iterable[Overview], weights: Sequence[NDArray[Any]] | None, labels: Sequence[str]) -> Figure:
+    def draw(
+        self, maps: Iterable[Overview], weights: Sequence[NDArray[Any]] | None, labels: Sequence[str], palette: Palette
+    ) -> Figure:
         """Draw everything except the input picture."""
         tiles, (name, labels) = list(map(_Tile.of, maps)), split_labels(labels)
         key = Box(MARGIN, self.image.top + self.image.height + 0.4, 0.14, 1.7)
@@ -100,13 +101,13 @@ class Sheet:
         facts = f"{len(tiles)} maps of {sizes}, from {short_number(low, 3)} to {short_number(high, 3)}"
         add_heading(figure, self.grid, self.grid.width, name or "maps", facts)
         # A layer's maps share their colours, so that a tile with one sign still shows which.
-        colours = SIGNED if low < -ROUNDING * high else STRENGTH
+        is_signed = low < -ROUNDING * high
         if self.is_labelled:
-            notes = self._draw_labelled(figure, key, tiles, weights, labels, colours)
+            notes = self._draw_labelled(figure, key, tiles, weights, labels, palette, is_signed)
         else:
-            notes = self._draw_mosaic(figure, key, tiles, labels, colours)
+            notes = self._draw_mosaic(figure, key, tiles, labels, palette, is_signed)
         if not all(np.isfinite(tile.values).all() for tile in tiles):
-            notes += " Green: no data."
+            notes += f" {palette.missing.capitalize()}: no data."
         for line, text in enumerate(textwrap.wrap(notes, 40)):
             add_text(figure, MARGIN, key.top + key.height + 0.35 + 0.17 * line, text, 8.5, FAINT)
         return figure
@@ -118,26 +119,28 @@ class Sheet:
         tiles: list[_Tile],
         weights: Sequence[NDArray[Any]] | None,
         labels: Sequence[str],
-        colours: Colormap,
+        palette: Palette,
+        is_signed: bool,
     ) -> str:
-        page, sign = add_page(figure), "\N{PLUS-MINUS SIGN}" if colours is SIGNED else ""
+        page, sign = add_page(figure), "\N{PLUS-MINUS SIGN}" if is_signed else ""
         for index, (tile, label) in enumerate(zip(tiles, labels, strict=True)):
             row, column = divmod(index, self.across)
             left, top = self.grid.left + column * self.step[0], self.grid.top + row * self.step[1]
             box = self.tile._replace(left=left, top=top + self.header).holding(*self.shapes[index])
             limit = _limit(tile.values, tile.low, tile.high)
-            add_tile(page, box, tile.values, cmap=colours, norm=_norm(colours, limit))
+            shading = _shading(palette, is_signed, limit)
+            add_tile(page, box, tile.values, cmap=shading.cmap, norm=shading.norm)
             end = sign + short_number(limit, 2) if limit else "all 0"
             if weights is None:
                 add_text(figure, left, box.top - 0.05, label, 8, INK, box.width - 0.5, "bold")
                 page.text(left + box.width, box.top - 0.05, end, size=7.5, color=FAINT, ha="right")
                 continue
-            add_kernel(page, Box(left, top, _KERNEL, _KERNEL), weights[index])
+            add_kernel(page, Box(left, top, _KERNEL, _KERNEL), weights[index], palette.signed)
             room = self.tile.width - _KERNEL - 0.07
             add_text(figure, left + _KERNEL + 0.07, top + 0.15, label, 8.5, INK, room, "bold")
             add_text(figure, left + _KERNEL + 0.07, top + 0.32, end, 7.5, FAINT, room)
-        bar = add_colour_bar(figure, key, ScalarMappable(_norm(colours, 1), colours), "neither")
-        ticks = {-1: "\N{MINUS SIGN}limit", 0: "0", 1: "+limit"} if colours is SIGNED else {0: "0", 1: "limit"}
+        bar = add_colour_bar(figure, key, _shading(palette, is_signed, 1), "neither")
+        ticks = {-1: "\N{MINUS SIGN}limit", 0: "0", 1: "+limit"} if is_signed else {0: "0", 1: "limit"}
         bar.set_ticks(list(ticks), labels=list(ticks.values()))
         notes = "Each map has a scale of its own, whose limit is given above it."
         if weights is not None:
@@ -149,13 +152,13 @@ class Sheet:
         return notes
 
     def _draw_mosaic(
-        self, figure: Figure, key: Box, tiles: list[_Tile], labels: Sequence[str], colours: Colormap
+        self, figure: Figure, key: Box, tiles: list[_Tile], labels: Sequence[str], palette: Palette, is_signed: bool
     ) -> str:
         """One picture for all the tiles, since thousands of their own would take long to draw."""
         values = np.concatenate([tile.values.ravel() for tile in tiles])
         low, high = min(tile.low for tile in tiles), max(tile.high for tile in tiles)
         limit = _limit(values[values != 0], low, high)  # deep in a network, most values are 0
-        shading = ScalarMappable(_norm(colours, limit), colours)
+        shading = _shading(palette, is_signed, limit)
         scale = 2 * DPI
         canvas = np.full((round(self.grid.height * scale) + 1, round(self.grid.width * scale) + 1, 4), 255, np.uint8)
         for index, tile in enumerate(tiles):
@@ -211,7 +214,7 @@ def add_tile(page: Axes, box: Box, values: NDArray[Any], **style: Any) -> None:
     page.add_artist(Rectangle((box.left, box.top), box.width, box.height, fill=False, ec=FRAME, lw=0.5, clip_on=False))
 
 
-def add_kernel(page: Axes, room: Box, weights: NDArray[Any]) -> None:
+def add_kernel(page: Axes, room: Box, weights: NDArray[Any], colours: Colormap) -> None:
     """A kernel on a scale of its own: three channels as colours, and any others summed."""
     weights = weights if weights.shape[2:] in ((), (3,)) else weights.sum(axis=2)
     rows, columns = weights.shape[:2]
@@ -220,8 +223,8 @@ def add_kernel(page: Axes, room: Box, weights: NDArray[Any]) -> None:
     shown = reduced(weights, round(2 * DPI * room.width), keep_peaks=True)
     if shown.ndim == 3:
         return add_tile(page, box, as_colours(shown), interpolation="nearest")
-    limit = 1.2 * largest_magnitude(shown)
-    add_tile(page, box, shown, cmap=SIGNED, norm=_norm(SIGNED, limit), interpolation="nearest")
+    limit = 1.2 * largest_magnitude(shown) or 1
+    add_tile(page, box, shown, cmap=colours, vmin=-limit, vmax=limit, interpolation="nearest")
 
 
 def _limit(values: NDArray[Any], low: float, high: float) -> float:
@@ -232,6 +235,8 @@ def _limit(values: NDArray[Any], low: float, high: float) -> float:
     return min(max(-scale.low, scale.high), max(-low, high))
 
 
-def _norm(colours: Colormap, limit: float) -> Normalize:
+def _shading(palette: Palette, is_signed: bool, limit: float) -> ScalarMappable:
     limit = limit or 1
-    return Normalize(-limit if colours is SIGNED else 0, limit)
+    if is_signed:
+        return ScalarMappable(Normalize(-limit, limit), palette.signed)
+    return ScalarMappable(Normalize(0, limit), palette.strength)

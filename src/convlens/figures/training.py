@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
-from convlens.figures.drawing import DPI, FAINT, FRAME, INK
+from convlens.figures.drawing import DPI
+from convlens.figures.shading import FAINT, FRAME, INK
 
 COLOURS = ("#8a94a0", "#1f6fd0")
 MOST_CLASSES, MOST_NUMBERED = 40, 16  # in the confusion matrix, and with counts in its cells

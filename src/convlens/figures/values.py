@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 
 from convlens.figures.drawing import (
     BY,
-    FAINT,
-    FRAME,
-    INK,
     add_axes,
     add_heading,
     add_text,
@@ -22,7 +19,7 @@ from convlens.figures.drawing import (
     short_number,
 )
 from convlens.figures.layout import HEADING, MARGIN, Box
-from convlens.figures.shading import SIGNED, finite_range
+from convlens.figures.shading import FAINT, FRAME, INK, Palette, finite_range
 
 VALUES_IMAGE = Box(MARGIN, MARGIN + HEADING, 2.8, 3.1)
 _CHART = VALUES_IMAGE._replace(left=4.0, width=7.6, height=2.8)
@@ -47,7 +44,9 @@ SCORES = ChartKind("class scores, before the softmax", "Highest", "class and sco
 DISTANCES = ChartKind("squared distances from the classes' targets", "Nearest", "class and distance", -1)
 
 
-def plot_values(values: NDArray[np.float64], name: str, labels: Sequence[str], kind: ChartKind = MAPS) -> Figure:
+def plot_values(
+    values: NDArray[np.float64], name: str, labels: Sequence[str], kind: ChartKind, palette: Palette
+) -> Figure:
     """A bar or a dot for each value and a list of the best, with room for the picture at `VALUES_IMAGE`."""
     finite = np.flatnonzero(np.isfinite(values))
     best = finite[np.argsort(-kind.sign * values[finite], kind="stable")[:_RANKED]]
@@ -63,14 +62,18 @@ def plot_values(values: NDArray[np.float64], name: str, labels: Sequence[str], k
     add_heading(figure, _CHART, _CHART.width, name or "maps", facts)
 
     axes = add_axes(figure, _CHART)
-    red, blue = SIGNED(0.85), SIGNED(0.15)
+    red, blue = palette.signed(0.85), palette.signed(0.15)
+    # One end of a chosen colour map may be as pale as the page.
+    outline: dict[str, Any] = {"edgecolor": FAINT, "linewidth": 0.4} if palette.is_chosen else {}
     if len(values) <= _MOST_BARS:
         is_red, other = (values[finite] >= 0, blue) if kind is MAPS else (np.isin(finite, best[:1]), FRAME)
-        axes.bar(finite, values[finite], color=[red if each else other for each in is_red])
+        axes.bar(finite, values[finite], color=[red if each else other for each in is_red], **outline)
         axes.axhline(0, color=FRAME, linewidth=0.6, zorder=0)
     else:
-        axes.plot(finite, values[finite], "o", color=blue, markersize=2.4, markeredgewidth=0)
-        axes.plot(best, values[best], "o", color=red, markersize=5.5, markeredgewidth=0)
+        for dots, colour, size in ((finite, blue, 2.4), (best, red, 5.5)):
+            axes.plot(
+                dots, values[dots], "o", color=colour, markersize=size, mec=FAINT, mew=outline.get("linewidth", 0)
+            )
     axes.set_xlim(-0.6 - len(values) / 200, 1.005 * len(values) - 0.4)
     axes.margins(y=0.1)
     locator = MaxNLocator(20 if len(values) <= 20 else 10, steps=[1, 2, 5, 10], integer=True)
