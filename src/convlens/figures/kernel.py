@@ -206,7 +206,8 @@ def _draw_effect(
     add_framed_axes(figure, left).imshow(before, colours, vmin=low, vmax=high, aspect="auto", origin="upper")
     add_heading(figure, left, _PANEL, "Before", facts)
     if not shares_scale:
-        colours, low, high, _ = scale_for(after, *finite_range(after) or (0, 1), palette=palette)
+        least, most = finite_range(after) or (0, 1)
+        colours, low, high, _ = scale_for(after, least, most, palette)
         note = "on a scale of its own"
     drawn = add_framed_axes(figure, right).imshow(after, colours, vmin=low, vmax=high, aspect="auto", origin="upper")
     add_heading(figure, right, _PANEL, "After", note)
