@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.learn.data.preparation import Preparation
+from convlens.learn.data.preparation import FORMS, Preparation
 from convlens.learn.layers import outputs_of
 from convlens.networks.notation import read_network
+from convlens.networks.size_table import size_table
 from convlens.networks.sizes import SizedLayer, measure
+from convlens.ops.tables import ShownAsTable, Table
 from convlens.plan.problem import Array
 
 BATCH = 64
 # Squared distances run into the hundreds, so they are divided by this before a softmax.
 TEMPERATURE = 8.0
+_LISTED_CLASSES = 12
 
 
 def layers_for(notation: str, classes: int) -> list[SizedLayer]:
@@ -38,8 +41,8 @@ def log_softmax(logits: Array) -> Array:
     return result
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(ShownAsTable):
     """Its methods take grey pictures of any size, with white at 1, such as `imread(path, gray=True)` gives."""
 
     name: str
@@ -51,6 +54,14 @@ class Model:
     @functools.cached_property
     def layers(self) -> list[SizedLayer]:
         return layers_for(self.notation, len(self.classes))
+
+    def table(self) -> Table:
+        """What the model shows of itself at the prompt and in a notebook."""
+        sizes, classes = size_table(self.layers[0].input, self.layers), ", ".join(self.classes[:_LISTED_CLASSES])
+        if len(self.classes) > _LISTED_CLASSES:
+            classes += ", ..."
+        notes = [f"{len(self.classes):,} classes: {classes}", f"A picture is {FORMS[self.preparation.form]}."]
+        return sizes._replace(title=self.name, notes=[*notes, *sizes.notes])
 
     def scores(self, pictures: Iterable[ArrayLike]) -> Array:
         """(pictures, classes): probabilities, in the order of `classes`. For blank paper they are all equal."""

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from convlens.geometry import Axis
 from convlens.networks.layers import Layer, Network, Shape
+from convlens.networks.size_table import size_table
+from convlens.ops.tables import ShownAsTable, Table
 
 UNKNOWN = Shape(0, 0, 0)  # of an ONNX layer whose shape can be neither inferred nor found by running it
 
@@ -44,7 +46,14 @@ class SizedLayer:
         return self.weights + self.biases
 
 
-def measure(network: Network) -> list[SizedLayer]:
+class SizedLayers(ShownAsTable, list[SizedLayer]):
+    """A list that shows as the table of `convlens net`."""
+
+    def table(self) -> Table:
+        return size_table(self[0].input, self) if self else Table([], "", title="no layers")
+
+
+def measure(network: Network) -> SizedLayers:
     """Pass the network's input size through its layers."""
     sized: list[SizedLayer] = []
     for layer in network.layers:
@@ -52,7 +61,7 @@ def measure(network: Network) -> list[SizedLayer]:
             sized.append(_size(layer, sized[-1].output if sized else network.input))
         except ValueError as error:
             raise ValueError(f"layer {layer.name} ({layer.kind}): {error}") from None
-    return _with_receptive_fields(sized)
+    return SizedLayers(_with_receptive_fields(sized))
 
 
 def _with_receptive_fields(sized: list[SizedLayer]) -> list[SizedLayer]:
