@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.images.limits import RefusedError
+from convlens.images.limits import RefusedError, check_stack_size
 from convlens.images.metadata.axes import Axes, AxesRequest
 from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
 
@@ -25,6 +26,8 @@ def pages_of(array: StoredArray, request: AxesRequest) -> Pages:
     check_array(array.shape, array.dtype)
     axes = Axes.of_array(array.shape, array.declared, request)
     dtype = array.dtype.newbyteorder("=")
+    if request.whole:
+        check_stack_size(math.prod(array.shape))
     sample = replace(_bare(np.zeros((1, 1, *axes.page_shape[2:]), dtype), axes), **array.metadata)
 
     def region(page: int, rows: slice, columns: slice) -> Picture:

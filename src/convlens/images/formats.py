@@ -121,6 +121,15 @@ def format_of_content(start: bytes) -> Format | None:
     return next((format for format in FORMATS if re.match(format.signature, start, re.DOTALL)), None)
 
 
+def format_called(word: object) -> Format:
+    """From a suffix, with or without its dot."""
+    suffix = "." + str(word).lower().lstrip(".")
+    if suffix not in BY_SUFFIX:
+        words = ", ".join(format.suffixes[0][1:] for format in FORMATS)
+        raise ValueError(f"format must be one of {words}, not {word!r}")
+    return BY_SUFFIX[suffix]
+
+
 def format_of_name(path: Path) -> Format:
     if path.suffix.lower() not in BY_SUFFIX:
         suffixes = ", ".join(format.suffixes[0] for format in FORMATS)

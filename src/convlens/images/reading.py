@@ -10,17 +10,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal, cast
 
 import numpy as np
 
 from convlens.errors import Argument, InputError, prefixed
 from convlens.images import arrays, foreign
+from convlens.images.file_objects import Source, check_binary, first_bytes, is_path, name_of, rewound
 from convlens.images.formats import FORMATS, TIFF, ZARR, Format, format_of_content
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes, AxesRequest
 from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
+from convlens.images.whole_stacks import whole_stack
 from convlens.images.zarr_folders import is_zarr
 
 _AS_DECLARED = AxesRequest()
@@ -28,18 +30,20 @@ _handlers_lock = threading.Lock()
 
 
 def imread(
-    path: str | os.PathLike[str], *, gray: bool = False, page: int | None = None, axes: str | None = None
+    path: Source, *, gray: bool = False, page: int | Literal["all"] | None = None, axes: str | None = None
 ) -> Pixels:
     """Read a PNG, JPEG, TIFF, WebP, BMP, GIF, PGM, PPM or `.npy` file or a Zarr array, whatever its name ends in.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary file object
+        A file object is read from its current position, and stays open. It need not be seekable.
     gray : bool
         Give (H, W) float32: integers scaled to [0, 1] by their type's maximum, floats as stored,
         colour as 0.2125 R + 0.7154 G + 0.0721 B, transparency laid over white, and missing pixels as NaN.
-    page : int, optional
-        The page or frame to read, counted from 0. Without it a file of several pages is refused.
+    page : int or "all", optional
+        The page or frame to read, counted from 0, or "all" for the whole stack in the shape that its file
+        declares. Without it a file of several pages is refused.
     axes : str, optional
         A letter for each axis of a file that does not name them, such as "zyx" or "yxc".
 
@@ -57,21 +61,35 @@ def imread(
     ValueError
         If it is no image, is damaged, or has over 500 megapixels.
     """
-    picture = read_picture(path, page, AxesRequest(axes))
-    if not gray:
-        if picture.missing is None or not picture.missing.any():
-            return picture.pixels
-        hidden = np.broadcast_to(np.atleast_3d(picture.missing), picture.planes.shape)
-        return np.ma.masked_array(picture.pixels, hidden.reshape(picture.pixels.shape).copy())
+    convert = _as_grey if gray else _with_mask
+    if isinstance(page, str) and page != "all":
+        raise ValueError(f'page must be a number or "all", not {page!r}')
+    try:
+        if not isinstance(page, str):
+            return convert(read_picture(path, page, AxesRequest(axes)))
+        with open_pages(path, AxesRequest(axes, whole=not gray)) as pages:
+            return whole_stack(pages, convert, drops_channels=gray)
+    except RefusedError as error:
+        raise prefixed(name_of(path), error) from None
+
+
+def _with_mask(picture: Picture) -> Pixels:
+    if picture.missing is None or not picture.missing.any():
+        return picture.pixels
+    hidden = np.broadcast_to(np.atleast_3d(picture.missing), picture.planes.shape)
+    return np.ma.masked_array(picture.pixels, hidden.reshape(picture.pixels.shape).copy())
+
+
+def _as_grey(picture: Picture) -> Pixels:
     try:
         return to_grey(picture)
     except RefusedError as error:
-        raise ValueError(f"{path}: {error}; read it without gray=True and pick one") from None
+        raise RefusedError(f"{error}; read it without gray=True and pick one") from None
 
 
-def read_picture(path: str | os.PathLike[str], page: int | None = None, axes: AxesRequest = _AS_DECLARED) -> Picture:
+def read_picture(path: Source, page: int | None = None, axes: AxesRequest = _AS_DECLARED) -> Picture:
     with open_pages(path, axes) as pages:
-        return pages.read(chosen_page(path, pages, page)[0])
+        return pages.read(chosen_page(name_of(path), pages, page)[0])
 
 
 def chosen_page(
@@ -103,25 +121,32 @@ def chosen_page(
 
 
 @contextmanager
-def open_pages(path: str | os.PathLike[str], axes: AxesRequest = _AS_DECLARED) -> Iterator[Pages]:
+def open_pages(path: Source, axes: AxesRequest = _AS_DECLARED) -> Iterator[Pages]:
     if not isinstance(axes.letters, str | None):
         raise TypeError(f'axes must be a text with a letter for each axis, such as "zyx", not {axes.letters!r}')
-    if is_zarr(path):
-        yield _pages(path, ZARR, Path(path), axes)
-        return
-    with open(os.fspath(path), "rb") as file:
-        start = file.read(foreign.START_BYTES)
-        format = format_of_content(start)
-        if format in (None, TIFF) and (cause := foreign.refusal(start, like_tiff=format is TIFF)):
-            raise ValueError(f"{path}: {cause}")
-        if format is None:
-            names = ", ".join(format.name for format in FORMATS)
-            cause = f"not an image in a known format ({names})" if start else "the file is empty"
-            raise ValueError(f"{path}: {cause}")
-        if not file.seekable():
-            raise ValueError(f"{path}: is a pipe; save the image to a file first")
-        file.seek(0)
-        yield _pages(path, format, file, axes)
+    name = name_of(path)
+    if not is_path(path):
+        check_binary(path, "read")
+        yield _pages_of_file(name, cast(BinaryIO, path), axes)
+    elif is_zarr(name):
+        yield _pages(name, ZARR, Path(name), axes)
+    else:
+        with open(os.fspath(cast(str, path)), "rb") as file:
+            pages = _pages_of_file(name, file, axes)
+            # Work in pieces opens the path again, which a named pipe does not allow.
+            yield pages if file.seekable() else pages._replace(raster=None)
+
+
+def _pages_of_file(name: str, file: BinaryIO, axes: AxesRequest) -> Pages:
+    start = first_bytes(file, foreign.START_BYTES)
+    format = format_of_content(start)
+    if format in (None, TIFF) and (cause := foreign.refusal(start, like_tiff=format is TIFF)):
+        raise ValueError(f"{name}: {cause}")
+    if format is None:
+        names = ", ".join(format.name for format in FORMATS)
+        cause = f"not an image in a known format ({names})" if start else "the file is empty"
+        raise ValueError(f"{name}: {cause}")
+    return _pages(name, format, rewound(file, start), axes)
 
 
 def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: AxesRequest) -> Pages:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from convlens.errors import Argument, InputError
-from convlens.images.formats import NPY, PNG, TIFF, ZARR, Format, format_of_name
+from convlens.images.file_objects import Source, check_binary, is_path, name_of, write_all
+from convlens.images.formats import BY_SUFFIX, NPY, PNG, TIFF, ZARR, Format, format_called, format_of_name
 from convlens.images.in_memory import pages_in_memory
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import profiles
@@ -28,9 +29,10 @@ _WRITTEN_IN_PIECES = (TIFF, NPY, ZARR)
 
 
 def imwrite(
-    path: str | os.PathLike[str],
+    path: Source,
     image: ArrayLike,
     *,
+    format: str | None = None,
     axes: str | None = None,
     alpha: bool | None = None,
     quality: int | None = None,
@@ -41,10 +43,13 @@ def imwrite(
 
     Parameters
     ----------
-    path : str or path
-        Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm, .npy or .zarr.
+    path : str, path or binary file object
+        Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm, .npy or .zarr. A file object gets the whole
+        file at its current position, and stays open. It need not be seekable.
     image : array, (H, W) or (H, W, C), or any shape with `axes`
         Booleans are written as 0 and 255.
+    format : str, optional
+        For a file object: a suffix such as "png". By default the one that the object's `name` ends in.
     axes : str, optional
         A letter for each axis, such as "zyx" or "tcyx". TIFF and Zarr record them. Without it, the last of three
         axes must have at most 4 channels, or be the shortest.
@@ -53,9 +58,17 @@ def imwrite(
     quality : int, optional
         From 1 to 100, for JPEG (95 by default) and WebP (lossless by default).
     """
-    format = format_of_name(Path(path))
-    pages = pages_in_memory(image, AxesRequest(axes, as_stored=True), alpha, format)
-    write_pages(Path(path), map(pages.read, range(pages.total)), pages.total, quality)
+    target, file = Path(name_of(path)), None if is_path(path) else cast(BinaryIO, path)
+    if file is not None:
+        check_binary(file, "write")
+        if format is None and target.suffix.lower() not in BY_SUFFIX:
+            raise ValueError(f'{target}: has no name that says a format; give one, as in format="png"')
+    chosen = format_of_name(target) if format is None else format_called(format)
+    if file is None and chosen is not format_of_name(target):
+        raise ValueError(f"{target}: the name contradicts format={format!r}; leave format out")
+    pages = pages_in_memory(image, AxesRequest(axes, as_stored=True), alpha, chosen)
+    with _writer(target, chosen, pages.total, quality, in_folder=file is not None, stream=file) as write:
+        write(map(pages.read, range(pages.total)))
 
 
 def write_pages(
@@ -65,16 +78,15 @@ def write_pages(
 
     `in_folder` says that the user named only the folder, so that a refusal suggests a format and not a file name.
     """
-    with _writer(path, total, quality, in_folder) as write:
+    with _writer(path, format_of_name(path), total, quality, in_folder) as write:
         write(pages)
 
 
 @contextmanager
 def _writer(
-    path: Path, total: int, quality: int | None, in_folder: bool
+    path: Path, format: Format, total: int, quality: int | None, in_folder: bool, stream: BinaryIO | None = None
 ) -> Iterator[Callable[[Iterable[Picture]], None]]:
-    """Yield the function that writes the pages, once `path` has proved writable."""
-    format = format_of_name(path)
+    """Yield the function that writes the pages, once `path` has proved writable. A `stream` takes its place."""
     if quality is not None and quality not in range(1, 101):
         raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
     able = TIFF
@@ -89,12 +101,21 @@ def _writer(
             yield _with_profile(page, format)
 
     codec = format.codec
-    with (
-        _suggesting(path, in_folder, lambda: able),
-        _replacing(path, format) as temporary,
-        nullcontext(temporary) if format is ZARR else temporary.open("w+b") as file,
-    ):
+    with _suggesting(path, in_folder, lambda: able), _opened(path, format, stream) as file:
         yield lambda pages: codec.write(file, held(pages), total, quality)
+
+
+@contextmanager
+def _opened(path: Path, format: Format, stream: BinaryIO | None) -> Iterator[Any]:
+    """What a codec writes to. Nothing reaches `path` or `stream` unless all of it does."""
+    if stream is None:
+        with _replacing(path, format) as new, nullcontext(new) if format is ZARR else new.open("w+b") as file:
+            yield file
+    elif format is ZARR:
+        raise RefusedError("Zarr is a folder, which a file object cannot hold")
+    else:
+        yield (buffer := io.BytesIO())
+        write_all(stream, buffer.getvalue())
 
 
 @contextmanager
@@ -115,7 +136,7 @@ def open_tile_writer(
                 height, width, channels = header.planes.shape
                 check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
         pages = [header.through(np.array) for header in headers]
-        with _writer(path, total, quality, in_folder) as write:
+        with _writer(path, format, total, quality, in_folder) as write:
             yield TileWriter([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
             write(pages)
         return

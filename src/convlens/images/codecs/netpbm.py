@@ -32,7 +32,8 @@ def read(file: BinaryIO) -> Pages:
         samples = np.array(words[:count], dtype)
         _refuse_further_pictures(b"".join(words[count:]))
     else:
-        samples = np.fromfile(file, np.dtype(dtype).newbyteorder(">"), count).astype(dtype, copy=False)
+        stored = np.dtype(dtype).newbyteorder(">")
+        samples = np.frombuffer(file.read(count * stored.itemsize), stored).astype(dtype)
         _refuse_further_pictures(file.read(16))
     if samples.size != count:
         raise EOFError(f"it holds {samples.size} samples, not {count}")

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from convlens.images import arrays
+from convlens.images.file_objects import mapped
 from convlens.images.picture import Picture, Pixels, Place, StoredArray, TileWriter, Tiling
 
 
@@ -21,12 +22,11 @@ def read(file: BinaryIO) -> StoredArray:
     shape, fortran_order, dtype = read_header(file)
     arrays.check_array(shape, dtype)
     start = file.tell()
-    if os.fstat(file.fileno()).st_size < start + math.prod(shape) * dtype.itemsize:
+    if file.seek(0, os.SEEK_END) < start + math.prod(shape) * dtype.itemsize:
         raise EOFError(f"it is too short for the shape {shape}")
 
     def part(index: tuple[Any, ...]) -> Pixels:
-        # The map lasts for one read, or its pages would add up in the process's memory.
-        return np.asarray(np.memmap(file, dtype, "r", start, shape, "F" if fortran_order else "C")[index])
+        return np.asarray(mapped(file, dtype, start, shape, "F" if fortran_order else "C")[index])
 
     return StoredArray(shape, dtype, part, is_view=True)
 

@@ -29,6 +29,7 @@ class AxesRequest(NamedTuple):
     # Pages are runs of the array in its own order, so that an output can be written in that order.
     # Without this a page has every channel, wherever the array holds them.
     as_stored: bool = False
+    whole: bool = False  # every page is wanted as it is, so it does not matter which axes are rows and columns
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Axes:
             if declared and declared.plane not in (None, typed.plane):
                 raise _contradiction(declared.names, request.letters)
             declared = typed._replace(names=declared.names) if declared and declared.plane is None else typed
+        if request.whole and (declared is None or declared.plane is None):
+            declared = Declared.lettered("yx".ljust(len(shape), "q"))
+            return cls(declared.letters, shape, declared.names, tuple(range(2, len(shape))))
         if declared and declared.plane is None:
             raise RefusedError(
                 f"its axes are named {', '.join(declared.names)}, which does not say where the rows and columns are; "

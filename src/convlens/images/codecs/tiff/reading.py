@@ -1,6 +1,7 @@
 """Reading TIFF, through tifffile: which pages count, and the tags that travel with them."""
 
 import math
+import os
 from bisect import bisect
 from dataclasses import replace
 from functools import cache, lru_cache, partial, reduce
@@ -12,6 +13,7 @@ import tifffile
 
 from convlens.images.codecs.tiff import imagej, ome, regions, sidecars, stacks
 from convlens.images.codecs.tiff.colours import interpreted
+from convlens.images.file_objects import path_of
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import exif
 from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
@@ -24,13 +26,16 @@ _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
 
 def read(file: BinaryIO) -> Pages | StoredArray:
     # These three kinds name other files, which tifffile would open and take pixels from. Their own pages still read.
-    tiff = tifffile.TiffFile(file, is_ome=False, is_mmstack=False, is_ndtiff=False)
+    path = path_of(file)
+    tiff = tifffile.TiffFile(
+        file, name=os.path.basename(path or "unnamed.tif"), is_ome=False, is_mmstack=False, is_ndtiff=False
+    )
     pages, masks = _full_size_pages(tiff)
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
     is_truncated = len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated
-    if len(pages) == 1 and not masks and (mask := sidecars.mask_page(file.name, pages[0])):
+    if len(pages) == 1 and not masks and path and (mask := sidecars.mask_page(path, pages[0])):
         masks = {0: mask}
-    reader = _Reader(tiff, pages, masks, sidecars.bands(file.name))
+    reader = _Reader(tiff, pages, masks, sidecars.bands(path) if path else sidecars.Bands({}))
     planes = reader.planes_behind() if is_truncated else reader.planes()
     series, shaped = stacks.read_series(pages, planes.total), stacks.Shaped.of(pages[0])
     if shaped is None or math.prod(shaped.shape) != planes.total * pages[0].size // pages[0].imagedepth:
