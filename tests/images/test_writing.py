@@ -73,7 +73,7 @@ def test_alpha_is_declared_only_where_it_is_meant(dtype, alpha, extra, noise):
         ("a.jpg", (2, 2), "uint16", "JPEG cannot hold uint16 pixels; write .png"),
         ("a.jpg", (2, 2, 4), "uint8", "JPEG cannot hold transparency; write .png"),
         ("a.bmp", (2, 2, 4), "uint8", "BMP cannot hold transparency; write .png"),
-        ("a.png", (2, 2), "float32", "PNG cannot hold float32 pixels; write .tif"),
+        ("a.png", (2, 2), "float32", "PNG cannot hold float32 pixels; pass dtype"),
         ("a.png", (6, 6, 5), "uint8", "PNG cannot hold 5 channels; write .tif"),
         ("a.pgm", (2, 2, 3), "uint8", "PGM cannot hold colour; write .png"),
         ("a.gif", (30, 30, 3), "uint8", "GIF cannot hold 900 colours, only 256; write .png"),
@@ -113,3 +113,9 @@ def test_a_thin_image_in_column_order(suffix, shape, noise):
     read = np.atleast_3d(imread(f"a{suffix}"))[..., 0]
     assert read.shape == shape
     assert np.abs(read.astype(int) - pixels).max() <= (2 if suffix == ".jpg" else 0)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "bmp", "gif", "pgm"])
+def test_floats_get_the_advice_of_a_dtype_first(suffix):
+    with pytest.raises(ValueError, match=r'cannot hold float32 pixels; pass dtype="uint8".*or write \.tif'):
+        imwrite(f"a.{suffix}", np.zeros((4, 4), np.float32))

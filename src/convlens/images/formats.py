@@ -38,6 +38,7 @@ class Format(NamedTuple):
     pages: Literal["one", "animation", "stack"] = "one"
     longest_side: int = 2**31 - 1
     profiles: tuple[int, ...] = ()  # the numbers of bands for which it holds a colour profile
+    holds_nodata: bool = False  # it can declare a no-data value
 
     @property
     def codec(self) -> Codec:
@@ -95,9 +96,10 @@ _8_OR_16 = ("uint8", "uint16")
 PNG = Format("PNG", "png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng"), _8_OR_16,
              alpha=True, pages="animation", longest_side=1_000_000, profiles=(1, 3))
 TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=None, bands=None,
-              alpha=True, pages="stack")
+              alpha=True, pages="stack", holds_nodata=True)
 NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
-ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr",), dtypes=None, bands=None, alpha=True, pages="stack")  # a folder
+ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr",), dtypes=None, bands=None, alpha=True, pages="stack",
+              holds_nodata=True)  # a folder
 FORMATS = (
     PNG,
     Format("JPEG", "jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -131,7 +133,26 @@ def format_called(word: object) -> Format:
 
 
 def format_of_name(path: Path) -> Format:
-    if path.suffix.lower() not in BY_SUFFIX:
+    """The format that is written under that name."""
+    if (suffix := suffix_of(path).lower()) not in BY_SUFFIX:
         suffixes = ", ".join(format.suffixes[0] for format in FORMATS)
         raise ValueError(f"{path}: the name must end in one of {suffixes}")
-    return BY_SUFFIX[path.suffix.lower()]
+    return BY_SUFFIX[suffix]
+
+
+def suffix_of(path: Path) -> str:
+    """Like `path.suffix`, but with both parts of one such as `.ome.tif`."""
+    double = "".join(path.suffixes[-2:])
+    return double if double.lower() in BY_SUFFIX else path.suffix
+
+
+def is_picture_name(path: Path) -> bool:
+    """Whether the suffix is that of a format that is read."""
+    return suffix_of(path).lower() in BY_SUFFIX
+
+
+def output_name(source: Path, suffix: str | None = None) -> str:
+    """The name of a source's output in a folder: its own, with `suffix` if one is given."""
+    if not is_picture_name(source):  # a name that says no format gets the one that holds anything
+        return source.name + (suffix or ".tif")
+    return source.stem + (suffix or source.suffix)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from convlens.images.metadata.geotiff import GeoTags
 
 Pixels: TypeAlias = NDArray[Any]
+ExifTags: TypeAlias = dict[int, Any]
 
 
 class Resolution(NamedTuple):
@@ -61,9 +62,13 @@ class Picture:
     missing: NDArray[np.bool_] | None = None  # (H, W), from a mask that the file holds beside the pixels
     profile: bytes | None = None
     png_colour_chunks: tuple[tuple[bytes, bytes], ...] = ()
+    exif: ExifTags | None = None  # these two hold nothing that shows the picture, or says how it was stored
+    xmp: bytes | None = None
     resolution: Resolution | None = None
     strides: tuple[int, int] = (1, 1)  # how many of the file's rows and columns a pixel stands for
     corner: tuple[float, float] = (0, 0)  # where the first pixel starts, in the file's rows and columns
+    z_stride: int = 1  # the same two along z
+    z_corner: float = 0
     planar: bool = False  # the file holds each channel as a plane of its own
     axes: Axes | None = None  # of the array that this is a page of
     stack: StackNotes | None = None
@@ -116,6 +121,10 @@ class Picture:
         """This picture's type and metadata at another size. Its pixels are all zero and take no memory."""
         return self.through(lambda each: np.broadcast_to(np.zeros((), each.dtype), (height, width, *each.shape[2:])))
 
+    def stripped(self) -> Picture:
+        """This picture without EXIF and XMP."""
+        return replace(self, exif=None, xmp=None)
+
     def output_axes(self, total: int) -> Axes:
         """Of a file that holds `total` pages like this one."""
         if self.axes is None or self.axes.total != total:
@@ -134,6 +143,11 @@ class Picture:
         )
         geo = self.geo and self.geo.on_grid(rows, columns)
         return replace(self, resolution=resolution, strides=strides, corner=(top, left), geo=geo)
+
+    def along_z(self, window: Axis) -> Picture:
+        """This picture as a slice of a convolution's outputs along z. Its `axes` give the number of slices."""
+        corner = self.z_corner + self.z_stride * window.first_edge
+        return replace(self, z_stride=self.z_stride * window.stride, z_corner=corner)
 
 
 class Raster(NamedTuple):

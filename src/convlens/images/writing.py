@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -67,8 +68,14 @@ def imwrite(
     if file is None and chosen is not format_of_name(target):
         raise ValueError(f"{target}: the name contradicts format={format!r}; leave format out")
     pages = pages_in_memory(image, AxesRequest(axes, as_stored=True), alpha, chosen)
+    first = pages.read(0)
+    if chosen.dtypes and pages.total == 1 and (dtype := first.pixels.dtype).kind == "f":
+        raise ValueError(
+            f'{target}: {chosen.name} cannot hold {dtype} pixels; pass dtype="uint8" to the call that made them '
+            "(multiply its input by 255 if white is 1), or write .tif to keep the floats"
+        )
     with _writer(target, chosen, pages.total, quality, in_folder=file is not None, stream=file) as write:
-        write(map(pages.read, range(pages.total)))
+        write(chain([first], map(pages.read, range(1, pages.total))))
 
 
 def write_pages(
