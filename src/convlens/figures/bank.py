@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 
 from convlens.figures.drawing import (
     BY,
@@ -16,6 +15,7 @@ from convlens.figures.drawing import (
     short_number,
     split_labels,
 )
+from convlens.figures.figure import Figure
 from convlens.figures.layout import HEADING, MARGIN, Box
 from convlens.figures.shading import FAINT, INK, OUTLIER_SHARE, Palette, extend_for
 from convlens.figures.sheet import add_kernel, add_page, add_tile, columns_for

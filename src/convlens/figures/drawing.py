@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import unicodedata
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
+from convlens.figures.figure import Figure
 from convlens.figures.layout import Box
 from convlens.figures.shading import FAINT, FRAME, INK, Extend
 from convlens.ops import masks
 from convlens.ops.arguments import as_pixels
+from convlens.ops.tables import text_width
 
 DPI = 130
 POINTS_PER_INCH = 72
 SMALLEST_POINTS = 5  # smaller numbers in a cell cannot be read, and are left out
 _LEAST_SHRINK = 0.75  # of a text's size, before it is shortened
+_FEWEST_COLUMNS = 3  # a letter at each side of the ellipsis
 BY = " \N{MULTIPLICATION SIGN} "
 
 
@@ -103,14 +110,43 @@ def add_text(
     weight: str = "normal",
 ) -> None:
     """Plain text, made to fit `width`: first by a smaller size, then by leaving out its middle."""
-    size = figure.get_size_inches()
+    size, (text, style) = figure.get_size_inches(), figure.fonts.prepared(text, weight)
     artist = figure.text(left / size[0], 1 - baseline / size[1], text, size=points, color=colour, weight=weight)
-    artist.set(parse_math=False, usetex=False)
-    needed = text_to_path.get_text_width_height_descent(text, artist.get_fontproperties(), False)[0]
-    needed /= POINTS_PER_INCH
-    if needed > width:
-        shrink = max(width / needed, _LEAST_SHRINK)
-        artist.set_fontsize(points * shrink)
-        if width < 0.99 * needed * shrink:
-            half = max(1, int(len(text) * width / (needed * shrink)) // 2 - 1)
-            artist.set_text(f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}")
+    artist.update(style)
+    needed = _inches(artist)
+    if needed <= width:
+        return
+    shrink = max(width / needed, _LEAST_SHRINK)
+    artist.set_fontsize(points * shrink)
+    needed, columns = needed * shrink, text_width(text)
+    while width < 0.99 * needed and columns > _FEWEST_COLUMNS:
+        columns = max(_FEWEST_COLUMNS, int(columns * width / needed))
+        artist.set_text(shortened(text, columns))
+        needed = _inches(artist)
+
+
+def _inches(artist: Text) -> float:
+    points = text_to_path.get_text_width_height_descent(artist.get_text(), artist.get_fontproperties(), False)[0]
+    return points / POINTS_PER_INCH
+
+
+def shortened(text: str, columns: int) -> str:
+    """`text` without as much of its middle as makes it that wide. A letter keeps its accents and vowel signs."""
+    if text_width(text) <= columns:
+        return text
+    starts = [place for place, letter in enumerate(text) if not unicodedata.category(letter).startswith("M")] or [0]
+    letters = [text[start:end] for start, end in pairwise([*starts, len(text)])]
+    head, tail = (
+        max(1, bisect_right(list(accumulate(map(text_width, side))), room))
+        for side, room in ((letters, columns // 2), (letters[::-1], (columns - 1) // 2))
+    )
+    if head + tail >= len(letters):
+        return text
+    return "".join([*letters[:head], "\N{HORIZONTAL ELLIPSIS}", *letters[-tail:]])
+
+
+def name_ticks(figure: Figure, axis: Axis, places: Sequence[int], names: Sequence[str], **placing: Any) -> None:
+    prepared = [figure.fonts.prepared(name) for name in names]
+    axis.set_ticks(places, [text for text, _ in prepared], **placing)
+    for tick, (_, style) in zip(axis.get_major_ticks(), prepared, strict=True):
+        tick.label1.update(style)

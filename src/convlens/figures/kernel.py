@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.bank import plot_bank
@@ -26,6 +25,7 @@ from convlens.figures.drawing import (
     real_array,
     short_number,
 )
+from convlens.figures.figure import Figure, makes_figure
 from convlens.figures.layout import HEADING, MARGIN, Box
 from convlens.figures.options import checked_cmap, checked_labels, checked_title
 from convlens.figures.shading import (
@@ -66,6 +66,7 @@ _ZOOMED_FREQUENCIES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005)  # cycles a pixel, at 
 _FACE = np.s_[50:370, 100:420]  # in the sample photo
 
 
+@makes_figure
 def plot_kernel(
     kernel: KernelLike,
     image: ArrayLike | None = None,
@@ -96,7 +97,7 @@ def plot_kernel(
     Returns
     -------
     matplotlib.figure.Figure
-        Write it with `savefig`. No display is needed.
+        A notebook shows it. Elsewhere, call its `show`, or write it with `savefig`, which needs no display.
     """
     named = named_kernel(kernel, order)
     title, palette = checked_title(title), palette_of(checked_cmap(cmap))

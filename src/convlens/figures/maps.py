@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.colors import Colormap
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
 from convlens.figures.drawing import (
@@ -19,6 +18,7 @@ from convlens.figures.drawing import (
     real_array,
     split_labels,
 )
+from convlens.figures.figure import Figure, makes_figure
 from convlens.figures.layout import lay_out
 from convlens.figures.options import checked_cmap, checked_labels, checked_title
 from convlens.figures.panels import draw_image, draw_map, is_printed, text_lengths
@@ -72,7 +72,7 @@ def plot_maps(
     Returns
     -------
     matplotlib.figure.Figure
-        Write it with `savefig`.
+        A notebook shows it. Elsewhere, call its `show`, or write it with `savefig`.
     """
     title, cmap = checked_title(title), checked_cmap(cmap)
     picture = real_array("image", image, (2, 3))
@@ -107,6 +107,7 @@ def plot_planes(
     return plot_overviews(image, shapes, maps, weights, labels, title, cmap, _white(picture))
 
 
+@makes_figure
 def plot_chart(
     picture: NDArray[Any],
     values: NDArray[Any],
@@ -142,6 +143,7 @@ def block_sides(image: tuple[int, ...], maps: Sequence[tuple[int, ...]], *, with
     return [step_for(shape, pixels_along(room.holding(*shape[:2]))) for room, shape in panels]
 
 
+@makes_figure
 def plot_overviews(
     image: Overview,
     shapes: Sequence[tuple[int, ...]],

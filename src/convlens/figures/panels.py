@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
-from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
@@ -26,6 +25,7 @@ from convlens.figures.drawing import (
     pixels_along,
     short_number,
 )
+from convlens.figures.figure import Figure
 from convlens.figures.layout import KERNEL, SIDE_GAP, Box
 from convlens.figures.shading import (
     DEFAULT_PALETTE,

@@ -11,7 +11,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
@@ -26,6 +25,7 @@ from convlens.figures.drawing import (
     short_number,
     split_labels,
 )
+from convlens.figures.figure import Figure
 from convlens.figures.layout import GAP, HEADING, MARGIN, Box
 from convlens.figures.shading import (
     FAINT,

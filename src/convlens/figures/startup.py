@@ -10,6 +10,6 @@ def import_without_property_tables() -> None:
     kwdoc = matplotlib.artist.kwdoc
     matplotlib.artist.kwdoc = lambda artist: ""
     try:
-        import_module("matplotlib.figure")
+        import_module("convlens.figures.figure")
     finally:
         matplotlib.artist.kwdoc = kwdoc

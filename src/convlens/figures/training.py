@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
-from convlens.figures.drawing import DPI
+from convlens.figures.drawing import DPI, name_ticks, shortened
+from convlens.figures.figure import Figure, makes_figure
 from convlens.figures.shading import FAINT, FRAME, INK
+from convlens.ops.tables import text_width
 
 COLOURS = ("#8a94a0", "#1f6fd0")
 MOST_CLASSES, MOST_NUMBERED = 40, 16  # in the confusion matrix, and with counts in its cells
@@ -28,6 +29,7 @@ class Curve(NamedTuple):
     errors: Sequence[float]
 
 
+@makes_figure
 def plot_training(
     curves: Sequence[Curve], kept: int, classes: Sequence[str], labels: NDArray[Any], answers: NDArray[Any]
 ) -> Figure:
@@ -39,7 +41,7 @@ def plot_training(
         _draw_curves(panels[name], title, unit, dict(zip((curve.name for curve in curves), values, strict=True)), kept)
     panels["loss"].legend(frameon=False, fontsize=9)
     panels["error"].set_xlabel("epoch", color=FAINT)
-    _draw_confusion(panels["matrix"], curves[-1].name, classes, labels, answers)
+    _draw_confusion(figure, panels["matrix"], curves[-1].name, classes, labels, answers)
     for axes in panels.values():
         axes.spines[:].set_edgecolor(FRAME)
         axes.tick_params(which="both", color=FRAME, labelcolor=FAINT, labelsize=8)
@@ -66,11 +68,9 @@ def _draw_curves(axes: Axes, title: str, unit: str, curves: dict[str, NDArray[An
     _title(axes, title)
 
 
-def _shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"
-
-
-def _draw_confusion(axes: Axes, name: str, classes: Sequence[str], labels: NDArray[Any], answers: NDArray[Any]) -> None:
+def _draw_confusion(
+    figure: Figure, axes: Axes, name: str, classes: Sequence[str], labels: NDArray[Any], answers: NDArray[Any]
+) -> None:
     wrong = labels != answers
     mistakes = np.bincount(np.concatenate([labels[wrong], answers[wrong]]), minlength=len(classes))
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
@@ -82,10 +82,10 @@ def _draw_confusion(axes: Axes, name: str, classes: Sequence[str], labels: NDArr
         axes.imshow(np.ma.masked_where(~cells | (counts == 0), counts), colours, scale, interpolation="nearest")
     for row, column in np.argwhere(counts) if len(shown) <= MOST_NUMBERED else ():
         axes.text(column, row, str(counts[row, column]), ha="center", va="center", size=8, color=INK)
-    names = [_shortened(classes[n]) for n in shown]
-    turn = 90 if len(names) * max(map(len, names)) > _UPRIGHT_LETTERS else 0
-    axes.set_xticks(range(len(names)), names, parse_math=False, rotation=turn)
-    axes.set_yticks(range(len(names)), names, parse_math=False)
+    names = [shortened(classes[n], _LONGEST_NAME) for n in shown]
+    turn = 90 if len(names) * max(map(text_width, names)) > _UPRIGHT_LETTERS else 0
+    name_ticks(figure, axes.xaxis, range(len(names)), names, rotation=turn)
+    name_ticks(figure, axes.yaxis, range(len(names)), names)
     part = f" (the {len(shown)} most confused classes of {len(classes):,})" if len(shown) < len(classes) else ""
     axes.set_xlabel(f"answer{part}", color=FAINT)
     axes.set_ylabel("true class", color=FAINT)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
@@ -16,10 +15,14 @@ from convlens.figures.drawing import (
     add_heading,
     add_text,
     blank_figure,
+    name_ticks,
     short_number,
+    shortened,
 )
+from convlens.figures.figure import Figure
 from convlens.figures.layout import HEADING, MARGIN, Box
 from convlens.figures.shading import FAINT, FRAME, INK, Palette, finite_range
+from convlens.ops.tables import text_width
 
 VALUES_IMAGE = Box(MARGIN, MARGIN + HEADING, 2.8, 3.1)
 _CHART = VALUES_IMAGE._replace(left=4.0, width=7.6, height=2.8)
@@ -50,8 +53,8 @@ def plot_values(
     """A bar or a dot for each value and a list of the best, with room for the picture at `VALUES_IMAGE`."""
     finite = np.flatnonzero(np.isfinite(values))
     best = finite[np.argsort(-kind.sign * values[finite], kind="stable")[:_RANKED]]
-    names = min(2.6, max(0.6, _LETTER * max((len(labels[place]) for place in best), default=0)))
-    is_slanted = max(map(len, labels)) > _LONGEST_UPRIGHT
+    names = min(2.6, max(0.6, _LETTER * max((text_width(labels[place]) for place in best), default=0)))
+    is_slanted = max(map(text_width, labels)) > _LONGEST_UPRIGHT
     bottom = VALUES_IMAGE.top + VALUES_IMAGE.height + (0.5 if is_slanted else 0)
     figure = blank_figure(_RANKING.left + names + 0.9 + MARGIN, bottom + MARGIN)
     facts = f"{len(values)} {kind.counted}"
@@ -80,7 +83,7 @@ def plot_values(
     ticks = locator.tick_values(0, len(values) - 1)
     places = [int(tick) for tick in ticks if 0 <= tick < len(values)]
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
-    axes.set_xticks(places, [_shortened(labels[place]) for place in places], parse_math=False, **slant)
+    name_ticks(figure, axes.xaxis, places, [shortened(labels[place], _LONGEST_LABEL) for place in places], **slant)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value, 4)))
     axes.tick_params(labelsize=8, length=2, color=FRAME, labelcolor=FAINT)
     axes.spines[["top", "right"]].set_visible(False)
@@ -92,7 +95,3 @@ def plot_values(
         add_text(figure, _RANKING.left, baseline, labels[place], 10, INK, names, "bold")
         add_text(figure, _RANKING.left + names + 0.1, baseline, short_number(values[place], 3), 10, INK, 0.8)
     return figure
-
-
-def _shortened(label: str) -> str:
-    return label if len(label) <= _LONGEST_LABEL else f"{label[:8]}\N{HORIZONTAL ELLIPSIS}{label[-5:]}"
