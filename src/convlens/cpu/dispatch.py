@@ -24,6 +24,7 @@ ENGINES = {
     "direct": "direct.dense",
     "lowrank": "direct.lowrank",
     "fft": "fft.engine",
+    "large fft": "fft.large",
     "layer": "layer.engine",
     "winograd": "layer.winograd",
     "depthwise": "layer.depthwise",

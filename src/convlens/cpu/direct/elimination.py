@@ -23,6 +23,8 @@ _EXPONENT_BITS = 0x7FF << 52
 # Under this, a power of two times the pivot could lose digits.
 _SMALLEST_PIVOT = 1e-280
 _LARGEST = {4: float(np.finfo(np.float32).max), 8: float(np.finfo(np.float64).max)}
+# A sample with about this many weights a side rules out most large kernels, in a small part of the time.
+_SAMPLED_SIDE, _SAMPLED_FROM = 24, 1 << 14
 _SETTINGS = ("filters", "height", "width", "most", "tolerance")
 _RESULTS = ("rank", "slack", "largest")
 
@@ -152,10 +154,22 @@ class Splitter:
         self._size = math.prod(self._shape) + len(_RESULTS)
         self._settings = np.array([filters, self._height, self._width, self._shape[1], 0], np.int64)
         self._settings.view(np.float64)[-1] = factors.TOLERANCE[itemsize]
+        self._sampler: Splitter | None = None
+        if rows * self._width >= _SAMPLED_FROM and most < _SAMPLED_SIDE < min(rows, self._width):
+            steps = [(side, side // _SAMPLED_SIDE) for side in (rows, self._width)]
+            self._sample = tuple([slice(side // 2 % step, side, step) for side, step in steps])
+            sides = [len(range(each.stop)[each]) for each in self._sample]
+            self._sampler = Splitter((*sides, channels, filters), 4, most)
 
-    def __call__(self, weights: Array) -> factors.Factors | None:
+    def _eliminate(self, weights: Array) -> Array:
         memory = np.zeros(self._size)
         self._run(self._settings, pool.NO_DIMENSIONS, factors.matrices(weights), memory)
+        return memory
+
+    def __call__(self, weights: Array) -> factors.Factors | None:
+        if self._sampler and not self._sampler._eliminate(weights[self._sample])[-len(_RESULTS)]:
+            return None
+        memory = self._eliminate(weights)
         found, slack, largest = memory[-3:].tolist()
         if not found or largest > _LARGEST[self._itemsize]:
             return None

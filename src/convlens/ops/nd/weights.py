@@ -82,8 +82,11 @@ class Weights:
         pivot: Any = np.unravel_index(np.abs(dense).argmax(), dense.shape)
         lines = [dense[(*pivot[:n], slice(None), *pivot[n + 1 :])].astype(np.float64) for n in range(dense.ndim)]
         found = (lines[0], *(line / float(dense[pivot]) for line in lines[1:]))
-        residual = np.abs(functools.reduce(np.multiply.outer, found) - dense).sum()
-        return Weights(found) if residual <= tolerance * self.magnitude else None
+        for planes in (slice(len(dense) // 3, len(dense) // 3 + 1), slice(None)):  # one rules out most kernels
+            product = functools.reduce(np.multiply.outer, (found[0][planes], *found[1:]))
+            if not np.abs(product - dense[planes]).sum() <= tolerance * self.magnitude:
+                return None
+        return Weights(found)
 
     def passes(self, groups: tuple[Shape, ...]) -> list[Weights]:
         """Of factors: one kernel for each group of axes. All but the last shrink their input, so none overflows."""
