@@ -1,11 +1,16 @@
 """Seeded random calls over every option, for the property suite and the guarded-memory test."""
 
+import functools
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 from reference import assert_accurate, pads, reference, reference_nd
 
 import convlens as cl
+from convlens.cpu.planning import fourier, large_tiles
+from convlens.ops.call import forget
 from convlens.plan.separable import Separable
 
 METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
@@ -13,6 +18,7 @@ METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
 THEMES = {"depthwise": "layer", "deep layer": "layer", "deep winograd": "winograd", "faint fft": "fft"}
 # So does `filternd`. Its "any axes" meet every method.
 THEMES |= {"any axes": None, "passes": "auto", "volume fft": "fft", "complex": "auto", "long line": "fft"}
+THEMES |= {"large fft": "fft", "large volume fft": "fft"}
 BORDERS = ["constant", "edge", "symmetric", "reflect", "wrap"]
 # Below, at and above whole vectors, register tiles and FFT tiles.
 HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 70]
@@ -81,6 +87,24 @@ def weights(rng, shape):
     return kernels if rng.random() < 0.4 else kernels + kernels[:, ::-1]
 
 
+@contextmanager
+def large_fft(spare_bytes=large_tiles.SPARE_BYTES):
+    """The FFT shares its tiles among the threads under any kernel. With few `spare_bytes` it takes many tiles."""
+    with (
+        mock.patch.multiple(fourier, tilings=lambda problem: [], volume_tilings=lambda problem: []),
+        mock.patch.multiple(large_tiles, LARGE_FROM_TERMS=0, SPARE_BYTES=spare_bytes),
+    ):
+        forget()
+        try:
+            yield
+        finally:
+            forget()
+
+
+def forcing(rng, theme):
+    return functools.partial(large_fft, pick(rng, [50_000, 1 << 23])) if theme.startswith("large") else nullcontext
+
+
 @dataclass
 class RandomCall:
     function: object
@@ -91,9 +115,11 @@ class RandomCall:
     scale: np.ndarray
     slack: int
     seed: object
+    forced: object = nullcontext
 
     def run(self):
-        return self.function(self.image, self.weights, **self.options)
+        with self.forced():
+            return self.function(self.image, self.weights, **self.options)
 
     def check(self, result):
         shown = {name: value for name, value in self.options.items() if name not in ("out", "bias")}
@@ -110,7 +136,7 @@ class RandomCall:
 def random_call(seed, theme):
     """`theme` is a method, or one of `THEMES`."""
     rng, method, deep = np.random.default_rng(seed), THEMES.get(theme, theme), theme.startswith("deep")
-    if theme in ("any axes", "passes", "volume fft", "complex", "long line"):
+    if theme in ("any axes", "passes", "volume fft", "large volume fft", "complex", "long line"):
         return random_call_nd(rng, theme, seed)
     function = cl.conv2d if deep or theme == "depthwise" else pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
     batch, groups, channels, filters = 1, 1, 1, 1
@@ -130,6 +156,14 @@ def random_call(seed, theme):
     strides, dilations = (tuple(pick(rng, [1] * 7 + [2, 2, 3, rare]) for _ in "yx") for rare in (5, 11))
     if method == "winograd":
         taps, strides, dilations = [3, 3], (1, 1), (1, 1)
+    if theme == "large fft":
+        strides, dilations, groups, channels, filters = (
+            (1, 1),
+            (1, 1),
+            min(groups, 3),
+            min(channels, 4),
+            min(filters, 3),
+        )
     size = [pick(rng, HEIGHTS), pick(rng, WIDTHS)]
     if deep:  # weights too large to keep, on few pixels
         taps, groups, filters = np.minimum(taps, 3), pick(rng, [1, 1, 2]), pick(rng, [7, 17, 64, 65, 130])
@@ -145,7 +179,7 @@ def random_call(seed, theme):
         size[n] += max(0, (taps[n] - 1) * dilations[n] + 1 - size[n] - padded)
 
     source, result = np.dtype(pick(rng, SOURCES)), pick(rng, RESULTS)
-    if theme in THEMES and (not deep or rng.random() < 0.5):
+    if theme in THEMES and (not (deep or theme == "large fft") or rng.random() < 0.5):
         source, result = np.dtype(pick(rng, ["f4", "f4", "f8"])), None
     floating = result is None or np.dtype(result).kind == "f"
     special = pick(rng, [None, None, None, "zeros", "outliers", "nan" if floating else None])
@@ -178,11 +212,12 @@ def random_call(seed, theme):
     options |= {"dtype": result, "method": method}
     if rng.random() < 0.3:
         options["out"] = rearranged(rng, np.zeros(outputs[0].shape, result or np.result_type(source, np.float32)))
-    return RandomCall(function, rearranged(rng, x), rearranged(rng, w), options, *outputs, slack, seed)
+    x, w = rearranged(rng, x), rearranged(rng, w)
+    return RandomCall(function, x, w, options, *outputs, slack, seed, forcing(rng, theme))
 
 
 def random_call_nd(rng, theme, seed):
-    is_volume, is_complex = theme == "volume fft", theme == "complex"
+    is_volume, is_complex = theme.endswith("volume fft"), theme == "complex"
     count = 3 if is_volume else pick(rng, [3, 3, 3, 4, 5] if theme == "passes" else [1, 1, 2, 2, 3, 3, 3, 4])
     count = 1 if theme == "long line" else count
     shape = [pick(rng, [1, 2, 3, 5, 9, 17, 33, 70, 300]) for _ in range(count + pick(rng, [0, 0, 1, 1, 2]))]
@@ -224,4 +259,4 @@ def random_call_nd(rng, theme, seed):
         default = np.result_type(source, np.complex64 if w.dtype.kind == "c" else np.float32)
         options["out"] = rearranged(rng, np.zeros(exact.shape, result or default))
     slack = 1 if special is None and np.prod(taps) > 8 else 1000
-    return RandomCall(cl.filternd, rearranged(rng, x), w, options, exact, scale, slack, seed)
+    return RandomCall(cl.filternd, rearranged(rng, x), w, options, exact, scale, slack, seed, forcing(rng, theme))

@@ -7,14 +7,16 @@ Spectra are only ever multiplied by each other, so they are never sorted.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
-from convlens.cpu.planning.fourier import RADICES
+from convlens.cpu.planning.fourier import CACHED_POINTS, radices
 from convlens.plan.problem import Array, DType
 
 Stage: TypeAlias = tuple[int, bool]  # the radix, and whether it has twiddle factors
@@ -50,6 +52,8 @@ def _dft(x: list[Complex]) -> list[Complex]:
         both, turned, sine = x[1].plus(x[2]), x[1].minus(x[2]).quarter_turn, math.sqrt(0.75)
         middle = x[0].plus_scaled(both, -0.5)
         return [x[0].plus(both), middle.plus_scaled(turned, sine), middle.plus_scaled(turned, -sine)]
+    if len(x) == 5:
+        return _dft_of_five(x)
     low, high = [], []
     for k, (even, odd) in enumerate(zip(_dft(x[::2]), _dft(x[1::2]), strict=True)):
         eighths = 8 * k // len(x)
@@ -64,27 +68,43 @@ def _dft(x: list[Complex]) -> list[Complex]:
     return low + high
 
 
+def _dft_of_five(x: list[Complex]) -> list[Complex]:
+    sums = [x[n].plus(x[5 - n]) for n in (1, 2)]
+    turned = [x[n].minus(x[5 - n]).quarter_turn for n in (1, 2)]
+    found = {0: x[0].plus(sums[0].plus(sums[1]))}
+    for k in (1, 2):
+        one, two = (2 * math.pi * k * n / 5 for n in (1, 2))
+        even = x[0].plus_scaled(sums[0], math.cos(one)).plus_scaled(sums[1], math.cos(two))
+        odd = turned[0].plus_scaled(turned[1], math.sin(two) / math.sin(one))
+        found[k], found[5 - k] = even.plus_scaled(odd, math.sin(one)), even.plus_scaled(odd, -math.sin(one))
+    return [found[k] for k in range(5)]
+
+
 def stages(size: int) -> list[Stage]:
-    *inner, last = RADICES[size]
+    *inner, last = radices(size)
     return [(radix, True) for radix in inner] + [(last, False)]
 
 
 class Schedule(NamedTuple):
-    """The table that `emit`'s functions follow: the size, the stages, then each one's kind, span and twiddles."""
+    """The table that `emit`'s functions follow: a count of passes, then each one's kind, span, twiddles and points."""
 
     table: Array
     twiddles: list[Array]
 
 
-@functools.cache  # there are only a dozen sizes
+@functools.lru_cache(64)
 def schedule(size: int, dtype: DType) -> Schedule:
-    table, twiddles, span = [size, len(stages(size))], [], size
+    """A long transform finishes one part at a time, while that is in the first-level cache."""
+    passes, twiddles, span, part = [], [], size, size
     for radix, twiddled in stages(size):
         angles = np.outer(np.arange(span // radix), np.arange(1, radix)) * (-2 * np.pi / span)
         twiddles.append(np.stack([np.cos(angles), np.sin(angles)], axis=-1).astype(dtype))
-        table += [2 * radix + twiddled, span // radix, jit.address(twiddles[-1])]
+        part = span if part > CACHED_POINTS else part
+        stage = 2 * radix + twiddled, span // radix, jit.address(twiddles[-1])
+        passes += [(*stage, start, start + part) for start in range(0, size, part)]
         span //= radix
-    return Schedule(np.array(table, np.int64), twiddles)
+    passes.sort(key=operator.itemgetter(3))
+    return Schedule(np.array([len(passes), *itertools.chain(*passes)], np.int64), twiddles)
 
 
 def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool) -> Function:
@@ -95,16 +115,16 @@ def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool)
     fn = module.function("backward" if backward else "forward", "points step imag table")
     points, step, imag, table = fn.args
     points, imag = (points + imag, -imag) if backward else (points, imag)
-    end, count, itemsize = points + table.load() * step, (table + 8).load(), vector.scalar.size
+    count, itemsize = table.load(), vector.scalar.size
     for number in fn.range(0, count):
-        row = table + 16 + 24 * (count - 1 - number if backward else number)
-        kind, apart, twiddles = ((row + 8 * n).load() for n in range(3))
-        leap = apart * step
+        row = table + 8 + 40 * (count - 1 - number if backward else number)
+        kind, apart, twiddles, start, stop = ((row + 8 * n).load() for n in range(5))
+        leap, start, end = apart * step, points + start * step, points + stop * step
         for radix, twiddled in kinds:
             with fn.when(kind.equals(2 * radix + twiddled)):
-                for k in fn.range(0, apart):
+                for k in fn.range(0, apart, at_least_once=True):
                     own = twiddles + k * (2 * (radix - 1) * itemsize)
-                    for first in fn.range(points + k * step, end, leap * radix):
+                    for first in fn.range(start + k * step, end, leap * radix, at_least_once=True):
                         places = [first]
                         for _ in range(radix - 1):
                             places.append(places[-1] + leap)

@@ -61,6 +61,16 @@ class Planes:
         transform = self._backward if backward else self._forward
         fn.call(transform, point, fn.job.band_pitch, self._vector.size, fn.job.through)
 
+    def transform_line(self, fn: Function, line: Value, table: Value, backward: bool = False) -> None:
+        """Of points that follow each other, as in a band."""
+        fn.call(self._backward if backward else self._forward, line, 2 * self._vector.size, self._vector.size, table)
+
+    def turn_band(self, fn: Function, band: Value, strips: Value, backward: bool = False) -> None:
+        """Turns each square of a band into points of one strip, `job.strip` bytes past the last; or back."""
+        size = self._vector.size
+        sides = self._sides(fn, band, band)[1], [strips, 2 * size, fn.job.strip, size]
+        fn.call(self._transpose, *sides[backward], *sides[not backward])
+
     def _sides(self, fn: Function, rows: Value, band: Value) -> tuple[list[Value | int], list[Value | int]]:
         size = self._vector.size
         return [rows, fn.job.row, size, self.imag(fn)], [band, 2 * size, 2 * size * self._vector.lanes, size]
@@ -68,11 +78,11 @@ class Planes:
     def to_band(self, fn: Function, rows: Value, band: Value) -> None:
         plane_side, band_side = self._sides(fn, rows, band)
         fn.call(self._transpose, *plane_side, *band_side)
-        fn.call(self._forward, band, 2 * self._vector.size, self._vector.size, fn.job.across)
+        self.transform_line(fn, band, fn.job.across)
 
     def from_band(self, fn: Function, band: Value, rows: Value) -> None:
         plane_side, band_side = self._sides(fn, rows, band)
-        fn.call(self._backward, band, 2 * self._vector.size, self._vector.size, fn.job.across)
+        self.transform_line(fn, band, fn.job.across, backward=True)
         fn.call(self._transpose, *band_side, *plane_side)
 
     def correlate(self, fn: Function, band: Value, pixels: Value, kernel: Value, add: bool) -> None:

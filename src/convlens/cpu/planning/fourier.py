@@ -26,6 +26,7 @@ RADICES = {
     768: (8, 4, 3, 8),
     1024: (8, 4, 4, 8),
 }
+CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
 SPECTRA_BYTES = 4 << 20
 LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.
@@ -51,6 +52,18 @@ class Tiling(NamedTuple):
     channels: int  # in a piece
     filters: int  # in a pass
     depth: Cut | None = None  # if the transform also runs through the planes of a volume
+
+
+@functools.lru_cache(256)
+def radices(size: int) -> tuple[int, ...]:
+    """For a multiple of 4 that has no prime factor over 5."""
+    if size in RADICES:
+        return RADICES[size]
+    if size in (4, 8):
+        return (size,)
+    odd = next((prime for prime in (5, 3) if size % prime == 0), None)
+    radix = odd or (8 if (size.bit_length() - 1) % 3 == 0 else 4)
+    return (radix, *radices(size // radix))
 
 
 def pieces(axis: Axis, taps: int) -> list[range]:

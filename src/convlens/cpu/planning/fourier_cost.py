@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from convlens.cpu.planning import cost, fourier, tuning
+from convlens.cpu.planning import cost, fourier, large_tiles, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import ceil_div
@@ -76,6 +76,26 @@ def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling, fixed: float) -> Pl
     return Plan("fft", cycles + fixed, tiling=tiling, memory=2 * points * pieces * problem.compute.itemsize)
 
 
+def _large_fft(problem: CpuProblem) -> Plan:
+    geometry, source, target = problem.geometry, problem.source, problem.target
+    sides = large_tiles.typical_sides(problem)
+    layout = large_tiles.layout(problem, sides)
+    # A call's own padding may spare less memory than is typical.
+    memory = large_tiles.layout(problem, tuple([side.without_zeros() for side in sides])).memory
+    depth, rows, columns = (
+        fourier.Cut(cut.size, side.taps, cut.outputs, 1, cut.tiles)
+        for cut, side in zip(layout.cuts, sides, strict=True)
+    )
+    tiling = fourier.Tiling(rows, columns, geometry.channels, geometry.filters, depth if problem.is_volume else None)
+    images = geometry.groups * (1 if problem.is_volume else geometry.batch)
+    cycles = images * layout.cycles + layout.kernel_cycles * (1 if problem.shared else geometry.groups)
+    cycles += problem.outputs * cost.copy(problem, target, target.column, columns.outputs, 0, 0)
+    cycles += 2 * problem.outputs * cost.copy(problem, source, source.column, columns.size, 0, 0)
+    # It leaves most of a thread's scratch memory untouched.
+    memory -= tuning.SCRATCH_BYTES - large_tiles.SCRATCH_BYTES
+    return Plan("fft", cycles + cost.memory(problem), tiling=tiling, memory=memory, engine="large fft")
+
+
 def fft(problem: CpuProblem) -> Plan:
     fixed, copies = (
         cost.memory(problem) + 2 * cost.packing(problem),
@@ -93,4 +113,6 @@ def fft(problem: CpuProblem) -> Plan:
     plans = list(map(planned, fourier.tilings(problem)))
     if problem.is_volume:
         plans += [_volume_fft(problem, tiling, fixed) for tiling in fourier.volume_tilings(problem)]
+    if large_tiles.suit(problem):
+        plans.append(_large_fft(problem))
     return min(plans, key=lambda plan: (0 if cost.fits(problem, plan) else plan.memory, plan.cycles))

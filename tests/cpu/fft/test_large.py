@@ -1,0 +1,83 @@
+"""The FFT whose threads share one tile: the rules on hard scenes, and calls at the sizes that choose it."""
+
+import numpy as np
+import pytest
+from random_calls import large_fft
+from reference import assert_accurate, reference, reference_nd
+
+import convlens as cl
+
+SCENES = {
+    "hot pixels": lambda rng, x: np.where(rng.random(x.shape) < 1e-3, 1e12, x),
+    "no-data margin": lambda rng, x: np.where(np.indices(x.shape).sum(axis=0) < 30, -3.4e38, x),
+    "stars": lambda rng, x: np.where(rng.random(x.shape) < 3e-3, 10 ** (20 * x), 0),
+    "every magnitude": lambda rng, x: x * 10 ** np.linspace(-34, 37, x.shape[-1]),
+    "holes": lambda rng, x: np.where(rng.random(x.shape) < 1e-3, rng.choice([np.nan, np.inf, -np.inf], x.shape), x),
+    "a dark slot one window wide": lambda rng, x: x * np.where(np.arange(x.shape[-1]) // 7 == 9, 1e-9, 1),
+    "a dark slot one window high": lambda rng, x: x * np.where(np.arange(x.shape[-2])[:, None] // 6 == 2, 0, 1),
+    "a dark corner": lambda rng, x: np.where(np.indices(x.shape).sum(axis=0) == sum(x.shape) - x.ndim, 1e-9, x + 1),
+    "nothing": lambda rng, x: 0 * x,
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize(("shape", "taps"), [((40, 150), (6, 7)), ((6, 19, 75), (7, 6, 7))])
+def test_outliers_zeros_and_nans_stay_local(scene, dtype, shape, taps):
+    rng, ones = np.random.default_rng(5), [1] * len(shape)
+    image, kernel = SCENES[scene](rng, rng.random(shape)).astype(dtype), rng.random(taps) / np.prod(taps)
+    for padding, border, spare in [("full", "constant", 1 << 23), ("same", "reflect", 50_000), ((9, 8), "constant", 0)]:
+        options = {"padding": [padding] * len(shape), "border": [border] * len(shape)}
+        with large_fft(spare):
+            result = cl.filternd(image, kernel, method="fft", **options)
+        exact = reference_nd(image, kernel, range(len(shape)), **options, strides=ones, dilations=ones)
+        assert_accurate(result, *exact, dtype, 1000)
+        assert (image < 0).any() or not (result < 0).any()
+
+
+@pytest.mark.parametrize(
+    ("pixels", "weights"), [(1e38, 1e-37), (1e-37, 1e37), (1e-15, 1e-15), (1e17, 1e17), (1e-42, 1e30)]
+)
+def test_extreme_scales(pixels, weights):
+    rng = np.random.default_rng(2)
+    x, w = (rng.uniform(1, 2, (1, 20, 90, 1)) * pixels).astype("f4"), rng.uniform(1, 2, (5, 5, 1, 1)) * weights
+    with large_fft():
+        assert_accurate(cl.conv2d(x, w, method="fft"), *reference(x, w), np.float32)
+
+
+def test_a_nan_refuses_an_integer_result():
+    image = np.ones((30, 40), np.float32)
+    image[3, 4] = np.nan
+    with large_fft(), pytest.raises(ValueError, match="NaN"):
+        cl.filter2d(image, np.eye(5), dtype="uint8", method="fft")
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps", "padding", "border"),
+    [
+        ((513, 700), (513, 641), "full", "constant"),
+        ((200, 130), (901, 800), "same", "constant"),
+        ((900, 1500), (400, 333), "same", "wrap"),
+        ((20, 70, 90), (21, 65, 77), "same", "constant"),
+    ],
+)
+def test_a_kernel_as_large_as_its_image(machine, shape, taps, padding, border):
+    """Whole numbers, whose sums NumPy's float64 FFT gives exactly."""
+    rng = np.random.default_rng(1)
+    image, kernel = rng.integers(0, 256, shape, np.uint8), rng.integers(-9, 10, taps)
+    pads = [(n - 1, n - 1) if padding == "full" else ((n - 1) // 2, n // 2) for n in taps]
+    padded, axes = np.pad(image, pads, border), range(len(shape))
+    spectrum = np.fft.rfftn(padded) * np.fft.rfftn(kernel, padded.shape, axes).conj()
+    inside = tuple(slice(size - n + 1) for size, n in zip(padded.shape, taps, strict=True))
+    exact = np.rint(np.fft.irfftn(spectrum, padded.shape, axes)[inside])
+    assert np.array_equal(cl.filternd(image, kernel, padding=padding, border=border, dtype="int32"), exact)
+    single = cl.filternd(image, kernel, padding=padding, border=border)
+    assert np.abs(single - exact).max() <= 1e-7 * 255 * np.abs(kernel).sum()
+
+
+def test_a_nan_spoils_its_own_windows_under_a_giant_kernel():
+    image, kernel = np.ones((600, 700), np.float32), np.random.default_rng(0).random((333, 517))
+    image[100, 650] = np.nan
+    spoiled = np.zeros((932, 1216), bool)
+    spoiled[100:433, 650:1167] = True
+    assert np.array_equal(np.isnan(cl.filter2d(image, kernel, padding="full", border="constant")), spoiled)
