@@ -56,13 +56,16 @@ def test_labels_name_the_kernels_of_any_bank(shape, first):
     assert not any("Red is" in text or "Black is" in text for text in said)
 
 
-@pytest.mark.parametrize("name", ["gray", "viridis", "RdYlGn", "Greens", "jet", "cool", "hsv", "tab20"])
-def test_missing_values_get_a_colour_that_the_map_lacks(name):
+@pytest.mark.parametrize("name", ["viridis", "RdYlGn", "Greens", "jet", "hsv", "tab20"])
+def test_missing_values_get_a_colour_that_a_green_map_lacks(name):
     colours = palette_of(colormaps[name]).signed
+    assert palette_of(colormaps[name]).missing != "green"
     assert np.linalg.norm(colours(np.linspace(0, 1, 256)) - colours.get_bad(), axis=1).min() >= 0.2
 
 
-@pytest.mark.parametrize(("cmap", "colour"), [("Greens", "pink"), (colormaps["gray"].with_extremes(bad="red"), "red")])
+@pytest.mark.parametrize(
+    ("cmap", "colour"), [("gray", "green"), ("Greens", "pink"), (colormaps["gray"].with_extremes(bad="red"), "red")]
+)
 def test_the_figure_names_that_colour(cmap, colour):
     figure = plot_maps(IMAGE, np.where(IMAGE > 0.9, np.nan, IMAGE), cmap=cmap)
     assert any(text.endswith(f", {colour}: no data") for text in texts(figure))

@@ -40,6 +40,7 @@ def test_a_script_meets_pyplot_only_in_show(tmp_path):
 
         class Window(FigureManagerBase):
             def show(self):
+                self.canvas._set_device_pixel_ratio(2)
                 self.canvas.draw()
                 print("window", self.canvas.get_width_height()[0] <= 1280)
 

@@ -18,8 +18,8 @@ SIGNED = colormaps["RdBu_r"].with_extremes(bad=MISSING_COLOUR)
 UNSIGNED = colormaps["gray"].with_extremes(bad=MISSING_COLOUR)
 STRENGTH = colormaps["magma"].with_extremes(bad=MISSING_COLOUR)  # small tiles are easier to tell apart than in grey
 
-_MISSING_COLOURS = {"green": MISSING_COLOUR, "pink": "#ff5fd2", "white": "#ffffff", "black": "#000000"}
-_DISTINCT = 0.2  # the least distance in RGB at which two colours are told apart
+_MISSING_COLOURS = {"pink": "#ff5fd2", "white": "#ffffff", "black": "#000000"}  # where green is taken
+_GREENISH = 0.1  # how far a colour's green may exceed its red and blue before it looks green
 _LUMA = (0.3, 0.6, 0.1)
 _DARK = 0.55  # the luma under which a cell's number is white
 
@@ -50,12 +50,15 @@ def palette_of(colours: Colormap | None) -> Palette:
     """`colours` for every scale. Unless it has a colour for missing values, they get one that it does not hold."""
     if colours is None:
         return DEFAULT_PALETTE
+    held = colours(np.linspace(0, 1, 256))
     if colours.get_bad()[3]:
         distances = _distances(CSS4_COLORS, colours.get_bad()[np.newaxis])
         missing = min(distances, key=distances.__getitem__)
+    elif (held[:, 1] - held[:, [0, 2]].max(axis=1)).max() < _GREENISH:
+        missing, colours = "green", colours.with_extremes(bad=MISSING_COLOUR)
     else:
-        distances = _distances(_MISSING_COLOURS, colours(np.linspace(0, 1, 256)))
-        missing = max(distances, key=lambda name: min(distances[name], _DISTINCT))
+        distances = _distances(_MISSING_COLOURS, held)
+        missing = max(distances, key=distances.__getitem__)
         colours = colours.with_extremes(bad=_MISSING_COLOURS[missing])
     return Palette(colours, colours, colours, missing)
 

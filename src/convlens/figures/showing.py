@@ -61,11 +61,16 @@ def show_in_window(figure: Figure, warn: bool) -> None:
         pyplot.show()
         return
     size, dpi = figure.get_size_inches(), figure.dpi
-    figure.set_dpi(max(_LEAST_WINDOW_DPI, min(dpi, *(_WINDOW / size))))
+    _set_dpi(figure, max(_LEAST_WINDOW_DPI, min(dpi, *(_WINDOW / size))))
     try:
         pyplot.figure(figure)
         pyplot.show()
     finally:
         pyplot.close(figure)
-        figure.set_dpi(dpi)
+        _set_dpi(figure, dpi)
         figure.set_size_inches(size[0], size[1], forward=False)  # the user may have resized the window
+
+
+def _set_dpi(figure: Figure, dpi: float) -> None:
+    figure.set_dpi(dpi)
+    vars(figure)["_original_dpi"] = dpi  # a window multiplies this one by the screen's scale
