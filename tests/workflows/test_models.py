@@ -103,3 +103,17 @@ def test_the_users_own_file_comes_before_the_shipped_model(shell):
     with open("lenet5", "wb") as file:
         np.savez(file, first=WEIGHTS)
     assert list(cl.open_model("lenet5").kernels) == ["first"]
+
+
+def test_a_model_shows_as_a_short_table(model):
+    assert [line.split() for line in repr(model).splitlines()[:4]] == [
+        ["m.onnx"],
+        ["layer", "operation", "kernels"],
+        ["conv", "Conv", "5x3x3x2"],
+        ["relu", "Relu"],
+    ]
+    assert "The input is HxWx3." in repr(model)
+    assert "28x28x6</td>" in cl.open_model("lenet5")._repr_html_()
+    np.savez("w.npz", **{"<conv>": WEIGHTS})
+    assert "<conv>  5x3x3x2" in repr(cl.open_model("w.npz"))
+    assert "&lt;conv&gt;" in cl.open_model("w.npz")._repr_html_()

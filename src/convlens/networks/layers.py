@@ -34,10 +34,13 @@ class Layer:
     then: tuple[str, ...] = ()  # steps that change no size, such as relu
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Network:
     """Layers in a row, each fed by the one before."""
 
     name: str
     input: Shape
     layers: tuple[Layer, ...]
+
+    def __repr__(self) -> str:
+        return f"<Network {self.name!r}: {len(self.layers)} layers on {self.input}; measure() gives their sizes>"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -18,6 +17,7 @@ from convlens.networks import Shape
 from convlens.networks.notation import read_shape
 from convlens.networks.shipped import model_path
 from convlens.networks.weight_files import format_of, open_tensors
+from convlens.ops.tables import ShownAsTable, Table
 from convlens.workflows.model_inputs import MEAN, STD, ModelInput, standardised
 from convlens.workflows.network_sizes import InputSize, NetworkSizes, NoLayerError, size_text
 from convlens.workflows.paths import PathLike, as_path
@@ -72,15 +72,18 @@ def open_model(path: PathLike) -> ModelFile:
     return TrainedFile(path) if is_trained else ModelFile(path)
 
 
-class ModelFile:
+class ModelFile(ShownAsTable):
     """A file of weights. Its subclasses also know the layers that use them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = model_path(path)  # a shipped model goes by its name
 
-    def __repr__(self) -> str:
-        return f"open_model({os.fspath(self.path)!r})"
+    def table(self) -> Table:
+        """What the model shows of itself at the prompt and in a notebook."""
+        with about(self.path), open_tensors(self._file, external_data=False) as tensors:
+            rows = [(info.name, "x".join(map(str, info.shape))) for info in tensors.infos.values()]
+        return Table(rows, "<>", ("tensor", "shape"), str(self.path), ["It holds weights, but no layers to run."])
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -162,6 +165,9 @@ class TrainedFile(ModelFile):
         super().__init__(path)
         self._model = load_model(path)
 
+    def table(self) -> Table:
+        return self._model.table()._replace(title=str(self.path))
+
     @property
     def layers(self) -> tuple[str, ...]:
         return tuple(sized.layer.name for sized in self._model.layers)
@@ -224,6 +230,16 @@ class OnnxFile(ModelFile):
         super().__init__(path)
         with about(path):
             self._model = OnnxModel(path)
+
+    def table(self) -> Table:
+        """Without sizes, which may need an input size or a run of the model."""
+        model, rows = self._model, []
+        for name, node in model.steps:
+            weights = model.constants.get(node.input[1]) if node.op_type == "Conv" and node.input[1:] else None
+            rows.append((name, node.op_type, "" if weights is None else "x".join(map(str, weights.dims))))
+        shape = "x".join(str(model.input.side(letter) or letter) for letter in "HWC")
+        notes = [f"The input is {shape}. sizes() gives each layer's output size, receptive field and cost."]
+        return Table(rows, "<<>", ("layer", "operation", "kernels"), str(self.path), notes)
 
     @property
     def layers(self) -> tuple[str, ...]:
