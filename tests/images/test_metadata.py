@@ -27,7 +27,7 @@ def test_a_tie_point_moves_by_a_pixels_corner_or_by_its_centre(raster_type, orig
 @pytest.mark.parametrize(
     ("metadata", "lost"),
     [
-        ({"geo": geotiff.GeoTags(PLACED)}, "a map position"),
+        ({"geo": geotiff.GeoTags(PLACED | {geotiff.CAMERA_MODEL: (1,) * 92})}, "a map position"),
         ({"bits": 12}, "12-bit pixels"),
         ({"nodata": 7}, "a no-data value"),
     ],

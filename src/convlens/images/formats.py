@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -39,6 +40,8 @@ class Format(NamedTuple):
     longest_side: int = 2**31 - 1
     profiles: tuple[int, ...] = ()  # the numbers of bands for which it holds a colour profile
     holds_nodata: bool = False  # it can declare a no-data value
+    written_as: str | None = None  # for a format that is only read, the suffix that its outputs get in a folder
+    xmp_room: float = math.inf  # in bytes
 
     @property
     def codec(self) -> Codec:
@@ -46,6 +49,11 @@ class Format(NamedTuple):
         if self is ZARR:
             require_extra("dask", "Zarr")
         return cast(Codec, import_module(f"convlens.images.codecs.{self.module}"))
+
+    @property
+    def has_sidecars(self) -> bool:
+        """Whether GDAL looks for a world file and an `.aux.xml` beside such a file."""
+        return self.dtypes is not None or self is TIFF
 
     def cannot_hold(self, picture: Picture, total: int) -> str | None:
         """What this format would lose of `total` pages like `picture`, if anything."""
@@ -69,10 +77,10 @@ class Format(NamedTuple):
             unmarked = picture.nodata is None and picture.pixels.dtype.kind != "f"
             return _mask_lost(picture) if unmarked else None
         if self is not PNG and profiles.needs_cicp(picture):
-            return "the colour space of a PNG's cICP chunk"
+            return "the colour space of its cICP codes, such as HDR"
         if self is TIFF:
             return None
-        if picture.geo:
+        if picture.geo and not picture.geo.fits_sidecars:
             return "a map position"
         if picture.nodata is not None:
             return "a no-data value"
@@ -100,23 +108,29 @@ TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=N
 NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
 ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr",), dtypes=None, bands=None, alpha=True, pages="stack",
               holds_nodata=True)  # a folder
+GIF = Format("GIF", "gif", rb"GIF8[79]a", (".gif",), alpha=True, pages="animation", longest_side=65535)
 FORMATS = (
     PNG,
     Format("JPEG", "jpeg", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif"),
-           longest_side=65500, profiles=(1, 3)),
+           longest_side=65500, profiles=(1, 3), xmp_room=65504),
     TIFF,
     Format("WebP", "webp", rb"RIFF....WEBP", (".webp",),
            alpha=True, pages="animation", longest_side=16383, profiles=(3,)),
     Format("BMP", "bmp", rb"BM.{12}.\0\0\0", (".bmp",)),
-    Format("GIF", "gif", rb"GIF8[79]a", (".gif",), alpha=True, pages="animation", longest_side=65535),
+    GIF,
     Format("PGM", "netpbm", rb"P[1245][\s#]", (".pgm",), _8_OR_16, bands=(1,)),
     Format("PPM", "netpbm", rb"P[36][\s#]", (".ppm", ".pnm"), _8_OR_16),
     NPY,
     ZARR,
+    # A file of either kind may give the brand of their common container first, and its own among the others.
+    Format("AVIF", "avif", rb".{4}ftyp(m[is]f1.{4}(.{4}){0,5})?avi[fs]", (".avif", ".avifs"), written_as=".jpg"),
+    Format("HEIC", "heic", rb".{4}ftyp(he[iv][cxms]|m[is]f1)", (".heic", ".heif", ".hif"), written_as=".jpg"),
 )
 # fmt: on
-SIGNATURE_BYTES = 18
-BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+SIGNATURE_BYTES = 40
+_READ = {suffix: format for format in FORMATS for suffix in format.suffixes}
+BY_SUFFIX = {suffix: format for suffix, format in _READ.items() if not format.written_as}  # those that are written
+_WRITTEN = [format for format in FORMATS if not format.written_as]
 
 
 def format_of_content(start: bytes) -> Format | None:
@@ -127,7 +141,7 @@ def format_called(word: object) -> Format:
     """From a suffix, with or without its dot."""
     suffix = "." + str(word).lower().lstrip(".")
     if suffix not in BY_SUFFIX:
-        words = ", ".join(format.suffixes[0][1:] for format in FORMATS)
+        words = ", ".join(format.suffixes[0][1:] for format in _WRITTEN)
         raise ValueError(f"format must be one of {words}, not {word!r}")
     return BY_SUFFIX[suffix]
 
@@ -135,8 +149,9 @@ def format_called(word: object) -> Format:
 def format_of_name(path: Path) -> Format:
     """The format that is written under that name."""
     if (suffix := suffix_of(path).lower()) not in BY_SUFFIX:
-        suffixes = ", ".join(format.suffixes[0] for format in FORMATS)
-        raise ValueError(f"{path}: the name must end in one of {suffixes}")
+        suffixes = ", ".join(format.suffixes[0] for format in _WRITTEN)
+        cause = f"{_READ[suffix].name} is read, but not written; " if suffix in _READ else ""
+        raise ValueError(f"{path}: {cause}the name must end in one of {suffixes}")
     return BY_SUFFIX[suffix]
 
 
@@ -148,11 +163,12 @@ def suffix_of(path: Path) -> str:
 
 def is_picture_name(path: Path) -> bool:
     """Whether the suffix is that of a format that is read."""
-    return suffix_of(path).lower() in BY_SUFFIX
+    return suffix_of(path).lower() in _READ
 
 
 def output_name(source: Path, suffix: str | None = None) -> str:
     """The name of a source's output in a folder: its own, with `suffix` if one is given."""
     if not is_picture_name(source):  # a name that says no format gets the one that holds anything
         return source.name + (suffix or ".tif")
-    return source.stem + (suffix or source.suffix)
+    own = suffix_of(source)
+    return source.name.removesuffix(own) + (suffix or _READ[own.lower()].written_as or own)

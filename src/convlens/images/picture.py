@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from convlens.images.metadata.geotiff import GeoTags
 
 Pixels: TypeAlias = NDArray[Any]
-ExifTags: TypeAlias = dict[int, Any]
+ExifTags: TypeAlias = dict[int, Any]  # by its code, a tag or a further directory
 
 
 class Resolution(NamedTuple):
@@ -62,8 +62,10 @@ class Picture:
     missing: NDArray[np.bool_] | None = None  # (H, W), from a mask that the file holds beside the pixels
     profile: bytes | None = None
     png_colour_chunks: tuple[tuple[bytes, bytes], ...] = ()
-    exif: ExifTags | None = None  # these two hold nothing that shows the picture, or says how it was stored
-    xmp: bytes | None = None
+    lossy_bits: int | None = None  # the depth of a lossy photo that has been stretched to 16 bits
+    exif: ExifTags | None = None  # without anything that shows the picture
+    xmp: bytes | None = None  # as the file holds it; `writing` cleans it before a codec sees it
+    orientation: int = 1  # EXIF's code for how the pixels have been turned
     resolution: Resolution | None = None
     strides: tuple[int, int] = (1, 1)  # how many of the file's rows and columns a pixel stands for
     corner: tuple[float, float] = (0, 0)  # where the first pixel starts, in the file's rows and columns
@@ -83,6 +85,13 @@ class Picture:
         """A picture whose 1 to 4 channels are grey, grey and alpha, RGB, or RGB and alpha."""
         channels = np.atleast_3d(pixels).shape[2]
         return cls(pixels, rgb=channels >= 3, alpha=channels in (2, 4), **metadata)
+
+    @classmethod
+    def of_lossy(cls, pixels: Pixels, bits: int, **metadata: Any) -> Picture:
+        """`of_colours` for a photo of that depth, whose white becomes its type's."""
+        if pixels.dtype != np.uint8 and bits < 16:
+            pixels, metadata = stretched(pixels, 2**bits - 1, np.uint16), metadata | {"lossy_bits": bits}
+        return cls.of_colours(pixels, **metadata)
 
     @property
     def planes(self) -> Pixels:

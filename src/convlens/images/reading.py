@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, Literal, cast
 import numpy as np
 
 from convlens.errors import Argument, InputError, prefixed
-from convlens.images import arrays, foreign
-from convlens.images.file_objects import Source, check_binary, first_bytes, is_path, name_of, rewound
+from convlens.images import arrays, foreign, sidecars
+from convlens.images.file_objects import Source, check_binary, first_bytes, is_path, name_of, path_of, rewound
 from convlens.images.formats import FORMATS, TIFF, ZARR, Format, format_of_content
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
@@ -32,7 +32,7 @@ _handlers_lock = threading.Lock()
 def imread(
     path: Source, *, gray: bool = False, page: int | Literal["all"] | None = None, axes: str | None = None
 ) -> Pixels:
-    """Read a PNG, JPEG, TIFF, WebP, BMP, GIF, PGM, PPM or `.npy` file or a Zarr array, whatever its name ends in.
+    """Read a PNG, JPEG, TIFF, WebP, HEIC, AVIF, BMP, GIF, PGM, PPM, FITS, `.npy` or Zarr file, whatever its name.
 
     Parameters
     ----------
@@ -140,7 +140,9 @@ def open_pages(path: Source, axes: AxesRequest = _AS_DECLARED) -> Iterator[Pages
 def _pages_of_file(name: str, file: BinaryIO, axes: AxesRequest) -> Pages:
     start = first_bytes(file, foreign.START_BYTES)
     format = format_of_content(start)
-    if format in (None, TIFF) and (cause := foreign.refusal(start, like_tiff=format is TIFF)):
+    # What a gzip file holds says more than gzip does, as with .nii.gz.
+    causes = (foreign.refusal(each, like_tiff=format is TIFF) for each in (foreign.unpacked_start(start), start))
+    if format in (None, TIFF) and (cause := next(filter(None, causes), None)):
         raise ValueError(f"{name}: {cause}")
     if format is None:
         names = ", ".join(format.name for format in FORMATS)
@@ -154,6 +156,8 @@ def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: Axe
     codec = format.codec
     with _decoding(path, format):
         pages = _arranged(codec.read(file), request)
+        if format.has_sidecars and format is not TIFF and (own := path_of(file)):
+            pages = sidecars.applied(own, pages)
     axes = Axes.joined(pages.series)
 
     def read(index: int) -> Picture:
@@ -233,7 +237,8 @@ def _decoding(path: str | os.PathLike[str], format: Format) -> Iterator[None]:
     except MemoryError as error:
         raise MemoryError(f"{path}: there is not enough memory to read it") from error
     except Exception as error:  # on a damaged file, decoders raise nearly every built-in type
-        raise ValueError(f"{path}: the {format.name} file is truncated or damaged ({error})") from error
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{path}: the {format.name} file is truncated or damaged ({cause})") from error
     finally:
         with _handlers_lock:
             for logger in loggers:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike
 
 from convlens.errors import Argument, InputError
 from convlens.images.file_objects import Source, check_binary, is_path, name_of, write_all
-from convlens.images.formats import BY_SUFFIX, NPY, PNG, TIFF, ZARR, Format, format_called, format_of_name
+from convlens.images.formats import BY_SUFFIX, GIF, NPY, PNG, TIFF, ZARR, Format, format_called, format_of_name
 from convlens.images.in_memory import pages_in_memory
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import profiles
 from convlens.images.metadata.axes import AxesRequest
-from convlens.images.old_sidecars import refuse_old_sidecars
+from convlens.images.old_sidecars import refuse_old_sidecars, replacing_position
 from convlens.images.picture import Picture, Place, TileWriter, Tiling
 from convlens.images.zarr_folders import check_replaceable
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
@@ -57,7 +57,8 @@ def imwrite(
     alpha : bool, optional
         Whether the last channel is opacity. By default it is for 2 or 4 channels of uint8, and in a PNG of uint16.
     quality : int, optional
-        From 1 to 100, for JPEG (95 by default) and WebP (lossless by default).
+        From 1 to 100, for JPEG (95 by default) and WebP (lossless by default). For GIF, the share of 256
+        colours to quantise to; by default a picture with more colours is refused.
     """
     target, file = Path(name_of(path)), None if is_path(path) else cast(BinaryIO, path)
     if file is not None:
@@ -85,7 +86,8 @@ def write_pages(
 
     `in_folder` says that the user named only the folder, so that a refusal suggests a format and not a file name.
     """
-    with _writer(path, format_of_name(path), total, quality, in_folder) as write:
+    format = format_of_name(path)
+    with _writer(path, format, total, _for_results(format, quality), in_folder) as write:
         write(pages)
 
 
@@ -100,15 +102,18 @@ def _writer(
 
     def held(pages: Iterable[Picture]) -> Iterator[Picture]:
         nonlocal able
-        for page in pages:
+        for index, page in enumerate(pages):
+            page = _as_written(page, format)
             able = next(
                 (each for each in (PNG, TIFF) if each is not format and not each.cannot_hold(page, total)), ZARR
             )
             _check_held(format, page, total)
-            yield _with_profile(page, format)
+            if stream is None and not index:
+                sidecars.enter_context(replacing_position(path, format, page.geo))
+            yield page
 
     codec = format.codec
-    with _suggesting(path, in_folder, lambda: able), _opened(path, format, stream) as file:
+    with ExitStack() as sidecars, _suggesting(path, in_folder, lambda: able), _opened(path, format, stream) as file:
         yield lambda pages: codec.write(file, held(pages), total, quality)
 
 
@@ -143,23 +148,36 @@ def open_tile_writer(
                 height, width, channels = header.planes.shape
                 check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
         pages = [header.through(np.array) for header in headers]
-        with _writer(path, format, total, quality, in_folder) as write:
+        with _writer(path, format, total, _for_results(format, quality), in_folder) as write:
             yield TileWriter([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
             write(pages)
         return
     remove_abandoned(path)  # they may be as large as this one
     with (
         _suggesting(path, in_folder, lambda: TIFF),
+        replacing_position(path, format, headers[0].geo),
         _replacing(path, format) as temporary,
-        format.codec.tile_writer(temporary, [_with_profile(each, format) for each in headers], tilings) as writer,
+        format.codec.tile_writer(temporary, [_as_written(each, format) for each in headers], tilings) as writer,
     ):
         yield writer._replace(encoders=[partial(_encode_if_held, path, total, each) for each in writer.encoders])
 
 
-def _with_profile(page: Picture, format: Format) -> Picture:
-    """A profile stands in for a PNG's gamma in the formats that have none."""
-    has_own = format in (PNG, ZARR) or not page.png_colour_chunks
-    return page if has_own else replace(page, profile=profiles.profile_of(page))
+def _for_results(format: Format, quality: int | None) -> int | None:
+    """A filter makes new colours, so its GIF is quantised again, as its JPEG is compressed again."""
+    return 100 if format is GIF and quality is None else quality
+
+
+def _as_written(page: Picture, format: Format) -> Picture:
+    """The page as a codec gets it."""
+    if page.png_colour_chunks and format not in (PNG, ZARR):  # a profile stands in for the gamma
+        page = replace(page, profile=profiles.profile_of(page))
+    if page.lossy_bits and page.pixels.dtype == np.uint16 and format.dtypes == ("uint8",):
+        page = replace(page, pixels=np.rint(np.arange(65536) / 257).astype(np.uint8)[page.pixels])
+    if page.xmp:
+        from convlens.images.metadata import xmp
+
+        page = replace(page, xmp=xmp.for_output(page.xmp, len(page.pixels), page.pixels.shape[1], format.xmp_room))
+    return page
 
 
 def _check_held(format: Format, picture: Picture, total: int) -> None:

@@ -250,7 +250,7 @@ def test_an_image_over_the_threshold_takes_a_fraction_of_its_size(shell, line, m
     [
         ("plain tiles", "-k box --dtype uint8 -o b.tif", "a.tif: the result has missing pixels"),
         ("mask", "-k box -o b.zarr", "b.zarr: Zarr cannot hold a mask of missing pixels; write .tif instead"),
-        ("geotiff", "-k box --dtype uint8 -o b.png", "PNG cannot hold a map position"),
+        ("geotiff", "-k box --dtype uint8 -o b.png", "PNG cannot hold a no-data value"),
         ("tiles", "-k box:size=99 --padding valid -o b.zarr", "a.tif: the kernel spans"),
         ("tiles", "-k box -o none/b.zarr", f"none{os.sep}b.zarr: cannot be written: its folder does not exist"),
     ],

@@ -13,7 +13,7 @@ import simplejpeg
 from PIL.JpegImagePlugin import JpegImageFile, jpeg_factory
 
 from convlens.images.limits import RefusedError, check_size
-from convlens.images.metadata.exif import UNITS, exif_of_resolution, with_exif
+from convlens.images.metadata.exif import UNITS, block_of, with_exif
 from convlens.images.picture import Pages, Picture, Pixels, Resolution
 
 DEFAULT_QUALITY = 95
@@ -21,8 +21,11 @@ _FULL_CHROMA_FROM_QUALITY = 90
 _END_OF_IMAGE = b"\xff\xd9"
 _JFIF, _EXIF, _PROFILE = 0xFFE0, 0xFFE1, 0xFFE2
 _JFIF_END = 20
+_EXIF_NAME, _XMP_NAME = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
+_SEGMENT = 65533  # bytes
 _PROFILE_PART = 65519  # the room in one segment
 _COLOUR_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
+_AUXILIARY = re.compile(rb"iso:ts:21496|hdr-gain-map|HDRGainMap|AuxiliaryImageType")
 # libjpeg's warnings that it has made up pixels, and that it has passed over some bytes.
 _LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST|inconsistent progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
@@ -49,9 +52,14 @@ def _page_starts(image: Any) -> list[int]:
             if "Multi-Frame" in kind:
                 raise
             break  # editors drop the extras and leave their index behind
-        if "Multi-Frame" in kind or (image.size, image.mode) == first:
+        if "Multi-Frame" in kind or ((image.size, image.mode) == first and not _is_auxiliary(image)):
             starts.append(image.offset)
     return starts
+
+
+def _is_auxiliary(image: Any) -> bool:
+    """A gain map or a depth map may be as large as the photo, but says what it is."""
+    return any(_AUXILIARY.search(body) for _, body in image.applist)
 
 
 def _decode(data: bytes) -> Picture:
@@ -63,7 +71,7 @@ def _decode(data: bytes) -> Picture:
     x, y = image.info.get("jfif_density", (0, 0))
     unit = UNITS.get(image.info.get("jfif_unit", 0) + 1)  # JFIF counts its units from 0, EXIF from 1
     resolution = Resolution(x, y, unit) if x and y and unit else None
-    picture = Picture.of_colours(pixels, profile=profile, resolution=resolution)
+    picture = Picture.of_colours(pixels, profile=profile, resolution=resolution, xmp=image.info.get("xmp"))
     return with_exif(picture, image.info.get("exif"))
 
 
@@ -131,8 +139,10 @@ def _describing_segments(picture: Picture) -> Iterator[tuple[int, bytes]]:
     in_jfif = dpi is not None and 1 <= min(dpi) <= max(dpi) <= 0xFFFF  # a microscope's is too fine for it
     density = (1, round(dpi[0]), round(dpi[1])) if dpi and in_jfif else (0, 1, 1)
     yield _JFIF, b"JFIF\0\1\1" + struct.pack(">BHHxx", *density)
-    if dpi and not in_jfif:
-        yield _EXIF, exif_of_resolution(dpi)
+    if block := block_of(picture, needs_resolution=not in_jfif, room=_SEGMENT - len(_EXIF_NAME)):
+        yield _EXIF, _EXIF_NAME + block
+    if picture.xmp:
+        yield _EXIF, _XMP_NAME + picture.xmp
     profile = picture.profile or b""
     starts = range(0, len(profile), _PROFILE_PART)
     if len(starts) > 255:

@@ -28,7 +28,9 @@ def frames_of(image: Image.Image, plays: int = 0, **metadata: Any) -> Pages:
         image.load()
         pixels = np.array(image if image.mode == mode else image.convert(mode))
         duration = image.info.get("duration", 0) if total > 1 else None
-        picture = Picture.of_colours(pixels, duration=duration, plays=plays, **metadata)
+        picture = Picture.of_colours(
+            pixels, duration=duration, plays=plays, **{"xmp": image.info.get("xmp"), **metadata}
+        )
         return with_exif(picture, image.info.get("exif"))
 
     return Pages(total, read)

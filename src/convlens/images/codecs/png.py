@@ -13,11 +13,12 @@ import imagecodecs
 import numpy as np
 
 from convlens.images.limits import RefusedError, check_size
-from convlens.images.metadata.exif import with_exif
+from convlens.images.metadata.exif import block_of, with_exif
 from convlens.images.picture import Pages, Picture, Resolution
 
 _SIGNATURE_END, _HEADER_END = 8, 33
 _COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
+_TEXT_CHUNKS, _XMP_KEY, _RAW_PROFILE = (b"iTXt", b"zTXt", b"tEXt"), b"XML:com.adobe.xmp", b"Raw profile type "
 _LARGEST_PROFILE = 64 << 20
 _PIXEL_CHUNKS = (b"tRNS", b"acTL", b"fcTL", b"fdAT")  # ancillary by name, but the pixels depend on them
 _LENGTHS = {b"pHYs": 9, b"cICP": 4, b"sRGB": 1, b"gAMA": 4, b"cHRM": 32}
@@ -44,9 +45,12 @@ def read(file: BinaryIO) -> Pages:
     chunks = {chunk.kind: chunk.body for chunk in whole}
     width, height, bits = struct.unpack_from(">IIB", chunks[b"IHDR"])
     check_size(height, width)
+    texts = dict(_text(chunk) for chunk in whole if chunk.kind in _TEXT_CHUNKS)
+    exif = bytes(chunks.get(b"eXIf", b"")) or _raw_profile(texts, b"exif") or _raw_profile(texts, b"APP1")
     metadata: dict[str, Any] = {
         "profile": _profile(bytes(chunks.get(b"iCCP", b""))),
         "png_colour_chunks": tuple((kind, bytes(chunks[kind])) for kind in _COLOUR_CHUNKS if kind in chunks),
+        "xmp": texts.get(_XMP_KEY) or _raw_profile(texts, b"xmp"),
         "resolution": _resolution(chunks[b"pHYs"]) if b"pHYs" in chunks else None,
     }
     if sum(chunk.kind == b"fcTL" for chunk in whole) < int.from_bytes(chunks.get(b"acTL", b"")[:4]):
@@ -61,7 +65,7 @@ def read(file: BinaryIO) -> Pages:
 
     def decode(index: int) -> Picture:
         picture = Picture.of_colours(imagecodecs.png_decode(_for_decoder(data, whole[: last + 1])), **metadata)
-        return with_exif(picture, bytes(chunks.get(b"eXIf", b"")))
+        return with_exif(picture, exif)
 
     return Pages(1, decode)
 
@@ -98,12 +102,35 @@ def _encoded_chunk(kind: bytes, body: bytes) -> bytes:
 
 
 def _profile(chunk: bytes) -> bytes | None:
-    method_and_stream, inflater = chunk.partition(b"\0")[2], zlib.decompressobj()
+    return _inflated(chunk.partition(b"\0")[2][1:])
+
+
+def _inflated(stream: bytes) -> bytes | None:
+    inflater = zlib.decompressobj()
     try:
-        profile = inflater.decompress(method_and_stream[1:], _LARGEST_PROFILE)
+        data = inflater.decompress(stream, _LARGEST_PROFILE)
     except zlib.error:
         return None
-    return profile if profile and inflater.eof else None
+    return data if data and inflater.eof else None
+
+
+def _text(chunk: _Chunk) -> tuple[bytes, bytes | None]:
+    """The key, and the text if it is one that is kept."""
+    key, _, rest = bytes(chunk.body).partition(b"\0")
+    if key != _XMP_KEY and not key.startswith(_RAW_PROFILE):
+        return key, None
+    if chunk.kind == b"iTXt":  # whether and how it is compressed, a language, and the key in that language
+        text = rest[2:].split(b"\0", 2)[-1]
+        return key, _inflated(text) if any(rest[:1]) else text
+    return key, _inflated(rest[1:]) if chunk.kind == b"zTXt" else rest
+
+
+def _raw_profile(texts: dict[bytes, bytes | None], name: bytes) -> bytes | None:
+    """As ImageMagick and GIMP store metadata: a name, a length, and lines of hexadecimal."""
+    try:
+        return bytes.fromhex(b"".join((texts.get(_RAW_PROFILE + name) or b"").split()[2:]).decode()) or None
+    except ValueError:
+        return None
 
 
 def _resolution(chunk: memoryview) -> Resolution | None:
@@ -151,6 +178,10 @@ def _describing_chunks(picture: Picture) -> Iterator[tuple[bytes, bytes]]:
     if picture.profile:
         yield b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.profile)
     yield from picture.png_colour_chunks
+    if block := block_of(picture):
+        yield b"eXIf", block
+    if picture.xmp:
+        yield b"iTXt", _XMP_KEY + bytes(5) + picture.xmp
     if picture.resolution is None:
         return
     x, y, _ = picture.resolution

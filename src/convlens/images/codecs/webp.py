@@ -6,7 +6,7 @@ from typing import BinaryIO
 from PIL.WebPImagePlugin import WebPImageFile
 
 from convlens.images.codecs.pillow import encoded, frames_of, gathered, opened
-from convlens.images.metadata.exif import exif_of_resolution
+from convlens.images.metadata.exif import block_of
 from convlens.images.picture import Pages, Picture
 
 
@@ -25,6 +25,5 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
         options["quality"] = quality
     if first.profile and first.rgb:  # WebP stores grey as RGB, which a grey profile does not describe
         options["icc_profile"] = first.profile
-    if dpi := first.resolution and first.resolution.dpi:
-        options["exif"] = exif_of_resolution(dpi)
+    options |= {"exif": block_of(first, needs_resolution=True) or b"", "xmp": first.xmp or b""}
     file.write(encoded(image, "WEBP", loop=first.plays, **options))

@@ -11,15 +11,17 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from convlens.images.codecs.tiff import imagej, ome, regions, sidecars, stacks
+from convlens.images.codecs.tiff import imagej, ome, photo_tags, regions, sidecars, stacks
 from convlens.images.codecs.tiff.colours import interpreted
 from convlens.images.file_objects import path_of
+from convlens.images.foreign import CAMERA_RAW
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import exif
 from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
 from convlens.images.metadata.geotiff import TAG_TYPES, GeoTags
 from convlens.images.metadata.nodata import with_nans
 from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
+from convlens.images.sidecars import Sidecars
 
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
 
@@ -30,12 +32,14 @@ def read(file: BinaryIO) -> Pages | StoredArray:
     tiff = tifffile.TiffFile(
         file, name=os.path.basename(path or "unnamed.tif"), is_ome=False, is_mmstack=False, is_ndtiff=False
     )
+    if len(tiff.pages) and photo_tags.is_camera_raw(tiff.pages.first):
+        raise RefusedError(CAMERA_RAW)
     pages, masks = _full_size_pages(tiff)
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
     is_truncated = len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated
     if len(pages) == 1 and not masks and path and (mask := sidecars.mask_page(path, pages[0])):
         masks = {0: mask}
-    reader = _Reader(tiff, pages, masks, sidecars.bands(path) if path else sidecars.Bands({}))
+    reader = _Reader(tiff, pages, masks, Sidecars.beside(path))
     planes = reader.planes_behind() if is_truncated else reader.planes()
     series, shaped = stacks.read_series(pages, planes.total), stacks.Shaped.of(pages[0])
     if shaped is None or math.prod(shaped.shape) != planes.total * pages[0].size // pages[0].imagedepth:
@@ -60,14 +64,12 @@ def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]
         elif page.is_mask and full_size and page.shaped[1:4] == full_size[-1].shaped[1:4]:
             masks.setdefault(len(full_size) - 1, page)
     if not full_size and every[0].subifds:
-        raise RefusedError("its pages are only previews, as in a camera's raw file; export it as TIFF or PNG")
+        raise RefusedError(CAMERA_RAW)  # its pages are only previews
     return full_size or every[:1], masks
 
 
 class _Reader:
-    def __init__(
-        self, tiff: tifffile.TiffFile, pages: list[Any], masks: dict[int, Any], beside: sidecars.Bands
-    ) -> None:
+    def __init__(self, tiff: tifffile.TiffFile, pages: list[Any], masks: dict[int, Any], beside: Sidecars) -> None:
         self._tiff, self._pages, self._masks, self._beside = tiff, pages, masks, beside
         self._starts = [0, *accumulate(page.imagedepth for page in pages)]  # a page may be a volume of planes
         first = tiff.pages.first
@@ -170,7 +172,7 @@ class _Reader:
         for each in (page,) if mask is None else (page, mask):
             _check(each)
             check_size(*regions.block_shape(each), each.samplesperpixel, "a strip, which is decoded whole,")
-        orientation, nodata = _orientation(page), self._nodata(page)
+        orientation, nodata = self._orientation(page), self._nodata(page)
         sample = self._sample(page, is_masked=mask is not None or regions.needs_mask(page, nodata))
         size = exif.upright_size((page.imagelength, page.imagewidth), orientation)
         header = sample.header(*size)
@@ -200,7 +202,8 @@ class _Reader:
         gdal = GdalNotes.parse(xml, same_bands=same_bands) if xml else None
         codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
         tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
-        geo = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+        tags = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
+        geo = self._beside.position(GeoTags(tags) if tags else None)
         has_nodata = picture.nodata is not None or not _are_one_value(self._nodata_by_band(page))
         picture = replace(
             picture,
@@ -209,14 +212,20 @@ class _Reader:
             resolution=self._resolution or tagged,
             planar=len(samples) > 1,
             gdal=gdal,
-            geo=GeoTags(geo) if geo else None,
+            geo=geo,
         )
-        return exif.upright(picture, _orientation(page))
+        return exif.upright(picture, self._orientation(page))
 
     def _with_notes(self, picture: Picture, page: Any) -> Picture:
         same_pages = len(self._pages) == len(self._tiff.pages)
         same_layout = same_pages and picture.planes.shape == (page.imagelength, page.imagewidth, page.samplesperpixel)
-        return replace(picture, stack=stacks.read_notes(page, same_layout=same_layout))
+        notes = stacks.read_notes(page, same_layout=same_layout)
+        return replace(picture, stack=notes, **(photo_tags.read(page) if page is self._pages[0] else {}))
+
+    def _orientation(self, page: Any) -> Any:
+        """A map position refers to the rows and columns as they are stored."""
+        is_placed = any(code in page.tags for code in TAG_TYPES) or self._beside.position()
+        return None if is_placed else page.tags.valueof(exif.ORIENTATION)
 
 
 def _hidden(mask: Pixels) -> Pixels:
@@ -246,11 +255,6 @@ def _check(page: Any) -> None:
 def _planes(samples: Pixels) -> Pixels:
     """`samples` is (separate planes, H, W, interleaved samples), and one of the outer two is 1."""
     return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
-
-
-def _orientation(page: Any) -> Any:
-    """A map position refers to the rows and columns as they are stored."""
-    return None if any(code in page.tags for code in TAG_TYPES) else page.tags.valueof(exif.ORIENTATION)
 
 
 def _tag_values(tiff: tifffile.TiffFile, tag: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from convlens.images.codecs.tiff import ome, stacks
+from convlens.images.codecs.tiff import ome, photo_tags, stacks
 from convlens.images.metadata.axes import Axes
 from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
 from convlens.images.metadata.geotiff import TAG_TYPES
@@ -44,8 +44,9 @@ def _write(
         for page, tiling in pages:
             for each in _in_stored_order(page, axes, tiling):
                 description = stacks.description(each, None if written else axes)
-                _write_page(tiff, each, tiling, description, is_alone=total == 1)
+                _write_page(tiff, each.stripped() if written else each, tiling, description, is_alone=total == 1)
                 written.append(ome.Written(each.pixels.shape, each.pixels.dtype.name, each.strides))
+    photo_tags.append_directories(file, first)
     if first.stack and first.stack.dialect == "ome" and (xml := ome.description(first.stack.text, written)):
         file.seek(0)
         tifffile.tiffcomment(file, xml)
@@ -82,7 +83,12 @@ def _write_page(
         description=description,
         metadata={} if keeps_axis else None,
         software="convlens",
-        extratags=[*_map_tags(page), *_table_tags(page), *stacks.imagej_tags(page, tiff.tiff.byteorder)],
+        extratags=[
+            *photo_tags.extra_tags(page, has_description=bool(description or keeps_axis)),
+            *_map_tags(page),
+            *_table_tags(page),
+            *stacks.imagej_tags(page, tiff.tiff.byteorder),
+        ],
         **_channel_options(page),
         **_resolution_options(page.resolution),
     )

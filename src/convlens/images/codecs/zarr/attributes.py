@@ -9,7 +9,8 @@ from convlens.images.codecs.zarr import cf
 from convlens.images.metadata.axes import Declared
 from convlens.images.metadata.gdal import GdalNotes
 from convlens.images.metadata.geotiff import GeoTags
-from convlens.images.picture import Picture, Resolution
+from convlens.images.metadata.ifd import Tag
+from convlens.images.picture import ExifTags, Picture, Resolution
 
 _KEY = "convlens"
 
@@ -24,6 +25,19 @@ def _geo_of_json(tags: dict[str, Any]) -> GeoTags:
     )
 
 
+def _tags_to_json(tags: ExifTags) -> dict[str, Any]:
+    return {
+        str(n): _tags_to_json(tag) if isinstance(tag, dict) else [tag.type, tag.data.hex()] for n, tag in tags.items()
+    }
+
+
+def _tags_of_json(tags: dict[str, Any]) -> ExifTags:
+    return {
+        int(n): _tags_of_json(tag) if isinstance(tag, dict) else Tag(tag[0], bytes.fromhex(tag[1]))
+        for n, tag in tags.items()
+    }
+
+
 # For each field of a picture: to JSON, and back.
 _FIELDS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "rgb": (bool, bool),
@@ -35,6 +49,8 @@ _FIELDS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     # As text, since JSON has no NaN, and its readers round large integers.
     "nodata": (str, lambda text: int(text) if text.lstrip("-").isdigit() else float(text)),
     "profile": (lambda profile: b64encode(profile).decode(), b64decode),
+    "exif": (_tags_to_json, _tags_of_json),
+    "xmp": (bytes.decode, str.encode),
     "png_colour_chunks": (
         lambda chunks: {kind.decode(): body.hex() for kind, body in chunks},
         lambda chunks: tuple((kind.encode(), bytes.fromhex(body)) for kind, body in chunks.items()),
