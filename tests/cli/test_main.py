@@ -34,7 +34,7 @@ def test_help_lists_the_commands_in_order_and_explains_arguments(shell):
     listed = [line.split()[0] for line in shell.ok("--help").partition("Commands:\n")[2].splitlines()]
     assert listed == ["demo", "maps", "filter", "kernels", "net", "serve", "train", "predict", "embed"]
     text = " ".join(shell.ok("filter -h").split())
-    assert "IMAGE... The pictures to filter." in text
+    assert "IMAGE... Pictures, folders or patterns" in text
     assert "propagate, interpolate or preserve. [default: propagate]" in text
 
 
@@ -131,8 +131,8 @@ def test_filtering_one_jpeg_loads_only_what_it_needs(shell):
         ("maps a.png --border mirror", "--border must be constant, edge, symmetric, reflect or wrap"),
         ("maps a.png --border wrap --fill 1", "--fill has no effect"),
         ("maps a.png -k gaussian:sigma=1e9", "over the limit"),
-        ("maps '[red]$a$\n.png'", r"[red]$a$\n.png: " + ("No such file" if os.name == "posix" else "Invalid")),
-        ("maps .", ".: Is a directory" if os.name == "posix" else "."),
+        ("maps '[red]$a$\n.png'", r"[red]$a$\n.png: " + "no picture has that name"),
+        ("maps .", ".: holds no picture"),
     ],
 )
 def test_a_mistake_is_one_line(shell, line, message):

@@ -205,7 +205,9 @@ def test_what_only_filternd_runs_is_refused_elsewhere(kernel, kind, tmp_path, ca
     np.save(source, VOLUME[0])
     message = f" {kind}.*filternd"
     calls = [cl.plot_kernel, kernels.compose, *([typed_kernel] if isinstance(kernel, str) else [])]
-    calls += [lambda k: cl.filter_file(source, target, k), lambda k: cl.maps_file(source, target, k)]
+    calls.append(lambda k: cl.maps_file(source, target, k))
+    if kind != "3-D":
+        calls.append(lambda k: cl.filter_file(source, target, k))
     for call in calls:
         with pytest.raises(ValueError, match=message):
             call(kernel)

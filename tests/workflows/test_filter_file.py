@@ -30,7 +30,7 @@ def picture(shell):
 @pytest.mark.parametrize("kernel", ["[1 2 0; 0 3 2] / 8", "k.npy", Path("k.npy"), WEIGHTS, WEIGHTS.tolist()], ids=type)
 def test_any_name_and_any_kernel(name, kernel, capfd):
     np.save("k.npy", WEIGHTS)
-    assert cl.filter_file(name("a.png"), name("b.png"), kernel) == (Path("a.png"), Path("b.png"), (), None)
+    assert cl.filter_file(name("a.png"), name("b.png"), kernel) == (Path("a.png"), Path("b.png"), (), None, False)
     assert_array_equal(cl.imread("b.png"), cl.filter2d(RGB, WEIGHTS, dtype="uint8"), strict=True)
     assert capfd.readouterr() == ("", "")
 
@@ -82,7 +82,7 @@ def test_options_are_the_librarys_whole_or_in_pieces(options, small_pieces):
         ({"target": ""}, ValueError, "^target is empty"),
         ({"source": RGB}, TypeError, "^source must be a file name"),
         ({"source": b"a.png"}, TypeError, "^source must be a file name, .* not bytes$"),
-        ({"source": io.BytesIO()}, TypeError, "^source must be a file name, .* not BytesIO$"),
+        ({"source": io.StringIO("P1")}, TypeError, "^source must be open in binary mode$"),
         ({"kernel": None}, TypeError, "^kernel must be a name"),
         ({"source": []}, ValueError, "^source names no file"),
         ({"source": "none.png"}, FileNotFoundError, "none.png"),
@@ -211,7 +211,7 @@ class TestSeveralFiles:
         assert [picture() for picture in pictures] == [None] * 6
 
     def test_files_over_the_memory_budget_are_decoded_one_at_a_time(self, names, on_filtering, monkeypatch):
-        monkeypatch.setattr("convlens.workflows.filter_file.MEMORY_BUDGET", RGB.nbytes // 2)
+        monkeypatch.setattr("convlens.workflows.batch.MEMORY_BUDGET", RGB.nbytes // 2)
         decoded, counts = weakref.WeakSet(), []
 
         @contextmanager

@@ -36,7 +36,7 @@ def test_any_kernel_whole_or_in_pieces(kernel, options, bank, small_pieces, capf
     written = cl.maps_file("a.tif", "whole.npy", kernel, **sliding, **options)
     with small_pieces():
         cl.maps_file(Path("a.tif"), Path("pieces.npy"), kernel, **sliding, **options, progress=shares.append)
-    assert written == (Path("whole.npy"), [expected.shape[:2]] * len(bank), "", ())
+    assert written[:4] == (Path("whole.npy"), [expected.shape[:2]] * len(bank), "", ())
     for name in ("whole.npy", "pieces.npy"):
         assert_allclose(np.load(name), expected, atol=1e-5)
     assert (shares[0], shares[-1], capfd.readouterr()) == (0, 1, ("", ""))

@@ -6,10 +6,11 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -17,6 +18,7 @@ from convlens import __version__
 from convlens.cli.errors import MISTAKES, report
 from convlens.cli.options import OWN_PROCESS
 from convlens.cli.signals import INTERRUPTED, stop_by_exception
+from convlens.figures import MissingFontWarning
 
 # Each command's module and function, in the order of the help.
 _COMMANDS = {
@@ -32,6 +34,8 @@ _COMMANDS = {
 }
 # The others multiply only small matrices, and BLAS's idle threads would spin on the engine's cores.
 _USE_BLAS_THREADS = ("train", "predict", "embed")
+# These must see a pattern as it was typed, since its fixed start is the root of a mirrored tree.
+_EXPAND_PATTERNS = ("filter", "maps", "predict", "embed")
 
 
 class _Commands(click.Group):
@@ -65,17 +69,21 @@ def _group(arguments: Sequence[str]) -> click.Group:
 
 def _status(arguments: Sequence[str] | None, obj: str | None = None) -> int:
     """For the process's own line, Click gets None, and on Windows expands its wildcards as a shell would."""
+    line = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
-            # Such as a glyph that a figure's font lacks: Python would print it with a line of source code.
+            # Python would print a library's remarks with a line of its source code.
             warnings.simplefilter("ignore", UserWarning)
-            status = _group(sys.argv[1:] if arguments is None else arguments).main(
+            warnings.simplefilter("default", MissingFontWarning)
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+            status = _group(line).main(
                 arguments,
                 "convlens",
                 standalone_mode=False,
                 help_option_names=["-h", "--help"],
                 show_default=True,
                 obj=obj,
+                windows_expand_args=set(line[:1]).isdisjoint(_EXPAND_PATTERNS),
             )
     except MISTAKES as error:
         report(error)
@@ -85,6 +93,13 @@ def _status(arguments: Sequence[str] | None, obj: str | None = None) -> int:
             return INTERRUPTED
         raise
     return int(status or 0)
+
+
+def _show_warning(usual: Callable[..., None], message: Warning | str, category: type[Warning], *place: Any) -> None:
+    if issubclass(category, MissingFontWarning):
+        report(ValueError(message))
+    else:
+        usual(message, category, *place)
 
 
 def _take_signals_and_output() -> ExitStack:

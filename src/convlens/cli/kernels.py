@@ -25,7 +25,19 @@ _LARGEST_PRINTED = 11
 @click.option("--image", type=Path, metavar="IMAGE", help="Your picture for the before and after.")
 @options.order
 @options.pick
-def kernels(text: str | None, output: Path | None, image: Path | None, order: str | None, pick: str | None) -> None:
+@options.normalize
+@options.cmap
+@options.title
+@options.labels
+def kernels(
+    text: str | None,
+    output: Path | None,
+    image: Path | None,
+    order: str | None,
+    pick: str | None,
+    normalize: bool,
+    **style: str | None,
+) -> None:
     """List the catalogue, or describe one kernel.
 
     \b
@@ -36,21 +48,25 @@ def kernels(text: str | None, output: Path | None, image: Path | None, order: st
     # The command lets unknown options through, so that a matrix may begin with a minus.
     if text is not None and text.startswith("-") and text.lstrip("-")[:1].isalpha():
         raise ValueError(f"no such option: {text}")
-    if image is not None and output is None:
-        raise ValueError("--image is for the figure; add -o kernel.png")
+    for name, value in {"image": image, **style}.items():
+        if value is not None and output is None:
+            raise ValueError(f"--{name} is for the figure; add -o kernel.png")
     if text is None:
         if output is not None:
             raise ValueError("-o draws one kernel; name it, as in `convlens kernels sobel -o sobel.png`")
         if pick is not None or order is not None:
             raise ValueError("--pick and --order are for one bank; name it, as in `convlens kernels kirsch --pick 0`")
+        if normalize:
+            raise ValueError("--normalize is for one kernel; name it, as in `convlens kernels psf.tif --normalize`")
         print(_catalogue())
         return
     from convlens.workflows.kernels import read_kernels, write_kernel_figure
+    from convlens.workflows.style import Style
 
-    (kernel,) = read_kernels([text], order, pick)
+    (kernel,) = read_kernels([text], order, pick, normalize)
     if output is not None:
-        options.prepare_to_draw(output)
-        shown = write_kernel_figure(text, kernel, output, image)
+        options.prepare_to_draw(output.suffix)
+        shown = write_kernel_figure(text, kernel, output, image, Style(**style))
     is_large = len(kernel.bank) * kernel.channels > _MOST_DESCRIBED
     print(_summary(kernel) if is_large else _description(kernel.by_channel()))
     if output is not None:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from convlens.cli import options
-from convlens.cli.errors import print_notes
-from convlens.cli.progress import showing
-from convlens.errors import printable
+from convlens.cli.batch import run_files
+
+if TYPE_CHECKING:
+    from convlens.workflows.maps_file import WrittenMaps
 
 kernels_option = options.kernels(help=f"{options.KERNEL_HELP} Repeat it for more.  [default: edges]")
-output_option = options.output(default="maps.png", help="A figure (.png .svg .pdf) or numbers (.npy .tif .zarr).")
+output_option = options.output(
+    default="maps.png", type=str, help="A figure (.png .svg .pdf), numbers (.npy .tif .fits .zarr), a folder, or -."
+)
 
 
 @click.command()
-@click.argument("image", type=Path, help="The picture.")
+@options.images
 @kernels_option
 @output_option
 @options.padding(default="valid")
@@ -26,6 +30,7 @@ output_option = options.output(default="maps.png", help="A figure (.png .svg .pd
 @click.option("--border", default="constant", metavar="NAME", help=options.BORDER_HELP)
 @options.fill
 @options.flip
+@options.normalize
 @options.nodata
 @click.option("--channel", type=int, metavar="N", help="Use this channel, from 0, in place of grey.")
 @click.option("--page", type=int, metavar="N", help="The page of a stack, from 0.")
@@ -34,19 +39,26 @@ output_option = options.output(default="maps.png", help="A figure (.png .svg .pd
 @options.scheduler
 @options.order
 @options.pick
-@click.option("--model", type=Path, metavar="FILE", help="An .onnx or a trained model, in place of -k.")
+@click.option("--model", type=Path, metavar="FILE", help="An .onnx, a trained model or lenet5, in place of -k.")
 @click.option("--layer", metavar="NAME", help="The model's layer. Without it, they are listed.")
 @click.option("--mean", metavar="X|R,G,B", help="Taken from the model's pixels, which are 0 to 1; or imagenet.")
 @click.option("--std", metavar="X|R,G,B", help="What they are then divided by; or imagenet.")
 @click.option(
     "--input", "input_size", metavar="SIZE", help="N or HxW, for a model of any size.  [default: the picture's]"
 )
-def maps(image: Path, kernels: tuple[str, ...], output: Path, **settings: Any) -> None:
+@options.cmap
+@options.title
+@options.labels
+@click.option("--format", metavar="EXT", help="For a folder or -: npy, tif, pdf, ...  [default: png]")
+@options.mirroring
+@options.skip_existing
+def maps(images: tuple[str, ...], kernels: tuple[str, ...], output: str, **settings: Any) -> None:
     """Turn a picture into one feature map for each kernel, or into the maps of a model's layer.
 
     \b
       convlens maps photo.jpg -k sobel -k laplacian
       convlens maps photo.jpg -k gabor -o maps.npy
+      convlens maps photos -k sobel --cmap gray -o figures/
       convlens maps photo.jpg -k resnet.safetensors:conv1.weight
       convlens maps photo.jpg --model resnet.onnx --layer NAME
 
@@ -57,17 +69,16 @@ def maps(image: Path, kernels: tuple[str, ...], output: Path, **settings: Any) -
     from convlens.workflows.network_sizes import NoLayerError
 
     if settings["model"] is None or settings["layer"] is not None:
-        options.prepare_to_draw(output)
+        options.prepare_to_draw(Path(output).suffix or f".{settings['format'] or 'png'}")
     try:
-        with showing(output.name) as progress:
-            written = maps_file(image, output, list(kernels) or None, progress=progress, **settings)
+        run_files(partial(maps_file, kernel=list(kernels) or None, **settings), images, output, "mapped", _summary)
     except NoLayerError as error:
-        from convlens.cli.net import table
-
-        print(table(error.sizes), flush=True)
+        print(error.sizes, flush=True)
         raise
+
+
+def _summary(written: WrittenMaps) -> str:
     count = len(written.shapes)
     sizes = ", ".join(dict.fromkeys(f"{rows} x {columns}" for rows, columns in written.shapes))
-    summary = f"{output}: {count} {'map' if count == 1 else 'maps'} of {sizes}"
-    print(printable(f"{summary}, from {written.preparation}" if written.preparation else summary))
-    print_notes(output, written.notes)
+    summary = f"{count} {'map' if count == 1 else 'maps'} of {sizes}"
+    return f"{summary}, from {written.preparation}" if written.preparation else summary

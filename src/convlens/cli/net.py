@@ -6,13 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from convlens.errors import printable
-
 if TYPE_CHECKING:
     from convlens.networks import SizedLayer
     from convlens.workflows.network_sizes import NetworkSizes
-
-_HEADINGS = ("layer", "operation", "output", "padding", "field", "parameters", "multiply-adds")
 
 
 @click.command()
@@ -40,7 +36,7 @@ def net(text: str, input_size: str | None, as_json: bool) -> None:
     from convlens.workflows.networks import measure_network
 
     sizes = measure_network(text, input_size)
-    print(json.dumps(_report(sizes)) if as_json else table(sizes))
+    print(json.dumps(_report(sizes)) if as_json else sizes)
 
 
 def _report(sizes: NetworkSizes) -> dict[str, object]:
@@ -71,65 +67,3 @@ def _layer_report(sized: SizedLayer) -> dict[str, object]:
 def _totals(layers: list[SizedLayer]) -> dict[str, int]:
     counts = ("weights", "biases", "parameters", "multiply_adds")
     return {count: sum(getattr(sized, count) for sized in layers) for count in counts}
-
-
-def table(sizes: NetworkSizes) -> str:
-    layers = sizes.layers
-    total = _totals(layers)
-    rows = [
-        _HEADINGS,
-        ("input", "", str(sizes.input), "", "", "", ""),
-        *map(_row, layers),
-        ("total", "", "", "", "", f"{total['parameters']:,}", f"{total['multiply_adds']:,}"),
-    ]
-    # Plain lines, since a table fitted to a narrow terminal would cut digits off.
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map("{:{}{}}".format, row, "<<>>>>>", widths)).rstrip() for row in rows]
-    lines.append(f"\nWeights: {total['weights']:,}. Biases: {total['biases']:,}.")
-    lines.append("Outputs are height x width x channels; the receptive field is in input pixels.")
-    if not all(all(sized.output) for sized in layers):
-        lines.append("Layers whose output is ? could not be run, and the total leaves out their multiply-adds.")
-    return "\n".join(lines)
-
-
-def _row(sized: SizedLayer) -> tuple[str, ...]:
-    return (
-        printable(sized.layer.name),
-        printable(_operation(sized)),
-        str(sized.output) if all(sized.output) else "?",
-        _padding(sized),
-        _field(sized),
-        f"{sized.parameters:,}",
-        f"{sized.multiply_adds:,}",
-    )
-
-
-def _field(sized: SizedLayer) -> str:
-    if sized.receptive_field:
-        return "{}x{}".format(*sized.receptive_field)
-    return "all" if sized.field_is_known else "?"
-
-
-def _operation(sized: SizedLayer) -> str:
-    layer = sized.layer
-    words = [layer.kind]
-    if layer.window:
-        words.append("{}x{}".format(*layer.window))
-    for option, (rows, columns) in (("stride", layer.stride), ("dilation", layer.dilation)):
-        if (rows, columns) != (1, 1):
-            words.append(f"{option}={rows}" if rows == columns else f"{option}={rows}x{columns}")
-    if layer.groups > 1:
-        words.append(f"groups={layer.groups}")
-    if layer.connections:
-        words.append(f"({sum(map(len, layer.connections))} links)")
-    return " ".join(words)
-
-
-def _padding(sized: SizedLayer) -> str:
-    """The shortest of N, R,C and T,B,L,R."""
-    if sized.axes is None:
-        return ""
-    cells = [count for axis in sized.axes for count in (axis.before, axis.after)]
-    while len(cells) > 1 and cells[::2] == cells[1::2]:
-        cells = cells[::2]
-    return ",".join(map(str, cells))

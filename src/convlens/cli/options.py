@@ -10,15 +10,15 @@ import click
 from convlens.unicode import plain_signs
 
 OWN_PROCESS = "own process"  # the context's object, where no host program shares the process
-KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1"), a file or MODEL:TENSOR.'
+KERNEL_HELP = 'A name (sobel, gaussian:sigma=2), a matrix ("-1 0 1; -2 0 2; -1 0 1"), a file, a PSF or MODEL:TENSOR.'
 BORDER_HELP = "constant, edge, symmetric, reflect or wrap, as in numpy.pad."
 
 
-def prepare_to_draw(output: Path) -> None:
-    """Call this before a workflow that may write a figure. A host program keeps Matplotlib's whole docstrings."""
+def prepare_to_draw(suffix: str) -> None:
+    """Call this with the suffix of what may be a figure. A host program keeps Matplotlib's whole docstrings."""
     from convlens.workflows.paths import FIGURES
 
-    if output.suffix.lower() in FIGURES and click.get_current_context().obj == OWN_PROCESS:
+    if suffix.lower() in FIGURES and click.get_current_context().obj == OWN_PROCESS:
         from convlens.figures.startup import import_without_property_tables
 
         import_without_property_tables()
@@ -51,3 +51,13 @@ scheduler = click.option(
 )
 order = click.option("--order", metavar="AXES", help="Axes of a tensor or a .npy: FCHW (PyTorch) or HWCF (Keras).")
 pick = click.option("--pick", metavar="LIST", help="Only these kernels or maps, from 0, as in 0-7,12.")
+normalize = click.option("--normalize", is_flag=True, help="Divide each kernel by its sum, which keeps the brightness.")
+recursive = click.option("-r", "--recursive", is_flag=True, help="Read the folders within folders too.")
+mirroring = click.option("-r", "--recursive", is_flag=True, help="Read folders within folders, and mirror the tree.")
+skip_existing = click.option("--skip-existing", is_flag=True, help="Leave out the files whose output exists.")
+cmap = click.option("--cmap", metavar="NAME", help="The figure's colour map, such as gray or viridis.")
+title = click.option("--title", metavar="TEXT", help="The figure's title.")
+labels = click.option("--labels", metavar="A,B,...", help="A name for each kernel or map in the figure.")
+images = click.argument(
+    "images", nargs=-1, required=True, metavar="IMAGE...", help="Pictures, folders or patterns; - is standard input."
+)

@@ -15,9 +15,13 @@ from convlens.errors import printable
 if TYPE_CHECKING:
     from convlens.workflows.predicting import Predictions
 
-_model = click.argument("model_file", type=Path, metavar="MODEL", help="A file that `convlens train` wrote.")
+_model = click.argument("model_file", type=Path, metavar="MODEL", help="A file that `convlens train` wrote, or lenet5.")
 _inputs = click.argument(
-    "inputs", nargs=-1, required=True, type=Path, metavar="INPUT...", help="Pictures, or IDX files of them."
+    "inputs",
+    nargs=-1,
+    required=True,
+    metavar="INPUT...",
+    help="Pictures, IDX files, folders or patterns; - is standard input.",
 )
 
 
@@ -26,12 +30,13 @@ _inputs = click.argument(
 @_inputs
 @click.option("--json", "as_json", is_flag=True, help="Print a list with each picture's label and scores.")
 @click.option("--labels", type=Path, metavar="IDX", help="The true labels: print the error, in place of each answer.")
-def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, labels: Path | None) -> None:
+@options.recursive
+def predict(model_file: Path, inputs: tuple[str, ...], as_json: bool, labels: Path | None, recursive: bool) -> None:
     """Say which class each picture shows."""
     from convlens.workflows.predicting import predict_files
 
     with showing("reading") as progress:
-        found = predict_files(model_file, inputs, labels, progress)
+        found = predict_files(model_file, inputs, labels, progress, recursive=recursive)
     if as_json:
         print(_as_json(found))
     elif found.wrong is None:
@@ -60,15 +65,19 @@ def _as_json(found: Predictions) -> str:
 @click.command()
 @_model
 @_inputs
-@options.output(metavar="VECTORS", help="A .npy file, with a row a picture.")
-def embed(model_file: Path, inputs: tuple[Path, ...], output: Path | None) -> None:
+@options.output(metavar="VECTORS", type=str, help="A .npy file with a row a picture, or - for standard output.")
+@options.recursive
+def embed(model_file: Path, inputs: tuple[str, ...], output: str | None, recursive: bool) -> None:
     """Give each picture a vector of length 1. For two pictures and no output, print their similarity."""
     from convlens.workflows.predicting import embed_files, similarity
 
     with showing("reading") as progress:
-        if output:
-            count, length = embed_files(model_file, inputs, output, progress).shape
-            summary = f"{output}: {count:,} x {length:,}, a vector a picture"
+        if output is None:
+            lines = [f"{similarity(model_file, inputs, progress, recursive=recursive):.4f}"]
         else:
-            summary = f"{similarity(model_file, inputs, progress):.4f}"
-    print(printable(summary))
+            origins, vectors = embed_files(model_file, inputs, output, progress, recursive=recursive)
+            # The rows follow the command line, which does not show the order of a folder's or a pattern's files.
+            was_searched = not {origin.file for origin in origins} <= set(map(Path, inputs))
+            lines = [f"{row}: {origin}" for row, origin in enumerate(origins) if was_searched]
+            lines.append("{}: {:,} x {:,}, a vector a picture".format(output, *vectors.shape))
+    print(*map(printable, lines), sep="\n", file=sys.stderr if output == "-" else sys.stdout)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from convlens.kernels.designs import Weights as Weights
+from convlens.plan.separable import Separable
 
 _NOISE = 1e-6  # relative; wide enough for weights that were stored as float32
 _NEARLY = 0.01
@@ -23,9 +26,19 @@ def design_rules(weights: Weights) -> dict[str, str]:
     }
 
 
-def is_zero_sum(weights: Weights) -> bool:
+def is_zero_sum(weights: Weights | Separable) -> bool:
     """Whether flat areas vanish, to within 1% of the weights' total size."""
-    return bool(abs(weights.sum()) <= _NEARLY * np.abs(weights).sum())
+    return sums_to_zero(*sum_and_magnitude(weights))
+
+
+def sums_to_zero(total: float, magnitude: float) -> bool:
+    return abs(total) <= _NEARLY * magnitude
+
+
+def sum_and_magnitude(weights: Weights | Separable) -> tuple[float, float]:
+    """sum(w) and sum|w|, without a `Separable`'s dense form."""
+    parts = weights.factors if isinstance(weights, Separable) else (weights,)
+    return math.prod([float(part.sum()) for part in parts]), math.prod([float(np.abs(part).sum()) for part in parts])
 
 
 def keeps_brightness(weights: Weights) -> bool:

@@ -10,12 +10,13 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from convlens.kernels import designs, gaussians
-from convlens.kernels.named import NamedKernel
+from convlens.kernels.named import NamedKernel, SingleKernel
 from convlens.kernels.text.cells import read_number
-from convlens.kernels.weights import as_weights, check_real_2d
+from convlens.kernels.weights import check_real_2d
 from convlens.plan.separable import Separable
 from convlens.unicode import plain_signs
 
@@ -47,17 +48,17 @@ class Entry:
         """The parameters and their defaults, for display."""
         return ", ".join(f"{name}={_value_text(value)}" for name, value in self.defaults.items())
 
-    def build(self, **values: Value) -> NamedKernel:
-        """The real 2-D kernel or bank for `values`, with defaults for the parameters left out."""
+    def build(self, **values: Value) -> NamedKernel | SingleKernel:
+        """The bank or the kernel for `values`, with defaults for the parameters left out."""
         weights = self.make(**values)
         settings = ",".join(f"{name}={_value_text(value)}" for name, value in values.items() if value is not None)
         text = f"{self.name}:{settings}" if settings else self.name
-        check_real_2d(text, 2 if self.members else weights.ndim, weights.dtype)
-        if isinstance(weights, Separable):
-            weights = as_weights(weights)
+        if not self.members:
+            return SingleKernel(text, weights)
+        check_real_2d(text, 2, weights.dtype)
         if callable(self.members):
-            return NamedKernel(self.name, weights, self.members(**{**self.defaults, **values}))
-        return NamedKernel(text, weights, self.members)
+            return NamedKernel(self.name, np.asarray(weights), self.members(**{**self.defaults, **values}))
+        return NamedKernel(text, np.asarray(weights), self.members)
 
 
 class Request(NamedTuple):
@@ -67,13 +68,13 @@ class Request(NamedTuple):
     values: dict[str, Value]
     member: str
 
-    def named(self) -> NamedKernel:
+    def kernel(self) -> NamedKernel | SingleKernel:
         kernel = self.entry.build(**self.values)
-        return _pick_member(kernel, self.member) if self.member else kernel
+        return _pick_member(kernel.named(), self.member) if self.member else kernel
 
     def weights(self) -> NDArray[Any] | Separable:
         """Of any number of axes, and real or complex."""
-        return self.named().weights if self.member else self.entry.make(**self.values)
+        return self.kernel().weights if self.member else self.entry.make(**self.values)
 
 
 def _value_text(value: Value) -> str:
@@ -131,7 +132,7 @@ _NEXT_SETTING = re.compile(r"[,;:\s](?=[a-z]+=)")
 def from_catalogue(text: str) -> NamedKernel | None:
     """The kernel that `text` asks for, as in "gaussian:sigma=2", or None if it names no entry."""
     request = read_request(text)
-    return None if request is None else request.named()
+    return None if request is None else request.kernel().named()
 
 
 def read_request(text: str) -> Request | None:

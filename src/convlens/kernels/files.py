@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO
@@ -32,6 +33,20 @@ def read_file(path: Path, order: str | None = None) -> NDArray[np.float64]:
         raise ValueError(f"{path}: {error}") from None
 
 
+def is_picture(path: Path) -> bool:
+    """By its content, or else by its name, so that the reader of pictures says what is wrong with it."""
+    from convlens.images import formats, zarr_folders
+
+    if not path.is_file():  # a pipe can be read only once
+        return zarr_folders.is_zarr(path)
+    with path.open("rb") as file:
+        format = formats.format_of_content(file.read(formats.SIGNATURE_BYTES))
+    if format is None:
+        return formats.is_picture_name(path) and path.suffix.lower() != ".npy"
+    # The signatures of PGM and PPM are plain text, which may as well begin a title line.
+    return format is not formats.NPY and (format.module != "netpbm" or formats.is_picture_name(path))
+
+
 def is_npy(path: str) -> bool:
     with open(path, "rb") as file:
         return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
@@ -50,11 +65,21 @@ def _read_npy(file: BinaryIO, order: str | None) -> NDArray[np.float64]:
     needed, held = start + math.prod(shape) * dtype.itemsize, file.seek(0, os.SEEK_END)
     if held < needed:
         raise _not_npy(f"it is cut short, at {held:,} of {needed:,} bytes")
-    if len(shape) == 4 and order is None:
+    if len(shape) == 4 and (order := order or _declared_order(file, needed)) is None:
         raise ValueError(f"holds {shape}; give the order of these axes, as FCHW (PyTorch), HWCF (Keras) or FHWC")
     file.seek(0)
     stored = npy.read_array(file, allow_pickle=False)
     return as_weights(stored) if order is None else in_order(stored, order)
+
+
+def _declared_order(file: BinaryIO, start: int) -> str | None:
+    """The order of the axes, if a second array after the weights names it, as in the explorer's downloads."""
+    file.seek(start)
+    with suppress(ValueError, OverflowError, SyntaxError, TokenError):
+        if npy_header(file)[:2] == ((), np.dtype("U4")):
+            file.seek(start)
+            return str(npy.read_array(file, allow_pickle=False))
+    return None
 
 
 def _not_npy(cause: str) -> ValueError:
@@ -69,5 +94,5 @@ def _decode(content: bytes) -> str:
     # UTF-8, or what a byte-order mark says. A title in a legacy code page is garbled, and skipped anyway.
     text: str = webencodings.decode(content, "utf-8", errors="replace")[0]
     if "\0" in text:
-        raise ValueError("neither text nor a .npy array; save the weights as CSV, or with numpy.save")
+        raise ValueError("neither text nor a .npy array nor a picture; save the weights as CSV, or with numpy.save")
     return text

@@ -4,18 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.kernels.weights import as_weights, check_real_2d
+from convlens.plan.separable import Separable
+
 
 @dataclass(frozen=True, eq=False)
+class SingleKernel:
+    """One kernel of any number of axes, which is never a bank. A `Separable` is kept as it is."""
+
+    name: str
+    weights: NDArray[Any] | Separable
+    is_picture: bool = False
+
+    def named(self) -> NamedKernel:
+        """In its dense form, if it is real and 2-D."""
+        check_real_2d(self.name, self.weights.ndim, self.weights.dtype)
+        return NamedKernel(self.name, as_weights(self.weights) if isinstance(self.weights, Separable) else self.weights)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class NamedKernel:
     """A kernel (kh, kw), a bank (F, kh, kw) or a bank over channels (F, kh, kw, C), with its `members`' names."""
 
     name: str
     weights: NDArray[np.float64]
     members: tuple[str, ...] = ()
+    is_bare: bool = False  # nothing says that three axes are a bank, and not z, y and x
+
+    def named(self) -> NamedKernel:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<NamedKernel {self.name!r}: weights of shape {self.weights.shape}>"
 
     @property
     def bank(self) -> NDArray[np.float64]:

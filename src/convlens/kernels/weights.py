@@ -46,7 +46,13 @@ def as_weights(values: ArrayLike, *, over_channels: bool = False) -> NDArray[np.
 
 
 def check_real_2d(name: str, axes: int, dtype: np.dtype[Any]) -> None:
-    """Refuse a kernel that only `filternd` runs. Three axes would pass for a bank from here on."""
+    """Three axes would pass for a bank from here on."""
+    if axes == 3 and dtype.kind != "c":
+        raise InputError(
+            f"{name} is 3-D, and only real 2-D kernels work here; ",
+            Argument("filter_file"),
+            " runs it on a stack, and so does convlens.filternd in Python",
+        )
     if axes != 2 or dtype.kind == "c":
         kind = f"{axes}-D" if axes != 2 else "complex"
         raise ValueError(f"{name} is {kind}, and only real 2-D kernels work here; in Python, convlens.filternd runs it")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.errors import Argument, InputError, Message, about, printable
+from convlens.errors import Argument, InputError, Message, about
 from convlens.images.limits import check_size
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Picture, Pixels
@@ -19,12 +20,13 @@ from convlens.images.reading import chosen_page, open_pages
 from convlens.images.writing import open_tile_writer, write_pages
 from convlens.kernels import NamedKernel
 from convlens.workflows import mapping
+from convlens.workflows.batch import Resources
 from convlens.workflows.map_figures import Legend, wants_figure, write_figure
 from convlens.workflows.notes import calibration_note
-from convlens.workflows.options import Progress
 from convlens.workflows.sliding import Sliding
 from convlens.workflows.streaming.choice import needs_pieces
 from convlens.workflows.streaming.running import run_jobs
+from convlens.workflows.style import Style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,12 +34,15 @@ if TYPE_CHECKING:
     from convlens.workflows.streaming.jobs import Maps, Run
 
 VALUES_AT_ONCE = 50_000_000  # of the maps for a figure
+_FLOAT_COPIES = 3  # an estimate: the grey picture, the maps, and their encoded form
 
 Shapes = list[tuple[int, int]]
 
 
 class MapsJob:
-    def __init__(self, source: Path, target: Path, kernels: list[NamedKernel], sliding: Sliding, title: str) -> None:
+    def __init__(
+        self, source: Path, target: Path, kernels: list[NamedKernel], sliding: Sliding, title: str, style: Style
+    ) -> None:
         self._source, self._target, self._kernels, self._sliding = source, target, kernels, sliding
         self._banks, self._as_figure = (
             [mapping.in_float32_range(kernel.bank) for kernel in kernels],
@@ -49,6 +54,7 @@ class MapsJob:
             from convlens.figures.maps import check_count
 
             check_count(sum(map(len, self._banks)))
+            self._legend = self._legend.in_style(style)
         elif len(sizes) > 1 and sliding.padding != "same":
             raise InputError(
                 f"{target}: kernels of {' and '.join(sizes)} share an array only with ", Argument("padding", "same")
@@ -65,12 +71,12 @@ class MapsJob:
         nodata: float | None,
         units: mapping.Units | None,
         client: Any,
-        progress: Progress,
+        resources: Resources,
     ) -> tuple[Shapes, tuple[Message, ...]]:
         """Returns each map's size, and the notes on the output's values."""
         is_bare = self._target.suffix.lower() == ".npy"
         source, banks, axes = self._source, self._banks, AxesRequest(letters, self._channels)
-        with open_pages(source, axes) as pages:
+        with resources.reserving_for_decoders(), open_pages(source, axes) as pages:
             index, channel = chosen_page(source, pages, page, channel)
             prepare = partial(mapping.input_of, channels=self._channels, channel=channel, nodata=nodata, units=units)
             raster = pages.raster(index) if pages.raster else None
@@ -83,9 +89,11 @@ class MapsJob:
             if needs_pieces(source, pages, (picture, header), on_cluster=client is not None) and raster:
                 from convlens.workflows.streaming.jobs import Maps
 
+                resources.reserve(sys.maxsize)  # it fills every core by itself
                 maps = Maps(source, axes, index, raster, prepare, banks, self._sliding)
-                self._write_pieces(maps, header, sample.bands, shapes, partial(run_jobs, client, progress))
+                self._write_pieces(maps, header, sample.bands, shapes, partial(run_jobs, client, resources.progress))
             else:
+                resources.reserve(picture.pixels.nbytes + _FLOAT_COPIES * header.pixels.nbytes)
                 picture = pages.read(index) if raster else picture
                 with about(source):
                     prepared = prepare(picture)
@@ -140,7 +148,7 @@ def _channels(kernels: list[NamedKernel]) -> int:
 
 def _legend(kernels: list[NamedKernel], flip: bool, title: str) -> Legend:
     weights = [each for kernel in kernels for each in kernel.bank]
-    labels = [printable(label) for kernel in kernels for label in kernel.labels]
+    labels = [label for kernel in kernels for label in kernel.labels]
     if flip:
         return Legend([each[::-1, ::-1] for each in weights], [f"{label}, flipped" for label in labels], title)
     return Legend(weights, labels, title)

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from convlens.errors import Argument, InputError
 from convlens.networks import Shape, SizedLayer
+from convlens.networks.size_table import size_table
+from convlens.ops.tables import ShownAsTable, Table
 
 InputSize: TypeAlias = int | str | Sequence[int]
 
 
-class NetworkSizes(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class NetworkSizes(ShownAsTable):
     name: str
     input: Shape
     layers: list[SizedLayer]
+
+    def table(self) -> Table:
+        return size_table(self.input, self.layers)
 
 
 class NoLayerError(InputError):

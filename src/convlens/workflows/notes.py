@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from convlens.errors import Argument, Message
 from convlens.images.metadata.calibration import Calibration
+from convlens.kernels.analysis import is_zero_sum, keeps_brightness
+from convlens.kernels.named import SingleKernel
+
+_ASYMMETRY = 0.01  # of the weights' total size
 
 
 def viewing_note(divisor: float, zero: float) -> Message:
@@ -19,3 +27,14 @@ def calibration_note(calibration: Calibration | None) -> Message | None:
     lines = ", ".join(f"{scale:.9g} * value + {offset:.9g}" for scale, offset in calibration.lines)
     order = ", one for each channel" if len(calibration.lines) > 1 else ""
     return Message(f"holds no calibration; a measurement is {lines}{order}")
+
+
+def picture_kernel_notes(kernel: SingleKernel, *, flip: bool) -> Iterator[Message]:
+    """A picture is mostly a point spread function, whose user expects it to keep brightness and to be convolved."""
+    weights = np.asarray(kernel.weights)
+    if not (keeps_brightness(weights) or is_zero_sum(weights)):
+        gain = f"{kernel.name} sums to {weights.sum():.6g}, which multiplies the brightness; "
+        yield Message(gain, Argument("normalize", True), " keeps it")
+    if not flip and np.abs(weights - np.flip(weights)).sum() > _ASYMMETRY * np.abs(weights).sum():
+        turned = f"{kernel.name} is asymmetric, so a point becomes it turned by 180 degrees; "
+        yield Message(turned, "to blur by a point spread function, pass ", Argument("flip", True))

@@ -27,6 +27,12 @@ def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
     raise InputError(Argument(name), f" must be {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}")
 
 
+def suffix(name: str, value: object, choices: tuple[str, ...]) -> str | None:
+    """One of those suffixes, which may be given without its dot."""
+    word = value.lstrip(".") if isinstance(value, str) else value
+    return None if value is None else "." + one_of(name, word, tuple(each[1:] for each in choices))
+
+
 def number(name: str, value: Any) -> float | None:
     if value is not None and not isinstance(value, numbers.Real):
         raise InputTypeError(Argument(name), f" must be a number, not {value!r}")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
 from convlens.errors import Argument, InputError, InputTypeError
-from convlens.images.formats import BY_SUFFIX
 from convlens.images.zarr_folders import is_zarr
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -67,33 +66,38 @@ def names_a_folder(output: str) -> bool:
 
 
 @contextmanager
-def folder_for_outputs(folder: Path) -> Iterator[None]:
-    """Make `folder` if need be, and take it away again if nothing gets written there."""
-    new = [path for path in (folder, *folder.parents) if not path.exists()]
+def folders_for_outputs(top: Path, outputs: Iterable[Path]) -> Iterator[None]:
+    """Make the folders of the `outputs` under `top`, and take away again those in which nothing gets written."""
+    made: list[Path] = []
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except FileExistsError:
-        raise InputError(f"{folder}: is a file, where ", TARGET, " needs a folder") from None
-    try:
+        for folder in dict.fromkeys([top, *(output.parent for output in outputs)]):
+            made += reversed([path for path in (folder, *folder.parents) if not path.exists()])
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except FileExistsError:
+                raise InputError(f"{folder}: is a file, where ", TARGET, " needs a folder") from None
         yield
     finally:
-        with suppress(OSError):
-            for path in new:
+        for path in reversed(made):
+            with suppress(OSError):
                 path.rmdir()
 
 
-def outputs_in(folder: Path, inputs: Sequence[Path], suffix: str | None) -> dict[Path, Path]:
-    """For each input, a file of the same name in `folder`, with `suffix` if one is given."""
+def outputs_in(
+    folder: Path, inputs: Sequence[Path], name: Callable[[Path], str], root: Path | None
+) -> dict[Path, Path]:
+    """For each input, a file of that `name` in `folder`. With a `root`, it lies as deep as the input does there."""
     outputs: dict[Path, Path] = {}
     claims: dict[str, Path] = {}
-    for source in dict.fromkeys(inputs):
-        if source.suffix.lower() in BY_SUFFIX:
-            output = folder / (source.stem + (suffix or source.suffix))
-        else:  # a name that says no format gets the one that holds anything
-            output = folder / (source.name + (suffix or ".tif"))
+    for source in inputs:
+        absolute = Path(os.path.abspath(source))
+        output = folder / (absolute.parent.relative_to(root) if root else "") / name(absolute)
         # Many disks ignore letter case, and how an accent is encoded.
         rival = claims.setdefault(unicodedata.normalize("NFC", os.path.realpath(output)).casefold(), source)
-        if rival != source:
-            raise ValueError(f"{rival} and {source} would both be written to {output}; filter them apart")
-        outputs[source] = output
+        if rival == source:
+            outputs[source] = output
+        elif os.path.abspath(rival) != str(absolute):  # else it is one file, spelled in two ways
+            can_mirror = root is None and Path(os.path.abspath(rival)).parent != absolute.parent
+            advice = (Argument("recursive", True), " mirrors their folders") if can_mirror else ("run them apart",)
+            raise InputError(f"{rival} and {source} would both be written to {output}; ", *advice)
     return outputs

@@ -15,7 +15,9 @@ from convlens.learn.data.pictures import read_plane
 from convlens.outputs import check_writable, replacing
 from convlens.plan.problem import Array
 from convlens.workflows.options import Progress, no_axes_option
-from convlens.workflows.paths import refuse_overwriting
+from convlens.workflows.paths import as_path, refuse_overwriting
+from convlens.workflows.sources import find_pictures
+from convlens.workflows.streams import FileLike, Streams, is_stream
 
 
 class Origin(NamedTuple):
@@ -36,9 +38,12 @@ class Predictions(NamedTuple):
     wrong: int | None  # how many answers differ from the true labels, if those were given
 
 
-def predict_files(model_file: Path, inputs: Sequence[Path], labels: Path | None, progress: Progress) -> Predictions:
+def predict_files(
+    model_file: Path, inputs: Sequence[FileLike], labels: Path | None, progress: Progress, *, recursive: bool = False
+) -> Predictions:
     model = load_model(model_file)
-    origins, samples = _samples(model, inputs, progress)
+    with Streams() as streams:
+        origins, samples = _samples(model, _files(inputs, streams, recursive), streams, progress)
     truth = None if labels is None else list(map(str, idx.read_labels(labels, len(origins))))
     if truth is not None and set(truth).isdisjoint(model.classes):
         raise ValueError(f"{labels}: its labels are numbers, and none names a class, such as {model.classes[0]!r}")
@@ -48,23 +53,32 @@ def predict_files(model_file: Path, inputs: Sequence[Path], labels: Path | None,
     return Predictions(origins, model.classes, scores, answers, wrong)
 
 
-def embed_files(model_file: Path, inputs: Sequence[Path], target: Path, progress: Progress) -> Array:
-    """Write a vector of length 1 for each picture to a `.npy` file, and return them."""
-    if target.suffix.lower() != ".npy":
-        raise ValueError(f"{target}: the name must end in .npy")
-    refuse_overwriting([model_file, *inputs], [target])
-    check_writable(target)
-    model = load_model(model_file)
-    vectors = _vectors(model, *_samples(model, inputs, progress))
-    with replacing(target) as temporary, temporary.open("wb") as file:
-        np.save(file, vectors)
-    return vectors
+def embed_files(
+    model_file: Path, inputs: Sequence[FileLike], target: FileLike, progress: Progress, *, recursive: bool = False
+) -> tuple[list[Origin], Array]:
+    """Write a vector of length 1 for each picture to a `.npy` file, and return them with their pictures."""
+    with Streams() as streams:
+        path = streams.target(target, ".npy") if is_stream(target) else as_path(target, "target")
+        if path.suffix.lower() != ".npy":
+            raise ValueError(f"{path}: the name must end in .npy")
+        files = _files(inputs, streams, recursive, path)
+        refuse_overwriting([model_file, *files], [path])
+        check_writable(path)
+        model = load_model(model_file)
+        origins, samples = _samples(model, files, streams, progress)
+        vectors = _vectors(model, origins, samples)
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.save(file, vectors)
+        if is_stream(target):
+            streams.send(path, target)
+    return origins, vectors
 
 
-def similarity(model_file: Path, inputs: Sequence[Path], progress: Progress) -> float:
+def similarity(model_file: Path, inputs: Sequence[FileLike], progress: Progress, *, recursive: bool = False) -> float:
     """The cosine of two pictures' vectors."""
     model = load_model(model_file)
-    origins, samples = _samples(model, inputs, progress)
+    with Streams() as streams:
+        origins, samples = _samples(model, _files(inputs, streams, recursive), streams, progress)
     if len(origins) != 2:
         target = Argument("target", "vectors.npy")
         raise InputError("give ", target, " for the vectors, or exactly two pictures for their similarity")
@@ -78,17 +92,21 @@ def _vectors(model: Model, origins: list[Origin], samples: Array) -> Array:
     return model.vectors(samples)
 
 
-def _samples(model: Model, inputs: Sequence[Path], progress: Progress) -> tuple[list[Origin], Array]:
+def _files(inputs: Sequence[FileLike], streams: Streams, recursive: bool, output: Path | None = None) -> list[Path]:
+    return find_pictures(list(map(streams.source, inputs)), recursive=recursive, outputs=output).files
+
+
+def _samples(model: Model, inputs: Sequence[Path], streams: Streams, progress: Progress) -> tuple[list[Origin], Array]:
     """Where each picture came from, and all of them in the model's form."""
     origins, samples = list[Origin](), []
     for done, path in enumerate(inputs, 1):
         if idx.may_be_idx(path):
             pictures = idx.read_images(path)
-            origins += [Origin(path, position) for position in range(len(pictures))]
+            origins += [Origin(streams.shown(path), position) for position in range(len(pictures))]
         else:
             with no_axes_option():
                 pictures = read_plane(path)[None]
-            origins.append(Origin(path))
+            origins.append(Origin(streams.shown(path)))
         with about(path):
             samples.append(model.preparation.samples(pictures))
         progress(done / len(inputs))

@@ -22,10 +22,10 @@ class Bands:
         self._kept = {number: band for number, band in self._kept.items() if number in needed}
 
     def cut(self, rows: Cells, columns: Cells) -> Picture:
-        distinct = halos.union([rows])
-        across, down = halos.picker(columns, self._columns), halos.picker(rows, distinct)
-        parts = [self._rows(run) for run in halos.runs(distinct, self._tops)]
-        return Picture.joined(parts, 0).through(lambda values: halos.picked(halos.picked(values, 1, across), 0, down))
+        """Of sorted rows and columns."""
+        across = halos.picker(columns, self._columns)
+        parts = [self._rows(run) for run in halos.runs(rows, self._tops)]
+        return Picture.joined(parts, 0).through(lambda values: halos.picked(values, 1, across))
 
     def _rows(self, run: slice) -> Picture:
         number = run.start // self._height

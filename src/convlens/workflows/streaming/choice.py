@@ -11,6 +11,8 @@ from convlens.images.picture import Pages, Picture
 # Any camera's photo stays under these, so its TIFF is one that every viewer opens.
 MOST_PIXELS_WHOLE = 64_000_000
 MOST_BYTES_WHOLE = 400_000_000
+# Of the output pages that a 3-D kernel makes at once. More gain no speed.
+SLAB_BYTES = 16 << 20
 
 
 def needs_pieces(source: Path, pages: Pages, headers: Iterable[Picture], *, on_cluster: bool) -> bool:
@@ -21,6 +23,12 @@ def needs_pieces(source: Path, pages: Pages, headers: Iterable[Picture], *, on_c
             raise InputError(f"{source}: ", Argument("scheduler"), needs)
         return False
     return on_cluster or any(map(_is_large, headers))
+
+
+def slab_depth(page_bytes: int, span: int, volumes: int) -> int:
+    """How many whole pages of a volume to make at once, with that many `volumes` under way; 0 if none fits."""
+    room = MOST_BYTES_WHOLE // (volumes * page_bytes) - span
+    return max(0, min(room, max(2 * span, SLAB_BYTES // page_bytes)))
 
 
 def _is_large(header: Picture) -> bool:

@@ -13,11 +13,14 @@ from convlens.geometry import Axis
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.overview import Overview
 from convlens.images.picture import Picture, Pixels, Place, Raster, TileWriter, Tiling
+from convlens.ops.halos import picked
 from convlens.workflows import mapping
-from convlens.workflows.filtering import Filter
+from convlens.workflows.cuts import Cut
+from convlens.workflows.filtering import Block, Filter
 from convlens.workflows.sliding import Sliding
-from convlens.workflows.streaming.partition import partition_for
+from convlens.workflows.streaming.partition import Partition, depth_for, partition_for
 from convlens.workflows.streaming.parts import Job, Step
+from convlens.workflows.volumes import Slab, Volumes
 
 # Runs jobs, and hands what they make of each piece to a function.
 Run: TypeAlias = Callable[[Sequence[Job], Callable[[Any], None]], None]
@@ -34,40 +37,81 @@ def filter_pages(
     *,
     numbers: bool,
 ) -> None:
-    grids = [apply.grid(raster.header) for raster in rasters]
     partitions = [
-        partition_for(raster, [grid], raster.header.planes.shape[2])
-        for raster, grid in zip(rasters, grids, strict=True)
+        partition_for(raster, [apply.grid(raster.header)], raster.header.planes.shape[2]) for raster in rasters
     ]
     tilings = [Tiling(partition.tile, raster.compressed) for partition, raster in zip(partitions, rasters, strict=True)]
-    filtered = partial(_filtered, apply, numbers)
     with output(tilings) as writer:
-        jobs = [
-            Job(
-                source,
-                axes,
-                page,
-                apply.sliding,
-                partition,
-                _unchanged,
-                (Step(grid, filtered),),
-                partial(_encode_one, encode),
+        jobs = []
+        for page, (raster, partition, encode) in enumerate(zip(rasters, partitions, writer.encoders, strict=True)):
+            step = Step(_windows(apply, raster), partial(_filtered_page, apply, numbers))
+            finish = partial(_encode_pages, [encode])
+            jobs.append(Job(source, axes, [page], apply.sliding.border, partition, _unchanged, (step,), finish))
+        run(jobs, partial(_put_each, writer.put))
+
+
+def filter_volumes(
+    source: Path,
+    axes: AxesRequest,
+    rasters: Sequence[Raster],
+    volumes: Volumes,
+    apply: Filter,
+    output: OpenWriter,
+    run: Run,
+    *,
+    numbers: bool,
+) -> None:
+    """A job makes a slab of neighbouring pages, and its parts work down all of them together."""
+    border, slabs, tilings = apply.sliding.border, [], dict[int, Tiling]()
+    for volume in volumes.each:
+        raster, window, outputs = rasters[volume.inputs[0]], volume.window, range(len(volume.outputs))
+        depth = min(depth_for(raster, window), len(outputs))
+        channels, pages = raster.header.planes.shape[2], min(window.reach(depth), len(volume.inputs))
+        partition = partition_for(raster, [apply.grid(raster.header)], channels * depth, pages=pages)
+        slabs += [(volume.slab(border, outputs[z : z + depth]), raster, partition) for z in outputs[::depth]]
+        tilings |= dict.fromkeys(volume.outputs, Tiling(partition.tile, raster.compressed))
+    with output([tilings[page] for page in range(volumes.total)]) as writer:
+        jobs = []
+        for slab, raster, partition in slabs:
+            step = Step(_windows(apply, raster), partial(_filtered_slab, apply, numbers, slab))
+            finish = partial(_encode_pages, [writer.encoders[page] for page in slab.outputs])
+            jobs.append(
+                Job(source, axes, slab.inputs, border, partition, _unchanged, (step,), finish, len(slab.outputs))
             )
-            for page, (grid, partition, encode) in enumerate(zip(grids, partitions, writer.encoders, strict=True))
-        ]
-        run(jobs, writer.put)
+        run(jobs, partial(_put_each, writer.put))
 
 
-def _filtered(apply: Filter, numbers: bool, piece: Picture, sliding: Sliding) -> Picture:
-    return replace(apply, sliding=sliding)(piece, numbers=numbers)
+def _windows(apply: Filter, raster: Raster) -> tuple[list[Axis], list[Axis]]:
+    height, width = raster.header.pixels.shape[:2]
+    return apply.windows(-2, height), apply.windows(-1, width)
 
 
-def _unchanged(piece: Picture, sliding: Sliding | None = None) -> Picture:
+def _filtered_page(apply: Filter, numbers: bool, pieces: list[Picture], cuts: tuple[Cut, Cut]) -> list[Picture]:
+    (piece,) = pieces
+    result = apply.block(Block(piece.planes, piece.missing), piece, cuts, numbers=numbers)
+    return [result.as_page(apply.meaning(piece, numbers))]
+
+
+def _filtered_slab(
+    apply: Filter, numbers: bool, slab: Slab, pieces: list[Picture], cuts: tuple[Cut, Cut]
+) -> list[Picture]:
+    header = apply.meaning(pieces[0], numbers)
+    return [block.as_page(header) for block in slab.filtered(apply, numbers, pieces, cuts)]
+
+
+def _unchanged(piece: Picture) -> Picture:
     return piece
 
 
-def _encode_one(encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, Picture]) -> Any:
-    return encode(place, results[0])
+def _encode_pages(
+    encoders: Sequence[Callable[[Place, Picture], Any]], place: Place, results: dict[int, list[Picture]]
+) -> list[Any]:
+    return [encode(place, piece) for encode, piece in zip(encoders, results[0], strict=True)]
+
+
+def _put_each(put: Callable[[Any], None], encoded: list[Any]) -> None:
+    for each in encoded:
+        put(each)
 
 
 class Maps(NamedTuple):
@@ -83,28 +127,34 @@ class Maps(NamedTuple):
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        size = self.raster.header.pixels.shape
+        grids = (self.sliding.grid(self.raster.header.pixels.shape, each.shape[1:]) for each in self.banks)
         return tuple(
-            Step(self.sliding.grid(size, each.shape[1:]), partial(mapping.maps_of, each)) for each in self.banks
+            Step(([rows], [columns]), partial(_maps, bank, self.sliding))
+            for bank, (rows, columns) in zip(self.banks, grids, strict=True)
         )
 
+    def _partition(self, steps: Sequence[Step], channels: int, *, tiled: bool) -> Partition:
+        grids = [(step.windows[0][0], step.windows[1][0]) for step in steps]
+        return partition_for(self.raster, grids, channels, tiled=tiled)
+
+    def _job(self, partition: Partition, steps: tuple[Step, ...], finish: Callable[..., Any]) -> Job:
+        return Job(self.source, self.axes, [self.page], self.sliding.border, partition, self.to_grey, steps, finish)
+
     def write(self, header: Picture, output: OpenWriter, run: Run) -> None:
-        partition = partition_for(self.raster, [step.grid for step in self.steps], sum(map(len, self.banks)))
+        partition = self._partition(self.steps, sum(map(len, self.banks)), tiled=True)
         with output([Tiling(partition.tile, self.raster.compressed)]) as writer:
             finish = partial(_encode_numbers, header.header(0, 0), writer.encoders[0])
-            run(
-                [Job(self.source, self.axes, self.page, self.sliding, partition, self.to_grey, self.steps, finish)],
-                writer.put,
-            )
+            run([self._job(partition, self.steps, finish)], writer.put)
 
     def overviews(self, sides: Sequence[int], run: Run) -> list[Overview]:
         """The grey picture and then each map, in blocks of those `sides`."""
         height, width = self.raster.header.pixels.shape[:2]
-        steps = (Step((Axis(height, 1), Axis(width, 1)), _unchanged, self.sliding.strides), *self.steps)
+        down, across = self.sliding.strides
+        steps = (Step(([Axis(height, 1)], [Axis(width, 1)]), _as_they_are, (down, across)), *self.steps)
         counts = [1, *map(len, self.banks)]
         panels = [(number, channel) for number, count in enumerate(counts) for channel in range(count)]
         overviews = [
-            Overview.empty((steps[number].grid[0].out, steps[number].grid[1].out), side)
+            Overview.empty((steps[number].size(0), steps[number].size(1)), side)
             for (number, _), side in zip(panels, sides, strict=True)
         ]
 
@@ -112,16 +162,27 @@ class Maps(NamedTuple):
             for panel, piece, place in reduced:
                 overviews[panel].add(piece, *place)
 
-        partition = partition_for(self.raster, [step.grid for step in self.steps], sum(counts), tiled=False)
+        partition = self._partition(self.steps, sum(counts), tiled=False)
         finish = partial(_reduced, panels, sides, [step.scale for step in steps])
-        run([Job(self.source, self.axes, self.page, self.sliding, partition, self.to_grey, steps, finish)], add)
+        run([self._job(partition, steps, finish)], add)
         return overviews
 
 
+def _as_they_are(pieces: list[Picture], cuts: tuple[Cut, Cut]) -> list[Picture]:
+    return pieces
+
+
+def _maps(bank: Pixels, sliding: Sliding, pieces: list[Picture], cuts: tuple[Cut, Cut]) -> list[Picture]:
+    (down,), (across,) = (cut.gathers for cut in cuts)
+    piece = pieces[0].through(lambda values: picked(picked(values, 1, across.picker), 0, down.picker))
+    maps = mapping.maps_of(bank, piece, replace(sliding, padding=(down.padding, across.padding)))
+    return [maps.through(lambda values: values[: cuts[0].outputs, : cuts[1].outputs])]
+
+
 def _encode_numbers(
-    header: Picture, encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, Picture]
+    header: Picture, encode: Callable[[Place, Picture], Any], place: Place, results: dict[int, list[Picture]]
 ) -> Any:
-    return encode(place, mapping.numbers_of(list(results.values()), header))
+    return encode(place, mapping.numbers_of([maps for (maps,) in results.values()], header))
 
 
 def _reduced(
@@ -129,11 +190,11 @@ def _reduced(
     sides: Sequence[int],
     scales: Sequence[tuple[int, int]],
     place: Place,
-    results: dict[int, Picture],
+    results: dict[int, list[Picture]],
 ) -> list[tuple[int, Overview, Place]]:
     reduced = []
     for panel, ((number, channel), side) in enumerate(zip(panels, sides, strict=True)):
         if number in results:
             own = Place(place.top * scales[number][0], place.left * scales[number][1])
-            reduced.append((panel, Overview.of(results[number].planes[..., channel], side, *own), own))
+            reduced.append((panel, Overview.of(results[number][0].planes[..., channel], side, *own), own))
     return reduced

@@ -5,6 +5,7 @@ A part is one task: a column of pieces, which it works down. A piece is a row of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ LARGEST_TILE, SMALLEST_TILE = 512, 16  # TIFF's tiles are multiples of 16
 # The tiles along a part's sides are decoded by its neighbours too, so parts are several tiles across.
 PART_SIDE = 4096
 PIECE_BYTES = 8 << 20
+# A slab's first and last pages are read by its neighbours too, so it is several kernel spans deep.
+SLAB_SPANS, SLAB_BLOCK_BYTES = 4, 64 << 20
 _INDEX_BYTES = 8  # a halo lists its columns
 
 
@@ -29,12 +32,15 @@ class Partition(NamedTuple):
 
 
 def partition_for(
-    raster: Raster, grids: Sequence[tuple[Axis, Axis]], channels: int, *, tiled: bool = True
+    raster: Raster, grids: Sequence[tuple[Axis, Axis]], channels: int, *, tiled: bool = True, pages: int = 1
 ) -> Partition:
-    """For the results of those grids, with that many `channels` in all. Without `tiled`, a piece is one sweep."""
+    """For the results of those grids, with that many `channels` in all, from that many `pages` like `raster`.
+
+    Without `tiled`, a piece is one sweep.
+    """
     rows, columns = (max(axes, key=lambda axis: axis.span) for axes in zip(*grids, strict=True))
     item = max(4, raster.header.pixels.itemsize)
-    read, written = raster.header.planes.shape[2] * item, channels * item  # bytes a pixel
+    read, written = pages * raster.header.planes.shape[2] * item, channels * item  # bytes a pixel
 
     # Many channels make a part narrower, but never so narrow that it is mostly halo.
     side = min(PART_SIDE, 4 * PIECE_BYTES // (LARGEST_TILE * max(read, written)))
@@ -57,6 +63,13 @@ def partition_for(
     height = round_up(ceil_div(height, rows.stride), piece)
     band = round_up(ceil_div(min(sweep * rows.stride, rows.reach(sweep)), 4), raster.block_shape[0])
     return Partition((tile_height, tile_width), (height, width), piece, sweep, band)
+
+
+def depth_for(raster: Raster, window: Axis) -> int:
+    """The output pages in a slab. Large strips make it thinner, since one of each page is held whole."""
+    block = math.prod(raster.block_shape) * raster.header.planes[0, 0].nbytes
+    pages = min((SLAB_SPANS + 1) * window.span, SLAB_BLOCK_BYTES // block)
+    return max(1, (pages - window.span) // window.stride + 1)
 
 
 def _tile_side(most: int) -> int:

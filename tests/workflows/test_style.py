@@ -1,0 +1,50 @@
+"""A figure's colour map, title and labels, from the commands."""
+
+import os
+
+import numpy as np
+import pytest
+from matplotlib.text import Text
+
+import convlens as cl
+
+
+@pytest.fixture(autouse=True)
+def _picture(shell):
+    cl.imwrite("a.tif", np.random.default_rng(0).integers(0, 256, (40, 40), np.uint8))
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["maps a.tif -k sobel", "kernels sobel", "maps a.tif --model lenet5 --layer C1 --pick 0,1", "in pieces maps a.tif"],
+)
+def test_they_reach_the_figure(line, shell, in_pieces, monkeypatch):
+    figures = []
+    monkeypatch.setattr("convlens.figures.saving.save_figure", lambda draw, path: figures.append(draw()))
+    run = in_pieces if line.startswith("in pieces") else shell.ok
+    run(f"{line.removeprefix('in pieces')} -o f.png --cmap magma --title Mine --labels 'across\uff0c down'")
+    (figure,) = figures
+    texts = "\n".join(text.get_text() for text in figure.findobj(Text))
+    assert all(word in texts for word in ("Mine", "across", "down"))
+    assert any(each.get_cmap().name == "magma" for each in figure.findobj(lambda each: hasattr(each, "get_cmap")))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("maps a.tif --cmap grayy", "--cmap: Matplotlib has no colour map"),
+        ("maps a.tif --labels a,b,c", "2 maps but 3 labels"),
+        ("maps a.tif --title x -o m.npy", "--title is for a figure"),
+        ("kernels box --cmap gray", "--cmap is for the figure"),
+    ],
+)
+def test_mistakes(line, message, shell):
+    assert message in shell.refused(line)
+    assert os.listdir() == ["a.tif"]
+
+
+def test_a_letter_without_a_font_is_said_in_one_line(shell):
+    status, _, err = shell.run("maps a.tif -k box --title \U0010fffd")
+    assert (status, err.count("\n")) == (0, 1)
+    assert err.startswith("convlens: ")
+    assert "font" in err
