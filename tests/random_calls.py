@@ -16,6 +16,7 @@ from convlens.plan.separable import Separable
 METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
 # Paths that a method's random calls would seldom take get calls of their own.
 THEMES = {"depthwise": "layer", "deep layer": "layer", "deep winograd": "winograd", "faint fft": "fft"}
+THEMES |= {"strided winograd": "winograd"}
 # So does `filternd`. Its "any axes" meet every method.
 THEMES |= {"any axes": None, "passes": "auto", "volume fft": "fft", "complex": "auto", "long line": "fft"}
 THEMES |= {"large fft": "fft", "large volume fft": "fft"}
@@ -138,7 +139,11 @@ def random_call(seed, theme):
     rng, method, deep = np.random.default_rng(seed), THEMES.get(theme, theme), theme.startswith("deep")
     if theme in ("any axes", "passes", "volume fft", "large volume fft", "complex", "long line"):
         return random_call_nd(rng, theme, seed)
-    function = cl.conv2d if deep or theme == "depthwise" else pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
+    function = (
+        cl.conv2d
+        if deep or theme in ("depthwise", "strided winograd")
+        else pick(rng, [cl.conv, cl.filter2d, cl.conv2d])
+    )
     batch, groups, channels, filters = 1, 1, 1, 1
     if function is cl.conv:
         channels, filters = pick(rng, [1, 1, 1, 3, 4]), pick(rng, [1, 2, 3, 5, 9, 17, 70])
@@ -146,7 +151,7 @@ def random_call(seed, theme):
         groups = pick(rng, [1, 1, 2, 3, 3, 4, 21])
     else:
         batch = pick(rng, [1, 2, 5])
-        plain = 1, pick(rng, [1, 3, 6, 16, 17, 70, 140]), pick(rng, [1, 2, 6, 15, 16, 17, 48, 65, 100])
+        plain = 1, pick(rng, [1, 3, 6, 16, 17, 70, 140]), pick(rng, [1, 2, 6, 15, 16, 17, 24, 48, 65, 80, 100])
         narrow = pick(rng, [2, 5, 16, 33]), pick(rng, [1, 1, 2, 4]), pick(rng, [1, 1, 2, 4])
         groups, channels, filters = pick(rng, [plain, plain, narrow, (pick(rng, [2, 3]), 5, pick(rng, [3, 20]))])
     if theme == "depthwise":
@@ -155,7 +160,9 @@ def random_call(seed, theme):
     taps = [pick(rng, [1, 2, 3, 3, 4, 5, 7, 12, 19] if channels < 16 else [1, 2, 3]) for _ in "yx"]
     strides, dilations = (tuple(pick(rng, [1] * 7 + [2, 2, 3, rare]) for _ in "yx") for rare in (5, 11))
     if method == "winograd":
-        taps, strides, dilations = [3, 3], (1, 1), (1, 1)
+        taps = [pick(rng, [1, 2, 3, 3, 3, 4, 5, 7, 9, 11] if channels < 70 else [2, 3, 3, 5]) for _ in "yx"]
+        strides = rng.integers(1, 5, 2).tolist() if theme == "strided winograd" else strides
+        strides, dilations = tuple(map(min, strides, taps)), (1, 1)
     if theme == "large fft":
         strides, dilations, groups, channels, filters = (
             (1, 1),
@@ -166,7 +173,8 @@ def random_call(seed, theme):
         )
     size = [pick(rng, HEIGHTS), pick(rng, WIDTHS)]
     if deep:  # weights too large to keep, on few pixels
-        taps, groups, filters = np.minimum(taps, 3), pick(rng, [1, 1, 2]), pick(rng, [7, 17, 64, 65, 130])
+        taps = np.minimum(taps, 5 if method == "winograd" else 3)
+        groups, filters = pick(rng, [1, 1, 2]), pick(rng, [7, 17, 64, 65, 130])
         channels, size = 36000 // (np.prod(taps) * filters) + rng.integers(1, 70), list(rng.integers(1, 8, 2))
     exactly = tuple(tuple(int(n) for n in rng.integers(0, pick(rng, [3, 12]), 2)) for _ in "yx")
     padding = pick(rng, ["valid", "same", "same", "full", exactly])

@@ -206,7 +206,7 @@ MISTAKES = [
     (lambda: cl.conv(IMAGE, KERNEL, padding="causal"), "padding='causal'.*'valid', 'same', 'full'"),
     (lambda: cl.conv(IMAGE, KERNEL, border="mirror"), "border='mirror'.*'reflect'"),
     (lambda: cl.conv(IMAGE, KERNEL, method="magic"), "method='magic'.*'auto'"),
-    (lambda: cl.conv(IMAGE, KERNEL, method="winograd"), "needs a 3x3 kernel"),
+    (lambda: cl.conv(IMAGE, KERNEL, dilations=2, method="winograd"), "needs no dilation"),
     (lambda: cl.conv(np.ones((2, 2, 9000)), np.ones((1, 1, 1, 9000)), method="fft"), "blow these weights up to .* MB"),
     (lambda: cl.conv(IMAGE, KERNEL, flip="no"), "flip must be True or False"),
     (lambda: cl.conv(IMAGE, KERNEL, fill="0"), "fill must be one real number"),

@@ -28,7 +28,9 @@ def test_image_kernels(machine, kernel, method, why):
 @pytest.mark.parametrize(
     ("input", "filters", "strides", "method"),
     [
-        ((8, 227, 227, 3), (11, 11, 3, 96), 4, "layer"),
+        ((8, 227, 227, 3), (11, 11, 3, 96), 4, "winograd"),
+        ((1, 60, 60, 64), (5, 5, 64, 64), 1, "winograd"),
+        ((1, 225, 225, 3), (3, 3, 3, 32), 2, "layer"),
         ((8, 58, 58, 128), (3, 3, 128, 128), 1, "winograd"),
         ((1, 1, 1, 2048), (1, 1, 2048, 1000), 1, "layer"),
         ((1, 4, 4, 512), (3, 3, 512, 512), 1, "layer"),

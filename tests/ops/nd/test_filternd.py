@@ -231,7 +231,7 @@ MISTAKES = [
     (lambda: cl.filternd(VOLUME, Separable([1e-30], [1e-30])), "too small for float32"),
     (lambda: cl.filternd([1.0], Separable([1e-320])), "too small for float64; scale"),
     (lambda: cl.filternd([[1.0]], Separable([1e-200], [1e-200])), "all too small for float64"),
-    (lambda: cl.filternd(da.from_array(VOLUME), Separable([1, 1]), method="winograd"), "needs a 3x3 kernel"),
+    (lambda: cl.filternd(da.from_array(VOLUME), Separable([1, 1]), strides=3, method="winograd"), "no stride"),
     (lambda: cl.filternd(VOLUME, CUBE, fill=1j), "fill must be one real number"),
     (lambda: cl.filternd(VOLUME, CUBE, padding=10**9), "result.*GB"),
     (lambda: cl.filternd(VOLUME, CUBE, out=VOLUME[1:].copy()), "out has shape"),

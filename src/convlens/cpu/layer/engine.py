@@ -19,6 +19,7 @@ from convlens.geometry import ceil_div, round_up
 from convlens.plan.problem import Array
 
 _STEPS = "source_image source_row source_column target_image target_row target_column"
+ROWS_A_TASK = 32
 FEWEST_PIXELS, MOST_PIXELS = tuning.LAYER_PIXELS
 
 
@@ -46,17 +47,29 @@ def _emit_list(module: Module, pairs: Type, spares: int) -> Function:
     return fn
 
 
+def _emit_rows(module: Module, spec: microkernel.Spec) -> Function:
+    """Packs some rows of one panel. Each filter's weights for a pair of terms are put side by side."""
+    fn = module.function("pack_rows", "weights rows packed")
+    (weights, rows, packed), step, together = fn.args, fn.job.weights_row, 1 + spec.paired
+    for row in fn.range(0, rows, together):
+        for at in range(0, spec.row_bytes, spec.result.size):
+            values = [each.load(spec.result) for each in (weights + row * step + at).stepping(step, together)]
+            (packed + row * spec.row_bytes + at * together).store(shuffles.interleave(values))
+    return fn
+
+
 def emit(spec: microkernel.Spec) -> Module:
     module = Module()
     loop, list_pixels = (
         microkernel.emit(module, spec),
         _emit_list(module, INT.times(spec.vector.size // 8), spec.tile.rows - 1),
     )
-    if spec.streamed:
-        stream = panels.Stream(module, spec.vector, spec.tile.vectors, 1, list)
-    else:
-        panels.emit_pack(module, spec.vector, spec.tile.vectors, 1, list, together=1 + spec.paired)
-    width, itemsize = spec.tile.vectors * spec.vector.lanes, spec.vector.scalar.size
+    pack = _emit_rows(module, spec)
+    for part, read, packed in () if spec.streamed else panels.each_packing(module, spec):
+        start, job = part * ROWS_A_TASK, part.fn.job
+        rows = (job.weights_rows - start).min(ROWS_A_TASK)
+        part.fn.call(pack, read + start * job.weights_row, rows, packed + start * spec.row_bytes)
+    width, itemsize = spec.tile.filters, spec.vector.scalar.size
     group_channels, group_filters = spec.packed or (0, 1)
 
     fn = blocks.task(module, hot=spec.packed is not None)  # narrow groups leave little else to do
@@ -88,14 +101,15 @@ def emit(spec: microkernel.Spec) -> Module:
                 for filter in fn.tiles(region.filters.size.max(width), width):
                     channels = source + filter // group_filters * (group_channels * itemsize)
                     before, after = (
-                        (*burst, channels, target + filter * itemsize, offsets),
+                        (*burst, channels, target + filter * itemsize, offsets, job.terms, job.block_terms),
                         (bias + filter * itemsize, totals),
                     )
                     if spec.streamed:
-                        for term, packed, coming in stream.each_block(
-                            fn, region.groups.start, region.filters.start + filter
-                        ):
-                            fn.call(loop, *before, packed, *after, term, coming)
+                        unpacked = panels.unpacked(fn, region.groups.start, region.filters.start + filter, itemsize)
+                        for term in fn.range(0, job.terms, job.block_terms):
+                            read, rows = unpacked + term * job.weights_row, job.block_terms.min(job.terms - term)
+                            fn.call(pack, read, rows, scratch + job.stream)
+                            fn.call(loop, *before, scratch + job.stream, *after, term, read + rows * job.weights_row)
                     else:
                         fn.call(loop, *before, panel.value, *after, first_term=0, next_weights=0)
                     panel.value += job.panel_bytes
@@ -108,7 +122,7 @@ class Engine:
     def __init__(self, problem: CpuProblem, plan: Plan) -> None:
         assert plan.tile is not None
         geometry, itemsize, tile = problem.geometry, problem.compute.itemsize, plan.tile
-        self._problem, self._width = problem, tile.vectors * problem.lanes
+        self._problem, self._width = problem, tile.filters
         self._packed = layers.packed_groups(problem)
         total = Extent.of(problem)
         self._channels, terms, block_terms = geometry.channels, geometry.terms, summation.BLOCK_TERMS
@@ -116,8 +130,8 @@ class Engine:
             total = total._replace(groups=1, filters=geometry.groups * geometry.filters)
             self._channels *= geometry.groups
             terms, block_terms = terms // geometry.channels, block_terms // geometry.channels
-        self._paired = layers.pairs_terms(problem)
-        if self._paired:  # joining the pair is one more rounding
+        paired = tile.vectors * problem.lanes > tile.filters
+        if paired:  # joining the pair is one more rounding
             terms, block_terms = terms // 2, block_terms - 1
         self._block_terms = ceil_div(terms, ceil_div(terms, block_terms))
         sums = microkernel.summing(ceil_div(terms, block_terms))
@@ -132,7 +146,6 @@ class Engine:
             sums,
             problem.biased,
             self._packed,
-            self._paired,
             streamed=plan.streamed,
             short=terms < tuning.SHORT_SUM_TERMS,
             prefetches_pixels=in_place
@@ -148,9 +161,10 @@ class Engine:
             self._lay_out(block)
 
         resident = geometry.terms * block.filters * itemsize <= tuning.L1_WEIGHTS_BYTES or self._packed
-        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, 1, plan.streamed)
+        parts = ceil_div(geometry.terms, ROWS_A_TASK)
+        packing = panels.Panels(problem, total.groups, total.filters, self._width, geometry.terms, parts, plan.streamed)
         stored = min(total.filters, block.filters)
-        channels = range(0, 1 if self._packed else geometry.channels, 1 + self._paired)
+        channels = range(0, 1 if self._packed else geometry.channels, 1 + paired)
         bound = jit.compiled(emit, self._spec, problem.machine).bind(
             {
                 **blocks.settings(problem, total, block),
@@ -164,6 +178,7 @@ class Engine:
                 "results_image": self._results_image,
                 "results_row": self._results.row,
                 "results_column": self._results.column,
+                "weights_rows": geometry.terms,
                 "terms": terms,
                 "block_terms": self._block_terms,
                 "burst": 2 * tile.rows if resident and packing.count > 1 and not plan.streamed else 1 << 30,
@@ -224,7 +239,6 @@ class Engine:
             "results": 0 if self._writes_in_place else result * pixels,
         }
         self._places, self._scratch = blocks.placed(sizes, after=self._stages * block.images * self._stage.image_bytes)
-        self._places["stream_plane"] = 0
 
     def _staged_offsets(self, channels: range) -> Array:
         """The bytes from a staged window's start to each of its terms."""

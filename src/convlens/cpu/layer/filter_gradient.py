@@ -83,7 +83,8 @@ def emit(spec: microkernel.Spec) -> Module:
                 )
             fn.call(list_windows, windows, images.size, rows.size, columns.size)
             target = partials + slot * job.partial_bytes + place
-            fn.call(loop, job.table, job.count, scratch, target, windows, panel, 0, scratch + job.totals, 0, 0)
+            terms = windows, job.terms, job.block_terms
+            fn.call(loop, job.table, job.count, scratch, target, *terms, panel, 0, scratch + job.totals, 0, 0)
     return module
 
 
@@ -97,7 +98,7 @@ class FilterGradient:
         self._units = 1 if packed else geometry.groups
         self._filters = geometry.groups * geometry.filters // self._units
         tile = layers.microkernel(problem, self._filters, packed).tile
-        self._width = tile.vectors * problem.lanes
+        self._width = tile.filters
         self._padded = max(self._filters, self._width)
         self._shape = (geometry.rows.taps, geometry.columns.taps, geometry.channels, self._units, self._padded)
         # A part is `_chunk` channels of the filters, for which `_staged` channels of the input are held.

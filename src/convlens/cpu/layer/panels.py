@@ -5,83 +5,37 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
 from convlens.cpu.blocking import blocks
-from convlens.cpu.compiler import jit, shuffles
-from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.compiler import jit
+from convlens.cpu.compiler.ir import Function, Module, Value
+from convlens.cpu.layer import microkernel
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
 from convlens.geometry import ceil_div
 from convlens.plan.problem import Array, Run
 
-Transform: TypeAlias = Callable[[list[Value]], list[Value]]
-ROWS_A_TASK = 32
 # Between the panels and the biases, a cache line holds the address of the unpacked weights.
 ADDRESS_BYTES = 64
 
 
-def _emit_rows(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int) -> Function:
-    """Packs some rows of one panel."""
-    fn = module.function("pack_rows", "weights rows packed plane_bytes")
-    weights, rows, packed, plane_bytes = fn.args
-    step, width = fn.job.weights_row, vectors * vector.size
-    tap_bytes = fn.job.plane_rows * step
-    for row in fn.range(0, rows, together):
-        for column in fn.range(0, width, vector.size) if taps > 1 else range(0, width, vector.size):
-            read, write, planes = weights + row * step + column, packed + row * width + column * together, []
-            for _ in range(taps):
-                planes.append(shuffles.interleave([(read + step * n).load(vector) for n in range(together)]))
-                read += tap_bytes
-            for values in transform(planes):
-                write.store(values)
-                write += plane_bytes
-    return fn
-
-
-def emit_pack(module: Module, vector: Type, vectors: int, taps: int, transform: Transform, together: int = 1) -> None:
-    """A task that reads `taps` planes of weights, and writes the planes that `transform` makes of them.
-
-    Each filter's weights from `together` neighbouring rows are put side by side.
-    """
-    pack_rows, fn = _emit_rows(module, vector, vectors, taps, transform, together), blocks.task(module, "pack")
-    job, source, target = fn.job, fn.frame.source, fn.frame.target
-    width, itemsize = vectors * vector.lanes, vector.scalar.size
+def each_packing(module: Module, spec: microkernel.Spec) -> Iterator[tuple[Value, Value, Value]]:
+    """Writes the task that packs: the number of a part of the rows, and a panel's unpacked and packed address."""
+    fn = blocks.task(module, "pack")
+    job, width, itemsize = fn.job, spec.tile.filters, spec.vector.scalar.size
     for task in fn.range(fn.args.first, fn.args.last):
-        unit, start = task // job.pack_tasks, task % job.pack_tasks * ROWS_A_TASK
+        unit, part = task // job.pack_tasks, task % job.pack_tasks
         for panel in fn.range(0, job.panels):
             filter = unit * job.unit_filters + (panel * width).min(job.unit_filters - width)
-            read = source + start * job.weights_row + filter * itemsize
-            packed = target + (unit * job.panels + panel) * job.panel_bytes + start * (width * itemsize)
-            fn.call(
-                pack_rows, read, (job.plane_rows - start).min(ROWS_A_TASK), packed, job.plane_rows * (width * itemsize)
-            )
+            packed = fn.frame.target + (unit * job.panels + panel) * job.panel_bytes
+            yield part, fn.frame.source + filter * itemsize, packed
 
 
 def unpacked(fn: Function, group: Value, filter: Value, itemsize: int) -> Value:
     """In a task, the address of a filter's first unpacked weight; the next are `job.weights_row` bytes apart."""
     return (fn.frame.weights + fn.job.bias - ADDRESS_BYTES).load() + (group * fn.job.unit_filters + filter) * itemsize
-
-
-class Stream:
-    """Emits the packing of a panel by the task that needs it, one block of terms at a time, into its scratch.
-
-    The task's `weights` then hold only the address of the caller's own, and the biases.
-    """
-
-    def __init__(self, module: Module, vector: Type, vectors: int, taps: int, transform: Transform) -> None:
-        self._pack_rows, self._itemsize = _emit_rows(module, vector, vectors, taps, transform, 1), vector.scalar.size
-
-    def each_block(self, fn: Function, group: Value, filter: Value) -> Iterator[tuple[Value, Value, Value]]:
-        """The block's first term, its packed planes, `job.stream_plane` bytes apart, and the next block's weights."""
-        job, packed = fn.job, fn.args.scratch + fn.job.stream
-        panel = unpacked(fn, group, filter, self._itemsize)
-        for first in fn.range(0, job.terms, job.block_terms):
-            read, rows = panel + first * job.weights_row, job.block_terms.min(job.terms - first)
-            fn.call(self._pack_rows, read, rows, packed, job.stream_plane)
-            yield first, packed, read + rows * job.weights_row
 
 
 def _run_holding(_unpacked: Array, run: Run, dimensions: bytes, source: Array, target: Array) -> int:
@@ -90,21 +44,24 @@ def _run_holding(_unpacked: Array, run: Run, dimensions: bytes, source: Array, t
 
 
 class Panels:
-    """Each of `units` has `filters` filters, whose last panel steps back to be whole; too few get zeros."""
+    """Each of `units` has `filters` filters, whose last panel steps back to be whole; too few get zeros.
+
+    A panel's `rows` are packed in `parts`. If they are `streamed`, each task packs a part as it needs it, and its
+    `weights` hold only the address of the caller's own, and the biases.
+    """
 
     def __init__(
-        self, problem: CpuProblem, units: int, filters: int, width: int, rows: int, planes: int, streamed: bool = False
+        self, problem: CpuProblem, units: int, filters: int, width: int, rows: int, parts: int, streamed: bool
     ) -> None:
         self._streamed = streamed
         self._problem, self._units, self._filters = problem, units, filters
         self._padded = max(filters, width)
         itemsize, self.count = problem.compute.itemsize, ceil_div(filters, width)
-        self._bytes = ADDRESS_BYTES + (0 if streamed else units * self.count * planes * rows * width * itemsize)
-        self._tasks = ceil_div(rows, ROWS_A_TASK)
+        self._bytes = ADDRESS_BYTES + (0 if streamed else units * self.count * rows * width * itemsize)
+        self._tasks = parts
         self.settings = {
             "panels": self.count,
-            "panel_bytes": planes * rows * width * itemsize,
-            "plane_rows": rows,
+            "panel_bytes": rows * width * itemsize,
             "pack_tasks": self._tasks,
             "unit_filters": self._padded,
             "weights_row": units * self._padded * itemsize,

@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from convlens.cpu.planning import cost, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tiles import LONGEST_RUN, Tile
-from convlens.geometry import ceil_div, round_up
+from convlens.geometry import Axis, ceil_div, round_up
 from convlens.plan.problem import KEPT_BYTES
+
+WIDEST_PANEL = 5  # in vectors; a wider one's block of weights leaves the first-level cache
+JOINED_PAIRS = 1.08  # what a sum in pairs of terms costs, beside a plain one
+WINOGRAD_MOST_TILES = 64
+# With shorter runs of channels, packing them as they are needed costs more than it saves.
+FEWEST_STREAMED_CHANNELS = 32
+# In Winograd's transforms: a vector of inputs or of products, and the start of a piece or of a plane's sum.
+WINOGRAD_INPUT, WINOGRAD_PRODUCT, WINOGRAD_PIECE, WINOGRAD_SUM = 3.0, 2.5, 10.0, 1.5
+# Each block fetches the weights: a byte of up to this many from the second-level cache, or else from the last.
+NEAR_WEIGHTS_BYTES, NEAR_WEIGHTS_BYTE, FAR_WEIGHTS_BYTE = 512 << 10, 0.003, 0.02
+# Transformed weights over this size are dearer to keep for a call than to make again for each of a few blocks.
+HEAVY_WEIGHTS_BYTES, HEAVY_STREAMED_TILES = 2 << 20, 256
+# The share of a task's time for which the other threads are idle at the end of a call.
+LAST_TASK = 0.2
+
+
+class Piece(NamedTuple):
+    """Up to three taps a stride apart, in each of some neighbouring phases. It repeats, from each of its `firsts`."""
+
+    firsts: range
+    taps: int
+    phases: int
 
 
 class Choice(NamedTuple):
@@ -60,34 +83,39 @@ def depthwise(problem: CpuProblem) -> Choice | None:
     return Choice(Tile(1, height, width), max(geometry.terms, loads / (height * width)) / 2 + 2)
 
 
-def pairs_terms(problem: CpuProblem) -> bool:
-    """With one vector of filters every multiply-add needs a load, unless a load brings two channels."""
+def _can_pair(problem: CpuProblem, staged: bool) -> bool:
+    """Whether a load can bring two channels."""
     geometry, source = problem.geometry, problem.source
-    adjacent = source.channel == source.dtype.itemsize or not problem.pixels_readable(False)
+    adjacent = staged or source.channel == source.dtype.itemsize or not problem.pixels_readable(False)
     has_32_registers = problem.machine.registers >= 32 and problem.compute.itemsize == 4
-    single = geometry.filters <= problem.lanes and packed_groups(problem) is None
-    return single and has_32_registers and adjacent and geometry.channels % 2 == 0
+    return has_32_registers and adjacent and geometry.channels % 2 == 0
 
 
 def microkernel(
-    problem: CpuProblem, filters: int, packed: tuple[int, int] | None = None, paired: bool = False, pixels: int = 0
+    problem: CpuProblem, filters: int, packed: tuple[int, int] | None = None, may_pair: bool = False, pixels: int = 0
 ) -> Choice:
-    """The GEMM microkernel's tile, and the cycles for one term. A few `pixels` shape the tile."""
-    vectors, choices = ceil_div(filters, problem.lanes), []
-    for width in range(1, min(vectors, 4) + 1):
-        # Each pixel needs an address register too, and x86 has few.
-        if packed:
-            tallest = min(8 if packed == (1, 1) else 4, (problem.machine.registers - 2) // (width + 1))
-        else:
-            tallest = min(10, (problem.machine.registers - width - 1) // width)
-        for height in range(tallest, 0 if pixels else tallest - 1, -1):
+    """The GEMM microkernel's tile, and the cycles for one term. A few `pixels` shape the tile.
+
+    Pairs of terms halve the loads of pixels under few filters, and fill the lanes that half a vector of them leaves.
+    """
+    lanes, registers, choices = problem.lanes, problem.machine.registers, []
+    for together in (1, 2) if may_pair else (1,):
+        vectors = ceil_div(filters * together, lanes)
+        for width in range(1, min(vectors, 4 if packed else WIDEST_PANEL) + 1):
+            panel = width * lanes // together
+            # Each pixel needs an address register too, and x86 has few. LLVM spills a taller wide tile.
             if packed:
-                step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
+                tallest = min(8 if packed == (1, 1) else 4, (registers - 2) // (width + 1))
             else:
-                loads = height / (1 + paired) + width
-                step = max(height * width, 1.4 * loads, 2 * tuning.FMA_LATENCY) / 2 + 0.1 * loads
-            waste = round_up(vectors, width) * problem.lanes / filters
-            choices.append(Choice(Tile(1, height, width), (step + 0.3) / (height * width) * waste))
+                tallest = min(6 if width > 2 else 10 if registers > 16 else 8, (registers - width - 1) // width)
+            for height in range(tallest, 0 if pixels else tallest - 1, -1):
+                if packed:
+                    step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
+                else:
+                    loads = height + width
+                    step = max(height * width, 1.4 * loads, 2 * tuning.FMA_LATENCY) / 2 + 0.1 * loads
+                waste = round_up(filters, panel) / filters * (JOINED_PAIRS if together > 1 else 1)
+                choices.append(Choice(Tile(panel, height, width), (step + 0.3) / (height * width) * waste))
     return min(choices, key=lambda choice: choice.cycles * round_up(pixels or 1, choice.tile.rows if pixels else 1))
 
 
@@ -103,7 +131,7 @@ def _pixel_copies(problem: CpuProblem, channels: int, filters: int, load: bool, 
 
 def _panels(problem: CpuProblem, together: int, tile: Tile) -> int:
     """The bytes of one term's weights, in whole panels, with `together` groups sharing vectors."""
-    filters = round_up(problem.geometry.filters * together, tile.vectors * problem.lanes)
+    filters = round_up(problem.geometry.filters * together, tile.filters)
     return filters * problem.geometry.groups // together * problem.compute.itemsize
 
 
@@ -121,12 +149,18 @@ def layer(problem: CpuProblem) -> Plan:
         )
         return Plan("layer", cycles + cost.packing(problem), choice.tile, engine="depthwise")
     together = geometry.groups if packed else 1
-    pixels, paired = geometry.batch * geometry.rows.out * geometry.columns.out, pairs_terms(problem)
-    streamed = _streams(problem, pixels, tuning.STREAMED_PIXELS) and not (packed or paired)
-    tile, cycles = microkernel(problem, geometry.filters * together, packed, paired, pixels * streamed)
+    pixels, may_pair = (
+        geometry.batch * geometry.rows.out * geometry.columns.out,
+        not packed and _can_pair(problem, False),
+    )
+    needs_pairs = may_pair and geometry.filters <= problem.lanes
+    streamed = _streams(problem, pixels, tuning.STREAMED_PIXELS) and not (packed or needs_pairs)
+    tile, cycles = microkernel(
+        problem, geometry.filters * together, packed, may_pair and not streamed, pixels * streamed
+    )
     cycles *= problem.outputs / problem.lanes * (geometry.terms + 4) * round_up(pixels, tile.rows) / pixels
     load = not problem.pixels_readable(packed is not None)
-    store = not problem.pixels_writable or geometry.filters * together < problem.lanes * tile.vectors
+    store = not problem.pixels_writable or geometry.filters * together < tile.filters
     copies = _pixel_copies(problem, geometry.channels * together, geometry.filters * together, load, store)
     weights = geometry.terms * _panels(problem, together, tile)
     tables = (3 * pixels + tuning.TASK_START) * geometry.groups / together
@@ -135,19 +169,123 @@ def layer(problem: CpuProblem) -> Plan:
     return Plan("layer", cycles, tile, memory=2 * weights, streamed=streamed)
 
 
+def pieces(axis: Axis) -> list[Piece]:
+    """The kernel, split by the phases of its stride and then into threes (Huang et al., "DWM", 2020)."""
+    whole = axis.taps - axis.taps % (3 * axis.stride)
+    taps, longer = divmod(axis.taps - whole, axis.stride)
+    found = [
+        Piece(range(0, whole, 3 * axis.stride), 3, axis.stride),
+        Piece(range(whole, whole + 1), taps + 1, longer),
+        Piece(range(whole + longer, whole + longer + 1), taps, axis.stride - longer),
+    ]
+    return [piece for piece in found if all(piece)]
+
+
+def _products(axis: Axis) -> int:
+    """The multiplications for two outputs: one more than its taps for each piece."""
+    return axis.taps + sum([len(piece.firsts) * piece.phases for piece in pieces(axis)])
+
+
+def _tiles(problem: CpuProblem) -> tuple[int, int, int]:
+    """Winograd's, along the images, the rows and the columns."""
+    geometry = problem.geometry
+    return geometry.batch, ceil_div(geometry.rows.out, 2), ceil_div(geometry.columns.out, 2)
+
+
+def _winograd_terms(problem: CpuProblem) -> int:
+    """The multiplications for one tile of one filter."""
+    return _products(problem.geometry.rows) * _products(problem.geometry.columns) * problem.geometry.channels
+
+
+def _winograd_inputs(problem: CpuProblem) -> float:
+    """The cycles that transform one tile's pixels. Along a row, neighbouring phases share vectors."""
+    geometry, down = problem.geometry, _products(problem.geometry.rows)
+    cycles = 0.0
+    for firsts, taps, phases in pieces(geometry.columns):
+        vectors = down * (taps + 1) * ceil_div(phases * geometry.channels, problem.lanes)
+        cycles += len(firsts) * (WINOGRAD_INPUT * vectors + WINOGRAD_PIECE * (down - geometry.rows.taps))
+    return cycles
+
+
+def winograd_block(problem: CpuProblem, plan: Plan) -> tuple[int, int, int, int]:
+    """The images, rows, columns and filters of the cheapest block."""
+    assert plan.tile is not None
+    geometry, (width, height, _), itemsize = problem.geometry, plan.tile, problem.compute.itemsize
+    total, terms, panels = _tiles(problem), _winograd_terms(problem), ceil_div(geometry.filters, width)
+    tiles, weights = math.prod(total), terms * panels * width * itemsize
+    sums, inputs = weights / problem.machine.vector_bytes / 2, _winograd_inputs(problem)
+    byte = FAR_WEIGHTS_BYTE if weights > NEAR_WEIGHTS_BYTES else NEAR_WEIGHTS_BYTE
+    fetch = weights * (tuning.STREAMED_BYTE if plan.streamed else byte)
+    held = (terms + 16 * width) * itemsize
+    pixel = tuning.COPIED_VECTOR * geometry.channels / problem.lanes
+
+    def cycles(block: tuple[int, int, int, int]) -> float:
+        images, down, across, shares = block
+        size, count = images * down * across, math.prod(map(ceil_div, total, block))
+        whole = (total[0] // images) * (total[1] // down) * (total[2] // across)
+        idle = whole * (-size % height) + (count - whole) * (height - 1) / 2
+        window = geometry.rows.reach(2 * down) * (geometry.columns.reach(2 * across) * pixel + 4 * tuning.RUN_START)
+        uncached = 1 + min(1, size * held / tuning.WINOGRAD_BLOCK_BYTES)
+        loading = tiles * inputs * uncached + count * (images * window + 2 * tuning.TASK_START)
+        tasks = count * shares * geometry.groups
+        return ((tiles + idle) * sums + count * fetch + shares * loading) * (round_up(tasks, 2) + LAST_TASK) / tasks
+
+    # Channels that lie in planes are copied in squares of a vector's length, which the last block must hold too.
+    planar = any(layout.channel != layout.dtype.itemsize for layout in (problem.source, problem.target))
+    most, blocks = WINOGRAD_MOST_TILES, list[tuple[int, int, int, int]]()
+    widths = {ceil_div(total[2], ceil_div(total[2], size)) for size in range(1, most + 1)}
+    wide = {size for size in widths if 2 * (total[2] % size or size) > problem.lanes}
+    for across in sorted((wide or {max(widths)}) if planar else widths):
+        for down in range(1, min(total[1], most // across) + 1):
+            stacked = min(total[0], most // (down * across)) if (down, across) == total[1:] else 1
+            blocks += [(images, down, across, 1) for images in range(1, stacked + 1)]
+    if tiles * geometry.groups < 8 * most:  # too few blocks for the threads, so the filters may be shared out too
+        blocks += [(*block[:3], shares) for shares in (2, 4, 8) if shares <= panels for block in blocks]
+    images, down, across, shares = min(blocks, key=cycles)
+    return images, 2 * down, 2 * across, ceil_div(panels, shares) * width
+
+
 def winograd(problem: CpuProblem) -> Plan:
-    geometry, lanes = problem.geometry, problem.lanes
-    count = geometry.batch * ceil_div(geometry.rows.out, 2) * ceil_div(geometry.columns.out, 2)
-    streamed = _streams(problem, count, tuning.STREAMED_TILES)
-    tile, cycles = microkernel(problem, geometry.filters, pixels=count * streamed)
-    count = round_up(count, tile.rows) * geometry.groups
-    products = 16 * cycles * geometry.filters / lanes * (1.1 * geometry.channels + 4)
-    transforms = 60 * ceil_div(geometry.channels, lanes) + 40 * ceil_div(geometry.filters, lanes)
-    copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, True)
-    weights = 16 * geometry.channels * _panels(problem, 1, tile)
-    packing = (tuning.STREAMED_BYTE if streamed else 3 * tuning.MEMORY_BYTE) * weights
-    cycles = count * (products + transforms) + copies + cost.memory(problem) + packing
-    return Plan("winograd", cycles, tile, memory=2 * weights, streamed=streamed)
+    geometry, lanes, count, terms = (
+        problem.geometry,
+        problem.lanes,
+        math.prod(_tiles(problem)),
+        _winograd_terms(problem),
+    )
+    is_heavy = terms * geometry.filters * problem.compute.itemsize > HEAVY_WEIGHTS_BYTES
+    streamed = _streams(problem, count, HEAVY_STREAMED_TILES if is_heavy else tuning.STREAMED_TILES)
+    streamed &= geometry.channels >= FEWEST_STREAMED_CHANNELS
+    may_pair = _can_pair(problem, True) and not streamed
+    tile, cycles = microkernel(
+        problem, geometry.filters, None, may_pair, count * (streamed and count <= WINOGRAD_MOST_TILES)
+    )
+    planes = math.prod([min(3, ceil_div(axis.taps, axis.stride)) + 1 for axis in (geometry.rows, geometry.columns)])
+    # A tile that an odd size cuts short leaves out about a quarter of its products along that axis.
+    needed = math.prod([1 - axis.out % 2 / (2 * axis.out + 2) for axis in (geometry.rows, geometry.columns)])
+    products = cycles * geometry.filters / lanes * terms * needed * round_up(count, tile.rows) / count
+    outputs = (
+        planes
+        * (WINOGRAD_PRODUCT + WINOGRAD_SUM)
+        * round_up(geometry.filters, tile.filters)
+        / math.gcd(lanes, tile.filters)
+    )
+    store = not problem.pixels_writable or geometry.filters < tile.filters
+    copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, store)
+    weights = terms * _panels(problem, 1, tile)
+    packing = (
+        tuning.STREAMED_BYTE * ceil_div(count, WINOGRAD_MOST_TILES) if streamed else 2 * tuning.MEMORY_BYTE
+    ) * weights
+    cycles = count * geometry.groups * (products + _winograd_inputs(problem) + outputs)
+    cycles += copies + cost.memory(problem) / 2 + packing + 2 * tuning.TASK_START * geometry.batch * geometry.groups
+    # The 16 planes of inputs each have the room of the largest.
+    inputs = 16 * tile.rows * terms // planes * problem.compute.itemsize
+    return Plan(
+        "winograd",
+        cycles,
+        tile,
+        memory=2 * weights + (inputs if inputs > tuning.SCRATCH_BYTES else 0),
+        streamed=streamed,
+    )
 
 
 def layer_at_least(problem: CpuProblem) -> float:
@@ -170,14 +308,13 @@ def methods(problem: CpuProblem) -> list[str]:
 def winograd_refusal(problem: CpuProblem) -> str:
     """What Winograd's method needs and this problem lacks, if anything."""
     axes = problem.geometry.rows, problem.geometry.columns
-    suits = all((axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in axes)
-    return "" if suits else "a 3x3 kernel, stride 1 and no dilation"
+    suits = all(axis.dilation == 1 and axis.stride <= axis.taps for axis in axes)
+    return "" if suits else "no dilation, and no stride that is longer than the kernel"
 
 
 def why(problem: CpuProblem, plan: Plan) -> str:
     if plan.method == "layer":
         return "there are enough filters to fill vectors, which then need no padding along the rows"
-    return (
-        f"a 3x3 kernel over {problem.geometry.channels} channels repays transforms that leave 4 "
-        "multiply-adds in place of 9"
-    )
+    geometry = problem.geometry
+    each = _winograd_terms(problem) / 4
+    return f"Winograd's transforms leave {each:g} multiply-adds an output in place of {geometry.terms}"

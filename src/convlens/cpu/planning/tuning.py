@@ -64,7 +64,6 @@ WIDEST_ROW_BYTES = 16 << 10
 NARROWEST_CUT_VECTORS, NARROWEST_CUT_KERNELS = 16, 16
 # The pixels of a block: fewer do not repay fetching the weights, or adding a gradient's block to the others.
 LAYER_PIXELS = (96, 1024)
-WINOGRAD_TILES = (24, 64)
 FEWEST_GRADIENT_PIXELS = 256
 # A sum of fewer terms than this is over before its last results are stored.
 SHORT_SUM_TERMS = 64
