@@ -6,10 +6,11 @@ from importlib.util import find_spec
 
 from convlens.errors import InputError, Part
 
-_MODULES = {"dask": ("dask", "distributed", "zarr"), "onnx": ("onnx", "onnxruntime")}
+_MODULES = {"dask": ("dask", "distributed", "zarr"), "fits": ("astropy",), "onnx": ("onnx", "onnxruntime")}
 # As in pyproject.toml. A hint names these, because the name convlens on PyPI is not this project's.
 REQUIREMENTS = {
     "dask": ("dask[array,distributed]>=2025.9", "zarr>=3.1.6"),
+    "fits": ("astropy>=7.0",),
     "onnx": ("onnx>=1.19.1", "onnxruntime>=1.32"),
 }
 

@@ -167,7 +167,6 @@ def test_our_own_zarr_array_has_every_chunk():
     [
         ("DICOM", b"II*\0".ljust(128, b"\1") + b"DICM"),
         ("DICOM", bytes(128) + b"DICM"),
-        ("FITS", b"SIMPLE  =                    T"),
         ("NIfTI", bytes(344) + b"n+1\0"),
         ("camera raw", b"II*\0\x10\0\0\0CR\2\0"),
         ("netCDF", b"CDF\1"),

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from convlens.images.limits import RefusedError, check_stack_size
 from convlens.images.metadata.axes import Axes, AxesRequest
-from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
+from convlens.images.picture import Pages, Picture, Pixels, Place, Raster, StoredArray
 
 
 def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -55,3 +55,36 @@ def _as_numbers(pixels: Pixels) -> Pixels:
 def check_alike(pages: Sequence[Picture]) -> None:
     if len({(page.pixels.shape, page.pixels.dtype) for page in pages}) > 1:
         raise RefusedError("one array cannot hold pages of different shapes or types")
+
+
+def check_one_meaning(pages: Sequence[Picture]) -> None:
+    """`check_alike` for a format that has one no-data value and one calibration."""
+    check_alike(pages)
+    if len({(repr(page.nodata), page.calibration) for page in pages}) > 1:
+        raise RefusedError("one array cannot hold pages with different no-data values or calibrations")
+
+
+class FlatArray:
+    """An array in C order from the file's position on, which takes pieces of pages in any order.
+
+    It is written and not mapped: under a map, a full disk would end the process without a word.
+    """
+
+    def __init__(self, file: BinaryIO, axes: Axes) -> None:
+        self._file, self._axes, self._start = file, axes, file.tell()
+
+    def put(self, piece: tuple[int, Place, Pixels]) -> None:
+        (page, place, pixels), shape = piece, self._axes.shape
+        index = self._axes.index(page, *place.window(Picture(pixels)))
+        spans = [
+            range(size)[at] if isinstance(at, slice) else range(at, at + 1)
+            for at, size in zip(index, shape, strict=True)
+        ]
+        block = np.ascontiguousarray(self._axes.block_of(pixels)).reshape([len(span) for span in spans])
+        # One write takes all that lies in one run of the file: from the last axis that the block does not fill.
+        outer = max((axis for axis, size in enumerate(shape) if block.shape[axis] < size), default=0)
+        steps = [math.prod(shape[axis + 1 :]) * pixels.itemsize for axis in range(len(shape))]
+        corner = self._start + sum(span.start * step for span, step in zip(spans, steps, strict=True))
+        for run in np.ndindex(block.shape[:outer]):
+            self._file.seek(corner + sum(n * step for n, step in zip(run, steps, strict=False)))
+            self._file.write(block[run].data)

@@ -18,7 +18,6 @@ _LIKE_TIFF = (
 )
 _OTHERS = (
     ("DICOM", rb"[\x02\x08]\0[\0\x01\x05\x08\x16]\0(UL|OB|CS|UI|.\0\0\0)", _PYDICOM),  # without its preamble
-    ("FITS", rb"SIMPLE  =", f"read it with astropy, and {_ARRAY}"),
     ("NIfTI", rb".{344}n[i+]1\0|.{4}n[i+]2\0", f"read it with nibabel, and {_ARRAY}"),
     ("MRC", rb".{208}MAP ", f"read it with mrcfile, and {_ARRAY}"),
     ("HDF5 or netCDF", rb"\x89HDF\r\n|CDF[\x01\x02\x05]", "convert it to Zarr, as with xarray's to_zarr"),
@@ -35,6 +34,7 @@ _OTHERS = (
     ("PDF", rb"%PDF-", _EXPORT),
     ("SVG", rb"(\xef\xbb\xbf)?\s*(<\?xml.*)?<svg", _EXPORT),
     ("ZIP or .npz", rb"PK\x03\x04", "unpack it first"),
+    ("bzip2 or xz", rb"BZh[1-9]1AY&SY|\xfd7zXZ\0", "unpack it first"),
     ("gzip", rb"\x1f\x8b\x08", "unpack it first"),
 )
 

@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from convlens.extras import require_extra
+from convlens.images import foreign
 from convlens.images.metadata import profiles
-from convlens.images.picture import Pages, Picture, StoredArray, TileWriter, Tiling
+from convlens.images.metadata.calibration import Calibration
+from convlens.images.picture import Images, Pages, Picture, StoredArray, TileWriter, Tiling
 
 
 class Codec(Protocol):
     """What each module of `convlens.images.codecs` defines. A `file` is open, or for Zarr is a folder's path."""
 
-    def read(self, file: Any) -> Pages | StoredArray: ...
+    def read(self, file: Any) -> Pages | StoredArray | Images: ...
 
     def write(self, file: Any, pages: Iterator[Picture], total: int, quality: int | None) -> None: ...
 
@@ -48,6 +50,8 @@ class Format(NamedTuple):
         """Imported on first use, and with it the library that does the work."""
         if self is ZARR:
             require_extra("dask", "Zarr")
+        if self is FITS:
+            require_extra("fits", "FITS")
         return cast(Codec, import_module(f"convlens.images.codecs.{self.module}"))
 
     @property
@@ -73,7 +77,11 @@ class Format(NamedTuple):
         return None if self is NPY else self._meaning_lost(picture)  # .npy is asked for as bare numbers
 
     def _meaning_lost(self, picture: Picture) -> str | None:
-        if self is ZARR:  # its attributes hold the rest, and NaN or a no-data value stands in for a mask
+        if self is FITS and picture.geo:
+            return "a map position"
+        if self is FITS and picture.calibration and not _fits_one_line(picture.calibration, picture.pixels.dtype.kind):
+            return "the calibration of the values"
+        if self in (ZARR, FITS):  # NaN or a no-data value stands in for a mask
             unmarked = picture.nodata is None and picture.pixels.dtype.kind != "f"
             return _mask_lost(picture) if unmarked else None
         if self is not PNG and profiles.needs_cicp(picture):
@@ -94,6 +102,11 @@ class Format(NamedTuple):
         return None
 
 
+def _fits_one_line(calibration: Calibration, kind: str) -> bool:
+    """Floats are written as measurements, so each band may have a line of its own."""
+    return calibration.is_linear and (len(calibration.lines) == 1 or kind == "f")
+
+
 def _mask_lost(picture: Picture) -> str | None:
     return "a mask of missing pixels" if picture.missing is not None and picture.missing.any() else None
 
@@ -108,6 +121,9 @@ TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=N
 NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
 ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr",), dtypes=None, bands=None, alpha=True, pages="stack",
               holds_nodata=True)  # a folder
+FITS = Format("FITS", "fits", rb"SIMPLE  =",
+              (".fits", ".fit", ".fts", ".fits.gz", ".fit.gz", ".fts.gz", ".fits.fz", ".fit.fz", ".fz"),
+              dtypes=None, bands=None, pages="stack", holds_nodata=True)
 GIF = Format("GIF", "gif", rb"GIF8[79]a", (".gif",), alpha=True, pages="animation", longest_side=65535)
 FORMATS = (
     PNG,
@@ -120,6 +136,7 @@ FORMATS = (
     GIF,
     Format("PGM", "netpbm", rb"P[1245][\s#]", (".pgm",), _8_OR_16, bands=(1,)),
     Format("PPM", "netpbm", rb"P[36][\s#]", (".ppm", ".pnm"), _8_OR_16),
+    FITS,
     NPY,
     ZARR,
     # A file of either kind may give the brand of their common container first, and its own among the others.
@@ -127,23 +144,29 @@ FORMATS = (
     Format("HEIC", "heic", rb".{4}ftyp(he[iv][cxms]|m[is]f1)", (".heic", ".heif", ".hif"), written_as=".jpg"),
 )
 # fmt: on
-SIGNATURE_BYTES = 40
+SIGNATURE_BYTES = foreign.START_BYTES
 _READ = {suffix: format for format in FORMATS for suffix in format.suffixes}
 BY_SUFFIX = {suffix: format for suffix, format in _READ.items() if not format.written_as}  # those that are written
 _WRITTEN = [format for format in FORMATS if not format.written_as]
 
 
 def format_of_content(start: bytes) -> Format | None:
+    if re.match(FITS.signature, foreign.unpacked_start(start)):
+        return FITS
     return next((format for format in FORMATS if re.match(format.signature, start, re.DOTALL)), None)
 
 
-def format_called(word: object) -> Format:
-    """From a suffix, with or without its dot."""
+def suffix_called(word: object) -> str:
+    """A written suffix, which may be given without its dot."""
     suffix = "." + str(word).lower().lstrip(".")
     if suffix not in BY_SUFFIX:
         words = ", ".join(format.suffixes[0][1:] for format in _WRITTEN)
         raise ValueError(f"format must be one of {words}, not {word!r}")
-    return BY_SUFFIX[suffix]
+    return suffix
+
+
+def format_called(word: object) -> Format:
+    return BY_SUFFIX[suffix_called(word)]
 
 
 def format_of_name(path: Path) -> Format:

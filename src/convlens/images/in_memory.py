@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from convlens.errors import prefixed
 from convlens.images import arrays
-from convlens.images.formats import PNG, TIFF, Format
+from convlens.images.formats import FITS, PNG, TIFF, Format
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.picture import Pages, Picture, StoredArray
@@ -36,13 +36,24 @@ def pages_in_memory(image: ArrayLike, axes: AxesRequest, alpha: bool | None = No
     are_colours = "".join(layout.letters[axis] for axis in layout.channels) == "s" or format.dtypes is not None
     if alpha is None:
         # Four channels of 16 bits are mostly a microscope's, but in a PNG they can only be colours and alpha.
-        alpha = are_colours and channels in (2, 4) and (first.pixels.dtype == np.uint8 or format is PNG)
+        alpha = (
+            are_colours
+            and format is not FITS
+            and channels in (2, 4)
+            and (first.pixels.dtype == np.uint8 or format is PNG)
+        )
     if alpha and channels == 1:
         raise ValueError("alpha=True needs a channel besides alpha, but the image has only one")
     rgb = channels - alpha == 3 and (are_colours or alpha or first.rgb)
 
     def read(index: int) -> Picture:
         assert pages.raster is not None
-        return replace(pages.raster(index).read(slice(None), slice(None)), rgb=rgb, alpha=alpha, axes=layout)
+        return replace(
+            pages.raster(index).read(slice(None), slice(None)),
+            rgb=rgb,
+            alpha=alpha,
+            axes=layout,
+            bottom_up=format is FITS,
+        )
 
     return Pages(pages.total, read, series=pages.series)

@@ -37,9 +37,9 @@ def on_size_check(callback: Callable[[int, int], None]) -> Iterator[None]:
         _on_size.reset(token)
 
 
-def check_stack_size(values: int) -> None:
+def check_stack_size(values: int, what: str = "the stack") -> None:
     if values > (most := _VALUES_A_PIXEL * (_own_limit.get() or MAX_PIXELS)):
-        raise RefusedError(f"the stack has {values:,} values, over the limit of {most:,}; read it a page at a time")
+        raise RefusedError(f"{what} has {values:,} values, over the limit of {most:,}")
 
 
 def check_size(height: int, width: int, channels: int = 1, what: str = "the picture") -> None:

@@ -46,6 +46,15 @@ class StackNotes:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
+class FitsHeader(NamedTuple):
+    """What a FITS file says about an image, in the input's own pixel coordinates."""
+
+    text: str  # its cards
+    primary: str | None  # those of the file's first unit, if the image is an extension
+    tables: tuple[bytes, ...]  # the whole units that its world coordinates refer to
+    is_cube: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     """Upright pixels, (H, W) or (H, W, C)."""
@@ -77,6 +86,9 @@ class Picture:
     attributes: dict[str, Any] | None = None  # a Zarr array's, apart from those that other fields hold
     gdal: GdalNotes | None = None
     geo: GeoTags | None = None
+    fits: FitsHeader | None = None
+    bottom_up: bool = False  # the first row is shown at the bottom, as in FITS
+    saved_as: str = ""  # an output's whole suffix, which tells a codec `.fits.gz` from `.fits`
     duration: float | None = None  # in milliseconds, for a frame of an animation
     plays: int = 0  # how often the animation runs; 0 is for ever
 
@@ -129,6 +141,11 @@ class Picture:
     def header(self, height: int, width: int) -> Picture:
         """This picture's type and metadata at another size. Its pixels are all zero and take no memory."""
         return self.through(lambda each: np.broadcast_to(np.zeros((), each.dtype), (height, width, *each.shape[2:])))
+
+    def derived(self, pixels: Pixels, **metadata: Any) -> Picture:
+        """Other values at this picture's pixels, such as its grey. They keep only what says where they are."""
+        placing = ("resolution", "geo", "measured", "fits", "bottom_up")
+        return Picture(pixels, **{name: getattr(self, name) for name in placing}, **metadata)
 
     def stripped(self) -> Picture:
         """This picture without EXIF and XMP."""
@@ -219,6 +236,14 @@ class StoredArray(NamedTuple):
     is_view: bool = False  # `read` does not copy
 
 
+class Images(NamedTuple):
+    """The images of a file that holds several unrelated ones, such as a FITS with its errors and flags."""
+
+    total: int
+    open: Callable[[int], StoredArray]
+    in_pieces: bool = True  # whether opening the file again for each piece is cheap
+
+
 class Pages(NamedTuple):
     """The pages of an open file, each decoded when it is asked for."""
 
@@ -227,6 +252,7 @@ class Pages(NamedTuple):
     raster: Callable[[int], Raster] | None = None  # if the format can be read in pieces
     series: tuple[Axes, ...] = ()  # the arrays that the pages make up, if the file says so
     array: Callable[[], StoredArray] | None = None  # if other axes than the pages' own may be rows and columns
+    is_picked: bool = False  # the request's `page` has chosen these pages
 
     def rasters(self) -> Iterator[Raster]:
         assert self.raster is not None

@@ -14,14 +14,15 @@ from typing import Any, BinaryIO, Literal, cast
 
 import numpy as np
 
-from convlens.errors import Argument, InputError, prefixed
+from convlens.errors import Argument, InputError, about, prefixed
 from convlens.images import arrays, foreign, sidecars
 from convlens.images.file_objects import Source, check_binary, first_bytes, is_path, name_of, path_of, rewound
 from convlens.images.formats import FORMATS, TIFF, ZARR, Format, format_of_content
 from convlens.images.grey import to_grey
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes, AxesRequest
-from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
+from convlens.images.metadata.nodata import with_nans
+from convlens.images.picture import Images, Pages, Picture, Pixels, Raster, StoredArray
 from convlens.images.whole_stacks import whole_stack
 from convlens.images.zarr_folders import is_zarr
 
@@ -43,7 +44,7 @@ def imread(
         colour as 0.2125 R + 0.7154 G + 0.0721 B, transparency laid over white, and missing pixels as NaN.
     page : int or "all", optional
         The page or frame to read, counted from 0, or "all" for the whole stack in the shape that its file
-        declares. Without it a file of several pages is refused.
+        declares. Without it a file of several pages is refused. In a FITS of several images it picks an image.
     axes : str, optional
         A letter for each axis of a file that does not name them, such as "zyx" or "yxc".
 
@@ -52,7 +53,7 @@ def imread(
     ndarray, (H, W) or (H, W, C)
         The picture in its stored bit depth, turned upright. A palette is expanded, CMYK becomes RGB, alpha
         is the last channel, and depths under 8 bits run from 0 to 255. Profiles and gamma are not applied.
-        If the file holds a mask that hides any pixel, this is a masked array.
+        If the file holds a mask that hides any pixel, this is a masked array. FITS is read as astropy reads it.
 
     Raises
     ------
@@ -65,15 +66,27 @@ def imread(
     if isinstance(page, str) and page != "all":
         raise ValueError(f'page must be a number or "all", not {page!r}')
     try:
-        if not isinstance(page, str):
-            return convert(read_picture(path, page, AxesRequest(axes)))
-        with open_pages(path, AxesRequest(axes, whole=not gray)) as pages:
-            return whole_stack(pages, convert, drops_channels=gray)
+        number = None if isinstance(page, str) or page is None else operator.index(page)
+        with open_pages(path, AxesRequest(axes, whole=page == "all" and not gray, page=number)) as pages:
+            if page == "all" or (pages.is_picked and pages.total > 1):
+                return whole_stack(pages, convert, drops_channels=gray)
+            return convert(pages.read(chosen_page(name_of(path), pages, number)[0]))
     except RefusedError as error:
         raise prefixed(name_of(path), error) from None
 
 
+def physical(picture: Picture) -> Picture:
+    """A FITS image as its readers give it: scaled by BSCALE and BZERO, and with NaN for BLANK."""
+    scale, offset = picture.calibration.line(0) if picture.calibration else (1, 0)
+    if picture.fits is None or (picture.nodata is None and (scale, offset) == (1, 0)):
+        return picture
+    floats = np.result_type(picture.pixels.dtype, np.float32)
+    values = with_nans(picture.pixels, picture.nodata) * np.float64(scale) + offset
+    return replace(picture, pixels=values.astype(floats, copy=False), nodata=None, calibration=None)
+
+
 def _with_mask(picture: Picture) -> Pixels:
+    picture = physical(picture)
     if picture.missing is None or not picture.missing.any():
         return picture.pixels
     hidden = np.broadcast_to(np.atleast_3d(picture.missing), picture.planes.shape)
@@ -82,13 +95,13 @@ def _with_mask(picture: Picture) -> Pixels:
 
 def _as_grey(picture: Picture) -> Pixels:
     try:
-        return to_grey(picture)
+        return to_grey(physical(picture))
     except RefusedError as error:
         raise RefusedError(f"{error}; read it without gray=True and pick one") from None
 
 
 def read_picture(path: Source, page: int | None = None, axes: AxesRequest = _AS_DECLARED) -> Picture:
-    with open_pages(path, axes) as pages:
+    with open_pages(path, axes._replace(page=page)) as pages:
         return pages.read(chosen_page(name_of(path), pages, page)[0])
 
 
@@ -100,6 +113,13 @@ def chosen_page(
     Where channels are pages of their own, as in a hyperstack, `page` counts the pages of that `channel`.
     """
     numbers: Sequence[int] = range(pages.total)
+    if pages.is_picked and pages.total > 1:
+        if channel is None or not 0 <= channel < pages.total:
+            choices = (Argument("channel", 0), " to ", Argument("channel", pages.total - 1))
+            raise InputError(f"{path}: its image {page} is a cube of {pages.total} planes; pick one with ", *choices)
+        return channel, None
+    if pages.is_picked:
+        return 0, channel
     what = "pages"
     if channel is not None:
         try:
@@ -113,11 +133,8 @@ def chosen_page(
     if page is None and last > 0:
         choices = (Argument("page", 0), " to ", Argument("page", last))
         raise InputError(f"{path}: holds {len(numbers)} {what}; pick one with ", *choices)
-    if page is not None and not 0 <= operator.index(page) <= last:
-        raise ValueError(
-            f"{path}: has no page {page}; " + (f"its {what} are 0 to {last}" if last else "its only page is 0")
-        )
-    return numbers[page or 0], channel
+    with about(path):
+        return numbers[_checked(page or 0, len(numbers), what)], channel
 
 
 @contextmanager
@@ -158,6 +175,8 @@ def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: Axe
         pages = _arranged(codec.read(file), request)
         if format.has_sidecars and format is not TIFF and (own := path_of(file)):
             pages = sidecars.applied(own, pages)
+        if request.alone and request.page is not None and not pages.is_picked:
+            pages = _alone(pages, _checked(request.page, pages.total, "pages"))
     axes = Axes.joined(pages.series)
 
     def read(index: int) -> Picture:
@@ -176,10 +195,37 @@ def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: Axe
 
         return opened._replace(header=replace(opened.header, axes=axes), read=read_region)
 
-    return Pages(pages.total, read, raster if pages.raster else None, pages.series)
+    return pages._replace(read=read, raster=raster if pages.raster else None)
 
 
-def _arranged(opened: Pages | StoredArray, request: AxesRequest) -> Pages:
+def _alone(pages: Pages, page: int) -> Pages:
+    """One page, without what describes the stack that it came from."""
+
+    def bare(picture: Picture) -> Picture:
+        return replace(picture, stack=None, duration=None)
+
+    def raster(index: int) -> Raster:
+        assert pages.raster is not None
+        opened = pages.raster(page)
+        return opened._replace(header=bare(opened.header))
+
+    return Pages(1, lambda index: bare(pages.read(page)), raster if pages.raster else None, is_picked=True)
+
+
+def _checked(page: int, total: int, what: str) -> int:
+    if not 0 <= operator.index(page) < total:
+        raise RefusedError(
+            f"has no page {page}; " + (f"its {what} are 0 to {total - 1}" if total > 1 else "its only page is 0")
+        )
+    return page
+
+
+def _arranged(opened: Pages | StoredArray | Images, request: AxesRequest) -> Pages:
+    if isinstance(opened, Images):
+        is_picked = opened.total > 1 and request.page is not None
+        index = _checked(request.page or 0, opened.total, "images") if is_picked else 0
+        pages = arrays.pages_of(opened.open(index), request)._replace(is_picked=is_picked)
+        return pages if opened.in_pieces else pages._replace(raster=None)
     if isinstance(opened, StoredArray):
         return arrays.pages_of(opened, request)
     if request.letters is None:

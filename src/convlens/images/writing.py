@@ -16,7 +16,17 @@ from numpy.typing import ArrayLike
 
 from convlens.errors import Argument, InputError
 from convlens.images.file_objects import Source, check_binary, is_path, name_of, write_all
-from convlens.images.formats import BY_SUFFIX, GIF, NPY, PNG, TIFF, ZARR, Format, format_called, format_of_name
+from convlens.images.formats import (
+    BY_SUFFIX,
+    GIF,
+    PNG,
+    TIFF,
+    ZARR,
+    Format,
+    format_of_name,
+    suffix_called,
+    suffix_of,
+)
 from convlens.images.in_memory import pages_in_memory
 from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import profiles
@@ -25,8 +35,6 @@ from convlens.images.old_sidecars import refuse_old_sidecars, replacing_position
 from convlens.images.picture import Picture, Place, TileWriter, Tiling
 from convlens.images.zarr_folders import check_replaceable
 from convlens.outputs import remove_abandoned, replacing, replacing_folder
-
-_WRITTEN_IN_PIECES = (TIFF, NPY, ZARR)
 
 
 def imwrite(
@@ -45,7 +53,7 @@ def imwrite(
     Parameters
     ----------
     path : str, path or binary file object
-        Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm, .npy or .zarr. A file object gets the whole
+        Ends in .png, .jpg, .tif, .webp, .bmp, .gif, .pgm, .ppm, .fits, .npy or .zarr. A file object gets the whole
         file at its current position, and stays open. It need not be seekable.
     image : array, (H, W) or (H, W, C), or any shape with `axes`
         Booleans are written as 0 and 255.
@@ -63,9 +71,10 @@ def imwrite(
     target, file = Path(name_of(path)), None if is_path(path) else cast(BinaryIO, path)
     if file is not None:
         check_binary(file, "write")
-        if format is None and target.suffix.lower() not in BY_SUFFIX:
+        if format is None and suffix_of(target).lower() not in BY_SUFFIX:
             raise ValueError(f'{target}: has no name that says a format; give one, as in format="png"')
-    chosen = format_of_name(target) if format is None else format_called(format)
+    suffix = _suffix(target) if format is None else suffix_called(format)
+    chosen = BY_SUFFIX[suffix]
     if file is None and chosen is not format_of_name(target):
         raise ValueError(f"{target}: the name contradicts format={format!r}; leave format out")
     pages = pages_in_memory(image, AxesRequest(axes, as_stored=True), alpha, chosen)
@@ -75,7 +84,14 @@ def imwrite(
             f'{target}: {chosen.name} cannot hold {dtype} pixels; pass dtype="uint8" to the call that made them '
             "(multiply its input by 255 if white is 1), or write .tif to keep the floats"
         )
-    with _writer(target, chosen, pages.total, quality, in_folder=file is not None, stream=file) as write:
+    with _writer(
+        target,
+        suffix if file is not None else _suffix(target),
+        pages.total,
+        quality,
+        in_folder=file is not None,
+        stream=file,
+    ) as write:
         write(chain([first], map(pages.read, range(1, pages.total))))
 
 
@@ -86,16 +102,16 @@ def write_pages(
 
     `in_folder` says that the user named only the folder, so that a refusal suggests a format and not a file name.
     """
-    format = format_of_name(path)
-    with _writer(path, format, total, _for_results(format, quality), in_folder) as write:
+    with _writer(path, _suffix(path), total, _for_results(format_of_name(path), quality), in_folder) as write:
         write(pages)
 
 
 @contextmanager
 def _writer(
-    path: Path, format: Format, total: int, quality: int | None, in_folder: bool, stream: BinaryIO | None = None
+    path: Path, suffix: str, total: int, quality: int | None, in_folder: bool, stream: BinaryIO | None = None
 ) -> Iterator[Callable[[Iterable[Picture]], None]]:
     """Yield the function that writes the pages, once `path` has proved writable. A `stream` takes its place."""
+    format = BY_SUFFIX[suffix]
     if quality is not None and quality not in range(1, 101):
         raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
     able = TIFF
@@ -103,7 +119,7 @@ def _writer(
     def held(pages: Iterable[Picture]) -> Iterator[Picture]:
         nonlocal able
         for index, page in enumerate(pages):
-            page = _as_written(page, format)
+            page = _as_written(page, suffix)
             able = next(
                 (each for each in (PNG, TIFF) if each is not format and not each.cannot_hold(page, total)), ZARR
             )
@@ -141,14 +157,14 @@ def open_tile_writer(
 ) -> Iterator[TileWriter]:
     """Write pages like `headers` in pieces. The output appears if the block ends without an error."""
     format, total = format_of_name(path), len(headers)
-    if format not in _WRITTEN_IN_PIECES:
+    if format.pages != "stack":
         with _suggesting(path, in_folder, lambda: TIFF):
             for header in headers:
                 _check_held(format, replace(header, missing=None), total)
                 height, width, channels = header.planes.shape
                 check_size(height, width, channels, f"a {format.name} file is made in memory, and the result")
         pages = [header.through(np.array) for header in headers]
-        with _writer(path, format, total, _for_results(format, quality), in_folder) as write:
+        with _writer(path, _suffix(path), total, _for_results(format, quality), in_folder) as write:
             yield TileWriter([partial(_as_it_is, page) for page in range(total)], partial(_paste, pages))
             write(pages)
         return
@@ -157,7 +173,7 @@ def open_tile_writer(
         _suggesting(path, in_folder, lambda: TIFF),
         replacing_position(path, format, headers[0].geo),
         _replacing(path, format) as temporary,
-        format.codec.tile_writer(temporary, [_as_written(each, format) for each in headers], tilings) as writer,
+        format.codec.tile_writer(temporary, [_as_written(each, _suffix(path)) for each in headers], tilings) as writer,
     ):
         yield writer._replace(encoders=[partial(_encode_if_held, path, total, each) for each in writer.encoders])
 
@@ -167,8 +183,16 @@ def _for_results(format: Format, quality: int | None) -> int | None:
     return 100 if format is GIF and quality is None else quality
 
 
-def _as_written(page: Picture, format: Format) -> Picture:
+def _suffix(path: Path) -> str:
+    format_of_name(path)
+    return suffix_of(path).lower()
+
+
+def _as_written(page: Picture, suffix: str) -> Picture:
     """The page as a codec gets it."""
+    page, format = replace(page, saved_as=suffix), BY_SUFFIX[suffix]
+    if page.bottom_up and format.dtypes:  # a picture is for looking at, while an array keeps its indices
+        page = replace(page.through(np.flipud), bottom_up=False)
     if page.png_colour_chunks and format not in (PNG, ZARR):  # a profile stands in for the gamma
         page = replace(page, profile=profiles.profile_of(page))
     if page.lossy_bits and page.pixels.dtype == np.uint16 and format.dtypes == ("uint8",):

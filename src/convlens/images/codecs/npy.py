@@ -33,7 +33,7 @@ def read(file: BinaryIO) -> StoredArray:
 
 def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | None) -> None:
     first = next(pages)
-    output = _Output(file, first, total)
+    output = _output(file, first, total)
     for index, page in enumerate(chain([first], pages)):
         arrays.check_alike([first, page])
         output.put((index, Place(0, 0), page.pixels))
@@ -43,7 +43,7 @@ def write(file: BinaryIO, pages: Iterator[Picture], total: int, quality: int | N
 def tile_writer(path: Path, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[TileWriter]:
     arrays.check_alike(headers)
     with path.open("wb") as file:
-        output = _Output(file, headers[0], len(headers))
+        output = _output(file, headers[0], len(headers))
         yield TileWriter([partial(_encode, page) for page in range(len(headers))], output.put)
 
 
@@ -51,27 +51,7 @@ def _encode(page: int, place: Place, piece: Picture) -> tuple[int, Place, Pixels
     return page, place, np.ascontiguousarray(piece.pixels)
 
 
-class _Output:
-    """Written and not mapped: under a map, a full disk would end the process without a word."""
-
-    def __init__(self, file: BinaryIO, first: Picture, total: int) -> None:
-        self._file, self._axes = file, first.output_axes(total)
-        header = {"descr": first.pixels.dtype.str, "fortran_order": False, "shape": self._axes.shape}
-        npy.write_array_header_1_0(file, header)
-        self._start = file.tell()
-
-    def put(self, piece: tuple[int, Place, Pixels]) -> None:
-        (page, place, pixels), shape = piece, self._axes.shape
-        index = self._axes.index(page, *place.window(Picture(pixels)))
-        spans = [
-            range(size)[at] if isinstance(at, slice) else range(at, at + 1)
-            for at, size in zip(index, shape, strict=True)
-        ]
-        block = np.ascontiguousarray(self._axes.block_of(pixels)).reshape([len(span) for span in spans])
-        # One write takes all that lies in one run of the file: from the last axis that the block does not fill.
-        outer = max((axis for axis, size in enumerate(shape) if block.shape[axis] < size), default=0)
-        steps = [math.prod(shape[axis + 1 :]) * pixels.itemsize for axis in range(len(shape))]
-        corner = self._start + sum(span.start * step for span, step in zip(spans, steps, strict=True))
-        for run in np.ndindex(block.shape[:outer]):
-            self._file.seek(corner + sum(n * step for n, step in zip(run, steps, strict=False)))
-            self._file.write(block[run].data)
+def _output(file: BinaryIO, first: Picture, total: int) -> arrays.FlatArray:
+    axes = first.output_axes(total)
+    npy.write_array_header_1_0(file, {"descr": first.pixels.dtype.str, "fortran_order": False, "shape": axes.shape})
+    return arrays.FlatArray(file, axes)

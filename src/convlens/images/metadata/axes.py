@@ -30,6 +30,8 @@ class AxesRequest(NamedTuple):
     # Without this a page has every channel, wherever the array holds them.
     as_stored: bool = False
     whole: bool = False  # every page is wanted as it is, so it does not matter which axes are rows and columns
+    page: int | None = None  # picks one of a file's unrelated images; by default the first
+    alone: bool = False  # where the file has only one image, `page` picks one page of it
 
 
 @dataclass(frozen=True)

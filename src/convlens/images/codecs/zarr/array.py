@@ -15,7 +15,6 @@ from convlens.geometry import ceil_div
 from convlens.images import arrays
 from convlens.images.codecs.zarr import attributes, cf
 from convlens.images.codecs.zarr.groups import Found, find_array
-from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Axes
 from convlens.images.picture import Picture, Pixels, Place, StoredArray, TileWriter, Tiling, largest_tile
 from convlens.images.zarr_folders import is_zarr
@@ -80,8 +79,7 @@ def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | Non
     with ThreadPoolExecutor(_WRITERS) as pool:
         pool.submit(_create, folder, first, axes, chunk).result()
         for index, page in enumerate(chain([first], pages)):
-            arrays.check_alike([first, page])
-            _check_one_meaning([first, page])
+            arrays.check_one_meaning([first, page])
             places = [Place(top, 0) for top in range(0, len(page.pixels), chunk[0])]
             bands = [Picture(page.pixels[place.top : place.top + chunk[0]]) for place in places]
             list(pool.map(partial(_store, folder, axes, index), places, bands))
@@ -89,19 +87,13 @@ def write(folder: Path, pages: Iterator[Picture], total: int, quality: int | Non
 
 @contextmanager
 def tile_writer(folder: Path, headers: Sequence[Picture], tilings: Sequence[Tiling]) -> Iterator[TileWriter]:
-    arrays.check_alike(headers)
-    _check_one_meaning(headers)
+    arrays.check_one_meaning(headers)
     axes = headers[0].output_axes(len(headers))
     # The pieces of every page must consist of whole chunks. Tiles are powers of two, so the smallest will do.
     _create(folder, headers[0], axes, (min(each.shape[0] for each in tilings), min(each.shape[1] for each in tilings)))
     yield TileWriter([partial(_store, folder, axes, page) for page in range(len(headers))], lambda stored: None)
     for leftover in list(folder.rglob("*.partial")):  # of a worker that was killed
         leftover.unlink(missing_ok=True)
-
-
-def _check_one_meaning(pages: Sequence[Picture]) -> None:
-    if len({(repr(page.nodata), page.calibration) for page in pages}) > 1:
-        raise RefusedError("one array cannot hold pages with different no-data values or calibrations")
 
 
 def _create(folder: Path, first: Picture, axes: Axes, chunk: tuple[int, int]) -> None:
