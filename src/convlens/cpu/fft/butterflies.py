@@ -16,10 +16,12 @@ import numpy as np
 
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.fft import lookahead
 from convlens.cpu.planning.fourier import CACHED_POINTS, radices
 from convlens.plan.problem import Array, DType
 
 Stage: TypeAlias = tuple[int, bool]  # the radix, and whether it has twiddle factors
+_KINDS = ((3, True), (4, False), (4, True), (5, True), (8, False), (8, True))
 
 
 class Complex(NamedTuple):
@@ -80,7 +82,7 @@ def _dft_of_five(x: list[Complex]) -> list[Complex]:
     return [found[k] for k in range(5)]
 
 
-def stages(size: int) -> list[Stage]:
+def _stages(size: int) -> list[Stage]:
     *inner, last = radices(size)
     return [(radix, True) for radix in inner] + [(last, False)]
 
@@ -96,7 +98,7 @@ class Schedule(NamedTuple):
 def schedule(size: int, dtype: DType) -> Schedule:
     """A long transform finishes one part at a time, while that is in the first-level cache."""
     passes, twiddles, span, part = [], [], size, size
-    for radix, twiddled in stages(size):
+    for radix, twiddled in _stages(size):
         angles = np.outer(np.arange(span // radix), np.arange(1, radix)) * (-2 * np.pi / span)
         twiddles.append(np.stack([np.cos(angles), np.sin(angles)], axis=-1).astype(dtype))
         part = span if part > CACHED_POINTS else part
@@ -107,33 +109,51 @@ def schedule(size: int, dtype: DType) -> Schedule:
     return Schedule(np.array([len(passes), *itertools.chain(*passes)], np.int64), twiddles)
 
 
-def emit(module: Module, vector: Type, kinds: tuple[Stage, ...], backward: bool) -> Function:
+def emit(module: Module, vector: Type, backward: bool, looks_ahead: bool) -> Function:
     """Points are `step` bytes apart, their imaginary parts `imag` bytes on.
 
     Going backward is the forward algorithm transposed, with the real and imaginary parts exchanged.
     """
-    fn = module.function("backward" if backward else "forward", "points step imag table")
-    points, step, imag, table = fn.args
+    fn = module.function("backward" if backward else "forward", "points step imag table" + " queue" * looks_ahead)
+    points, step, imag, table, *queue = fn.args
+    cursor = lookahead.Cursor(*queue) if looks_ahead else None
     points, imag = (points + imag, -imag) if backward else (points, imag)
     count, itemsize = table.load(), vector.scalar.size
     for number in fn.range(0, count):
         row = table + 8 + 40 * (count - 1 - number if backward else number)
         kind, apart, twiddles, start, stop = ((row + 8 * n).load() for n in range(5))
         leap, start, end = apart * step, points + start * step, points + stop * step
-        for radix, twiddled in kinds:
+        for radix, twiddled in _KINDS:
             with fn.when(kind.equals(2 * radix + twiddled)):
                 for k in fn.range(0, apart, at_least_once=True):
                     own = twiddles + k * (2 * (radix - 1) * itemsize)
                     for first in fn.range(start + k * step, end, leap * radix, at_least_once=True):
-                        places = [first]
-                        for _ in range(radix - 1):
-                            places.append(places[-1] + leap)
-                        x = [Complex(place.load(vector), (place + imag).load(vector)) for place in places]
-                        x = x if backward else _dft(x)
-                        for n in range(radix - 1 if twiddled else 0):
-                            parts = [(own + (2 * n + part) * itemsize).broadcast(vector) for part in (0, 1)]
-                            x[n + 1] = x[n + 1].times(Complex(*parts))
-                        for place, value in zip(places, _dft(x) if backward else x, strict=True):
-                            place.store(value.real)
-                            (place + imag).store(value.imag)
+                        places = list(map(opaque, opaque(first).stepping(leap, radix)))
+                        _butterfly(vector, places, imag, own if twiddled else None, backward)
+                        if cursor:
+                            cursor.step()
+    if cursor:
+        cursor.save()
     return fn
+
+
+def opaque(address: Value) -> Value:
+    """LLVM would give each such address a counter of its own, and run out of registers."""
+    return address.fn.emit(address.type, f'call i64 asm "", "=r,0"({address})')
+
+
+def _butterfly(vector: Type, places: list[Value], imag: Value, twiddles: Value | None, backward: bool) -> None:
+    """Each twiddle factor is loaded next to its point's load or store, so that few are in registers at once."""
+
+    def twiddled(value: Complex, n: int) -> Complex:
+        if twiddles is None or not n:
+            return value
+        parts = (twiddles + (2 * n - 2 + part) * vector.scalar.size for part in (0, 1))
+        return value.times(Complex(*(part.broadcast(vector) for part in parts)))
+
+    points = (Complex(place.load(vector), (place + imag).load(vector)) for place in places)
+    x = _dft([twiddled(point, n) if backward else point for n, point in enumerate(points)])
+    for n in (0, 4, 2, 6, 1, 5, 3, 7) if len(x) == 8 else range(len(x)):  # as they become ready
+        value = x[n] if backward else twiddled(x[n], n)
+        places[n].store(value.real)
+        (places[n] + imag).store(value.imag)

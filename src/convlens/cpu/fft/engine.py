@@ -11,8 +11,8 @@ import numpy as np
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import guard, jit
-from convlens.cpu.fft import butterflies, fallback, tile_task
-from convlens.cpu.planning import fourier
+from convlens.cpu.fft import butterflies, fallback, lookahead, tile_task
+from convlens.cpu.planning import fourier, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import pool
@@ -30,6 +30,28 @@ def _from_channels(dimensions: bytes, source: int, target: int) -> bytes:
         source_offset=whole.source_offset + source * whole.source_channel,
         target_offset=whole.target_offset + target * whole.target_channel,
     ).packed()
+
+
+def _paces(problem: CpuProblem, tiling: fourier.Tiling) -> dict[str, int]:
+    """The bytes that each butterfly prefetches, so that a tile's rows have come shortly before its transforms end."""
+    geometry, source, (rows, columns, channels, *_) = problem.geometry, problem.source, tiling
+    sharers = geometry.groups if problem.shared and 0 < source.channel < source.column else 1
+    is_dense = all(axis.stride == axis.dilation == 1 for axis in (geometry.rows, geometry.columns))
+    is_large = problem.outputs * problem.compute.itemsize >= fourier.LOOKAHEAD_FROM_BYTES
+    radices = fourier.radices(rows.size) + fourier.radices(columns.size)
+    steps = sum([rows.size * columns.size / problem.lanes / radix for radix in radices])
+
+    def pace(pixels: float, column: int) -> int:
+        """For so many pixels of each of the two tiles, `column` bytes apart."""
+        if is_dense and is_large and 0 < column < tuning.CACHE_LINE:
+            return min(math.ceil(fourier.LOOKAHEAD_HASTE * 2 * pixels * column / steps), lookahead.MOST_PACE)
+        return 0
+
+    return {
+        "sharers": sharers,
+        "source_pace": 0 if problem.indirect else pace(rows.size * columns.size / sharers / channels, source.column),
+        "target_pace": pace(rows.outputs * columns.outputs, problem.target.column),
+    }
 
 
 class Engine:
@@ -59,13 +81,10 @@ class Engine:
             places["band_pitch"], places["depth"] = blocks.pitch(band), depth.size
             places["through"] = jit.address(butterflies.schedule(depth.size, problem.compute).table)
         else:
-            buffers = {"band": band, "keys": height * width * itemsize + 128}
+            buffers = {"queues": lookahead.BYTES, "band": band, "keys": height * width * itemsize + 128}
             buffers |= {"inputs": self._spectrum * tiling.channels, "results": plane * tiling.filters}
             emit, (places, scratch) = tile_task.emit, blocks.placed(buffers, after=plane * tiling.channels)
-        stages = {
-            stage for cut in (tiling.rows, tiling.columns, depth) if cut for stage in butterflies.stages(cut.size)
-        }
-        code = jit.compiled(emit, tile_task.Spec(transfer.vector_type(problem), tuple(sorted(stages))), problem.machine)
+        code = jit.compiled(emit, transfer.vector_type(problem), problem.machine)
         buffer = transfer.Buffer(row, itemsize, plane, False, reports_sign=True)
         units = (geometry.rows.dilation, geometry.columns.dilation, 1)
         table = [
@@ -80,6 +99,7 @@ class Engine:
         kernel_bytes = tiling.rows.taps * kernel_row + gap
         settings: jit.Settings = {
             **places,
+            **_paces(problem, tiling),
             "row_apart": apart[0],
             "column_apart": apart[1],
             "load": transfer.loader(problem, buffer, tiling.channels, (down, across)),

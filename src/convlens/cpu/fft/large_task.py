@@ -16,7 +16,6 @@ from convlens.cpu.compiler.ir import INT, Function, Module, Type, Value
 from convlens.cpu.fft.butterflies import Complex
 from convlens.cpu.fft.planes import Planes
 
-_STAGES = ((3, True), (4, False), (4, True), (5, True), (8, False), (8, True))
 _MARKED = 16  # pixels at a time, which fill whole bytes of marks
 
 
@@ -42,7 +41,7 @@ class _Band(NamedTuple):
 class _Emitter:
     def __init__(self, module: Module, vector: Type) -> None:
         self._module, self._vector, self._itemsize, self._point = module, vector, vector.scalar.size, 2 * vector.size
-        self._planes, self._zero = Planes(module, vector, _STAGES), self._emit_zero()
+        self._planes, self._zero = Planes(module, vector), self._emit_zero()
         self._emit_rows_in()
         self._emit_columns()
         self._emit_lines()

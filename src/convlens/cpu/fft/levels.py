@@ -49,7 +49,7 @@ def emit_clear(module: Module, vector: Type) -> Function:
 
 def emit_load_weights(module: Module, vector: Type, planes: Planes, clear: Function) -> Function:
     """Transforms a plane of weights down its columns. It also carries the backward transform's 1 / `points`."""
-    fn = module.function("load_weights", "plane kernel scale points")
+    fn = module.function("load_weights", "scratch kernel scale points")
     job, (plane, kernel, address, count) = fn.job, fn.args
     scale, points = address.broadcast(vector), count.cast("sitofp", vector.scalar).splat(vector.lanes)
     fn.call(clear, plane, 0, 0)

@@ -6,20 +6,27 @@ spectrum is kept in bands: a vector's worth of rows, turned so that the transfor
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from convlens.cpu.compiler import shuffles
-from convlens.cpu.compiler.ir import Function, Module, Type, Value
-from convlens.cpu.fft import butterflies
-from convlens.cpu.fft.butterflies import Complex
+from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
+from convlens.cpu.fft import butterflies, lookahead
+from convlens.cpu.fft.butterflies import Complex, opaque
 
 
 class Planes:
-    def __init__(self, module: Module, vector: Type, kinds: tuple[butterflies.Stage, ...]) -> None:
+    def __init__(self, module: Module, vector: Type, looks_ahead: bool = False) -> None:
+        """If it `looks_ahead`, a function that transforms needs its `scratch`, with both queues started."""
         self._vector, self._itemsize = vector, vector.scalar.size
-        self._forward = butterflies.emit(module, vector, kinds, backward=False)
-        self._backward = butterflies.emit(module, vector, kinds, backward=True)
+        self._looks_ahead = looks_ahead
+        self._transforms = [butterflies.emit(module, vector, backward, looks_ahead) for backward in (False, True)]
         self._transpose = self._emit_transpose(module)
+        if looks_ahead:
+            self._start_queue = lookahead.emit_start(module)
+
+    def look_ahead(self, fn: Function, backward: bool, box: Sequence[Operand] = (0,) * 4, pace: Operand = 0) -> None:
+        """The transforms of that direction now prefetch a `box`: an address, a step between rows, bytes, and rows."""
+        fn.call(self._start_queue, lookahead.queue_of(fn.args.scratch, backward), *box, pace)
 
     def _emit_transpose(self, module: Module) -> Function:
         """Transposes a row of squares; each side is (address, step in a square, between squares, to `imag`)."""
@@ -30,15 +37,15 @@ class Planes:
         lanes = self._vector.lanes
         for square in fn.range(0, fn.job.width // lanes):
             for part in fn.range(0, 2):
-                read = source + square * source_next + part * source_imag
-                write = target + square * target_next + part * target_imag
+                read = opaque(source + square * source_next + part * source_imag)
+                write = opaque(target + square * target_next + part * target_imag)
                 rows = []
                 for _ in range(lanes):
                     rows.append(read.load(self._vector))
-                    read += source_step
+                    read = opaque(read + source_step)
                 for column in shuffles.transpose(rows):
                     write.store(column)
-                    write += target_step
+                    write = opaque(write + target_step)
         return fn
 
     def imag(self, fn: Function) -> Value:
@@ -53,17 +60,20 @@ class Planes:
         for y in fn.range(0, fn.job.height, self._vector.lanes):
             yield plane + y * fn.job.row, y * fn.job.width * (2 * self._itemsize)
 
+    def _transform(self, fn: Function, backward: bool, *operands: Operand) -> None:
+        queue = [lookahead.queue_of(fn.args.scratch, backward)] if self._looks_ahead else []
+        fn.call(self._transforms[backward], *operands, *queue)
+
     def transform_column(self, fn: Function, column: Value, backward: bool = False) -> None:
-        fn.call(self._backward if backward else self._forward, column, fn.job.row, self.imag(fn), fn.job.down)
+        self._transform(fn, backward, column, fn.job.row, self.imag(fn), fn.job.down)
 
     def transform_through(self, fn: Function, point: Value, backward: bool = False) -> None:
         """Along the depth of a volume: the same point of one band of each plane, `job.band_pitch` bytes apart."""
-        transform = self._backward if backward else self._forward
-        fn.call(transform, point, fn.job.band_pitch, self._vector.size, fn.job.through)
+        self._transform(fn, backward, point, fn.job.band_pitch, self._vector.size, fn.job.through)
 
     def transform_line(self, fn: Function, line: Value, table: Value, backward: bool = False) -> None:
         """Of points that follow each other, as in a band."""
-        fn.call(self._backward if backward else self._forward, line, 2 * self._vector.size, self._vector.size, table)
+        self._transform(fn, backward, line, 2 * self._vector.size, self._vector.size, table)
 
     def turn_band(self, fn: Function, band: Value, strips: Value, backward: bool = False) -> None:
         """Turns each square of a band into points of one strip, `job.strip` bytes past the last; or back."""

@@ -11,15 +11,10 @@ from typing import NamedTuple
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler import epilogue
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
-from convlens.cpu.fft import butterflies, fallback, levels
+from convlens.cpu.fft import fallback, levels
 from convlens.cpu.fft.magnitudes import Magnitudes
 from convlens.cpu.fft.planes import Planes
 from convlens.cpu.planning import tuning
-
-
-class Spec(NamedTuple):
-    vector: Type
-    stages: tuple[butterflies.Stage, ...]
 
 
 class Piece(NamedTuple):
@@ -42,6 +37,7 @@ def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function)
     load = levels.emit_load_weights(module, vector, planes, clear)
     fn = blocks.task(module, "spectra")
     job, weights, (plane, first, last) = fn.job, fn.frame.weights, fn.args
+    planes.look_ahead(fn, backward=False)
     for index in fn.range(first, last):
         scale = weights + job.numbers + index // job.piece_channels % job.all_filters * (2 * vector.scalar.size)
         kernel = weights + job.kernels + index * job.kernel_bytes + vector.size
@@ -70,7 +66,10 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
 
     # The sign rule: a filter's floor holds if no pixel of this level is negative.
     floors, unsigned = finish + (2 * job.all_filters + 1) * itemsize, (negative | level.lowest.negative()).equals(0)
+    size = targets[1] - targets[0] + columns * fn.frame.target_column
     for filter in fn.range(0, job.all_filters):
+        box = targets[0] + filter * fn.frame.target_channel, fn.frame.target_row, size, rows
+        planes.look_ahead(fn, True, box, job.target_pace)
         for lines, offset in planes.each_band(fn, scratch):
             with fn.when(fused):
                 planes.to_band(fn, lines, band)
@@ -99,10 +98,19 @@ def _emit_add_bias(module: Module, vector: Type, planes: Planes) -> Function:
     return fn
 
 
-def _each_block(fn: Function) -> Iterator[blocks.Block]:
+def _next_window(fn: Function, index: Value) -> tuple[Value, ...]:
+    """The pixels of the task that most likely follows. Tasks whose channels lie side by side each take a share."""
+    job, frame, block = fn.job, fn.frame, blocks.block_at(index + fn.job.sharers)
+    size = (block.columns.size + job.piece_columns - 1) * frame.source_column
+    rows = (block.rows.size + job.piece_rows - 2) // job.sharers + 1
+    return blocks.window_of(fn, block) + index % job.sharers * rows * frame.source_row, frame.source_row, size, rows
+
+
+def _each_block(fn: Function, planes: Planes) -> Iterator[blocks.Block]:
     """Blocks whose outputs lie `job.row_apart` and `job.column_apart` apart; neighbours take turns at the phases."""
-    for block in blocks.each_block(fn):
-        spans = []
+    for index in fn.range(fn.args.first, fn.args.last):
+        planes.look_ahead(fn, False, _next_window(fn, index), fn.job.source_pace)
+        block, spans = blocks.block_at(index), []
         for name, span in (("row", block.rows), ("column", block.columns)):
             apart, size = fn.job[f"{name}_apart"], fn.job[f"block_{name}s"]
             number = span.start // size
@@ -112,10 +120,10 @@ def _each_block(fn: Function) -> Iterator[blocks.Block]:
             yield block._replace(rows=spans[0], columns=spans[1])
 
 
-def emit(spec: Spec) -> Module:
-    module, vector = Module(), spec.vector
+def emit(vector: Type) -> Module:
+    module = Module()
     planes, sizes, clear = (
-        Planes(module, vector, spec.stages),
+        Planes(module, vector, looks_ahead=True),
         Magnitudes(module, vector),
         levels.emit_clear(module, vector),
     )
@@ -126,7 +134,7 @@ def emit(spec: Spec) -> Module:
     fn = blocks.task(module)
     job, itemsize, weights, scratch = fn.job, vector.scalar.size, fn.frame.weights, fn.args.scratch
     keys, keys_row, finish = scratch + job.keys, job.width * itemsize, weights + job.numbers
-    for block in _each_block(fn):
+    for block in _each_block(fn, planes):
         rows, columns = block.rows.size, (block.columns.size + 1) >> 1
         second = (block.columns.size - columns) * job.column_apart  # the tiles share a column if the width is odd
         targets = (blocks.target_of(fn, block), blocks.target_of(fn, block) + second * fn.frame.target_column)

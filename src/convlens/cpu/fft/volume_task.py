@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from convlens.cpu.blocking import blocks, transfer
-from convlens.cpu.compiler.ir import Function, Module, Value
+from convlens.cpu.compiler.ir import Function, Module, Type, Value
 from convlens.cpu.fft import levels
 from convlens.cpu.fft.butterflies import Complex
 from convlens.cpu.fft.magnitudes import Magnitudes
 from convlens.cpu.fft.planes import Planes
-from convlens.cpu.fft.tile_task import Piece, Spec
+from convlens.cpu.fft.tile_task import Piece
 
 _WINDOW = "scratch index number"  # a block, and a piece of the kernel
 
@@ -56,10 +56,10 @@ class _Window(NamedTuple):
 
 
 class _Emitter:
-    def __init__(self, module: Module, spec: Spec) -> None:
-        self._module, self._vector, self._itemsize = module, spec.vector, spec.vector.scalar.size
-        self._planes, self._sizes = Planes(module, spec.vector, spec.stages), Magnitudes(module, spec.vector)
-        self._clear = levels.emit_clear(module, spec.vector)
+    def __init__(self, module: Module, vector: Type) -> None:
+        self._module, self._vector, self._itemsize = module, vector, vector.scalar.size
+        self._planes, self._sizes = Planes(module, vector), Magnitudes(module, vector)
+        self._clear = levels.emit_clear(module, vector)
         self._load = self._emit_load()
         self._emit_spectra()
         self._emit_task()
@@ -218,7 +218,7 @@ class _Emitter:
             fn.result.value |= found.value
 
 
-def emit(spec: Spec) -> Module:
+def emit(vector: Type) -> Module:
     module = Module()
-    _Emitter(module, spec)
+    _Emitter(module, vector)
     return module

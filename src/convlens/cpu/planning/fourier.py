@@ -17,16 +17,24 @@ RADICES = {
     32: (8, 4),
     48: (4, 3, 4),
     64: (8, 8),
+    80: (5, 4, 4),
     96: (8, 3, 4),
     128: (4, 4, 8),
+    160: (5, 4, 8),
     192: (8, 3, 8),
     256: (8, 4, 8),
+    320: (8, 5, 8),
     384: (4, 4, 3, 8),
     512: (8, 8, 8),
+    640: (5, 4, 4, 8),
     768: (8, 4, 3, 8),
     1024: (8, 4, 4, 8),
 }
 CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
+# Cycles for a vector of complex points through one radix.
+FFT_STAGE = 2.4
+# From a result of this size on, tiles are prefetched, so many times as fast as their transforms advance.
+LOOKAHEAD_FROM_BYTES, LOOKAHEAD_HASTE = 4 << 20, 1.4
 SPECTRA_BYTES = 4 << 20
 LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.

@@ -9,6 +9,24 @@ from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import ceil_div
 
+# Cycles for a vector of complex points: through the transposition, for each byte of a vector,
+FFT_TRANSPOSE = 0.16
+FFT_PLANES = 20.0  # to and from the last-level cache, where a volume's tile lies,
+FFT_PRODUCT, FFT_FAR_PRODUCT = 5.0, 10.0  # and times a kernel's spectrum, in the second-level cache and beyond it.
+FFT_NEAR_SPECTRA_BYTES = 512 << 10
+# Transforms slow down from these sizes of a plane, and of a band of rows, on.
+FFT_PLANE_BYTES, FFT_BAND_BYTES = 128 << 10, 16 << 10
+FFT_MEMORY_SHOWN = 0.4  # the share of the time for memory that prefetches do not hide
+
+
+def _transform(problem: CpuProblem, stages: int) -> float:
+    return stages * fourier.FFT_STAGE + FFT_TRANSPOSE * problem.machine.vector_bytes
+
+
+def _memory_once(problem: CpuProblem) -> float:
+    """`cost.memory` counts each plane of a volume once for every plane of the kernel."""
+    return cost.memory(problem) / (problem.geometry.channels + 1) * 2 if problem.is_volume else cost.memory(problem)
+
 
 def at_least(problem: CpuProblem) -> float:
     geometry, vectors = problem.geometry, problem.outputs / problem.lanes
@@ -16,9 +34,9 @@ def at_least(problem: CpuProblem) -> float:
     channels = min(2, geometry.channels) if problem.is_volume else geometry.channels  # neighbours share the planes
     transforms = 1 + channels / geometry.filters
     points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
-    each = transforms * (5 * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) + tuning.FFT_PRODUCT * channels
+    each = transforms * _transform(problem, 5) + FFT_PRODUCT * channels
     cycles = vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR) + 2 * vectors * tuning.COPIED_VECTOR
-    return tuning.PYTHON_STEP / _typical_share(problem) + cost.memory(problem) + cycles
+    return tuning.PYTHON_STEP / _typical_share(problem) + FFT_MEMORY_SHOWN * _memory_once(problem) + cycles
 
 
 def _typical_share(problem: CpuProblem) -> float:
@@ -31,14 +49,14 @@ def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) ->
     geometry, rows, columns = problem.geometry, tiling.rows, tiling.columns
     points = rows.size * columns.size / problem.lanes
     stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
-    uncached: float = max(1, 2 * points * problem.machine.vector_bytes / tuning.FFT_PLANE_BYTES) ** 0.15
-    band = 2 * columns.size * problem.machine.vector_bytes
-    uncached *= max(1, band / tuning.FFT_BAND_BYTES) ** 0.4
-    transform = points * (stages * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) * uncached + tuning.TASK_START
+    plane, band = (2 * count * problem.machine.vector_bytes for count in (points, columns.size))
+    uncached: float = max(1, plane / FFT_PLANE_BYTES) ** 0.17 * max(1, band / FFT_BAND_BYTES) ** 0.13
+    transform = points * _transform(problem, stages) * uncached + tuning.TASK_START
     planes = rows.pieces * columns.pieces * geometry.channels
     pieces = rows.pieces * columns.pieces * ceil_div(geometry.channels, tiling.channels)
     forward, backward, spectra = planes * passes, pieces * geometry.filters, planes * geometry.filters
-    between = tuning.FFT_PRODUCT * spectra + 3 * tuning.COPIED_VECTOR * forward
+    is_near = plane * planes * tiling.filters <= FFT_NEAR_SPECTRA_BYTES
+    between = (FFT_PRODUCT if is_near else FFT_FAR_PRODUCT) * spectra + 3 * tuning.COPIED_VECTOR * forward
     between += tuning.FFT_LEVELS * backward if pieces > 1 else 0
     blocks, units = (
         geometry.batch * geometry.groups * rows.tiles * columns.tiles,
@@ -62,18 +80,19 @@ def _fft_copies(problem: CpuProblem, columns: fourier.Cut, channels: int, passes
     return (cost.inputs(problem) * passes * load + problem.outputs * store) * revisits
 
 
-def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling, fixed: float) -> Plan:
+def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling) -> Plan:
     rows, columns, _, _, depth = tiling
     assert depth is not None
     points, pieces = rows.size * columns.size * depth.size, rows.pieces * columns.pieces * depth.pieces
     stages = sum([len(fourier.RADICES[cut.size]) for cut in (rows, columns, depth)])
     bands = 2 * columns.size * depth.size * problem.machine.vector_bytes
-    uncached: float = max(1, bands / tuning.FFT_PLANE_BYTES) ** 0.15
-    transform = (stages * tuning.FFT_STAGE + tuning.FFT_TRANSPOSE) * uncached + tuning.FFT_PLANES
-    between = tuning.FFT_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
+    uncached: float = max(1, bands / FFT_PLANE_BYTES) ** 0.15
+    transform = _transform(problem, stages) * uncached + FFT_PLANES
+    between = FFT_FAR_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
     each = rows.tiles * columns.tiles * depth.tiles * (2 * transform + between) + 2 * transform
     cycles = (pieces * points / problem.lanes * each + 2 * tuning.PYTHON_STEP) / _typical_share(problem)
-    return Plan("fft", cycles + fixed, tiling=tiling, memory=2 * points * pieces * problem.compute.itemsize)
+    cycles += _memory_once(problem) + 2 * cost.packing(problem)
+    return Plan("fft", cycles, tiling=tiling, memory=2 * points * pieces * problem.compute.itemsize)
 
 
 def _large_fft(problem: CpuProblem) -> Plan:
@@ -93,14 +112,12 @@ def _large_fft(problem: CpuProblem) -> Plan:
     cycles += 2 * problem.outputs * cost.copy(problem, source, source.column, columns.size, 0, 0)
     # It leaves most of a thread's scratch memory untouched.
     memory -= tuning.SCRATCH_BYTES - large_tiles.SCRATCH_BYTES
-    return Plan("fft", cycles + cost.memory(problem), tiling=tiling, memory=memory, engine="large fft")
+    return Plan("fft", cycles + _memory_once(problem), tiling=tiling, memory=memory, engine="large fft")
 
 
 def fft(problem: CpuProblem) -> Plan:
-    fixed, copies = (
-        cost.memory(problem) + 2 * cost.packing(problem),
-        functools.cache(functools.partial(_fft_copies, problem)),
-    )
+    fixed = FFT_MEMORY_SHOWN * cost.memory(problem) + 2 * cost.packing(problem)
+    copies = functools.cache(functools.partial(_fft_copies, problem))
 
     def planned(tiling: fourier.Tiling) -> Plan:
         rows, columns, channels, filters, _ = tiling
@@ -112,7 +129,7 @@ def fft(problem: CpuProblem) -> Plan:
 
     plans = list(map(planned, fourier.tilings(problem)))
     if problem.is_volume:
-        plans += [_volume_fft(problem, tiling, fixed) for tiling in fourier.volume_tilings(problem)]
+        plans += [_volume_fft(problem, tiling) for tiling in fourier.volume_tilings(problem)]
     if large_tiles.suit(problem):
         plans.append(_large_fft(problem))
     return min(plans, key=lambda plan: (0 if cost.fits(problem, plan) else plan.memory, plan.cycles))

@@ -8,7 +8,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from convlens.cpu.planning import fourier, tuning
+from convlens.cpu.planning import fourier
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import ceil_div, round_up
 
@@ -18,7 +18,7 @@ SPARE_BYTES, WEIGHTS_MULTIPLE = 12 << 20, 8
 # A thread's rows and lines usually take less than this. With the longest transform, they fill its scratch memory.
 SCRATCH_BYTES, LONGEST = 2 << 20, 1 << 14
 # A vector of complex points on its way through a band of rows, and along a line, beside the radices.
-LARGE_ROW, LARGE_LINE = 30.0, 10.0
+LARGE_ROW, LARGE_LINE = 55.0, 20.0
 # Python's share of one step of a tile, during which the other threads wait.
 LARGE_STEP = 300_000.0
 
@@ -128,8 +128,8 @@ def held_rows(rows: int, lanes: int) -> int:
 def _costed(sides: tuple[Side, ...], cuts: tuple[Cut, ...], channels: int, filters: int, lanes: int) -> Layout:
     """Its memory is counted in values."""
     (depth, rows, columns), (kernel_depth, kernel_rows, _) = cuts, (side.taps for side in sides)
-    strips, row = columns.size / 2 / lanes, columns.stages * tuning.FFT_STAGE + LARGE_ROW
-    down, through = (cut.size * (cut.stages * tuning.FFT_STAGE + LARGE_LINE) for cut in (rows, depth))
+    strips, row = columns.size / 2 / lanes, columns.stages * fourier.FFT_STAGE + LARGE_ROW
+    down, through = (cut.size * (cut.stages * fourier.FFT_STAGE + LARGE_LINE) for cut in (rows, depth))
     loaded, stored = round_up(rows.cells, lanes) * row, round_up(rows.outputs, lanes) * row
     if depth.size > 1:
         held = (max(depth.cells, depth.outputs) + kernel_depth) * held_rows(rows.size, lanes)
