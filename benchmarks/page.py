@@ -17,7 +17,6 @@ from convlens.images.sample import sample_photo
 
 TARGET_MILLISECONDS = 100
 CACHE_STATES = ("empty cache", "filled cache")
-LENET = Path(__file__).parents[1] / "tests/models/lenet5-v1.safetensors"
 
 # A message posted from an animation frame arrives once that frame is painted.
 STOPWATCH = """{
@@ -32,6 +31,7 @@ STOPWATCH = """{
     }));
   });
 }"""
+MIDDLE_ROW = "c => [c.height, c.width, [...c.getContext('2d').getImageData(0, c.height >> 1, c.width, 1).data]]"
 
 
 def _dense(rows, columns):
@@ -47,11 +47,15 @@ def _edits(count):
     """A name, the starting settings, and edits that keep the kernel's size."""
     counts = range(2, 2 + count)
     tenths = [round(1 + each / 10, 1) for each in counts]
-    yield "a weight of the 3x3 pair", {}, _typing(".cells input >> nth=0", counts)
-    yield "a weight of the 8 Kirsch kernels", {"kernel": "kirsch"}, _typing(".cells input >> nth=0", counts)
+    # An edit keeps a whole bank only if that was typed.
+    for case, name in (("a weight of the 3x3 pair", "edges"), ("a weight of the 8 Kirsch kernels", "kirsch")):
+        yield case, {"kernel": str(cl.kernel(name).tolist())}, _typing(".cells input >> nth=0", counts)
     yield "a weight of a 31x31", {"kernel": _dense(31, 31)}, _typing("#weight", counts)
     yield "sigma of a 31x31 Gaussian", {"kernel": "gaussian:size=31"}, _typing("#sigma-text", tenths)
     yield "angle of 4 Gabor filters, 35x35", {"kernel": "gabor"}, _typing("#angle-text", counts)
+    in_colour = {"view": "picture", "kernel": "gaussian:size=31"}
+    yield "Picture: sigma of a 31x31 Gaussian", in_colour, _typing("#sigma-text", tenths)
+    yield "Picture: the same at 1:1", in_colour | {"zoom": "1"}, _typing("#sigma-text", tenths)
 
 
 def _new_sizes():
@@ -85,6 +89,15 @@ def _check(page, grey, bank):
     assert np.allclose(ends, [plane.min(), plane.max()], rtol=0.006, atol=1e-6), "the page showed other maps"
 
 
+def _check_picture(page, photo):
+    """The colours on screen are those of the library's result."""
+    soft = cl.filter2d(photo, cl.kernel(page.input_value("#kernel-text")), dtype="uint8")
+    height, width, row = page.eval_on_selector("#after canvas", MIDDLE_ROW)
+    top, left = len(soft) // 2 - height // 2, soft.shape[1] // 2 - width // 2
+    shown = np.reshape(row, (width, 4))[:, :3]
+    assert np.array_equal(shown, soft[top + height // 2, left : left + width]), "the page showed another picture"
+
+
 def _opening_times(browser, folder, caches):
     """From the start of the page's load, with a server for each of `caches`."""
     for cache in caches:
@@ -109,12 +122,15 @@ def _edit_times(browser, folder, cache, settings, edits, *, under_model=False):
             page.fill(selector, text)
             settle(page)
             yield page.evaluate("async () => (await painted) - edited")
-            _check(page, image, bank)
+            if settings.get("view") == "picture":
+                _check_picture(page, cl.imread(folder / "photo.jpg"))
+            else:
+                _check(page, image, bank)
 
 
 def _pen_times(browser, cache, moves):
     """A 7 is drawn for LeNet-5, a move at a time."""
-    with _explorer(browser, cache, "--model", LENET) as (page, address):
+    with _explorer(browser, cache, "--model", "lenet5") as (page, address):
         page.goto(address)
         settle(page)
         box, along = page.locator("#pad").bounding_box(), np.linspace(0, 2, moves + 1)

@@ -2,6 +2,7 @@ import json
 import math
 from pathlib import Path
 
+import firefox_page
 import numpy as np
 import pytest
 
@@ -84,6 +85,16 @@ def chromium():
         pytest.skip("no Chromium on PATH")
     with browser.chromium() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    """A page in Firefox."""
+    pytest.importorskip("websockets")
+    if firefox_page.firefox_path() is None:
+        pytest.skip("no Firefox on PATH")
+    with firefox_page.firefox(tmp_path_factory.mktemp("firefox")) as page:
+        yield page
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_only_the_pages_own_files_are_served(send, photo):
 
 def test_a_name_is_never_a_path(send, photo, tmp_path):
     _, answer = send(f"/api/upload/picture?name={quote(str(tmp_path / 'new.png'))}", photo.read_bytes())
-    assert send("/api/ask/photo", {"picture": answer["key"]})[1]["name"] == "new.png"
+    assert send("/api/ask/photo", {"picture": answer["picture"]})[1]["name"] == "new.png"
     assert not any(tmp_path.iterdir())
     assert "empty" in send(f"/api/upload/picture?name={quote(str(photo))}", b"")[1]["message"]
 
@@ -104,11 +104,11 @@ def test_an_onnx_models_external_data_is_not_read(send, layer, tmp_path):
         onnx.external_data_helper.set_external_data(outside, location)
         outside.ClearField("raw_data")
         model = onnx.helper.make_model(onnx.helper.make_graph([node], "g", [], [], [outside]))
-        key = send("/api/upload/model?name=m.onnx", model.SerializeToString())[1]["key"]
+        key = send("/api/upload/model?name=m.onnx", model.SerializeToString())[1]["model"]
         status, answer = send("/api/ask/kernel", {"model": key, "tensor": "w"})
         assert (status, answer["field"]) == (422, "model")
     model = onnx.helper.make_model(onnx.helper.make_graph([node], "g", [], [], [weights]))
-    key = send("/api/upload/model?name=m.onnx", model.SerializeToString())[1]["key"]
+    key = send("/api/upload/model?name=m.onnx", model.SerializeToString())[1]["model"]
     assert len(send("/api/ask/kernel", {"model": key, "tensor": "w"})[1]["labels"]) == 64
 
 
@@ -126,5 +126,5 @@ def test_requests_are_bounded(send):
     [("picture", "photo", KEPT_PICTURES, np.save), ("model", "model", KEPT_MODELS, np.savez)],
 )
 def test_only_the_last_few_uploads_are_kept(send, field, query, kept, save):
-    keys = [send(f"/api/upload/{field}", saved(save, np.eye(3 + n)))[1]["key"] for n in range(kept + 1)]
+    keys = [send(f"/api/upload/{field}", saved(save, np.eye(3 + n)))[1][field] for n in range(kept + 1)]
     assert [send(f"/api/ask/{query}", {field: key})[0] for key in keys] == [422] + [200] * kept

@@ -14,16 +14,13 @@ FOUR = [[(0.35, 0.15), (0.22, 0.55), (0.78, 0.55)], [(0.65, 0.15), (0.62, 0.88)]
 
 
 @pytest.fixture(scope="module")
-def lenet(lenet_file):
-    return learn.load_model(lenet_file)
+def lenet():
+    return learn.load_model("lenet5")
 
 
 @pytest.fixture
-def page(page, lenet_file):
+def page(page):
     click(page, "nav >> text=Network")
-    assert "convlens train lenet5" in page.inner_text("#welcome")
-    give(page, "model", "digits.safetensors", lenet_file.read_bytes())
-    assert not page.is_visible("#welcome")
     return page
 
 
@@ -131,6 +128,7 @@ def test_a_face_model_with_thousands_of_names_takes_the_photo(page, lenet, grey,
     best = np.argsort(-expected)[:10]
     assert page.locator(".scores b").all_text_contents() == [model.classes[place] for place in best]
     assert scores(page) == pytest.approx(expected[best], rel=1e-3)
+    assert not page.is_visible("#pad")  # it would be shown dark lines, where it learned faces
     assert "the best 10 of 3,000" in page.inner_text("#scores")
     assert (page.is_visible("#bitmap"), page.locator("img").count(), page.locator(".layer").count()) == (False, 1, 7)
 

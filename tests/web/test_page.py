@@ -61,12 +61,12 @@ def test_a_value_for_each_axis_outlives_a_move_of_another_slider(page, grey):
     fill(page, "#sigma", "2")
     assert_maps(page, cl.conv(grey, cl.kernels.gaussian(2, (None, 7), order=(0, 1))))
     fill(page, "#kernel-text", "gaussian:1x2x2")
-    assert "filternd" in page.inner_text(".error:visible")
+    assert "filternd" in page.inner_text("#kernel-error")
 
 
 def test_cells_are_edited_resized_and_pasted(page, grey):
     fill(page, ".cells input >> nth=1", "1/3")
-    bank = cl.kernel("edges")
+    bank = cl.kernel("edges")[:1]
     bank[0, 0, 1] = 1 / 3
     assert_maps(page, cl.conv(grey, bank))
     page.fill("#columns", "12")
@@ -77,7 +77,7 @@ def test_cells_are_edited_resized_and_pasted(page, grey):
     fill(page, "#weight", "-4")
     bank = np.pad(bank, ((0, 0), (0, 0), (4, 5)))
     bank[0, 0, 5] = -4
-    assert np.array_equal(cl.kernel(page.input_value("#kernel-text")), bank)
+    assert np.array_equal(cl.kernel(page.input_value("#kernel-text")), bank[0])
     assert_maps(page, cl.conv(grey, bank))
 
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -89,16 +89,20 @@ def test_cells_are_edited_resized_and_pasted(page, grey):
 
 
 @pytest.mark.parametrize(
-    ("typed", "weight"), [("4,5", 4.5), ("-0,125", -0.125), ("\uff14\uff0c\uff15", 4.5), ("4 5", -1), ("1,024", -1)]
+    ("typed", "weight"), [("4,5", 4.5), ("-0,125", -0.125), ("\uff14\uff0c\uff15", 4.5), ("4 5", None), ("1,024", None)]
 )
-def test_a_cell_keeps_all_that_was_typed_or_none_of_it(page, typed, weight):
+def test_a_cell_keeps_all_that_was_typed(page, typed, weight):
     page.focus(".cells input >> nth=0")
     for sign in typed:
         page.keyboard.type(sign)
         settle(page)
-    assert page.locator(".error:visible").count() == (weight == -1)
     fill(page, ".cells input >> nth=1", "2")
-    assert cl.kernel(page.input_value("#kernel-text"))[0, 0].tolist() == [weight, 2, 1]
+    if weight is None:
+        page.focus(".cells input >> nth=0")
+        assert page.input_value(".cells [aria-invalid=true]") == typed
+        assert page.inner_text("#kernel-error").startswith("Row 0, column 0: ")
+    else:
+        assert cl.kernel(page.input_value("#kernel-text"))[0].tolist() == [weight, 2, 1]
 
 
 def test_editing_one_cell_keeps_the_others_exact(page):
@@ -252,7 +256,7 @@ def test_an_error_appears_beside_its_field_and_goes_again(page):
     for selector, wrong, right, words in mistakes:
         control = page.locator(selector)
         fill(page, selector, wrong)
-        error = page.locator(".error:visible")
+        error = page.locator("aside .error:visible")
         assert words in error.inner_text()
         assert error.get_attribute("id") == control.get_attribute("aria-describedby")
         assert 0 < error.bounding_box()["y"] - control.bounding_box()["y"] < 130
@@ -282,7 +286,7 @@ def test_a_burst_of_edits_ends_on_the_last(page, grey):
         page.keyboard.type(text)
         page.keyboard.press("Tab")
     settle(page)
-    bank = cl.kernel("edges")
+    bank = cl.kernel("edges")[:1]
     bank[0].flat[:4] = 12, -3, 0.5, 7
     assert_maps(page, cl.conv(grey, bank))
 
@@ -297,7 +301,7 @@ def test_a_lost_connection_is_said_and_survived(page, grey):
     assert not page.is_visible("#notice")
 
 
-@pytest.mark.parametrize("view", ["maps", "steps", "chain"])
+@pytest.mark.parametrize("view", ["maps", "picture", "steps", "chain", "network"])
 def test_each_view_fits_a_phone_and_names_its_controls(page, address, view):
     page.set_viewport_size({"width": 360, "height": 700})
     visit(page, f"{address}#view={view}&kernel=gabor:frequency=0.3&padding=same&link=disk&link=box")

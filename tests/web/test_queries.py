@@ -8,6 +8,8 @@ import pytest
 
 import convlens as cl
 from convlens.geometry import BORDERS
+from convlens.images.overview import Overview
+from convlens.web import thumbnails
 from convlens.web.downloads import write_download
 from convlens.web.fields import FieldError
 from convlens.web.photos import Photo
@@ -96,7 +98,7 @@ def test_extreme_numbers_get_an_answer_or_a_message(store, view_request, tmp_pat
         np.save(tmp_path / "flat.npy", np.full((4, 2000), pixels, np.float32))
         store.first_photo = Photo.read(tmp_path / "flat.npy", "flat", "flat")
     answered, refusals = [], []
-    for name in QUERIES.keys() - {"network", "pass"}:  # these two take a model, and no kernel
+    for name in QUERIES.keys() - {"layers", "layer", "unit", "layer-recipe", "pass"}:  # these take no kernel
         try:
             answered.append(packed(QUERIES[name](view_request(kernel=kernel, link=[kernel] * 2))) and name)
         except FieldError as error:
@@ -108,3 +110,33 @@ def test_extreme_numbers_get_an_answer_or_a_message(store, view_request, tmp_pat
 def test_a_name_that_is_not_utf8_can_name_a_download(store, view_request, photo, tmp_path):
     store.first_photo = Photo.read(photo, "caf\udce9.png", "caf\udce9.png")
     assert write_download(view_request(download="npy"), tmp_path)[1].encode().startswith(b"caf")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"padding": "3,100,4,1", "stride": "2,1", "dilation": "2,3", "fill": "0.5", "flip": "1"},
+        {"padding": "200", "border": "wrap"},
+    ],
+)
+def test_a_sheet_that_is_computed_in_bands_shows_the_whole_maps(view_request, monkeypatch, settings):
+    monkeypatch.setattr(thumbnails, "_BAND_VALUES", 5000)
+    request = view_request(kernel="kirsch", **settings)
+    for index, found in enumerate(thumbnails.overviews(request, range(8), 40)):
+        whole = Overview.of(request.map(index), found.step)
+        for part in (Overview.means, lambda each: each.lows, lambda each: each.highs):
+            np.testing.assert_allclose(part(found), part(whole), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("1/4 0.50; 25% \N{MINUS SIGN}1e-1", [["1/4", "0.50", "25%", "-1e-1"]]),
+        ("[1 2 1] / 4", [["0.25", "0.50", "0.25"]]),
+        ("[[[1/2]], [[2/4]]]", [["1/2"], ["2/4"]]),
+        ("roberts", [["-1", "0", "0", "1"]]),
+    ],
+)
+def test_the_editor_gets_weights_as_they_were_typed_and_only_a_typed_bank_whole(view_request, text, cells):
+    assert QUERIES["kernel"](view_request(kernel=text))["cells"] == cells

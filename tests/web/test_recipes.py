@@ -77,7 +77,7 @@ def test_kernels_and_sliding(view_request, settings):
 @pytest.mark.parametrize("name", ["-o.png", "~root", "it's $HOME; `x` 猫.png", "maps.npy", *POSIX_NAMES])
 def test_any_name_of_a_picture(store, view_request, photo, name):
     shutil.copy(photo, name)
-    check(view_request, picture=store.add_picture(upload(name))["key"])
+    check(view_request, picture=store.add_picture(upload(name))["picture"])
 
 
 @pytest.mark.parametrize("kind", ["rgb", "rgba16", "grey", "stack", "nodata"])
@@ -93,11 +93,11 @@ def test_pictures_under_grey_and_colour_banks(store, view_request, layer, kind, 
         "nodata": [Picture(np.where(np.eye(20, 30), -9999, grey.pixels / 2**16).astype(np.float32), nodata=-9999)],
     }[kind]
     write_pages(Path("in.tif"), pages, len(pages))
-    settings = {"picture": store.add_picture(upload("in.tif"))["key"]}
+    settings = {"picture": store.add_picture(upload("in.tif"))["picture"]}
     if order:
         np.savez("my net's.npz", **{"a b.weight": layer[:4] if order == "FCHW" else layer[:4].transpose(3, 2, 1, 0)})
         choice = store.add_model(upload("my net's.npz"))
-        settings |= {"model": choice["key"], "tensor": choice["tensor"], "order": order * (order != "FCHW")}
+        settings |= {"model": choice["model"], "tensor": choice["tensor"], "order": order * (order != "FCHW")}
     check(view_request, **settings)
 
 

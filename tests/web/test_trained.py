@@ -89,7 +89,7 @@ def test_a_grouped_map_shows_the_maps_of_its_own_group(ask, untrained):
 def test_a_bad_drawing_or_photo_names_its_field(ask, untrained, store, tmp_path):
     for drawing in ("AAAA", "not base 64", "\N{SNOWMAN}"):
         with pytest.raises(FieldError) as caught:
-            ask(untrained(SMALL), source="drawing", drawing=drawing)
+            ask(untrained(SMALL, form="mark"), source="drawing", drawing=drawing)
         assert caught.value.field == "drawing"
     np.save(tmp_path / "holes.npy", np.full((9, 9), np.nan))
     store.first_photo = Photo.read(tmp_path / "holes.npy", "holes", "holes")

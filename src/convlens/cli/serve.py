@@ -8,7 +8,7 @@ import click
 
 @click.command()
 @click.argument("image", required=False, type=Path, help="The picture to start with.")
-@click.option("--model", type=Path, metavar="FILE", help="A trained model, or weights, to start with.")
+@click.option("--model", type=Path, metavar="FILE", help="A trained or ONNX model, weights, or lenet5, to start with.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), metavar="N", help="0 takes any free port.  [default: 8642, if free]"
 )

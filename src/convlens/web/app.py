@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable
@@ -25,7 +25,7 @@ from convlens.web.limits import MAX_MODEL_BYTES, MAX_PICTURE_BYTES, MAX_QUERY_BY
 from convlens.web.request import ViewRequest
 from convlens.web.secret import Secret
 from convlens.web.store import Store
-from convlens.web.uploads import Upload
+from convlens.web.uploads import KeyDigest, Upload
 from convlens.web.views import QUERIES
 from convlens.web.wire import packed
 from convlens.web.worker import AbandonedError, Worker
@@ -45,6 +45,15 @@ def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
     }
     uploaders = {"picture": (store.add_picture, MAX_PICTURE_BYTES), "model": (store.add_model, MAX_MODEL_BYTES)}
 
+    # By this an open page sees a restart, after which the same settings may stand for other files.
+    run = {"Convlens-Run": secrets.token_hex(8)}
+
+    def answered(answer: bytes, status: int = 200) -> Response:
+        return Response(answer, status, run, _BYTES)
+
+    async def refusal(request: Request, error: FieldError) -> Response:
+        return answered(packed({"field": error.field, "message": str(error), **error.details}), 422)
+
     async def file(request: Request) -> Response:
         content, media_type = _picked(files, request.path_params["name"] or "index.html")
         # Browsers fetch the icon again whenever the address changes. Scripts must match the server that runs.
@@ -57,7 +66,7 @@ def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
 
     async def ask(request: Request) -> Response:
         answer, parsed = _picked(QUERIES, request.path_params["query"]), await view_request(request)
-        return Response(await worker.run(lambda: packed(answer(parsed)), request.is_disconnected), media_type=_BYTES)
+        return answered(await worker.run(lambda: packed(answer(parsed)), request.is_disconnected))
 
     async def upload(request: Request) -> Response:
         field = request.path_params["field"]
@@ -69,7 +78,7 @@ def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        return Response(packed(answer), media_type=_BYTES)
+        return answered(packed(answer))
 
     async def download(request: Request) -> Response:
         parsed, folder = await view_request(request), tempfile.TemporaryDirectory(dir=store.folder)
@@ -78,7 +87,9 @@ def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
         except BaseException:
             folder.cleanup()
             raise
-        return FileResponse(path, media_type=_BYTES, filename=name, background=BackgroundTask(folder.cleanup))
+        return FileResponse(
+            path, headers=run, media_type=_BYTES, filename=name, background=BackgroundTask(folder.cleanup)
+        )
 
     routes = [
         Route(API + "ask/{query}", ask, methods=["POST"]),
@@ -87,7 +98,7 @@ def make_app(store: Store, worker: Worker, secret: Secret) -> ASGIApp:
         Route("/{name:path}", file),
     ]
     handlers: dict[Any, Callable[..., Any]] = {
-        FieldError: _refusal,
+        FieldError: refusal,
         AbandonedError: _nothing,
         ClientDisconnect: _nothing,
     }
@@ -114,7 +125,7 @@ async def _body(request: Request, field: str, most: int) -> AsyncIterator[bytes]
 async def _received(request: Request, field: str, most: int, path: Path) -> Upload:
     given = os.path.basename(request.query_params.get("name", ""))[-_LONGEST_NAME:]
     name = given.replace("\0", "") or field
-    digest = hashlib.sha256(name.encode() + b"\0")
+    digest = KeyDigest(name)
     try:
         with path.open("wb") as file:
             async for chunk in _body(request, field, most):
@@ -122,11 +133,7 @@ async def _received(request: Request, field: str, most: int, path: Path) -> Uplo
                 digest.update(chunk)
     except OSError as error:
         raise FieldError(field, f"{name}: could not be stored ({error.strerror})") from error
-    return Upload(path, name, digest.hexdigest()[:16])
-
-
-async def _refusal(request: Request, error: FieldError) -> Response:
-    return Response(packed({"field": error.field, "message": str(error)}), 422, media_type=_BYTES)
+    return Upload(path, name, digest.key)
 
 
 async def _nothing(request: Request, error: Exception) -> Response:

@@ -10,7 +10,8 @@ from convlens.figures.shading import SIGNED, UNSIGNED, Scale, scale_for
 from convlens.images.overview import Overview, step_for
 from convlens.images.picture import Pixels
 
-LARGE, MEDIUM, SMALL = 960, 720, 240  # the longest side of a panel, of one of a pair, and of a thumbnail
+# The longest side of a panel, of one of a pair, of a thumbnail, and of one of very many.
+LARGE, MEDIUM, SMALL, THUMBNAIL = 960, 720, 240, 160
 _TOP_LEVEL, _MISSING_LEVEL = 254, 255
 _SAMPLED_SIDE = 160  # enough for the percentiles of a scale
 
@@ -24,9 +25,9 @@ class Reduced(NamedTuple):
     scale: Scale
 
 
-def reduced(plane: Pixels, longest: int, scale: Scale | None = None) -> Reduced:
+def reduced(plane: Pixels | Overview, longest: int, scale: Scale | None = None) -> Reduced:
     """As in a figure: a block's value farthest from zero where both signs show, and else its mean."""
-    overview = Overview.of(plane, step_for(plane.shape, longest))
+    overview = plane if isinstance(plane, Overview) else Overview.of(plane, step_for(plane.shape, longest))
     low, high = overview.finite_range or (0, 0)
     values = overview.means() if scale else overview.shown()
     skip = step_for(values.shape, _SAMPLED_SIDE)
@@ -53,7 +54,7 @@ def levels(values: Pixels, scale: Scale) -> Pixels:
     return result
 
 
-def shaded(plane: Pixels, longest: int, scale: Scale | None = None) -> dict[str, Any]:
+def shaded(plane: Pixels | Overview, longest: int, scale: Scale | None = None) -> dict[str, Any]:
     values, low, high, scale = reduced(plane, longest, scale)
     return {"levels": levels(values, scale), "size": plane.shape, "range": (low, high), "scale": described(scale)}
 

@@ -10,7 +10,9 @@ from convlens.images.picture import Picture
 from convlens.images.writing import write_pages
 from convlens.web import display
 from convlens.web.fields import FieldError, field_errors
+from convlens.web.filtered import FilteredPhoto
 from convlens.web.limits import MAX_DOWNLOAD_VALUES
+from convlens.web.onnx_layers import OnnxLayer
 from convlens.web.recipes import KERNEL_FILE, result_name
 from convlens.web.request import ViewRequest
 from convlens.web.views.maps import kept_scale, panel_side
@@ -21,10 +23,19 @@ def write_download(request: ViewRequest, folder: Path) -> tuple[Path, str]:
     """The file that the `download` field asks for, and the name to offer it under."""
     kind = request.fields.text("download")
     if kind == "kernel":
-        np.save(folder / KERNEL_FILE, request.kernel.weights)
+        with (folder / KERNEL_FILE).open("wb") as file:
+            np.save(file, request.kernel.weights)
+            if request.kernel.channels > 1:  # `-k` never guesses the order of four axes; numpy.load reads no further
+                np.save(file, np.array("FHWC"))
         return folder / KERNEL_FILE, KERNEL_FILE
+    if kind == "picture":
+        filtered = FilteredPhoto(request)
+        return filtered.write(folder), filtered.name
+    if kind == "layer":
+        write_pages(folder / "result.npy", [Picture(OnnxLayer(request).maps().maps)])
+        return folder / "result.npy", f"{result_name(request)}.npy"
     if kind not in ("npy", "tif", "png"):
-        raise FieldError("download", "a download is npy, tif, png or kernel")
+        raise FieldError("download", "a download is npy, tif, png, kernel, picture or layer")
     path = folder / f"result.{kind}"
     with field_errors("download"):
         write_pages(path, [_as_shown(request) if kind == "png" else _numbers(request, bare=kind == "npy")])

@@ -3,42 +3,57 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from convlens.errors import Argument, parts_of, worded
 
-# The page's fields for the arguments of `conv`.
+# The page's fields for the library's arguments.
 FIELD_OF_ARGUMENT = {
     "padding": "padding",
     "strides": "stride",
     "dilations": "dilation",
     "border": "border",
     "fill": "fill",
+    "linear": "linear",
+    "layer": "layer",
+    "mean": "mean",
+    "std": "std",
+    "input_size": "input",
 }
+_VIEW_OF_WORKFLOW = {"maps_file": "Maps"}
 
 
 class FieldError(Exception):
-    def __init__(self, field: str, message: str) -> None:
+    """`details` go to the page with the message: `also` lists more fields to mark, and `cells` a matrix's bad ones."""
+
+    def __init__(self, field: str, message: str, **details: Any) -> None:
         super().__init__(message)
-        self.field = field
+        self.field, self.details = field, details
 
 
 @contextmanager
-def field_errors(field: str) -> Iterator[None]:
-    """Turn the library's refusal into an error of the first field that it names, or else of `field`."""
+def field_errors(field: str, names: Mapping[Path, str] | None = None) -> Iterator[None]:
+    """Turn the library's refusal into an error of the first field that it names, or else of `field`.
+
+    `names` are what the user calls the files that have temporary paths here.
+    """
     try:
         yield
     except (ValueError, TypeError, MemoryError) as error:
         parts = parts_of(error)
         named = (FIELD_OF_ARGUMENT.get(part.name) for part in parts if isinstance(part, Argument))
-        raise FieldError(next(filter(None, named), field), worded(parts, _on_page)) from error
+        message = worded(parts, _on_page)
+        for path, name in (names or {}).items():
+            message = message.replace(str(path), name)
+        raise FieldError(next(filter(None, named), field), message) from error
 
 
 def _on_page(argument: Argument) -> str:
     if argument.name not in FIELD_OF_ARGUMENT:
-        return argument.in_python()
+        return _VIEW_OF_WORKFLOW.get(argument.name) or argument.in_python()
     field = FIELD_OF_ARGUMENT[argument.name]
     return field if argument.value is None else f"{field} {argument.typed_value()}"
 

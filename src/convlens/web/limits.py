@@ -14,6 +14,10 @@ MAX_REACH = 4096  # of a dilated kernel, of the padding, and of a stride
 MAX_CYCLES = 5e10  # by the planner's estimate: a wait of some 15 seconds
 MAX_DOWNLOAD_VALUES = 256_000_000
 
+# An ONNX model, on one picture.
+MAX_LAYER_VALUES = 128_000_000
+MAX_LAYER_OPERATIONS = 500_000_000_000  # multiply-adds: a wait of some 10 seconds
+
 # A trained network. Its description is a few words that can ask for any size.
 MAX_HEADER_BYTES = 8_000_000  # mostly class names
 MAX_NOTATION_LETTERS = 10_000

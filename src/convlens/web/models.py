@@ -1,43 +1,95 @@
-"""A model's file: its tensors as kernels, and its network if `convlens train` wrote it."""
+"""A model's file: its tensors as kernels, and its layers if it is an ONNX model or `convlens train` wrote it."""
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from convlens.kernels import NamedKernel
 from convlens.kernels.learned import DEFAULT_ORDER, TensorInfo, banks_in, learned_kernel
+from convlens.networks.shipped import model_path, shipped_file
+from convlens.networks.weight_files import format_of
 from convlens.web.fields import FieldError
 from convlens.web.trained import bounded_network, description_in
-from convlens.web.uploads import Upload
+from convlens.web.uploads import Upload, file_key
+from convlens.workflows.models import OnnxFile, open_model
 
 if TYPE_CHECKING:
     from convlens import learn
 
-# The orders of a tensor's axes that the page offers. Without one, a tensor that looks like Keras's is refused.
-ORDERS = {"": "As in PyTorch, ONNX", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCHW": "FCHW"}
+# The orders of a tensor's axes. Without one, a tensor that looks like Keras's is refused.
+ORDERS = {"": "As in PyTorch", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCHW": "FCHW"}
+# In a wrong order, counts of channels pass for a kernel's sides, which makes the kernels much larger.
+_WIDEST_PLAUSIBLE, _AREA_SLACK = 32, 1.5
 
 
 class UploadedModel:
-    """A model's file, which is kept on disk. No other file is read for it. `source` is how a command would name it."""
+    """A model's file, which is kept on disk. `source` is how a command would name it.
 
-    def __init__(self, upload: Upload, source: str) -> None:
-        self.upload, self.source = upload, source
+    Weights in other files are read only with `external_data`, which is for the file that the command line names.
+    """
+
+    def __init__(self, upload: Upload, source: str, *, external_data: bool = False) -> None:
+        self.upload, self.source, self._external_data = upload, source, external_data
         with upload.field_errors("model"):
             self._description = description_in(upload.path)
+        self.kind: Literal["trained", "onnx", "weights"] = "weights"
+        if self._description is not None:
+            self.kind = "trained"
+        elif format_of(upload.path) == "onnx":
+            self.kind = "onnx"
         self._tensors: dict[str, list[TensorInfo]] = {}
         self._last: tuple[tuple[str, str], NamedKernel] | None = None
 
-    @property
-    def is_trained(self) -> bool:
-        return self._description is not None
+    @classmethod
+    def shipped(cls, name: str) -> UploadedModel:
+        path = shipped_file(name)
+        assert path is not None
+        return cls(Upload(path, path.stem, path.stem), path.stem)
+
+    @classmethod
+    def named(cls, path: Path) -> UploadedModel:
+        """The command line's. It has the key of an upload, so that its address opens when the file is dropped in."""
+        if model_path(path) != path:
+            return cls.shipped(path.name)
+        return cls(Upload(path, path.name, file_key(path)), str(path.absolute()), external_data=True)
 
     @cached_property
     def network(self) -> learn.Model:
         with self.upload.field_errors("model"):
             if self._description is None:
-                raise ValueError(f"{self.upload.name}: is no model that `convlens train` wrote; Maps shows its kernels")
+                raise ValueError(f"{self.upload.name}: holds weights but no layers; Maps shows its kernels")
             return bounded_network(self.upload.path, self._description)
+
+    @cached_property
+    def graph(self) -> OnnxFile:
+        with self.upload.field_errors("model"):
+            opened = open_model(self.upload.path, external_data=self._external_data) if self.kind == "onnx" else None
+            if not isinstance(opened, OnnxFile):
+                raise ValueError(f"{self.upload.name}: is no ONNX model")
+            if not opened.layers:
+                raise ValueError(f"{self.upload.name}: has no layer that works on its input")
+        return opened
+
+    @cached_property
+    def orders(self) -> list[str]:
+        """The orders in which the file reads as a network's kernels. Only bare weights leave that open."""
+        if self.kind != "weights":
+            return [""]
+        fitting = [order for order in ORDERS if self.tensors(order)]
+        with self.upload.field_errors("model"):
+            banks = [shape for shape in open_model(self.upload.path).kernels.values() if len(shape) == 4]
+        areas = {order: sum(math.prod(_sides(shape, order)) for shape in banks) for order in fitting}
+
+        def is_plausible(order: str) -> bool:
+            if order == DEFAULT_ORDER and self.tensors(order) == self.tensors(""):
+                return False
+            widest = max((max(_sides(shape, order)) for shape in banks), default=0)
+            return widest <= _WIDEST_PLAUSIBLE and areas[order] <= _AREA_SLACK * min(areas.values())
+
+        return list(filter(is_plausible, fitting)) or [""]
 
     def tensors(self, order: str) -> list[TensorInfo]:
         """The tensors over 1 or 3 channels. Banks over colours come before the depthwise ones of deeper layers."""
@@ -50,16 +102,23 @@ class UploadedModel:
             self._tensors[order] = sorted(fitting, key=lambda info: info.shape[channels : channels + 1] != (3,))
         return self._tensors[order]
 
-    def first_choice(self) -> dict[str, str]:
-        for order in ORDERS:
+    def first_settings(self) -> dict[str, str]:
+        """The page's settings for this model, with the first tensor that fits a picture."""
+        settings = {"model": self.upload.key, "model-name": self.upload.name}
+        for order in self.orders:
             if tensors := self.tensors(order):
-                return {"order": order, "tensor": tensors[0].name}
-        if self.is_trained:
-            return {"order": "", "tensor": ""}
+                return settings | {"order": order, "tensor": tensors[0].name}
+        if self.kind == "trained" or (self.kind == "onnx" and self.graph):
+            return settings | {"order": "", "tensor": "", "view": "network"}
         raise FieldError("model", f"{self.upload.name}: no tensor holds kernels over 1 or 3 channels, as a picture has")
 
     def kernel(self, tensor: str, order: str) -> NamedKernel:
         if self._last is None or self._last[0] != (tensor, order):
             with self.upload.field_errors("model"):
-                self._last = (tensor, order), learned_kernel(self.upload.path, tensor, order or None)
+                kernel = learned_kernel(self.upload.path, tensor, order or None, external_data=self._external_data)
+            self._last = (tensor, order), kernel
         return self._last[1]
+
+
+def _sides(shape: tuple[int, ...], order: str) -> list[int]:
+    return [shape[(order or DEFAULT_ORDER).index(letter)] for letter in "HW"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,9 @@ import numpy as np
 from convlens.images.limits import pixel_limit
 from convlens.images.picture import Picture, Pixels
 from convlens.images.reading import open_pages
+from convlens.web.fields import field_errors
 from convlens.web.limits import MAX_PICTURE_PIXELS
+from convlens.web.tones import Tones, tones_of
 from convlens.web.uploads import Upload
 from convlens.workflows import mapping
 from convlens.workflows.options import no_axes_option
@@ -22,6 +25,7 @@ from convlens.workflows.options import no_axes_option
 class Photo:
     """The first page of a file. `source` is how a command would name that file."""
 
+    path: Path
     name: str
     source: str
     pages: int
@@ -37,12 +41,19 @@ class Photo:
                 f"{path}: has {picture.bands} channels that are not colours; `convlens maps` shows one at a time"
             )
         name = os.fsencode(name).decode(errors="replace")  # a download's name must be UTF-8, and a file's need not
-        return cls(name, source, pages.total, picture, mapping.input_of(picture, 1))
+        return cls(path, name, source, pages.total, picture, mapping.input_of(picture, 1))
 
     @classmethod
     def uploaded(cls, upload: Upload) -> Photo:
         with upload.field_errors("picture"):
             return cls.read(upload.path, upload.name, upload.name)
+
+    def field_errors(self) -> AbstractContextManager[None]:
+        return field_errors("picture", {self.path: self.name})
+
+    @cached_property
+    def tones(self) -> Tones:
+        return tones_of(self.picture)
 
     def planes(self, channels: int) -> Pixels:
         """What a bank over 1 or 3 channels reads, as (C, H, W)."""

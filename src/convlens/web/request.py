@@ -21,7 +21,7 @@ from convlens.web.limits import MAX_CYCLES, MAX_PICTURE_PIXELS, MAX_REACH
 from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
 from convlens.web.store import Store
-from convlens.web.typed import bounded, typed_kernel
+from convlens.web.typed import bad_cells, bounded, typed_kernel
 from convlens.workflows.mapping import in_float32_range
 from convlens.workflows.options import normalised
 from convlens.workflows.sliding import Sliding
@@ -48,8 +48,12 @@ class ViewRequest:
     @cached_property
     def kernel(self) -> NamedKernel:
         if self.model is None:
-            with field_errors("kernel"):
-                return typed_kernel(self.fields.text("kernel"))
+            text = self.fields.text("kernel")
+            try:
+                with field_errors("kernel"):
+                    return typed_kernel(text)
+            except FieldError as error:
+                raise FieldError(error.field, str(error), cells=bad_cells(text)) from error
         with field_errors("model"):
             return bounded(self.model.kernel(self.fields.text("tensor"), self.fields.text("order")))
 
@@ -96,8 +100,13 @@ class ViewRequest:
 
     def grid_on(self, size: tuple[int, ...]) -> tuple[Axis, Axis]:
         """The rows and columns on an input of that size."""
-        with field_errors("padding"):
-            grid = self.sliding.grid(size, self.kernel.size)
+        sliding, taps = self.sliding, self.kernel.size
+        try:
+            with field_errors("padding"):
+                grid = sliding.grid(size, taps)
+        except FieldError as error:  # the padding is the remedy, and the kernel's span is the cause
+            causes = [self.kernel_field, *(["dilation"] if max(sliding.dilations) > 1 else [])]
+            raise FieldError(error.field, str(error), also=causes) from error
         for axis in grid:
             reaches = {"dilation": axis.span, "stride": axis.stride, "padding": max(axis.before, axis.after)}
             for name, reach in reaches.items():
@@ -116,13 +125,13 @@ class ViewRequest:
     def planes(self) -> Pixels:
         return self.photo.planes(self.kernel.channels)
 
-    def plan(self, count: int) -> Explanation:
+    def plan(self, count: int, command: str = "maps") -> Explanation:
         """The plan for the chosen map. Refused if `count` such maps would take too long."""
         self.grid()
         with field_errors(self.kernel_field):
             plan = explain(self.planes, self._bank_of_one(self.chosen), **self._options)
             if count * (plan.cost + _CYCLES_TO_SHOW * math.prod(plan.output_shape)) > MAX_CYCLES:
-                raise ValueError("these maps would keep the page waiting; `convlens maps` computes them")
+                raise ValueError(f"this would keep the page waiting; `convlens {command}` computes it")
         return plan
 
     def map(self, index: int) -> Pixels:

@@ -23,7 +23,6 @@ from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
 from convlens.web.secret import user_secret
 from convlens.web.store import Store
-from convlens.web.uploads import Upload
 from convlens.web.worker import Worker
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8642
@@ -55,7 +54,7 @@ def serve_page(image: Path | None, model: Path | None, port: int | None, announc
             )
             address = f"http://{_HOST}:{listener.getsockname()[1]}/?token={secret.token}"
             if settings:
-                address += f"#{urlencode(settings)}"
+                address += f"#{urlencode(settings, errors='replace')}"
             links = PageLinks(address, _redirect_file(address, Path(folder)), secret.is_kept)
             # Opening a browser may last until that browser is closed.
             threading.Thread(target=announce, args=[links], daemon=True).start()
@@ -77,9 +76,9 @@ def _redirect_file(address: str, folder: Path) -> Path:
 def _opened(path: Path, *, on_photo: bool) -> tuple[UploadedModel, dict[str, str]]:
     """The command line's model, and the settings that show it."""
     try:
-        model = UploadedModel(Upload(path, path.name, "first"), str(path.absolute()))
-        settings = {"model": model.upload.key, **model.first_choice()}
-        if model.is_trained and model.network:
+        model = UploadedModel.named(path)
+        settings = model.first_settings()
+        if model.kind == "trained" and model.network:
             settings |= {"view": "network", "source": "photo" if on_photo else ""}
     except FieldError as error:
         raise ValueError(str(error)) from None

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import re
+from itertools import islice
+
 import numpy as np
 
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import Weights
 from convlens.kernels.catalogue import from_catalogue, nearest_name
+from convlens.kernels.text.cells import read_number
 from convlens.kernels.text.printing import weight_texts
 from convlens.kernels.text.reading import read_text
 from convlens.kernels.weights import as_weights
 from convlens.unicode import plain_signs
 from convlens.web.limits import MAX_BANK_WEIGHTS, MAX_FILTERS, MAX_KERNEL_SIDE
 
+MOST_EDITED_TOGETHER = 2000  # weights; editing a larger bank takes the chosen kernel out of it
 _MOST_TRIED_AS_FRACTIONS = 225
+_CELL = re.compile(r"[^\s,;\[\](){}]+")
+_MOST_MARKED = 100
 
 
 def typed_kernel(text: str) -> NamedKernel:
@@ -52,6 +59,21 @@ def exact_texts(weights: Weights) -> list[str]:
         if np.array_equal(read_text(" ".join(texts))[0], values):
             return texts
     return [repr(value).removesuffix(".0") for value in values]
+
+
+def typed_texts(text: str, weights: Weights) -> list[str]:
+    """Each weight as it stands in `text`, such as 1/4 or 0.50. If they do not all stand there, `exact_texts`."""
+    if weights.size <= MOST_EDITED_TOGETHER:
+        cells = _CELL.findall(plain_signs(text))[-weights.size :]  # a title may come first
+        if list(map(read_number, cells)) == weights.ravel().tolist():
+            return cells
+    return [each for kernel in weights.reshape(-1, *weights.shape[-2:]) for each in exact_texts(kernel)]
+
+
+def bad_cells(text: str) -> list[int]:
+    """The places of the first cells that hold no number, in a matrix as the editor writes it."""
+    cells = enumerate(re.findall(r"[^\s,\[\]]+", text))
+    return list(islice((place for place, cell in cells if read_number(cell) is None), _MOST_MARKED))
 
 
 def fractions(weights: Weights) -> list[str] | None:

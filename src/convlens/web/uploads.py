@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from convlens.errors import parts_of, reworded
 from convlens.web.fields import FieldError, field_errors
 
 Item = TypeVar("Item")
@@ -20,16 +21,29 @@ class Upload(NamedTuple):
     name: str
     key: str  # from the name and the content, so an address works again once its file is dropped in again
 
-    @contextmanager
-    def field_errors(self, field: str) -> Iterator[None]:
-        """As `field_errors`, with the user's name for the file in place of its temporary path."""
-        with field_errors(field):
-            try:
-                yield
-            except (ValueError, MemoryError) as error:
-                path, parts = str(self.path), parts_of(error)
-                renamed = (part.replace(path, self.name) if isinstance(part, str) else part for part in parts)
-                raise reworded(error, *renamed) from error
+    def field_errors(self, field: str) -> AbstractContextManager[None]:
+        return field_errors(field, {self.path: self.name})
+
+
+class KeyDigest:
+    """Makes an upload's key from its name, and from its content as that arrives."""
+
+    def __init__(self, name: str) -> None:
+        self._digest = hashlib.sha256(os.fsencode(name) + b"\0")
+        self.update = self._digest.update
+
+    @property
+    def key(self) -> str:
+        return self._digest.hexdigest()[:16]
+
+
+def file_key(path: Path) -> str:
+    """The key that the file would have as an upload."""
+    digest = KeyDigest(path.name)
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.key
 
 
 class LruCache(Generic[Item]):
@@ -41,9 +55,8 @@ class LruCache(Generic[Item]):
 
     def __getitem__(self, key: str) -> Item:
         if key not in self._items:
-            raise FieldError(
-                self._field, f"the server no longer holds this {self._field}; choose it again, or remove it"
-            )
+            message = f"the server no longer holds this {self._field}; choose it again, or remove it"
+            raise FieldError(self._field, message, lost=True)
         self._items[key] = item = self._items.pop(key)
         return item
 

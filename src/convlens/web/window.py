@@ -30,6 +30,16 @@ def cells_at(
     return values, padded
 
 
+def padded_rows(planes: Pixels, start: int, stop: int, sliding: Sliding) -> Pixels:
+    """The rows of the input (C, H, W) from `start` to `stop`, which may lie in the padding."""
+    if 0 <= start < stop <= planes.shape[1]:
+        return planes[:, start:stop]
+    down = border_index(np.arange(start, stop), planes.shape[1], sliding.border)
+    rows = planes[:, down]
+    rows[:, down < 0] = sliding.fill
+    return rows
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def window(
     planes: Pixels, weights: Weights, grid: tuple[Axis, Axis], sliding: Sliding, at: tuple[int, int]

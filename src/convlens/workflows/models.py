@@ -52,10 +52,11 @@ class LayerRequest(NamedTuple):
     input_size: InputSize | None = None
 
 
-def open_model(path: PathLike) -> ModelFile:
+def open_model(path: PathLike, *, external_data: bool = True) -> ModelFile:
     """Open an `.onnx` model, a model that `convlens train` wrote, or the weights in a `.safetensors` or `.npz` file.
 
     "lenet5" is the shipped LeNet-5, which reads digits. Nothing is ever unpickled. ONNX needs the `onnx` extra.
+    With `external_data=False`, an ONNX model's weights are not read from other files in its folder.
 
     Returns
     -------
@@ -66,7 +67,7 @@ def open_model(path: PathLike) -> ModelFile:
     if model_path(path) != path:
         return TrainedFile(path)
     if format_of(path) in ("onnx", None):
-        return OnnxFile(path)
+        return OnnxFile(path, external_data=external_data)
     with about(path), open_tensors(path, external_data=False) as tensors:
         is_trained = tensors.description is not None
     return TrainedFile(path) if is_trained else ModelFile(path)
@@ -75,8 +76,8 @@ def open_model(path: PathLike) -> ModelFile:
 class ModelFile(ShownAsTable):
     """A file of weights. Its subclasses also know the layers that use them."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, external_data: bool = True) -> None:
+        self.path, self._external_data = path, external_data
         self._file = model_path(path)  # a shipped model goes by its name
 
     def table(self) -> Table:
@@ -99,7 +100,7 @@ class ModelFile(ShownAsTable):
 
     def kernel(self, name: str, order: str | None = None) -> NDArray[np.float64]:
         """One bank as `conv` takes it. `order` names its stored axes, as in `convlens.kernel`."""
-        return learned_kernel(self._file, name, order, external_data=True).weights
+        return learned_kernel(self._file, name, order, external_data=self._external_data).weights
 
     def maps(
         self,
@@ -224,12 +225,12 @@ class TrainedFile(ModelFile):
 
 
 class OnnxFile(ModelFile):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, external_data: bool = True) -> None:
         from convlens.networks.onnx.model import OnnxModel
 
-        super().__init__(path)
+        super().__init__(path, external_data=external_data)
         with about(path):
-            self._model = OnnxModel(path)
+            self._model = OnnxModel(path, external_data=external_data)
 
     def table(self) -> Table:
         """Without sizes, which may need an input size or a run of the model."""
@@ -250,27 +251,48 @@ class OnnxFile(ModelFile):
         return self._model.channels
 
     def sizes(self, input_size: InputSize | None = None) -> NetworkSizes:
-        return self._sizes_at(self._input_shape(input_size, None))
+        return self.sizes_at(self.input_shape(input_size, None))
 
-    def _input_shape(self, input_size: InputSize | None, picture: tuple[int, ...] | None) -> Shape:
+    @property
+    def has_fixed_size(self) -> bool:
+        return all(map(self._model.input.side, "HW"))
+
+    def check_fits(self, size: Shape, limit: int) -> None:
+        """Refuse a size at which a layer gives over `limit` values."""
+        with about(self.path):
+            self._model.check_fits(size, limit=limit)
+
+    def weights(self, layer: str) -> Pixels | None:
+        """A convolution's weights as (F, kh, kw, C); None for another kind of layer."""
+        with about(self.path):
+            return self._model.weights(self._model.step(layer)[0])
+
+    def input_shape(self, input_size: InputSize | None, picture: tuple[int, ...] | None) -> Shape:
+        """The model's own as far as that is fixed, then `input_size`, then the picture's."""
         with about(self.path):
             wanted = None if input_size is None else read_shape(size_text(input_size), self.channels)
             return Shape(*self._model.size(wanted, picture))
 
-    def _sizes_at(self, shape: Shape) -> NetworkSizes:
+    def sizes_at(self, shape: Shape) -> NetworkSizes:
         from convlens.networks.onnx.sizes import measure_model
 
         with about(self.path):
             return NetworkSizes(self.path.name, shape, measure_model(self._model, shape))
 
     def layer_maps(self, source: ModelInput, request: LayerRequest) -> LayerMaps:
-        model, size = self._model, self._input_shape(request.input_size, source.picture.pixels.shape)
+        model, size = self._model, self.input_shape(request.input_size, source.picture.pixels.shape)
         if request.layer is None:
-            raise NoLayerError.listing(self._sizes_at(size))
+            raise NoLayerError.listing(self.sizes_at(size))
         with about(self.path):
-            step, tensor = model.step(_layer_name(request.layer))
+            model.step(_layer_name(request.layer))  # a wrong name is refused before the picture is resized
             model.check_fits(size)
-        seen = source.planes(*size)
+        found = self.maps_of_planes(source.planes(*size), request)
+        is_resized = size[:2] != source.picture.pixels.shape[:2]
+        return found._replace(preparation=_PREPARATIONS["picture"].format(*size)) if is_resized else found
+
+    def maps_of_planes(self, seen: Pixels, request: LayerRequest) -> LayerMaps:
+        """For a picture (H, W, C) that has the model's size already, with white at 1."""
+        model, name = self._model, _layer_name(request.layer)
         pixels = standardised(seen, request.mean, request.std)
         if model.input.dtype == "uint8":
             if request.mean is not None or request.std is not None:
@@ -278,10 +300,9 @@ class OnnxFile(ModelFile):
                     f"{self.path}: takes 8-bit pixels and scales them itself; leave out ", MEAN, " and ", STD
                 )
             pixels = (255 * seen).round().clip(0, 255)
-        is_resized = seen.shape[:2] != source.picture.pixels.shape[:2]
-        preparation = _PREPARATIONS["picture"].format(*size) if is_resized else ""
         with about(self.path):
-            return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step), request.layer, preparation)
+            step, tensor = model.step(name)
+            return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step), name, "")
 
 
 def _layer_name(layer: object) -> str:

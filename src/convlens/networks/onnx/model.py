@@ -49,8 +49,8 @@ class Step(NamedTuple):
 class OnnxModel:
     """An ONNX file. Weights in other files are read when they are needed, and only from its folder."""
 
-    def __init__(self, path: Path) -> None:
-        self.folder, self.proto = path.parent, loading.load(path)
+    def __init__(self, path: Path, *, external_data: bool = True) -> None:
+        self.folder, self.proto = path.parent if external_data else None, loading.load(path)
         if self.proto.functions:
             try:
                 self.proto = onnx.inliner.inline_local_functions(self.proto)
@@ -155,12 +155,12 @@ class OnnxModel:
             shapes |= {name: each.shape for name, each in zip(unknown, results, strict=True) if hasattr(each, "shape")}
         return shapes
 
-    def check_fits(self, size: Size, shapes: dict[str, tuple[int, ...]] | None = None) -> None:
+    def check_fits(self, size: Size, shapes: dict[str, tuple[int, ...]] | None = None, limit: int = MAX_VALUES) -> None:
         """Refuse an input whose layers would fill the memory."""
         shapes = shapes or self._inferred(size)
-        if (most := max(math.prod(shapes.get(name, ())) for name in self.data)) > MAX_VALUES:
+        if (most := max(math.prod(shapes.get(name, ())) for name in self.data)) > limit:
             raise InputError(
-                f"at {size[0]} x {size[1]} a layer gives {most:,} values, over the limit of {MAX_VALUES:,}; "
+                f"at {size[0]} x {size[1]} a layer gives {most:,} values, over the limit of {limit:,}; "
                 "give a smaller size with ",
                 Argument("input_size"),
             )
@@ -182,15 +182,19 @@ class OnnxModel:
         batch = math.gcd(images, self.input.side("N") or 1)
         return batch, height, width, count * images // batch
 
-    def kernels(self, step: Step) -> NDArray[Any] | None:
-        """A convolution's weights as (F, kh, kw, C), if they are stored as they are used and can be drawn."""
+    def weights(self, step: Step) -> NDArray[Any] | None:
+        """A convolution's weights as (F, kh, kw, C), if they are stored as they are used."""
         stored = self.constants.get(step.node.input[1]) if step.node.op_type == "Conv" else None
         if stored is None or len(stored.dims) != 4:
             return None
-        is_colour = stored.dims[1] == 3 == self.channels and step.attributes.get("group", 1) == 1
-        if stored.dims[1] != 1 and not is_colour:
+        return loading.values_of(stored, self.folder).transpose(0, 2, 3, 1)
+
+    def kernels(self, step: Step) -> NDArray[Any] | None:
+        """Its `weights`, if each filter can be drawn as one picture."""
+        if (weights := self.weights(step)) is None:
             return None
-        return loading.values_of(stored, self.folder).astype(np.float64).transpose(0, 2, 3, 1)
+        is_colour = weights.shape[3] == 3 == self.channels and step.attributes.get("group", 1) == 1
+        return weights.astype(np.float64) if weights.shape[3] == 1 or is_colour else None
 
     def letters_of(self, tensor: str) -> str:
         """The axis order of a 4-D tensor. Where the graph does not show it, the input's."""

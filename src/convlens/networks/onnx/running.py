@@ -54,7 +54,9 @@ def subgraph(model: onnx.ModelProto, tensors: Sequence[str], *, without_weights:
     return cut
 
 
-def run(model: onnx.ModelProto, folder: Path, feed: dict[str, NDArray[Any]], tensors: Sequence[str]) -> list[Any]:
+def run(
+    model: onnx.ModelProto, folder: Path | None, feed: dict[str, NDArray[Any]], tensors: Sequence[str]
+) -> list[Any]:
     """The values of `tensors`. Later layers are neither loaded nor run."""
     cut = subgraph(model, tensors)
     if others := [each.name for each in cut.graph.input if each.name not in feed]:

@@ -14,10 +14,12 @@ from convlens.images.picture import Pixels
 from convlens.kernels.analysis import design_rules, frequency_response, keeps_brightness
 from convlens.web import display
 from convlens.web.request import ViewRequest
+from convlens.web.thumbnails import overviews
 from convlens.web.window import cells_at, taps, window
 
 SHEET = 64  # maps at a time
 _MOST_SIDE_BY_SIDE = 2
+_MOST_LARGE_THUMBNAILS = 16
 _CLOSE_UP = 25  # cells a side
 _WIDEST_CLOSE_UP = 400
 _RESPONSE_SAMPLES = 161
@@ -65,16 +67,16 @@ def sheet(request: ViewRequest) -> dict[str, Any]:
     """Thumbnails of the `SHEET` maps around the chosen one; none if all are shown large."""
     count, labels, first = len(request.kernel.bank), request.kernel.labels, request.chosen // SHEET * SHEET
     shown = range(first, min(first + SHEET, count) if count > _MOST_SIDE_BY_SIDE else 0)
-    request.plan(len(shown))
+    side = display.SMALL if len(shown) <= _MOST_LARGE_THUMBNAILS else display.THUMBNAIL
     maps = [
         {
             "index": index,
             "label": labels[index],
             "short": labels[index].removeprefix(request.kernel.name).strip(),
             "weights": request.applied(index),
-            **display.shaded(request.map(index), display.SMALL, kept_scale(request, index)),
+            **display.shaded(overview, side, kept_scale(request, index)),
         }
-        for index in shown
+        for index, overview in zip(shown, overviews(request, shown, side), strict=True)
     ]
     return {"maps": maps, "count": count, "name": request.kernel.name}
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from convlens.figures.shading import SIGNED, UNSIGNED, Scale
 from convlens.images.picture import Pixels
+from convlens.networks.layers import Layer
 from convlens.networks.sizes import SizedLayer
 from convlens.web import display
 from convlens.web.fields import FieldError, field_errors
@@ -31,9 +32,21 @@ def _model(request: ViewRequest) -> Model:
     return request.store.model(request.fields.text("model")).network
 
 
+def _reads_drawings(model: Model) -> bool:
+    """A mark is cut out of its paper, so its ink, size and place are free. Whole pictures must look like the data."""
+    return model.preparation.form == "mark"
+
+
 def network(request: ViewRequest) -> dict[str, Any]:
+    """What kind of model it is, which decides how the page shows it."""
+    key = request.fields.text("model")
+    if request.store.model(key).kind == "onnx":
+        return {"model": key, "kind": "onnx"}
     model = _model(request)
     return {
+        "model": key,
+        "kind": "trained",
+        "readsDrawings": _reads_drawings(model),
         "name": model.name[:_LONGEST_NAME],
         "classes": len(model.classes),
         "parameters": sum(sized.parameters for sized in model.layers),
@@ -44,7 +57,7 @@ def forward(request: ViewRequest) -> dict[str, Any]:
     model = _model(request)
     from convlens.learn.data.pictures import plane_of
 
-    source = request.fields.text("source", "drawing" if model.preparation.form == "mark" else "photo")
+    source = request.fields.text("source", "drawing") if _reads_drawings(model) else "photo"
     with field_errors("picture"), np.errstate(over="ignore", invalid="ignore"):
         maps = model.maps(plane_of(request.photo.picture) if source == "photo" else _drawing(request))
     if not all(np.isfinite(each).all() for each in maps.values()):
@@ -72,11 +85,13 @@ def _drawing(request: ViewRequest) -> Pixels:
     return np.frombuffer(levels, np.uint8).reshape(PAD, PAD)
 
 
-def _scale(values: Pixels) -> Scale:
+def layer_scale(values: Pixels, share: float = _WITHIN_SCALE) -> Scale:
     """One colour scale for a whole layer, so that weak maps look weak."""
-    sizes = np.abs(values[values != 0])  # after a ReLU, most values are 0 and a few are far above the rest
-    reach = float(np.quantile(sizes, _WITHIN_SCALE, method="higher")) if sizes.size else 1
-    return Scale(SIGNED, -reach, reach, "neither") if values.min() < 0 else Scale(UNSIGNED, 0, reach, "neither")
+    sizes = np.abs(
+        values[np.isfinite(values) & (values != 0)]
+    )  # after a ReLU, most values are 0 and a few are far above the rest
+    reach = float(np.quantile(sizes, share, method="higher")) if sizes.size else 1
+    return Scale(SIGNED, -reach, reach, "neither") if (values < 0).any() else Scale(UNSIGNED, 0, reach, "neither")
 
 
 def _tiles(output: Pixels, places: Any, scale: Scale) -> Pixels:
@@ -86,14 +101,18 @@ def _tiles(output: Pixels, places: Any, scale: Scale) -> Pixels:
     return display.levels(planes, scale)
 
 
+def operation(layer: Layer) -> str:
+    window = " {}\N{MULTIPLICATION SIGN}{}".format(*layer.window) if layer.window else ""
+    return ", ".join([layer.kind + window, *dict.fromkeys(step for step in layer.then if step != "dropout")])
+
+
 def _layer(model: Model, sized: SizedLayer, output: Pixels) -> dict[str, Any]:
-    layer, scale, kernels = sized.layer, _scale(output), model.kernels(sized.layer.name)
+    layer, scale, kernels = sized.layer, layer_scale(output), model.kernels(sized.layer.name)
     count = _MOST_VALUES if output.shape[:2] == (1, 1) else SHEET
     has_one_each = kernels is not None and kernels.shape[3] == 1 and count == SHEET
-    window = " {}\N{MULTIPLICATION SIGN}{}".format(*layer.window) if layer.window else ""
     return {
         "name": layer.name,
-        "does": ", ".join([layer.kind + window, *dict.fromkeys(step for step in layer.then if step != "dropout")]),
+        "does": operation(layer),
         "shape": output.shape,
         "range": (float(output.min()), float(output.max())),
         "scale": display.described(scale),
@@ -112,7 +131,7 @@ def _unit(request: ViewRequest, model: Model, maps: dict[str, Pixels]) -> dict[s
     layer, before, index = model.layers[place].layer, maps[names[place]], request.fields.place("unit", len(bank))
     first = index // (len(bank) // layer.groups) * bank.shape[3]
     reads = list(layer.connections[index] if layer.connections else range(first, first + bank.shape[3]))
-    shown, scale = reads[:SHEET], _scale(before)
+    shown, scale = reads[:SHEET], layer_scale(before)
     return {
         "layer": name,
         "index": index,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from convlens.geometry import BORDERS, PADDINGS
 from convlens.kernels import CATALOGUE
 from convlens.kernels.catalogue import read_request
@@ -11,7 +13,7 @@ from convlens.web import display
 from convlens.web.limits import MAX_KERNEL_SIDE, MAX_MODEL_BYTES, MAX_PICTURE_BYTES
 from convlens.web.models import ORDERS
 from convlens.web.request import ViewRequest
-from convlens.web.typed import exact_texts
+from convlens.web.typed import MOST_EDITED_TOGETHER, exact_texts, typed_texts
 from convlens.web.views.chain import single_kernels
 from convlens.web.views.maps import SHEET
 from convlens.web.views.network import PAD
@@ -33,7 +35,6 @@ SLIDERS = {
     "phase": (-180, 180, 15),
     "bandwidth": (0.5, 3, 0.1),
 }
-_MOST_EDITED_TOGETHER = 2000  # weights; editing a larger bank takes the chosen kernel out of it
 
 
 def choices(request: ViewRequest) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def choices(request: ViewRequest) -> dict[str, Any]:
         for name, entry in CATALOGUE.items()
     ]
     limits = {"picture": MAX_PICTURE_BYTES, "model": MAX_MODEL_BYTES, "side": MAX_KERNEL_SIDE, "sheet": SHEET}
-    names = {"paddings": PADDINGS, "borders": BORDERS, "orders": ORDERS}
+    names = {"paddings": PADDINGS, "borders": BORDERS}
     return {"catalogue": catalogue, "links": single_kernels(), "limits": limits, "pad": PAD, **names}
 
 
@@ -64,15 +65,24 @@ def photo(request: ViewRequest) -> dict[str, Any]:
 
 
 def kernel(request: ViewRequest) -> dict[str, Any]:
-    """The chosen kernel for the editor. `cells` holds the exact text of each weight, for each kernel that is kept."""
-    named, chosen = request.kernel, request.chosen
-    kept = range(len(named.bank)) if named.weights.size <= _MOST_EDITED_TOGETHER else [chosen]
+    """The chosen kernel for the editor. `cells` holds the text of each weight, for each kernel that an edit keeps.
+
+    An edit keeps a bank that the user typed. Of any other it keeps the chosen kernel alone.
+    """
+    named, chosen, text = request.kernel, request.chosen, request.fields.text("kernel")
+    cells = None
+    if named.channels == 1:
+        is_typed = request.model is None and request.catalogue_text is None
+        if is_typed and named.weights.size <= MOST_EDITED_TOGETHER:
+            cells = np.reshape(typed_texts(text, named.bank), (len(named.bank), -1)).tolist()
+        else:
+            cells = [exact_texts(named.bank[chosen])]
     return {
-        **({} if request.model else _catalogue_entry(request.fields.text("kernel"))),
+        **({} if request.model else _catalogue_entry(text)),
         "labels": named.labels,
         "chosen": chosen,
         "weights": request.weights(chosen),
-        "cells": [exact_texts(named.bank[index]) for index in kept] if named.channels == 1 else None,
+        "cells": cells,
     }
 
 
@@ -82,8 +92,12 @@ def _catalogue_entry(text: str) -> dict[str, Any]:
 
 
 def model(request: ViewRequest) -> dict[str, Any]:
-    if not (key := request.fields.text("model")):
-        return {"name": "", "tensors": [], "trained": False}
-    held = request.store.model(key)
-    tensors = held.tensors(request.fields.text("order"))
-    return {"name": held.upload.name, "tensors": [info._asdict() for info in tensors], "trained": held.is_trained}
+    held, order = request.store.model(request.fields.text("model")), request.fields.text("order")
+    tensors = [info._asdict() for info in held.tensors(order)]
+    orders = {each: label for each, label in ORDERS.items() if each in (*held.orders, order)}
+    return {"key": held.upload.key, "name": held.upload.name, "kind": held.kind, "tensors": tensors, "orders": orders}
+
+
+def first_model(request: ViewRequest) -> dict[str, Any]:
+    """The settings for the command line's model, if it named one."""
+    return request.store.first_model.first_settings() if request.store.first_model else {}

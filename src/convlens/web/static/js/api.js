@@ -1,6 +1,8 @@
 // Talking to the server, which does all the computing.
 
 import { report } from "./errors.js";
+import { refresh, settings } from "./settings.js";
+import { busyWith, startWaiting } from "./waiting.js";
 
 const ARRAYS = { u1: Uint8Array, f8: Float64Array };
 // With two, one slow answer holds nothing up, and a drag cannot queue work for settings that it has left behind.
@@ -10,7 +12,7 @@ const LOCKED =
   `This browser does not have the explorer's secret. In another tab, open ${location.origin}/?token=… ` +
   "with the token that convlens serve printed in its terminal. Then reload this page.";
 const queries = [];
-let waiting = 0;
+let run; // of the server
 
 /** The reverse of wire.py: an array becomes { data, shape }. */
 function unpacked(buffer) {
@@ -27,6 +29,7 @@ export async function post(path, body, read = async (response) => unpacked(await
   let refusal;
   try {
     const response = await fetch(`api/${path}`, { method: "POST", body });
+    noteRun(response.headers.get("convlens-run"));
     if (response.ok) return await read(response);
     if (response.status === 422) refusal = unpacked(await response.arrayBuffer());
     else if (response.status === 403) refusal = { field: "page", message: LOCKED };
@@ -34,18 +37,18 @@ export async function post(path, body, read = async (response) => unpacked(await
   } catch {
     refusal = { field: "page", message: "The server does not answer. Is convlens serve still running?" };
   }
+  const name = refusal.lost && settings[`${refusal.field}-name`];
+  if (name) refusal.message = `This address needs the ${refusal.field} ${name}. Drop it in again, or choose it.`;
   throw refusal;
 }
 
-/** Marks the page as busy for as long as `work` takes. */
-export async function busyWith(work) {
-  const mark = (step) => document.querySelector("main").setAttribute("aria-busy", (waiting += step) > 0);
-  mark(1);
-  try {
-    return await work();
-  } finally {
-    mark(-1);
-  }
+/** After a restart the server may have other files, so nothing on screen can be trusted. */
+function noteRun(heard) {
+  const isRestart = heard && run && heard !== run;
+  run = heard ?? run;
+  if (!isRestart) return;
+  forgetAnswers();
+  refresh();
 }
 
 const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
@@ -57,18 +60,24 @@ export class Query {
   #inFlight = 0;
   #sent = 0;
   #shown = 0;
+  #isValid = false; // the last answer was no refusal
+  #stopWaiting = null;
 
   /**
-   * `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none.
-   * Other queries wait until an `urgent` one's answer is on screen.
+   * `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none, and
+   * `controls` are off. Other queries wait until an `urgent` one's answer is on screen.
    */
-  constructor(name, element, draw, { urgent = false } = {}) {
-    Object.assign(this, { name, element, draw, urgent });
+  constructor(name, element, draw, { urgent = false, controls = [], onRefusal } = {}) {
+    Object.assign(this, { name, element, draw, urgent, controls, onRefusal });
+    this.#enable(false);
     queries.push(this);
   }
 
   ask(request) {
-    this.#wanted = JSON.stringify(request);
+    const body = JSON.stringify(request);
+    if (body !== this.#wanted && !this.#stopWaiting) this.#wait(true);
+    this.#wanted = body;
+    if (body === this.#asked && !this.#inFlight) this.#wait(false);
     if (this.urgent || !queries.some((each) => each.urgent && each.#inFlight)) this.#catchUp();
   }
 
@@ -76,7 +85,19 @@ export class Query {
   withdraw() {
     this.#wanted = this.#asked = null;
     this.#shown = this.#sent;
+    this.#wait(false);
     report(this, null);
+  }
+
+  #enable(isOn) {
+    this.controls.forEach((control) => (control.disabled = !isOn));
+  }
+
+  /** End the wait for an answer, and perhaps start the next. */
+  #wait(isOn) {
+    this.#stopWaiting?.();
+    const onLate = (isLate) => this.#enable(this.#isValid && !isLate);
+    this.#stopWaiting = isOn ? startWaiting({ element: this.element, onLate }) : null;
   }
 
   #catchUp() {
@@ -101,12 +122,16 @@ export class Query {
     this.#inFlight--;
     const isCurrent = body === this.#wanted;
     this.#catchUp();
-    if (ticket <= this.#shown || (error && !isCurrent)) return;
+    const isOver = this.#wanted === this.#asked && !this.#inFlight;
+    if (ticket <= this.#shown || (error && !isCurrent)) return isOver && this.#wait(false);
+    this.#wait(!isCurrent);
+    this.#enable((this.#isValid = !error));
     if (error?.field === "page") this.#wanted = this.#asked = null; // the same request is worth another try
     this.#shown = ticket;
     report(this, error);
     this.element?.classList.toggle("stale", Boolean(error));
     if (answer) this.draw(answer, isCurrent);
+    else if (error.field !== "page") this.onRefusal?.(error);
   }
 }
 

@@ -2,7 +2,7 @@
 
 import { signedScale } from "./colours.js";
 import { h, resized } from "./dom.js";
-import { channelOf, Grid } from "./grids.js";
+import { channelOf, Grid, LEAST_CELL } from "./grids.js";
 import { counted, short } from "./numbers.js";
 import { makePointable } from "./pointing.js";
 
@@ -27,7 +27,7 @@ export class Arithmetic {
       h("div", { class: "term" }, sign && h("span", { class: "sign" }, sign), h("figure", {}, ...parts));
     const terms = this.#terms.map(({ caption, stack }, place) => term(["", "×", "="][place], caption, stack));
     const sum = term("→", h("figcaption", {}, "Sum"), this.#sum);
-    this.element = h("div", {}, h("div", { class: "arithmetic" }, ...terms, sum), this.#readout);
+    this.element = h("div", { class: "worked" }, h("div", { class: "arithmetic" }, ...terms, sum), this.#readout);
   }
 
   /** `answer` is from window.py. The window's cells are shaded on `scale`. */
@@ -35,6 +35,8 @@ export class Arithmetic {
     if (String(answer.weights.shape) !== String(this.#answer?.weights.shape)) this.#tap = null;
     this.#answer = answer;
     const channels = answer.weights.shape[0];
+    const sizes = this.#fitted(channels);
+    this.element.classList.toggle("colours", channels > 1);
     const captions = [
       channels > 1 ? "Window: R, G, B" : "Window",
       answer.flipped ? "Weights, flipped" : "Weights",
@@ -45,7 +47,6 @@ export class Arithmetic {
       resized(grids, channels, stack, (channel) => this.#grid(name, channel));
       const look = name === "values" ? { scale, padded: answer.padded } : { scale: signedScale(answer[name].data) };
       if (name === "weights") look.fractions = answer.fractions;
-      const sizes = channels > 1 ? { ...this.sizes, room: 140, heat: 84 } : this.sizes;
       grids.forEach((grid, channel) => grid.show(channelOf(answer[name], channel), { ...sizes, ...look }));
     });
     const [sum] = answer.sum.data;
@@ -53,6 +54,14 @@ export class Arithmetic {
     this.#sum.textContent = isRounding && answer.products.data.some(Boolean) ? "≈ 0" : short(sum, 5);
     this.#sum.title = short(sum, 8);
     this.#explain();
+  }
+
+  /** The three terms share a row, with their channels side by side. On a phone, each colour term has a row. */
+  #fitted(channels) {
+    const width = this.element.closest(".card")?.clientWidth ?? Infinity;
+    const share = Math.floor(channels > 1 ? Math.max(62, (width - 280) / 9) : (width - 66) / 3);
+    const [room, heat] = [this.sizes.room, this.sizes.heat ?? 150].map((most) => Math.min(most, share));
+    return { ...this.sizes, room: channels > 1 ? Math.max(room, 3 * (LEAST_CELL + 2)) : room, heat };
   }
 
   #grid(name, channel) {

@@ -70,6 +70,22 @@ export function paint(canvas, { data, shape }, scale, padded) {
     }
   }
   padded?.data.forEach((isPadding, place) => isPadding && markPadding(picture.data, place, width));
+  put(canvas, picture);
+}
+
+/** Bytes (H, W, 3) as red, green and blue, or (H, W, 1) as grey. */
+export function paintColours(canvas, { data, shape: [height, width, channels] }) {
+  const picture = new ImageData(width, height);
+  const pixels = new Uint32Array(picture.data.buffer);
+  const [green, blue] = channels === 3 ? [1, 2] : [0, 0];
+  for (let place = 0, at = 0; place < pixels.length; place++, at += channels) {
+    pixels[place] = data[at] | (data[at + green] << 8) | (data[at + blue] << 16) | 0xff000000;
+  }
+  put(canvas, picture);
+}
+
+function put(canvas, picture) {
+  const { width, height } = picture;
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   canvas.getContext("2d", { alpha: false }).putImageData(picture, 0, 0);
 }

@@ -5,7 +5,7 @@ import { h, resized } from "./dom.js";
 import { fitted, short } from "./numbers.js";
 import { Plane } from "./planes.js";
 
-const LEAST_CELL = 26; // pixels that still hold a number
+export const LEAST_CELL = 26; // pixels that still hold a number
 
 export class Grid {
   size = [1, 1];

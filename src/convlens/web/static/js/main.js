@@ -3,8 +3,9 @@
 import { forgetAnswers, post } from "./api.js";
 import { darkScheme } from "./colours.js";
 import { button, h } from "./dom.js";
-import { clearReports, report } from "./errors.js";
-import { change, declare, onChange, settings } from "./settings.js";
+import { clearReports, forgetDismissals, report } from "./errors.js";
+import { change, declare, onChange, refresh, settings } from "./settings.js";
+import { undoButtons } from "./undo.js";
 import { acceptDrops } from "./uploads.js";
 import { VIEWS } from "./views/index.js";
 
@@ -30,7 +31,7 @@ function start(choices) {
     return { view, tab, frame: h("div", { class: "view", id: `${view.id}-view` }, ...[element].flat()), update, leave };
   });
   nav.append(...views.map(({ tab }) => tab));
-  main.append(...views.map(({ frame }) => frame));
+  document.getElementById("history").append(...undoButtons());
 
   let current;
   function update() {
@@ -39,15 +40,14 @@ function start(choices) {
     if (wanted !== current) {
       current?.leave?.();
       current = wanted;
-      for (const { tab, frame } of views) {
-        tab.setAttribute("aria-current", tab === current.tab);
-        frame.hidden = frame !== current.frame;
-      }
+      views.forEach(({ tab }) => tab.setAttribute("aria-current", tab === current.tab));
+      main.replaceChildren(current.frame);
       aside.replaceChildren(...used.map(({ frame }) => frame));
-      main.scrollTop = 0;
+      [main, aside, document.documentElement].forEach((each) => (each.scrollTop = 0));
       forgetAnswers();
       clearReports();
     }
+    forgetDismissals();
     // The server answers in turn, and the view is what the user is waiting for.
     [current, ...used].forEach((part) => part.update());
   }
@@ -59,7 +59,7 @@ function start(choices) {
   });
   document.getElementById("skip").addEventListener("click", () => main.focus());
   acceptDrops(choices);
-  update();
+  refresh();
 }
 
 post("ask/choices", "{}").then(start, (error) => report("start", error));

@@ -2,7 +2,10 @@
 
 export const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-/** `size()` and `at()` give [rows, columns] and the present cell. `move(cell, how)` hears "hover", "click" or "key". */
+/**
+ * `size()` and `at()` give [rows, columns] and the present cell.
+ * `move(cell, how, isTouch)` hears "hover", "click" or "key".
+ */
 export function makePointable(element, label, { size, at, move }) {
   const inside = (cell) => cell.map((place, axis) => Math.max(0, Math.min(size()[axis] - 1, Math.floor(place))));
 
@@ -16,7 +19,9 @@ export function makePointable(element, label, { size, at, move }) {
   element.setAttribute("role", "application");
   element.setAttribute("aria-label", `${label}. Arrow keys move by one, and with Shift by ten.`);
   element.addEventListener("pointermove", (event) => event.pointerType !== "touch" && move(under(event), "hover"));
-  element.addEventListener("click", (event) => move(under(event), "click"));
+  let isTouch = false;
+  element.addEventListener("pointerdown", (event) => (isTouch = event.pointerType === "touch"));
+  element.addEventListener("click", (event) => move(under(event), "click", isTouch));
   element.addEventListener("keydown", (event) => {
     if (!ARROWS[event.key] || event.altKey || event.metaKey) return;
     event.preventDefault();

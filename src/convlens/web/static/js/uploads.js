@@ -1,40 +1,57 @@
 // Files from the user: chosen, dropped anywhere on the page, or pasted.
 
-import { busyWith, forgetAnswers, post } from "./api.js";
+import { forgetAnswers, post } from "./api.js";
 import { button, h } from "./dom.js";
-import { report } from "./errors.js";
-import { change, settings } from "./settings.js";
+import { isLost, report } from "./errors.js";
+import { adjust, change, endStep, settings } from "./settings.js";
+import { waitFor } from "./waiting.js";
 
 // Only to send a dropped file to the right place. The server goes by the content.
-const LIKE_A_MODEL = /\.(safetensors|npz|onnx|pt|pth|ckpt|bin|pkl)$/i;
+const LIKE_A_MODEL = /\.(safetensors|npz|onnx|pt|pth|ckpt|bin|pkl|pickle|h5|keras|tflite)$/i;
+// The settings that mean nothing for another file.
+const FRESH = {
+  picture: { picture: "", "picture-name": "", row: "", column: "", x: "", y: "" },
+  model: { model: "", "model-name": "", tensor: "", order: "", layer: "", unit: "0", mean: "", std: "", input: "" },
+};
 const latest = {};
 
 function upload(field, file, { limits }) {
   latest[field] = file;
+  report(field, null);
   if (file.size > limits[field]) {
     return report(field, { field, message: `${file.name} is over the limit of ${limits[field] / 1e6} MB` });
   }
-  busyWith(async () => {
+  waitFor(`Reading ${file.name}…`, document.querySelector("main"), async () => {
     try {
-      const { key, ...rest } = await post(`upload/${field}?name=${encodeURIComponent(file.name)}`, file);
-      if (latest[field] !== file) return;
-      report(field, null);
-      forgetAnswers(); // the key may be the one that the server had lost
-      const fresh = field === "model" ? { map: "0", layer: "" } : settings.view === "network" && { source: "photo" };
-      // A file that is dropped on a view with no use for it would seem to be lost.
-      const view = document.getElementById(`${field}-panel`) ? settings.view : "maps";
-      change({ [field]: key, row: "", column: "", view, ...fresh, ...rest });
+      const found = await post(`upload/${field}?name=${encodeURIComponent(file.name)}`, file);
+      if (latest[field] === file) take(field, found);
     } catch (error) {
       if (latest[field] === file) report(field, error);
     }
   });
 }
 
+function take(field, found) {
+  // The file that an address was waiting for changes none of its settings. In 0.1.0, "first" named a model.
+  const isAwaited = isLost(field) && [found[field], "first"].includes(settings[field]);
+  forgetAnswers();
+  if (isAwaited) return adjust({ [field]: found[field], [`${field}-name`]: found[`${field}-name`] });
+  endStep();
+  // A file that is dropped on a view with no use for it would seem to be lost.
+  const view = document.getElementById(`${field}-panel`) ? settings.view : "maps";
+  useFile(field, { view, ...(field === "picture" && view === "network" && { source: "photo" }), ...found });
+}
+
+/** Switch to a file that the server holds. `values` are the settings that it gave for it. */
+export function useFile(field, values) {
+  change({ ...FRESH[field], ...(field === "model" && { map: "0" }), ...values });
+}
+
 /** Go without the field's file, and without any that is still on its way or was refused. */
-export function putAway(field, others = {}) {
+export function putAway(field) {
   delete latest[field];
   report(field, null);
-  change({ [field]: "", ...others });
+  change(FRESH[field]);
 }
 
 /** A button that opens the system's file dialogue, and the input behind it. */
@@ -49,7 +66,7 @@ export function fileChooser(field, label, choices) {
 
 export function acceptDrops(choices) {
   // The last of each kind: the server keeps few, and the others could push out the one that is shown.
-  const take = (files) =>
+  const send = (files) =>
     new Map([...files].map((file) => [LIKE_A_MODEL.test(file.name) ? "model" : "picture", file])).forEach(
       (file, field) => upload(field, file, choices),
     );
@@ -62,8 +79,8 @@ export function acceptDrops(choices) {
   addEventListener("drop", (event) => {
     document.body.classList.remove("dropping");
     if (event.dataTransfer.files.length) event.preventDefault();
-    take(event.dataTransfer.files);
+    send(event.dataTransfer.files);
   });
   // A spreadsheet copies its cells both as text and as a picture.
-  addEventListener("paste", ({ clipboardData }) => clipboardData.getData("text") || take(clipboardData.files));
+  addEventListener("paste", ({ clipboardData }) => clipboardData.getData("text") || send(clipboardData.files));
 }

@@ -1,14 +1,14 @@
-// What a trained network is shown: a drawing, or the photo.
+// What a network that reads marks, such as digits, is shown: a drawing, or the photo.
 
 import { button, faint, h } from "../dom.js";
 import { errorSlot } from "../errors.js";
+import { aboutNetwork } from "../network.js";
 import { Pad } from "../pad.js";
 import { change, declare, settings } from "../settings.js";
 
 const A_THREE =
   "80.66.92.55.108.48.128.46.147.50.161.61.166.77.162.94.149.108.132.117.114.121.134.122.153.128.168.140." +
   "175.158.173.177.162.195.144.207.122.212.101.209.84.201.73.190";
-// With no `source`, the server picks the one that suits the model.
 declare({ source: "", strokes: A_THREE });
 
 let pad;
@@ -32,7 +32,7 @@ function create(choices) {
   sources = { drawing: choice("drawing", "Your drawing"), photo: choice("photo", "The photo") };
   const element = h(
     "div",
-    { class: "stack" },
+    { class: "stack drawing" },
     h("div", { class: "switch", role: "group", "aria-label": "Input" }, ...Object.values(sources)),
     pad.element,
     errorSlot("drawing"),
@@ -47,7 +47,7 @@ function create(choices) {
   return {
     element,
     update() {
-      element.closest("details").hidden = !settings.model;
+      element.closest("details").hidden = !aboutNetwork().readsDrawings;
       pad.show(settings.strokes);
     },
   };

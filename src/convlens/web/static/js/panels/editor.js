@@ -1,17 +1,21 @@
 // The kernel's weights, cell by cell. A small kernel is a grid of boxes; a large one is a picture with one box.
 
 import { signedScale, tint } from "../colours.js";
-import { h, reflect, resized, textBox } from "../dom.js";
-import { moveSlot, report } from "../errors.js";
+import { faint, h, reflect, resized, textBox } from "../dom.js";
+import { redrawMessages } from "../errors.js";
 import { kernelPicture } from "../grids.js";
 import { fitted } from "../numbers.js";
 import { Plane } from "../planes.js";
 import { ARROWS, makePointable } from "../pointing.js";
+import { settings } from "../settings.js";
 import { field } from "./field.js";
 
 const MOST_BOXES = 9; // a side
+const LONGEST_FRACTION = 8; // letters
+const NO_NUMBER = "?"; // in place of a slip that would read as other cells
 const SEVERAL_CELLS = /\S[\s;]+\S|,.*,|[[\]]/;
-const NOT_ONE_CELL = /[\s,;#[\]؛【】]/;
+const NOT_ONE_CELL = /[\s,;#[\](){}؛【】]/;
+const ONE_NUMBER = "a cell holds one number, such as -1, 0.25 or 1/9";
 const COMMAS = /[,，﹐、､﹑،]/g;
 const DECIMAL_COMMA = /^([^,.\/]*),([^,.\s\/]*)$/;
 const THOUSANDS = /^\D?[1-9]\d{0,2},\d{3}$/;
@@ -22,12 +26,22 @@ function readCell(typed) {
   if (THOUSANDS.test(commas.normalize("NFKC")))
     return { slip: `${commas} may hold decimals or thousands; write a point, or leave out the comma` };
   const text = commas.replace(DECIMAL_COMMA, "$1.$2");
-  if (NOT_ONE_CELL.test(text.normalize("NFKC"))) return { slip: "a cell holds one number, such as -1, 0.25 or 1/9" };
+  if (NOT_ONE_CELL.test(text.normalize("NFKC"))) return { slip: ONE_NUMBER };
   return { text };
 }
 
+const ruler = h("canvas").getContext("2d");
+
+/** Let the style sheet shrink a long number until it fits its box. */
+function fitText(box) {
+  ruler.font = `100px ${(ruler.family ??= getComputedStyle(document.body).fontFamily)}`;
+  box.style.setProperty("--ems", Math.max(1, ruler.measureText(box.value.replace(/\d/g, "0")).width / 100));
+}
+
 export class Editor {
-  #cells = null; // the exact text of every weight, for each kernel of the bank
+  #cells = null; // the text of every weight, for each kernel that an edit keeps
+  #slips = new Map(); // what was typed in the cells that hold NO_NUMBER, by their place in the whole bank
+  #sent = null; // the kernel's text, as it was last made from the cells
   #chosen = 0; // the kernel on show, by its place in the bank
   #member = 0; // and by its place in the cells
   #size = [1, 1];
@@ -37,6 +51,7 @@ export class Editor {
   #heat = new Plane();
   #weight = this.#box(() => this.#at[0] * this.#size[1] + this.#at[1]);
   #weightField = field("weight", "", [this.#weight]);
+  #alone = faint("An edit keeps this kernel alone.");
   #weights = h("div", { class: "stack" }, this.#grid, this.#heat.element, this.#weightField);
 
   constructor(set, longest) {
@@ -55,7 +70,7 @@ export class Editor {
     // Not on input: on the way to 15, a 1 would crop the kernel.
     this.sides.forEach((side) => side.addEventListener("change", () => this.#resize(side)));
     this.sizeField = field("rows", "Grid", [this.sides[0], "×", this.sides[1]]);
-    this.element = h("div", { class: "stack" }, this.sizeField, this.#weights);
+    this.element = h("div", { class: "stack" }, this.sizeField, this.#weights, this.#alone);
     this.#heat.element.classList.add("heat");
     makePointable(this.#heat.element, "The weight to edit", {
       size: () => this.#size,
@@ -68,7 +83,7 @@ export class Editor {
     });
   }
 
-  show({ weights, cells, chosen }) {
+  show({ weights, cells, chosen, labels }) {
     const [rows, columns] = weights.shape.slice(1);
     const isNewSize = String(this.#size) !== String([rows, columns]);
     const hasBoxes = cells !== null && Math.max(rows, columns) <= MOST_BOXES;
@@ -77,7 +92,8 @@ export class Editor {
     this.#cells = cells;
     this.#member = cells?.length > 1 ? chosen : 0;
     this.#size = [rows, columns];
-    if (!this.#weights.contains(document.activeElement)) report(this, null); // a box in use keeps its slip
+    this.#slips.clear();
+    this.#alone.hidden = !cells || cells.length === labels.length;
     this.sides.forEach((side, axis) => {
       reflect(side, this.#size[axis]);
       side.disabled = !cells;
@@ -93,17 +109,48 @@ export class Editor {
     else this.#heat.mark();
   }
 
+  /** With a bad cell the grid keeps its size, since the server sends no new one. */
+  refused({ cells: bad }) {
+    if (settings.kernel === this.#sent) this.sides.forEach((side) => (side.disabled = Boolean(bad?.length)));
+  }
+
+  get #count() {
+    return this.#size[0] * this.#size[1];
+  }
+
+  #typed(place) {
+    return this.#slips.get(this.#member * this.#count + place)?.typed ?? this.#cells[this.#member][place];
+  }
+
+  /** The boxes that the server's refusal is about, which need not be the one that was edited last. */
+  #locate({ cells: bad = [] }) {
+    if (settings.kernel !== this.#sent) return { controls: [document.getElementById("kernel-text")] };
+    if (!bad.length) return undefined;
+    const places = bad.map((at) => at - this.#member * this.#count);
+    const isPointed = places.includes(this.#at[0] * this.#size[1] + this.#at[1]);
+    const large = isPointed ? this.#weight : this.#heat.element;
+    const [member, place] = [Math.floor(bad[0] / this.#count), bad[0] % this.#count];
+    const where = `Row ${Math.floor(place / this.#size[1])}, column ${place % this.#size[1]}`;
+    const slip = this.#slips.get(bad[0])?.slip ?? `'${this.#cells[member]?.[place]}' is no number; ${ONE_NUMBER}`;
+    return {
+      controls: this.#boxes.length ? places.map((each) => this.#boxes[each]?.element) : [large],
+      message: `${where}${member === this.#member ? "" : ` of kernel ${member}`}: ${slip}`,
+    };
+  }
+
   #fillBoxes(values) {
     const [columns, scale] = [this.#size[1], signedScale(values)];
-    const letters = columns > 7 ? 4 : columns > 5 ? 6 : 7;
-    this.#grid.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 64px))`;
+    const letters = columns > 5 ? 6 : 7;
+    this.#grid.style.setProperty("--columns", columns);
     this.#grid.classList.toggle("dense", columns > 5);
     this.#boxes.forEach(({ element }, place) => {
       const exact = this.#cells[this.#member][place];
-      element.dataset.short = exact.length <= letters ? exact : fitted(values[place], letters);
+      const fits = exact.length <= (exact.includes("/") ? LONGEST_FRACTION : letters);
+      element.dataset.short = fits ? exact : fitted(values[place], letters - 1).replaceAll("−", "-");
       element.title = exact;
       element.setAttribute("aria-label", `Weight at row ${Math.floor(place / columns)}, column ${place % columns}`);
       reflect(element, element.dataset.short);
+      fitText(element);
       tint(element, values[place], scale);
     });
   }
@@ -112,16 +159,20 @@ export class Editor {
     this.#at = cell;
     this.#heat.mark([cell[0]], [cell[1]]);
     this.#weightField.querySelector("label").textContent = `At ${cell.join(", ")}`;
-    reflect(this.#weight, this.#cells[this.#member][cell[0] * this.#size[1] + cell[1]]);
+    reflect(this.#weight, this.#typed(cell[0] * this.#size[1] + cell[1]));
+    redrawMessages();
   }
 
   #gridBox(place) {
     const box = this.#box(() => place);
     box.addEventListener("focus", () => {
-      box.value = this.#cells[this.#member][place];
+      box.value = this.#typed(place);
       box.select();
     });
-    box.addEventListener("blur", () => box.value === box.title && (box.value = box.dataset.short));
+    box.addEventListener("blur", () => {
+      if (box.value === box.title) box.value = box.dataset.short;
+      fitText(box);
+    });
     box.addEventListener("keydown", (event) => {
       const [down, across] = ARROWS[event.key] ?? [0, 0];
       const isAtEnd = across < 0 ? box.selectionStart === 0 : box.selectionEnd === box.value.length;
@@ -134,26 +185,22 @@ export class Editor {
 
   #box(place) {
     const box = textBox();
-    let before = null; // the weight that this edit began from
-    box.addEventListener("blur", () => (before = null));
     box.addEventListener("input", () => {
-      const cells = this.#cells[this.#member];
-      if (before?.place !== place()) before = { place: place(), text: cells[place()] };
-      // After a slip the weight is the old one again, and not the part that was typed before the slip.
-      const { text = before.text, slip } = readCell(box.value);
-      if (!slip || text !== cells[place()]) {
-        cells[place()] = text;
-        this.#send(box, this.#weights);
-      }
-      if (slip) moveSlot("kernel", box, this.#weights);
-      report(this, slip ? { field: "kernel", message: slip } : null);
+      const { text = NO_NUMBER, slip } = readCell(box.value);
+      const at = this.#member * this.#count + place();
+      this.#cells[this.#member][place()] = text;
+      if (slip) this.#slips.set(at, { typed: box.value, slip });
+      else this.#slips.delete(at);
+      fitText(box);
+      this.#send(box, this.#weights);
+      redrawMessages(); // two slips give the server the same text
     });
     box.addEventListener("paste", (event) => {
       const text = event.clipboardData.getData("text");
       if (!SEVERAL_CELLS.test(text.replace(COMMAS, ",").normalize("NFKC"))) return;
       event.preventDefault();
       box.blur();
-      this.set(text, box, this.#weights);
+      this.set(text, box, this.#weights, { map: "0" });
     });
     return box;
   }
@@ -181,6 +228,8 @@ export class Editor {
     );
     const listed = (items) => (Array.isArray(items) ? `[${items.map(listed).join(", ")}]` : items);
     // In brackets, a first row with a slip in it cannot pass for a title.
-    this.set(`[${(kernels.length > 1 ? kernels : kernels[0]).map(listed).join(",\n ")}]`, control, place);
+    this.#sent = `[${(kernels.length > 1 ? kernels : kernels[0]).map(listed).join(",\n ")}]`;
+    this.#chosen = this.#member;
+    this.set(this.#sent, control, place, { map: String(this.#member), locate: (error) => this.#locate(error) });
   }
 }

@@ -13,8 +13,8 @@ export const KERNEL = ["kernel", "model", "tensor", "order"];
 
 function create({ catalogue, limits }) {
   /** A mistake is shown after `place`, beside the control that made it. */
-  function set(kernel, control, place, others = {}) {
-    moveSlot("kernel", control, place);
+  function set(kernel, control, place, { locate, ...others } = {}) {
+    moveSlot("kernel", control, place, locate);
     change({ kernel, tensor: "", ...others });
   }
 
@@ -35,7 +35,9 @@ function create({ catalogue, limits }) {
   names.addEventListener("change", () => set(names.value, names, summary, { map: "0" }));
 
   let listed;
-  const query = new Query("kernel", null, (kernel, isCurrent) => {
+  const query = new Query("kernel", null, draw, { onRefusal: (error) => editor.refused(error) });
+
+  function draw(kernel, isCurrent) {
     if (!isCurrent) return; // it would undo a later edit
     const entry = catalogue.find(({ name }) => name === kernel.entry);
     own.textContent = settings.tensor ? "from the model" : "your own";
@@ -50,7 +52,7 @@ function create({ catalogue, limits }) {
     member.value = kernel.chosen;
     memberField.hidden = kernel.labels.length === 1;
     editor.show(kernel);
-  });
+  }
 
   return {
     element: h(

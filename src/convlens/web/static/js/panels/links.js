@@ -1,9 +1,10 @@
 // The kernels of a chain, one line each.
 
-import { busyWith, post } from "../api.js";
+import { post } from "../api.js";
 import { button, faint, h, option, reflect, resized } from "../dom.js";
 import { errorSlot, report } from "../errors.js";
 import { change, declare, picked, settings } from "../settings.js";
+import { busyWith } from "../waiting.js";
 import { field } from "./field.js";
 import { KERNEL } from "./kernel.js";
 

@@ -52,7 +52,6 @@ function create() {
     {
       class: "end",
       id: "explore",
-      disabled: true,
     },
   );
   const element = h(
@@ -79,9 +78,11 @@ function create() {
     ),
   );
 
-  const query = new Query("chain", element, (chain) => {
+  element.firstChild.classList.add("lead");
+  const query = new Query("chain", element, draw, { controls: [explore] });
+
+  function draw(chain) {
     equivalentText = chain.text;
-    explore.disabled = false;
     const room = Math.min(330, links.clientWidth - 40);
     links.replaceChildren(
       ...chain.links.map((link, place) => term(place ? "∗" : "", link.name, link, Math.min(room, 240))),
@@ -100,7 +101,8 @@ function create() {
     difference.textContent = chain.difference
       ? `The two differ by at most ${short(chain.difference, 3)}, which is rounding.`
       : "The two are the same, to the last bit.";
-  });
+  }
+
   return { element, update: () => query.ask(picked(["picture", "link"])) };
 }
 

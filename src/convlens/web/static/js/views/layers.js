@@ -45,7 +45,7 @@ class Tiles {
 }
 
 /** A layer of single numbers, as rows of cells. */
-class Strip {
+export class Strip {
   #plane = new Plane();
   #at = [0, 0];
   element = h("div", { class: "strip" }, this.#plane.element);
@@ -71,7 +71,7 @@ class Strip {
   }
 }
 
-function newLayer() {
+function newLayer(onPick) {
   const [name, facts, legend, body] = [h("h3"), faint(), new Legend(), h("div")];
   const element = h("section", { class: "layer" }, h("header", {}, name, facts, legend.element), body);
   let kind, maps;
@@ -80,7 +80,7 @@ function newLayer() {
     const [height, width, count] = layer.shape;
     const [isList, shown] = [height * width === 1, layer.levels.shape[0]];
     if (kind !== (kind = `${isList} ${layer.opens}`)) {
-      const pick = (unit) => change({ layer: name.textContent, unit: String(unit) });
+      const pick = (unit) => onPick({ layer: name.textContent, unit: String(unit) });
       maps = new (isList ? Strip : Tiles)(layer.opens && pick);
       body.replaceChildren(maps.element);
     }
@@ -103,9 +103,17 @@ export function createLayers() {
   const [title, facts, reads] = [h("h3"), faint(), new Tiles()];
   const close = button("✕", () => change({ layer: "" }), { "aria-label": "Put these kernels away" });
   const detail = h("section", { class: "layer", id: "unit" }, h("header", {}, title, facts, close), reads.element);
+  let shown; // the layer that those kernels are of
+  let isAwaited = false; // the user has picked a map, and its kernels are on their way
+
+  function pick(values) {
+    isAwaited = !detail.isConnected || shown !== values.layer;
+    change(values);
+    if (!isAwaited) detail.scrollIntoView({ block: "nearest" });
+  }
 
   function show({ layers: answers, unit }) {
-    resized(layers, answers.length, element, newLayer);
+    resized(layers, answers.length, element, () => newLayer(pick));
     answers.forEach((layer, place) => layers[place].show(layer, layer.name === unit?.layer ? unit.index : undefined));
     if (!unit || !settings.layer) return detail.remove();
     const place = answers.findIndex(({ name }) => name === unit.layer);
@@ -116,6 +124,10 @@ export function createLayers() {
     const which = unit.reads.length < unit.count ? `; these are the first ${unit.reads.length}` : "";
     facts.textContent = `sums ${counted(unit.count, "map")} of ${unit.from}, each through the kernel under it${which}`;
     reads.show(unit);
+    shown = unit.layer;
+    if (!isAwaited || unit.layer !== settings.layer) return;
+    isAwaited = false;
+    detail.scrollIntoView({ block: "nearest" });
   }
 
   return { element, show };

@@ -1,67 +1,73 @@
-// A drawing or the photo on its way through a trained network.
+// A drawing or the photo on its way through a network: one that convlens trained, or an ONNX model.
 
 import { Query } from "../api.js";
 import { button, card, faint, h } from "../dom.js";
+import { aboutNetwork, askAboutNetwork } from "../network.js";
 import { counted } from "../numbers.js";
 import { drawing, drawingPanel, showSource } from "../panels/drawing.js";
+import { layerPanel } from "../panels/layer.js";
 import { modelPanel } from "../panels/model.js";
 import { picturePanel } from "../panels/picture.js";
-import { picked, settings } from "../settings.js";
+import { picked } from "../settings.js";
+import { putAway } from "../uploads.js";
 import { createLayers } from "./layers.js";
+import { createOnnx } from "./onnx.js";
 import { createVerdict } from "./verdict.js";
 
-function welcome() {
-  const choose = () => document.getElementById("model-file").click();
-  return card(
-    "welcome",
-    "Draw a digit, and watch a network read it",
-    [],
-    h(
-      "div",
-      { class: "stack snippet" },
-      h("p", {}, "This view needs a model that convlens trained. LeNet-5 learns the digits in a few minutes:"),
-      h("pre", {}, "convlens train lenet5 DATA -o digits.safetensors"),
-      faint("DATA is a folder with MNIST's IDX files, or with one folder of pictures for each class."),
-      h("div", { class: "row" }, button("Choose a model", choose, { class: "primary" }), faint("or drop it here.")),
-    ),
-  );
+function withoutNetwork() {
+  const choose = button("Choose a model", () => document.getElementById("model-file").click());
+  const shipped = button("Use the built-in LeNet-5", () => putAway("model"), { class: "primary", id: "use-lenet" });
+  const needs = h("p", {}, "This view runs an ONNX model, or one that convlens train wrote.");
+  const body = h("div", { class: "stack" }, needs, h("div", { class: "row" }, shipped, choose));
+  return card("welcome", "No network to run", [], body);
 }
 
-function create() {
-  const [start, verdict, layers, facts] = [welcome(), createVerdict(), createLayers(), faint()];
-  const results = h(
+function createTrained() {
+  const [verdict, layers, facts] = [createVerdict(), createLayers(), faint()];
+  const answerCard = card("answer", "Answer", [facts], verdict.element);
+  answerCard.classList.add("lead");
+  const element = h(
     "div",
     { class: "view", hidden: true },
-    card("answer", "Answer", [facts], verdict.element),
+    answerCard,
     card("layers", "Layer by layer", [faint("Each layer's maps share one scale.")], layers.element),
   );
   let shown; // the model whose pass is on screen
 
-  function reveal() {
-    results.hidden = !settings.model || shown !== settings.model;
-    start.hidden = !results.hidden;
-    start.classList.toggle("waiting", Boolean(settings.model));
-  }
-
-  const about = new Query("network", null, ({ name, parameters, classes }) => {
-    facts.textContent = `of ${name}, with ${counted(parameters, "parameter")} for ${counted(classes, "class", "es")}`;
-  });
-  const pass = new Query("pass", results, (answer) => {
-    shown = answer.model;
-    reveal();
+  const pass = new Query("pass", element, (answer) => {
+    const { model, name, parameters, classes, readsDrawings } = aboutNetwork();
+    if (answer.model !== model) return;
+    shown = model;
+    element.hidden = false;
+    const what = `of ${name}, with ${counted(parameters, "parameter")} for ${counted(classes, "class", "es")}`;
+    facts.textContent = what + (readsDrawings ? "" : ". It reads whole pictures like its training data, not drawings.");
     showSource(answer.source);
     verdict.show(answer);
     layers.show(answer);
-    results.dispatchEvent(new Event("drawn", { bubbles: true }));
+    element.dispatchEvent(new Event("drawn", { bubbles: true }));
   });
 
   return {
-    element: [start, results],
+    element,
     update() {
-      reveal();
-      if (!settings.model) return [pass, about].forEach((query) => query.withdraw());
+      element.hidden = shown !== aboutNetwork().model;
       pass.ask({ ...picked(["model", "picture", "source", "layer", "unit"]), drawing: drawing() });
-      about.ask(picked(["model"]));
+    },
+    withdraw: () => pass.withdraw(),
+  };
+}
+
+function create(choices) {
+  const kinds = { refused: { element: withoutNetwork() }, trained: createTrained(), onnx: createOnnx(choices) };
+  const element = h("div", { class: "view" });
+  return {
+    element,
+    update() {
+      askAboutNetwork();
+      const wanted = kinds[aboutNetwork().kind];
+      Object.values(kinds).forEach((each) => each !== wanted && each.withdraw?.());
+      if (element.firstChild !== (wanted?.element ?? null)) element.replaceChildren(...(wanted ? [wanted.element] : []));
+      wanted?.update?.();
     },
   };
 }
@@ -69,6 +75,6 @@ function create() {
 export const networkView = {
   id: "network",
   title: "Network",
-  panels: [modelPanel, drawingPanel, picturePanel],
+  panels: [modelPanel, drawingPanel, layerPanel, picturePanel],
   create,
 };

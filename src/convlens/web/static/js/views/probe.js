@@ -5,19 +5,22 @@ import { Arithmetic } from "../arithmetic.js";
 import { card, faint, h, reflect } from "../dom.js";
 import { Plane } from "../planes.js";
 import { makePointable } from "../pointing.js";
-import { change, declare, picked } from "../settings.js";
+import { change, declare, picked, settings } from "../settings.js";
 
-declare({ row: "", column: "" });
+declare({ row: "", column: "" }); // the pinned place
+
+export const isPinned = () => Boolean(settings.row || settings.column);
 
 /** `onAnswer` hears where the window lies. */
 export function createProbe(names, onAnswer) {
   let at = [0, 0];
-  let isPinned = false;
+  let hovered; // pointing changes no setting, so it never switches the kernel that is edited
   const hint = faint();
-  const arithmetic = new Arithmetic({ cell: 46, room: 175, heat: 142 });
+  const arithmetic = new Arithmetic({ cell: 44, room: 175, heat: 142 });
   const [input, output] = [new Plane(), new Plane()];
+  const typed = () => change(Object.fromEntries(places.map((box) => [box.id, box.value])));
   const places = ["row", "column"].map((name) =>
-    h("input", { type: "number", id: name, min: 0, oninput: ({ target }) => change({ [name]: target.value }) }),
+    h("input", { type: "number", id: name, min: 0, oninput: typed }),
   );
   const closeUps = h(
     "div",
@@ -38,12 +41,6 @@ export function createProbe(names, onAnswer) {
     h("div", { class: "probe" }, closeUps, arithmetic.element),
   );
 
-  function pin(pinned) {
-    isPinned = pinned;
-    hint.textContent = isPinned ? "Pinned: click the map to let go." : "Point at a map; a click pins the place.";
-  }
-  pin(false);
-
   const query = new Query("probe", element, (answer, isCurrent) => {
     if (isCurrent) at = answer.at;
     const shifted = (part, ...cells) => cells.map((each, axis) => each.map((place) => place - part.corner[axis]));
@@ -57,20 +54,40 @@ export function createProbe(names, onAnswer) {
     onAnswer(answer);
   });
 
+  function update() {
+    const key = JSON.stringify(picked(["picture", "map"]));
+    if (isPinned() || hovered?.key !== key) hovered = { key };
+    hint.textContent = isPinned() ? "Pinned: click the map to let go." : "Point at a map; a click pins the place.";
+    query.ask({ ...picked([...names, "map", "row", "column"]), ...hovered.place });
+  }
+
+  const reveal = () => arithmetic.element.scrollIntoView({ block: "nearest" });
+
+  function move(cell, map, how, isTouch) {
+    if (how === "hover" && isPinned()) return;
+    at = cell;
+    const place = { row: String(cell[0]), column: String(cell[1]), map };
+    // A finger cannot point without a tap, so each tap pins.
+    const letsGo = how === "click" && !isTouch && isPinned() && map === settings.map;
+    if (letsGo) change({ row: "", column: "" });
+    if (letsGo || how === "hover") {
+      hovered.place = place;
+      return update();
+    }
+    change(place);
+    if (how === "click") reveal();
+  }
+
   return {
     element,
-    update: () => query.ask(picked([...names, "map", "row", "column"])),
+    update,
+    reveal,
     /** Let the pointer and the keys move over `plane`, which shows the map at `index()` of the bank. */
     follow(plane, index) {
       makePointable(plane.element, "The output to work through", {
         size: () => plane.size,
         at: () => at,
-        move(cell, how) {
-          if (how === "hover" && isPinned) return;
-          if (how !== "hover") pin(how === "key" || !isPinned);
-          at = cell;
-          change({ row: String(cell[0]), column: String(cell[1]), map: String(index()) });
-        },
+        move: (cell, how, isTouch) => move(cell, String(index()), how, isTouch),
       });
     },
   };

@@ -1,11 +1,9 @@
 // Taking the result away: as files, as a command, or as Python.
 
-import { busyWith, post, Query } from "../api.js";
+import { post, Query } from "../api.js";
 import { button, card, faint, h } from "../dom.js";
 import { errorSlot, report } from "../errors.js";
-import { picked } from "../settings.js";
-
-const DOWNLOADS = { npy: "All maps, .npy", tif: "All maps, .tif", png: "This map, .png", kernel: "Kernel, .npy" };
+import { waitFor } from "../waiting.js";
 
 function snippet(id, title) {
   const code = h("pre", { id, tabindex: 0 });
@@ -23,7 +21,8 @@ function snippet(id, title) {
     },
     { id: `copy-${id}`, "aria-live": "polite" },
   );
-  return { code, element: h("div", { class: "snippet" }, h("div", { class: "row" }, h("h3", {}, title), copy), code) };
+  const element = h("div", { class: "snippet" }, h("div", { class: "row" }, h("h3", {}, title), copy), code);
+  return { code, copy, element };
 }
 
 async function save(response) {
@@ -33,32 +32,40 @@ async function save(response) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export function createRecipe(names) {
-  async function download(kind) {
+/** `request()` gives the settings that the file is made from. */
+export function downloadButton(kind, label, request, attributes = {}) {
+  async function download() {
     report("download", null);
-    const request = JSON.stringify({ ...picked([...names, "map"]), download: kind });
-    await post("download", request, save).catch((error) => report("download", { ...error, field: "download" }));
+    const body = JSON.stringify({ ...request(), download: kind });
+    await post("download", body, save).catch((error) => report("download", { ...error, field: "download" }));
   }
 
-  const buttons = Object.entries(DOWNLOADS).map(([kind, label]) =>
-    button(`↓ ${label}`, () => busyWith(() => download(kind)), { id: `download-${kind}` }),
-  );
+  const start = () => waitFor("Making the file…", null, download);
+  return button(`↓ ${label}`, start, { id: `download-${kind}`, ...attributes });
+}
+
+/** `downloads` has a label for each kind of file. Its buttons, Copy and any other `controls` need valid settings. */
+export function createRecipe(name, request, { downloads, controls = [], onAnswer }) {
+  const buttons = Object.entries(downloads).map(([kind, label]) => downloadButton(kind, label, request));
   const [command, python, note] = [snippet("command", "Command"), snippet("python", "Python"), faint()];
   const snippets = h("div", { class: "snippets" }, command.element, python.element);
   const body = h("div", { class: "stack" }, errorSlot("download"), snippets, note);
-  const element = card(
-    "recipe",
-    "Take it with you",
-    [faint("at full size"), h("div", { class: "row end" }, ...buttons)],
-    body,
-  );
-  const query = new Query("recipe", snippets, (recipe) => {
+  const beside = [faint("at full size"), h("div", { class: "row end" }, ...buttons)];
+
+  function draw(recipe) {
     report("download", null);
     command.code.textContent = recipe.command;
     python.code.textContent = recipe.python;
     note.textContent = recipe.kernelFile
       ? `The kernel is too large to write out: download it as ${recipe.kernelFile}, and run these in its folder.`
       : "Run these in the folder that holds your files.";
-  });
-  return { element, update: () => query.ask(picked(names)) };
+    onAnswer?.(recipe);
+  }
+
+  const query = new Query(name, snippets, draw, { controls: [...buttons, command.copy, python.copy, ...controls] });
+  return {
+    element: card("recipe", "Take it with you", beside, body),
+    update: () => query.ask(request()),
+    withdraw: () => query.withdraw(),
+  };
 }

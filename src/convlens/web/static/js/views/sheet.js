@@ -1,67 +1,63 @@
-// A bank's maps as thumbnails, each with its kernel.
+// Many maps as thumbnails, each with its kernel if it has one, a page at a time.
 
-import { Query } from "../api.js";
 import { button, card, faint, h, resized } from "../dom.js";
 import { kernelPicture } from "../grids.js";
 import { short } from "../numbers.js";
 import { Plane } from "../planes.js";
-import { change, picked, settings } from "../settings.js";
 
-/** `enlarged` is where the chosen map is shown. */
-export function createSheet(names, perPage, enlarged) {
-  const tiles = [];
-  const grid = h("div", { class: "sheet" });
-  const note = faint();
-  const first = () => Math.floor((Number(settings.map) || 0) / perPage) * perPage;
-  const turn = (pages) => change({ map: String(tiles[0].index + pages * perPage) });
-  const [back, on] = [button("Previous", () => turn(-1)), button("Next", () => turn(1))];
-  const pager = h("div", { class: "row end" }, back, on);
-  const element = card("sheet", "The bank", [note, pager], grid);
-  element.hidden = true;
+export class Sheet {
+  #tiles = [];
+  #chosen = "0";
+  #grid = h("div", { class: "sheet" });
+  #note = faint();
+  #turns = [-1, 1].map((pages) =>
+    button(pages < 0 ? "Previous" : "Next", () => this.choose(String(this.#tiles[0].index + pages * this.perPage))),
+  );
+  #pager = h("div", { class: "row end" }, ...this.#turns);
 
-  function newTile() {
-    const tile = { map: new Plane(), kernel: new Plane(), label: h("span") };
-    tile.element = button(tile.map.element, () => {
-      change({ map: String(tile.index) });
-      enlarged.scrollIntoView({ block: "nearest" });
-    });
-    tile.element.append(h("div", { class: "row" }, tile.kernel.element, tile.label));
-    return tile;
+  /** `choose(index)` hears the index as text. After a click on a map, `reveal()` follows. */
+  constructor(title, perPage, choose, reveal) {
+    Object.assign(this, { perPage, choose, reveal });
+    this.element = card("sheet", title, [this.#note, this.#pager], this.#grid);
+    this.element.hidden = true;
   }
 
-  function markChosen() {
-    tiles.forEach(({ element, index }) => element.setAttribute("aria-pressed", String(index) === settings.map));
+  /** Mark the map at that index. Returns the index of the first on its page. */
+  mark(chosen = this.#chosen) {
+    this.#chosen = chosen;
+    this.#tiles.forEach(({ element, index }) => element.setAttribute("aria-pressed", String(index) === chosen));
+    return String(Math.floor((Number(chosen) || 0) / this.perPage) * this.perPage);
   }
 
-  const query = new Query("sheet", element, draw);
-
-  function draw({ maps, count, name }) {
-    element.hidden = !maps.length;
-    query.urgent = !element.hidden;
-    resized(tiles, maps.length, grid, newTile);
+  show({ maps, count, name }) {
+    this.element.hidden = !maps.length;
+    resized(this.#tiles, maps.length, this.#grid, () => this.#tile());
     if (!maps.length) return;
     maps.forEach((map, place) => {
-      const tile = Object.assign(tiles[place], { index: map.index });
+      const tile = Object.assign(this.#tiles[place], { index: map.index });
       tile.map.show(map);
-      tile.kernel.show(kernelPicture(map.weights));
+      tile.kernel.element.hidden = !map.weights;
+      if (map.weights) tile.kernel.show(kernelPicture(map.weights));
       tile.label.textContent = map.short;
       tile.element.title = `${map.label}: ${map.range.map((end) => short(end)).join(" to ")}`;
     });
     const [start, stop] = [maps[0].index, maps.at(-1).index];
-    pager.hidden = count === maps.length;
-    back.disabled = start === 0;
-    on.disabled = stop === count - 1;
-    const which = pager.hidden ? `${count} maps` : `maps ${start} to ${stop} of ${count}`;
-    note.textContent = `${name}: ${which}, each on its own scale. Pick one to enlarge it.`;
-    markChosen();
-    element.dispatchEvent(new Event("drawn", { bubbles: true }));
+    this.#pager.hidden = count === maps.length;
+    this.#turns[0].disabled = start === 0;
+    this.#turns[1].disabled = stop === count - 1;
+    const which = this.#pager.hidden ? `${count} maps` : `maps ${start} to ${stop} of ${count}`;
+    this.#note.textContent = `${name}: ${which}, each on its own scale. Pick one to enlarge it.`;
+    this.mark();
+    this.element.dispatchEvent(new Event("drawn", { bubbles: true }));
   }
 
-  return {
-    element,
-    update() {
-      markChosen();
-      query.ask({ ...picked(names), map: String(first()) });
-    },
-  };
+  #tile() {
+    const tile = { map: new Plane(), kernel: new Plane(), label: h("span") };
+    tile.element = button(tile.map.element, () => {
+      this.choose(String(tile.index));
+      this.reveal();
+    });
+    tile.element.append(h("div", { class: "row" }, tile.kernel.element, tile.label));
+    return tile;
+  }
 }

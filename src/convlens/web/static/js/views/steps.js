@@ -5,12 +5,12 @@ import { Arithmetic } from "../arithmetic.js";
 import { signedScale } from "../colours.js";
 import { button, card, faint, h, reflect } from "../dom.js";
 import { errorSlot } from "../errors.js";
-import { Grid } from "../grids.js";
+import { Grid, LEAST_CELL } from "../grids.js";
 import { sizeText } from "../numbers.js";
 import { KERNEL, kernelPanel } from "../panels/kernel.js";
 import { SLIDING, slidingPanel } from "../panels/sliding.js";
 import { makePointable } from "../pointing.js";
-import { change, declare, picked, settings } from "../settings.js";
+import { adjust, change, declare, picked, settings } from "../settings.js";
 
 declare({ matrix: "", step: "0" });
 const MILLISECONDS_A_STEP = 700;
@@ -31,11 +31,27 @@ function formulas([rows, columns]) {
   ];
 }
 
+/** The largest cells at which both grids fit: side by side over the arithmetic, or one above the other. */
+function cellFor([rows, columns], [outRows, outColumns], width) {
+  const beside = Math.min((width - 110) / (columns + outColumns), Math.max(280, innerHeight - 450) / rows);
+  const above = Math.min((width - 10) / columns, (innerHeight - 300) / (rows + outRows));
+  return Math.max(LEAST_CELL, Math.min(50, Math.floor(Math.max(beside, above)) - 2));
+}
+
+/** A grid that is too large for the screen scrolls inside its figure. */
+function keepMarkInView(grid) {
+  const [marked, figure] = [grid.element.querySelectorAll(".marked"), grid.element.parentElement];
+  if (!marked.length) return;
+  const [first, last, box] = [marked[0], marked[marked.length - 1], figure].map((each) => each.getBoundingClientRect());
+  const shift = (start, end) => Math.min(first[start] - box[start] - 30, Math.max(0, last[end] - box[end] + 20));
+  figure.scrollBy(shift("left", "right"), shift("top", "bottom"));
+}
+
 function createPlayer() {
   let timer;
   const slider = h("input", { type: "range", id: "step", min: 0, value: 0, "aria-label": "Step" });
   const count = faint();
-  const go = (step) => change({ step: String((step + Number(slider.max) + 1) % (Number(slider.max) + 1)) });
+  const go = (step) => adjust({ step: String((step + Number(slider.max) + 1) % (Number(slider.max) + 1)) });
   const move = (steps) => go(Math.min(Number(settings.step) || 0, slider.max) + steps);
   const play = button("Play", () => (timer ? pause() : start()), { class: "primary", id: "play" });
 
@@ -58,7 +74,7 @@ function createPlayer() {
   slider.addEventListener("input", () => jump(slider.valueAsNumber));
   const stepper = (label, steps) => button(label, () => (pause(), move(steps)), { id: label.toLowerCase() });
   return {
-    element: h("div", { class: "row player" }, play, stepper("Back", -1), stepper("Next", 1), slider, count),
+    element: h("div", { class: "row player end" }, play, stepper("Back", -1), stepper("Next", 1), slider, count),
     pause,
     jump,
     show(step, total, isCurrent) {
@@ -100,7 +116,7 @@ function create() {
   const results = h(
     "div",
     { class: "view" },
-    card("board", "The window, step by step", [label], board, player.element),
+    card("board", "The window, step by step", [label, player.element], board),
     h(
       "div",
       { class: "side-by-side" },
@@ -109,13 +125,12 @@ function create() {
     ),
   );
 
+  results.firstChild.classList.add("lead");
+
   const query = new Query("steps", results, (answer, isCurrent) => {
     const [rows, columns] = answer.axes;
-    const sizes = {
-      cell: 50,
-      font: 16,
-      room: Math.max(Math.min(470, board.clientWidth - 8), 28 * Math.max(...answer.input.values.shape)),
-    };
+    const cell = cellFor(answer.input.values.shape, answer.output.shape, board.clientWidth);
+    const sizes = { cell, font: 16, room: Infinity };
     const scale = { ...signedScale(answer.input.values.data, 2.4), palette: "quiet" };
     const isPadded = answer.input.padded.data.includes(1);
     if (isCurrent) at = answer.at;
@@ -124,9 +139,10 @@ function create() {
       answer.rows.map((row) => row + rows.before),
       answer.columns.map((column) => column + columns.before),
     );
-    output.show(answer.output, { ...sizes, cell: Math.min(50, Math.floor(sizes.room / Math.max(...input.size)) - 2) });
+    output.show(answer.output, sizes);
     output.mark([answer.at[0]], [answer.at[1]]);
     output.cells.forEach(({ element }, step) => element.classList.toggle("ahead", step > answer.step));
+    [input, output].forEach(keepMarkInView);
     inputSize.textContent =
       sizeText([rows.size, columns.size]) + (isPadded ? `, padded to ${sizeText(input.size)}` : "");
     outputSize.textContent = sizeText(output.size);

@@ -1,0 +1,373 @@
+"""Whole tasks on laptops and on a phone, in two browsers. What the user needs next must be inside the viewport."""
+
+import shlex
+import shutil
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+import pytest
+from firefox_page import until
+from onnx_models import save_model
+from page_driving import MARKUP, choose, click, fill, pixels, press, visit
+
+import convlens as cl
+from benchmarks.browser import serving, settle
+from convlens.cli import main
+
+SCREENS = {"laptop": (1280, 800), "low": (1366, 650), "phone": (360, 640)}
+IN_CHROMIUM = [f"chromium-{screen}" for screen in SCREENS]
+on_each_screen = pytest.mark.parametrize("tab", IN_CHROMIUM, indirect=True)
+in_both_browsers = pytest.mark.parametrize("tab", [*IN_CHROMIUM, "firefox-low", "firefox-phone"], indirect=True)
+on_a_laptop = pytest.mark.parametrize("tab", ["chromium-low"], indirect=True)
+
+# Neither clipped by the window or a scrolling panel, nor covered at its middle.
+IS_IN_VIEW = """(element) => {
+  const { top, left, bottom, right } = element.getBoundingClientRect();
+  const panelTop = element.closest("aside, main")?.getBoundingClientRect().top ?? 0;
+  const seen = document.elementFromPoint((left + right) / 2, (top + bottom) / 2);
+  const isInside = top >= panelTop - 1 && left >= 0 && bottom <= innerHeight + 1 && right <= innerWidth;
+  return bottom > top && isInside && element.contains(seen);
+}"""
+
+
+@pytest.fixture(scope="module")
+def chromium_tab(chromium):
+    with chromium.new_page() as page:
+        errors = []
+        page.set_default_timeout(120_000)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.take_errors = lambda: [errors.pop() for _ in range(len(errors))]
+        yield page
+
+
+@pytest.fixture
+def tab(request, printed, tmp_path, monkeypatch):
+    """A page of one browser and size. `tab.open(settings)` loads the explorer anew."""
+    browser, screen = request.param.split("-")
+    page = request.getfixturevalue("firefox" if browser == "firefox" else "chromium_tab")
+    page.set_viewport_size(dict(zip(("width", "height"), SCREENS[screen], strict=True)))
+    page.open = lambda settings="": visit(page, f"{printed}#{settings}")
+    monkeypatch.chdir(tmp_path)
+    yield page
+    assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
+    assert not page.take_errors()
+
+
+def each(page, selector, function):
+    return page.evaluate(f"selector => [...document.querySelectorAll(selector)].map({function})", selector)
+
+
+def assert_in_view(page, *selectors):
+    for selector in selectors:
+        seen = each(page, selector, IS_IN_VIEW)
+        assert set(seen) == {True}, selector
+
+
+def messages(page):
+    """Those that can be read without scrolling."""
+    return list(filter(None, each(page, ".error", f"box => ({IS_IN_VIEW})(box) && box.firstChild.textContent")))
+
+
+def marked(page):
+    return each(page, "[aria-invalid=true]", "control => control.id || control.ariaLabel")
+
+
+def cell(place):
+    return f".cells input:nth-child({place + 1})"
+
+
+def send(page, field, name):
+    page.set_input_files(f"#{field}-file", Path(name).absolute())
+    until(lambda: not page.input_value(f"#{field}-file"))  # the page has taken it
+    settle(page)
+
+
+def download(page, selector):
+    with page.expect_download() as started:
+        page.click(selector)
+    return started.value.suggested_filename, Path(started.value.path()).read_bytes()
+
+
+def drag(page, selector, *points):
+    """Through points that are given as shares of the element's width and height."""
+    page.hover(selector)
+    box = page.eval_on_selector(selector, "element => element.getBoundingClientRect().toJSON()")
+    for place, (x, y) in enumerate(points):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        if not place:
+            page.mouse.down()
+    page.mouse.up()
+    settle(page)
+
+
+def travel(page, act):
+    """`act` moves through the history, which the browser does in its own time."""
+    page.evaluate("() => void (window.moved = new Promise((done) => addEventListener('popstate', () => done())))")
+    act()
+    page.evaluate("() => window.moved")
+    settle(page)
+
+
+def back(page):
+    travel(page, lambda: page.evaluate("() => history.back()"))
+
+
+def bookmark(page, last_setting):
+    until(lambda: last_setting in page.evaluate("() => location.hash"))
+    return page.evaluate("() => location.hash.slice(1)")
+
+
+def run_shown_command(page):
+    _, *arguments = shlex.split(page.eval_on_selector("#command", "code => code.textContent"))
+    assert main(arguments) == 0
+    return arguments[-1], Path(arguments[-1]).read_bytes()
+
+
+def save_network(name):
+    graph = """(float[1, 3, 24, 24] x) => (float[1, 70] scores) {
+        first = Conv(x, w1) relu = Relu(first) deep = Conv(relu, w2) mean = GlobalAveragePool(deep)
+        scores = Flatten(mean)
+    }"""
+    w1, w2 = (np.random.default_rng(0).normal(size=shape).astype("f4") for shape in [(8, 3, 3, 3), (70, 8, 3, 3)])
+    return cl.open_model(save_model(name, graph, names=[MARKUP], w1=w1, w2=w2))
+
+
+@in_both_browsers
+def test_a_dark_photo_is_filtered_in_colour_and_saved_as_the_command_saves_it(tab, photo):
+    cl.imwrite("dark.jpg", np.tile(cl.imread(photo) // 5, (1, 10, 1)))
+    tab.open("view=picture&kernel=gaussian:sigma=2")
+    send(tab, "picture", "dark.jpg")
+    assert_in_view(tab, ".window", "#split", "#zoom", "#download-picture")
+    assert main(shlex.split("filter dark.jpg -k gaussian:sigma=2 -o soft.jpg")) == 0
+    saved = download(tab, "#download-picture")
+    assert saved == ("dark-gaussian-sigma-2.jpg", Path("soft.jpg").read_bytes()) == run_shown_command(tab)
+
+    drag(tab, ".window", (0.5, 0.5), (0.2, 0.5))
+    assert tab.input_value("#split") == "20"
+    click(tab, "#zoom")
+    drag(tab, ".window", (0.95, 0.5), (0.05, 0.5))  # as far as the right edge, on a laptop
+    width, canvas = tab.eval_on_selector("#after canvas", "canvas => [canvas.width, canvas.clientWidth]")
+    left = int(dict(parse_qsl(bookmark(tab, "x=")))["x"]) - width // 2
+    assert (width, left > 600 - width // 2) == (canvas, True)
+    corner = "c => [...c.getContext('2d').getImageData(0, 40, 50, 1).data].filter((_, place) => place % 4 < 3)"
+    dark = cl.imread("dark.jpg")
+    for side, expected in (
+        ("before", dark),
+        ("after", cl.filter2d(dark, cl.kernel("gaussian:sigma=2"), dtype="uint8")),
+    ):
+        assert tab.eval_on_selector(f"#{side} canvas", corner) == expected[40, left : left + 50].ravel().tolist()
+
+
+@in_both_browsers
+def test_network_reads_a_drawn_digit_at_once_and_shows_a_picked_maps_kernels(tab):
+    tab.open("view=network")
+    assert ("of lenet5" in tab.inner_text("#answer header"), tab.inner_text("#winner")) == (True, "3")
+    drag(tab, "#pad", (0.25, 0.2), (0.75, 0.2), (0.4, 0.85))
+    assert tab.inner_text("#winner") == "7"
+    assert_in_view(tab, "#pad", "#winner")
+    click(tab, ".layer:nth-child(3) button:last-child")
+    assert_in_view(tab, "#unit .kernel", ".layer [aria-pressed=true]")
+
+
+@on_a_laptop
+def test_the_shipped_model_reads_all_ten_digits_from_a_mouse(tab):
+    digits = [
+        "128.40.88.70.76.128.90.190.128.214.168.186.180.128.166.68.128.40",
+        "130.40.126.215",
+        "80.75.110.45.155.50.170.90.140.140.80.205.185.205",
+        "85.55.135.42.165.75.120.122.170.155.150.205.80.200",
+        "90.40.65.140.195.140_160.40.158.220",
+        "175.45.95.45.88.120.145.115.175.160.145.208.80.198",
+        "155.40.100.90.82.160.105.210.155.205.170.160.135.132.86.155",
+        "70.50.185.50.110.215",
+        "160.60.125.40.92.70.160.160.158.200.120.215.88.180.165.85.160.60",
+        "168.70.130.42.90.65.95.110.135.118.168.70.160.215",
+    ]
+    tab.open("view=network")
+    for digit, strokes in enumerate(digits):
+        travel(tab, lambda strokes=strokes: tab.evaluate("s => (location.hash = `view=network&strokes=${s}`)", strokes))
+        assert tab.inner_text("#winner") == str(digit)
+
+
+@in_both_browsers
+def test_any_layer_of_an_onnx_model(tab, photo):
+    model = save_network("net.onnx")
+    tab.open()
+    send(tab, "model", "net.onnx")
+    assert each(tab, "#order", "list => list.checkVisibility()") == [False]
+    click(tab, "#run")
+    assert each(tab, "#layer option", "option => option.value") == list(model.layers)
+    assert (tab.inner_text("#onnx-layer h2"), len(each(tab, "img", "() => 1"))) == (MARKUP, 1)
+    choose(tab, "#layer", "deep")
+    click(tab, "#imagenet")
+    click(tab, ".sheet button:nth-child(60)")
+    assert_in_view(tab, ".map .plane", "#unit .plane")
+    maps = model.maps(photo, "deep", mean="imagenet", std="imagenet")
+    red, _, blue = np.moveaxis(pixels(tab, ".map .plane canvas"), 2, 0)
+    strong = np.abs(maps[..., 59]) > 0.1 * np.abs(maps[..., 59]).max()
+    assert np.array_equal(np.sign(red - blue)[strong], np.sign(maps[..., 59])[strong])
+    assert download(tab, "#download-layer") == run_shown_command(tab)
+    assert np.array_equal(np.load("photo-maps.npy"), maps)
+    choose(tab, "#layer", "scores")
+    assert f"by index: {maps.mean(axis=(0, 1)).argmax()} (" in tab.inner_text("#ranking")
+
+
+@in_both_browsers
+def test_every_message_is_in_view_marks_its_field_and_can_be_dismissed(tab):
+    tab.open("kernel=box")
+    fill(tab, "#size-text", "99")
+    assert ["use padding same" in each for each in messages(tab)] == [True]
+    assert set(marked(tab)) == {"padding", "size-text"}
+    assert each(tab, "#recipe button[id]", "button => button.disabled") == [True] * 6
+    click(tab, "#notice .dismiss")
+    assert (messages(tab), len(marked(tab))) == ([], 2)
+    fill(tab, "#size-text", "98")
+    click(tab, "#notice .find")
+    assert_in_view(tab, "#padding", "#padding-error")
+    choose(tab, "#padding", "same")
+    assert (messages(tab), marked(tab)) == ([], [])
+    assert each(tab, "#recipe button[id]", "button => button.disabled") == [False] * 6
+
+    tab.eval_on_selector("#picture-panel", "panel => panel.scrollIntoView()")
+    Path("m.pt").write_bytes(b"\x80\x04")
+    send(tab, "model", "m.pt")
+    assert ([each[:14] for each in messages(tab)], marked(tab)) == (["m.pt: a pickle"], ["Choose a model"])
+    click(tab, "#notice .dismiss")
+    assert (messages(tab), marked(tab)) == ([], [])
+
+
+@on_each_screen
+@pytest.mark.parametrize(("route", "words"), [("upload/picture*", "Reading photo.png"), ("ask/maps", "Computing")])
+def test_slow_work_is_shown_and_fades_the_old_maps(tab, photo, route, words):
+    def opacity():
+        return float(tab.eval_on_selector("#maps", "card => getComputedStyle(card).opacity"))
+
+    tab.open()
+    held = []
+    tab.route(f"**/{route}", lambda request: held.append(request), times=1)
+    tab.set_input_files("#picture-file", photo)
+    until(lambda: words in tab.inner_text("#working") and held and opacity() < 0.5)
+    box, (width, height) = tab.locator("#working").bounding_box(), tab.viewport_size.values()
+    assert 0 < box["x"] < width - box["width"]
+    assert 0 < box["y"] < height - box["height"]
+    held[0].continue_()
+    settle(tab)
+    assert (tab.inner_text("#working"), opacity()) == ("", 1)
+
+
+@in_both_browsers
+def test_back_and_undo_bring_a_typed_kernel_back(tab):
+    tab.open()
+    assert each(tab, "#history button", "button => button.disabled") == [True, True]
+    fill(tab, "#kernel-text", "1/4 1/2 1/4")
+    click(tab, "nav button:nth-child(4)")
+    click(tab, "#explore")
+    assert tab.input_value("#rows") == "5"
+    back(tab)
+    assert tab.inner_text("nav [aria-current=true]") == "Chain"
+    assert_in_view(tab, "#undo-step")
+    travel(tab, lambda: tab.click("#undo-step"))
+    assert each(tab, ".cells input", "box => box.value") == ["1/4", "1/2", "1/4"]
+    choose(tab, "#kernel-name", "box")
+    travel(tab, lambda: tab.keyboard.press("Control+z"))
+    assert tab.input_value("#kernel-text") == "1/4 1/2 1/4"
+    travel(tab, lambda: tab.click("#redo-step"))
+    assert tab.input_value("#kernel-text") == "box"
+
+
+@on_each_screen
+def test_a_bookmark_names_its_files_and_opens_whole_once_they_are_back(tab, photo, printed):
+    save_network("net.onnx")
+    shutil.copy(photo, "mine.png")
+    tab.open()
+    send(tab, "picture", "mine.png")
+    send(tab, "model", "net.onnx")
+    click(tab, ".sheet button:nth-child(6)")
+    click(tab, ".map .plane", position={"x": 20, "y": 30})
+    shown = [tab.inner_text(each) for each in (".map b", "#probe .sum")]
+    click(tab, "#run")
+    choose(tab, "#layer", "deep")
+    click(tab, ".sheet button:nth-child(3)")
+    settings = bookmark(tab, "unit=2")
+    for number in range(3):  # these push both files out of the server
+        for field, name in (("picture", "mine.png"), ("model", "net.onnx")):
+            send(tab, field, shutil.copy(name, f"{number}{name}"))
+
+    tab.open(settings)
+    assert sorted(each.split(". ")[0].split()[-1] for each in messages(tab)) == ["mine.png", "net.onnx"]
+    send(tab, "model", "net.onnx")
+    send(tab, "picture", "mine.png")
+    assert (tab.input_value("#layer"), tab.inner_text(".map b"), messages(tab)) == ("deep", "Map 2", [])
+    click(tab, "nav button:first-child")
+    tab.hover(".map .plane")
+    settle(tab)
+    assert [tab.inner_text(each) for each in (".map b", "#probe .sum")] == shown
+
+
+@on_a_laptop
+def test_after_a_restart_no_answer_stands_under_another_files_name(tab, photo, untrained):
+    from convlens.learn.storage import model_bytes
+
+    for name in ("old", "new"):
+        model = untrained("input 8x8, conv 2 3x3, dense 2", [f"{name} a", f"{name} b"], "mark")
+        Path(f"{name}.safetensors").write_bytes(model_bytes(model))
+    with serving(photo, "--model", "old.safetensors") as (printed, _):
+        # As 0.1.0 wrote it.
+        visit(tab, f"{printed.partition('#')[0]}#model=first&tensor=1.weight&view=network&source=photo")
+        assert (tab.inner_text("#model-name"), tab.inner_text("#winner")[:3]) == ("old.safetensors", "old")
+    with serving(shutil.copy(photo, "other.png"), "--model", "new.safetensors", "--port", urlsplit(printed).port):
+        click(tab, "#use-drawing")
+        assert ["needs the model old.safetensors" in each for each in messages(tab)] == [True]
+        assert (tab.is_visible("#winner"), tab.inner_text("#picture-name")) == (False, "other.png")
+        click(tab, "#first-model")
+        assert (tab.inner_text("#model-name"), tab.inner_text("#winner")[:3]) == ("new.safetensors", "new")
+
+
+@in_both_browsers
+def test_the_editor_does_what_was_typed(tab):
+    tab.open()
+    tab.hover(".map:last-child .plane")
+    settle(tab)
+    assert "edges horizontal" in tab.inner_text("#probe header")
+    assert tab.input_value("#member") == "0"
+    assert download(tab, "#download-png")[0] == "photo-maps-0.png"
+
+    fill(tab, cell(0), "x")
+    fill(tab, cell(4), "1/4")
+    assert marked(tab) == ["Weight at row 0, column 0"]
+    assert [each[:20] for each in messages(tab)] == ["Row 0, column 0: 'x'"]
+    assert each(tab, ".snippet button", "button => button.disabled") == [True, True]
+    fill(tab, cell(0), "0.50")
+    press(tab, "Tab")
+    assert each(tab, ".cells input", "box => box.value")[:5] == ["0.50", "0", "1", "-1", "1/4"]
+    assert cl.kernel(tab.input_value("#kernel-text")).tolist() == [[0.5, 0, 1], [-1, 0.25, 1], [-1, 0, 1]]
+    assert each(tab, ".map b", "title => title.textContent") == ["typed kernel"]
+
+    fill(tab, "#kernel-text", "log:size=9,sigma=0.7")
+    shown = np.array(each(tab, ".cells input", "box => box.value"), float)
+    np.testing.assert_allclose(shown, cl.kernel("log:size=9,sigma=0.7").ravel(), rtol=0.34)
+    assert set(each(tab, ".cells input", "box => box.scrollWidth <= box.clientWidth")) == {True}
+    assert min(each(tab, ".cells input", "box => parseFloat(getComputedStyle(box).fontSize)")) >= 8
+
+
+@in_both_browsers
+def test_play_and_the_window_are_in_view_together(tab):
+    tab.open("view=steps&padding=same")
+    assert_in_view(tab, "#play", "#small-input .marked")
+    click(tab, "#back")
+    assert_in_view(tab, "#play", "#small-input .marked")
+
+
+@on_each_screen
+def test_a_picked_maps_arithmetic_is_in_view(tab):
+    np.savez("bank.npz", w=np.random.default_rng(0).normal(size=(64, 3, 7, 7)))
+    tab.open("kernel=kirsch")
+    click(tab, ".sheet button:first-child")
+    assert_in_view(tab, ".map .plane", "#probe .arithmetic")
+    send(tab, "model", "bank.npz")
+    click(tab, ".sheet button:nth-child(2)")
+    assert_in_view(tab, "#probe .arithmetic")
+    Path("kernel.npy").write_bytes(download(tab, "#download-kernel")[1])
+    assert np.array_equal(cl.kernel("kernel.npy"), cl.kernel("bank.npz:w"))
+    assert np.array_equal(np.load("kernel.npy"), cl.kernel("bank.npz:w"))
