@@ -14,7 +14,7 @@ from convlens.plan.problem import KEPT_BYTES
 
 WIDEST_PANEL = 5  # in vectors; a wider one's block of weights leaves the first-level cache
 JOINED_PAIRS = 1.08  # what a sum in pairs of terms costs, beside a plain one
-WINOGRAD_MOST_TILES = 64
+WINOGRAD_MOST_TILES = 96
 # With shorter runs of channels, packing them as they are needed costs more than it saves.
 FEWEST_STREAMED_CHANNELS = 32
 # In Winograd's transforms: a vector of inputs or of products, and the start of a piece or of a plane's sum.
@@ -107,7 +107,7 @@ def microkernel(
             if packed:
                 tallest = min(8 if packed == (1, 1) else 4, (registers - 2) // (width + 1))
             else:
-                tallest = min(6 if width > 2 else 10 if registers > 16 else 8, (registers - width - 1) // width)
+                tallest = min(6 if width > 2 else 10 if width == 1 and registers > 16 else 8, (registers - width - 1) // width)
             for height in range(tallest, 0 if pixels else tallest - 1, -1):
                 if packed:
                     step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
