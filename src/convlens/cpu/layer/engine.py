@@ -9,7 +9,7 @@ from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import jit, shuffles, summation
 from convlens.cpu.compiler.ir import INT, Function, Module, Type
 from convlens.cpu.layer import microkernel, panels
-from convlens.cpu.planning import layers, tuning
+from convlens.cpu.planning import cost, layers, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import SCRATCH_BYTES
@@ -137,9 +137,8 @@ class Engine:
         sums = microkernel.summing(ceil_div(terms, block_terms))
         whole = total.filters >= self._width
         in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
-        input_bytes = (
-            geometry.batch * geometry.rows.size * geometry.columns.size * geometry.groups * geometry.channels * itemsize
-        )
+        traffic = (cost.inputs(problem) + problem.outputs) * itemsize
+        is_cold = geometry.channels >= microkernel.PIXELS_AHEAD and traffic > tuning.PREFETCH_FROM_BYTES
         self._spec = microkernel.Spec(
             transfer.vector_type(problem),
             tile,
@@ -148,9 +147,7 @@ class Engine:
             self._packed,
             streamed=plan.streamed,
             short=terms < tuning.SHORT_SUM_TERMS,
-            prefetches_pixels=in_place
-            and geometry.channels >= 2 * microkernel.PIXELS_AHEAD
-            and input_bytes > tuning.PREFETCH_FROM_BYTES,
+            prefetches_pixels=in_place and is_cold,
         )
         self._stages = problem.padded or not in_place
         self._writes_in_place = whole and problem.pixels_writable
@@ -202,12 +199,13 @@ class Engine:
         rows = min(total.rows, MOST_PIXELS // columns)
         wanted = Extent(MOST_PIXELS // (rows * columns), rows, columns, 1, total.filters)
         least = Extent(1, 1, 1, 1, round_up(total.filters, self._width) if self._packed else self._width)
+        fewest = FEWEST_PIXELS * (2 if self._problem.weights_bytes > layers.NEAR_WEIGHTS_BYTES else 1)
 
         def too_large(block: Extent) -> bool:
             self._lay_out(block)
             pixels = block.images * block.rows * block.columns
             slow = self._scratch > tuning.LAYER_BLOCK_BYTES or blocks.too_long(total, block, plan.cycles)
-            return self._scratch > SCRATCH_BYTES or (slow and pixels >= 2 * FEWEST_PIXELS)
+            return self._scratch > SCRATCH_BYTES or (slow and pixels >= 2 * fewest)
 
         if plan.streamed:  # a panel is packed again for each block of pixels, so the filters are shared out first
             wanted = blocks.shrunk(

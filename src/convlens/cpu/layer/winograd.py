@@ -190,12 +190,13 @@ def emit(spec: Spec) -> Module:
     inputs, products, totals, results = (scratch + job[n] for n in ("inputs", "products", "totals", "results"))
     tables, buffered = scratch + job.tables, job.store.differs(0)
     steps = [buffered.select(job[f"results_{axis}"], frame[f"target_{axis}"]) for axis in ("image", "row", "column")]
+    odd = fn.variable(0)  # the axes along which the block's size is, as bits of a table's number
 
     def each_plane() -> Iterator[tuple[Value, Record, tuple[Value, ...]]]:
         for n in fn.range(0, len(transforms.planes(spec.shapes[-1]))):
             plane = Record(job.planes + n * (8 * len(_PLANE)), _PLANE)
             source, target = inputs + plane.number * job.inputs_plane, products + n * job.products_plane
-            table = tables + plane.table * job.table_bytes
+            table = tables + (plane.table & odd.value) * job.table_bytes
             yield n, plane, (table + 16, table.load(), source, target, job.offsets, plane.terms)
 
     def stream(panel: Value) -> None:
@@ -218,7 +219,8 @@ def emit(spec: Spec) -> Module:
         sizes = [span.size for span in block[:3]]
         negative = staging.load(fn, block, scratch)
         fn.call(to_inputs, *sizes, scratch, inputs)
-        for n in fn.range(0, 4):
+        odd.value = (block.rows.size & 1) * 2 + (block.columns.size & 1)
+        for n in fn.range(0, odd.value + 1):
             fn.call(list_tiles, *sizes, tables + n * job.table_bytes, n >> 1, n & 1)
         target = buffered.select(results, blocks.target_of(fn, block))
         panel = fn.variable(weights + first_panel * job.panel_bytes)

@@ -107,7 +107,9 @@ def microkernel(
             if packed:
                 tallest = min(8 if packed == (1, 1) else 4, (registers - 2) // (width + 1))
             else:
-                tallest = min(6 if width > 2 else 10 if width == 1 and registers > 16 else 8, (registers - width - 1) // width)
+                tallest = min(
+                    6 if width > 2 else 10 if width == 1 and registers > 16 else 8, (registers - width - 1) // width
+                )
             for height in range(tallest, 0 if pixels else tallest - 1, -1):
                 if packed:
                     step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
