@@ -10,7 +10,8 @@ import functools
 import itertools
 import math
 import operator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from convlens.cpu.fft import lookahead
 from convlens.cpu.planning.fourier import CACHED_POINTS, radices
 from convlens.plan.problem import Array, DType
 
-Stage: TypeAlias = tuple[int, bool]  # the radix, and whether it has twiddle factors
-_KINDS = ((3, True), (4, False), (4, True), (5, True), (8, False), (8, True))
+# A kind of pass is twice its radix, plus 1 if it has twiddle factors. It is negative if it starts from a product.
+_KINDS, _FIVES, _PRODUCTS = (7, 8, 9, 16, 17), (11,), (-9, -17)
 
 
 class Complex(NamedTuple):
@@ -82,11 +83,6 @@ def _dft_of_five(x: list[Complex]) -> list[Complex]:
     return [found[k] for k in range(5)]
 
 
-def _stages(size: int) -> list[Stage]:
-    *inner, last = radices(size)
-    return [(radix, True) for radix in inner] + [(last, False)]
-
-
 class Schedule(NamedTuple):
     """The table that `emit`'s functions follow: a count of passes, then each one's kind, span, twiddles and points."""
 
@@ -95,43 +91,62 @@ class Schedule(NamedTuple):
 
 
 @functools.lru_cache(64)
-def schedule(size: int, dtype: DType) -> Schedule:
-    """A long transform finishes one part at a time, while that is in the first-level cache."""
-    passes, twiddles, span, part = [], [], size, size
-    for radix, twiddled in _stages(size):
-        angles = np.outer(np.arange(span // radix), np.arange(1, radix)) * (-2 * np.pi / span)
+def schedule(size: int, dtype: DType, real: bool = False) -> Schedule:
+    """The points are a polynomial modulo x^size - 1, and each stage splits the modulus into factors.
+
+    For a `real` line of twice the size it is x^size - i, so that the line's second half is the imaginary part.
+    A long transform finishes one part at a time, while that is in the first-level cache.
+    """
+    passes, twiddles, span, part, turns = [], [], size, size, np.array([0.25 * real])
+    for radix in radices(size):
+        angles = np.outer(turns / radix, np.arange(1, radix)) * (2 * np.pi)
         twiddles.append(np.stack([np.cos(angles), np.sin(angles)], axis=-1).astype(dtype))
-        part = span if part > CACHED_POINTS else part
-        stage = 2 * radix + twiddled, span // radix, jit.address(twiddles[-1])
-        passes += [(*stage, start, start + part) for start in range(0, size, part)]
-        span //= radix
+        part, kind = span if part > CACHED_POINTS else part, 2 * radix + (real or span < size)
+        for start in range(0, size, part):
+            passes.append((kind, span // radix, jit.address(twiddles[-1][start // span :]), start, start + part))
+        span, turns = span // radix, ((turns[:, None] - np.arange(radix)) / radix).ravel()
     passes.sort(key=operator.itemgetter(3))
     return Schedule(np.array([len(passes), *itertools.chain(*passes)], np.int64), twiddles)
 
 
-def emit(module: Module, vector: Type, backward: bool, looks_ahead: bool) -> Function:
+class Extras(NamedTuple):
+    """What only some tasks need of a transform. Each takes time to compile."""
+
+    fives: bool = False  # sizes may have the factor 5
+    looks_ahead: bool = False  # it takes a `queue` to prefetch
+    multiplies: bool = False  # going backward, it may start from `pixels` times the conjugate of a `kernel`
+
+
+def emit(module: Module, vector: Type, backward: bool, extras: Extras) -> Function:
     """Points are `step` bytes apart, their imaginary parts `imag` bytes on.
 
     Going backward is the forward algorithm transposed, with the real and imaginary parts exchanged.
     """
-    fn = module.function("backward" if backward else "forward", "points step imag table" + " queue" * looks_ahead)
-    points, step, imag, table, *queue = fn.args
-    cursor = lookahead.Cursor(*queue) if looks_ahead else None
+    multiplies = backward and extras.multiplies
+    parameters = "points step imag table" + " queue" * extras.looks_ahead + " pixels kernel" * multiplies
+    fn = module.function("backward" if backward else "forward", parameters)
+    points, step, imag, table, *_ = fn.args
+    cursor = lookahead.Cursor(fn.args.queue) if extras.looks_ahead else None
+    factors = [fn.args.pixels - points, fn.args.kernel - points] if multiplies else []
     points, imag = (points + imag, -imag) if backward else (points, imag)
-    count, itemsize = table.load(), vector.scalar.size
+    count = table.load()
     for number in fn.range(0, count):
         row = table + 8 + 40 * (count - 1 - number if backward else number)
         kind, apart, twiddles, start, stop = ((row + 8 * n).load() for n in range(5))
         leap, start, end = apart * step, points + start * step, points + stop * step
-        for radix, twiddled in _KINDS:
-            with fn.when(kind.equals(2 * radix + twiddled)):
-                for k in fn.range(0, apart, at_least_once=True):
-                    own = twiddles + k * (2 * (radix - 1) * itemsize)
-                    for first in fn.range(start + k * step, end, leap * radix, at_least_once=True):
-                        places = list(map(opaque, opaque(first).stepping(leap, radix)))
-                        _butterfly(vector, places, imag, own if twiddled else None, backward)
-                        if cursor:
-                            cursor.step()
+        if multiplies:
+            kind = (apart.equals(1) & fn.args.kernel.differs(0)).select(-kind, kind)
+        for option in fn.cases(kind, [*_KINDS, *_FIVES * extras.fives, *_PRODUCTS * multiplies]):
+            radix, twiddled = divmod(abs(option), 2)
+            own = fn.variable(twiddles)
+            for block in fn.range(start, end, leap * radix, at_least_once=True):
+                for first in [block] if option < 0 else fn.range(block, block + leap, step, at_least_once=True):
+                    places = list(map(opaque, opaque(first).stepping(leap, radix)))
+                    points_in = (_point(vector, place, imag, factors if option < 0 else []) for place in places)
+                    _butterfly(points_in, places, imag, opaque(own.value) if twiddled else None, backward)
+                    if cursor:
+                        cursor.step()
+                own.value += 2 * (radix - 1) * vector.scalar.size
     if cursor:
         cursor.save()
     return fn
@@ -142,18 +157,28 @@ def opaque(address: Value) -> Value:
     return address.fn.emit(address.type, f'call i64 asm "", "=r,0"({address})')
 
 
-def _butterfly(vector: Type, places: list[Value], imag: Value, twiddles: Value | None, backward: bool) -> None:
+def _point(vector: Type, place: Value, imag: Value, factors: list[Value]) -> Complex:
+    """The point at `place`, or the product of those that lie the `factors` past it, with their parts exchanged."""
+    if not factors:
+        return Complex(place.load(vector), (place + imag).load(vector))
+    pixel, weight = (_point(vector, opaque(place + each), imag, []) for each in factors)
+    return pixel.times(Complex(weight.imag, weight.real))
+
+
+def _butterfly(
+    points: Iterator[Complex], places: list[Value], imag: Value, twiddles: Value | None, backward: bool
+) -> None:
     """Each twiddle factor is loaded next to its point's load or store, so that few are in registers at once."""
 
     def twiddled(value: Complex, n: int) -> Complex:
         if twiddles is None or not n:
             return value
+        vector = value.real.type
         parts = (twiddles + (2 * n - 2 + part) * vector.scalar.size for part in (0, 1))
         return value.times(Complex(*(part.broadcast(vector) for part in parts)))
 
-    points = (Complex(place.load(vector), (place + imag).load(vector)) for place in places)
-    x = _dft([twiddled(point, n) if backward else point for n, point in enumerate(points)])
+    x = _dft([point if backward else twiddled(point, n) for n, point in enumerate(points)])
     for n in (0, 4, 2, 6, 1, 5, 3, 7) if len(x) == 8 else range(len(x)):  # as they become ready
-        value = x[n] if backward else twiddled(x[n], n)
+        value = twiddled(x[n], n) if backward else x[n]
         places[n].store(value.real)
         (places[n] + imag).store(value.imag)

@@ -38,13 +38,13 @@ def _paces(problem: CpuProblem, tiling: fourier.Tiling) -> dict[str, int]:
     sharers = geometry.groups if problem.shared and 0 < source.channel < source.column else 1
     is_dense = all(axis.stride == axis.dilation == 1 for axis in (geometry.rows, geometry.columns))
     is_large = problem.outputs * problem.compute.itemsize >= fourier.LOOKAHEAD_FROM_BYTES
-    radices = fourier.radices(rows.size) + fourier.radices(columns.size)
-    steps = sum([rows.size * columns.size / problem.lanes / radix for radix in radices])
+    radices = fourier.radices(rows.size) + fourier.radices(columns.size // 2)
+    steps = sum([rows.size * columns.size / 2 / problem.lanes / radix for radix in radices])
 
     def pace(pixels: float, column: int) -> int:
-        """For so many pixels of each of the two tiles, `column` bytes apart."""
+        """For so many pixels, `column` bytes apart."""
         if is_dense and is_large and 0 < column < tuning.CACHE_LINE:
-            return min(math.ceil(fourier.LOOKAHEAD_HASTE * 2 * pixels * column / steps), lookahead.MOST_PACE)
+            return min(math.ceil(fourier.LOOKAHEAD_HASTE * pixels * column / steps), lookahead.MOST_PACE)
         return 0
 
     return {
@@ -69,7 +69,7 @@ class Engine:
                 ],
             )
         )
-        height, width = tiling.rows.size, tiling.columns.size
+        height, width = tiling.rows.size, tiling.columns.size // 2  # in complex points
         row, self._spectrum = blocks.pitch(2 * width * itemsize), 2 * height * width * itemsize
         plane, band = height * row, 2 * width * problem.machine.vector_bytes
         if depth := tiling.depth:
@@ -79,7 +79,6 @@ class Engine:
             self._spectrum *= depth.size
             places, scratch = blocks.placed(fourier.volume_buffers(problem, tiling.rows, tiling.columns, depth), 0)
             places["band_pitch"], places["depth"] = blocks.pitch(band), depth.size
-            places["through"] = jit.address(butterflies.schedule(depth.size, problem.compute).table)
         else:
             buffers = {"queues": lookahead.BYTES, "band": band, "keys": height * width * itemsize + 128}
             buffers |= {"inputs": self._spectrum * tiling.channels, "results": plane * tiling.filters}
@@ -97,6 +96,11 @@ class Engine:
         kernel_row = (tiling.columns.taps + 2 * self._margin) * itemsize
         gap = fallback.KERNEL_GAP * kernel_row
         kernel_bytes = tiling.rows.taps * kernel_row + gap
+        lengths = {"down": height, "across": width, "through": depth.size if depth else height}
+        # The tables hold the addresses of the twiddle factors, which must stay alive.
+        self._schedules = {
+            name: butterflies.schedule(n, problem.compute, name == "across") for name, n in lengths.items()
+        }
         settings: jit.Settings = {
             **places,
             **_paces(problem, tiling),
@@ -109,8 +113,7 @@ class Engine:
             "row": row,
             "plane": plane,
             "spectrum": self._spectrum,
-            "down": butterflies.schedule(height, problem.compute).table,
-            "across": butterflies.schedule(width, problem.compute).table,
+            **{name: schedule.table for name, schedule in self._schedules.items()},
             "pieces": np.array(table, np.int64),
             "piece_count": len(table),
             "piece_rows": tiling.rows.taps,
@@ -124,7 +127,7 @@ class Engine:
         self._units = 1 if problem.shared else geometry.groups
         self._passes = {}
         for filters in {tiling.filters, geometry.filters % tiling.filters} - {0}:
-            block = Extent(depth.outputs if depth else 1, tiling.rows.outputs, 2 * tiling.columns.outputs, 1, filters)
+            block = Extent(depth.outputs if depth else 1, tiling.rows.outputs, tiling.columns.outputs, 1, filters)
             total = Extent.of(problem)._replace(groups=geometry.groups // self._units, filters=filters)
             grid = blocks.grid(problem, total, block)
             grid = grid._replace(

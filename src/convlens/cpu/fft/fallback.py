@@ -26,7 +26,6 @@ LIFT, LIFTED_UNDER = 48, 30
 class Patch(NamedTuple):
     y: Value
     x: Value
-    part: Value  # the real or the imaginary tile
     rows: Value  # a bit for each row, and each lane, that has an output left
     lanes: Value
     faintest: Value  # lane by lane, the key of the faintest pixel that matters
@@ -73,42 +72,41 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
     )
     scratch, kernels, finish, channels, rows, columns, piece_rows, piece_columns, ceiling, budget = fn.args
     job, itemsize, lanes, words = fn.job, vector.scalar.size, vector.lanes, vector.integers()
-    row, width, line, key = job.row, job.width, job.kernel_row, sizes.key.size
+    row, width, line, key = job.row, 2 * job.width, job.kernel_row, sizes.key.size
     keys, results, tables = (scratch + job[name] for name in ("keys", "results", "inputs"))
     stacks = (rows + piece_rows + (STACK - 2)) // STACK
     plane, spectrum, filters = job.plane, job.spectrum, job.all_filters
 
     def table(channel: Value, stack: Value, x: Value) -> tuple[Value, Value]:
         """The key of a stack's largest pixel, and of its smallest that is not zero."""
-        largest = tables + channel * spectrum + (stack * width * 4 + x) * key
-        return largest, largest + width * (2 * key)
+        largest = tables + channel * spectrum + (stack * width * 2 + x) * key
+        return largest, largest + width * key
 
     def each_stack_vector() -> Iterator[tuple[tuple[Value, Value], list[Value]]]:
         for channel in fn.range(0, channels):
             for stack in fn.range(0, stacks):
-                for x in fn.range(0, 2 * width, lanes):
+                for x in fn.range(0, width, lanes):
                     top = scratch + channel * plane + stack * STACK * row + x * itemsize
                     yield table(channel, stack, x), [top + row * n for n in range(STACK)]
 
-    def left(y: Value, x: Value, part: Value) -> Value:
+    def left(y: Value, x: Value) -> Value:
         """The keys of a vector of outputs, and 0 for those that are done."""
-        found = sizes.of_tile(keys + (y * width + x) * itemsize, part)
+        found = sizes.at(keys + (y * width + x) * key)
         inside = fn.lane_numbers(words) < sizes.word(columns - x)
         return (inside & (found <= sizes.word(ceiling))).select(found, 0)
 
     def each_patch(every: int = 1) -> Iterator[Patch]:
         for y in fn.range(0, rows, every * ROWS):
-            for part in fn.range(0, 2):
-                for x in fn.range(0, columns, lanes):
-                    found = [left((y + n).min(rows - 1), x, part) for n in range(ROWS)]
-                    high = sizes.largest(found)
-                    with fn.when((in_lanes := high.differs(0).lane_bits()).differs(0)):
-                        in_rows = fn.value(0)
-                        for n, each in enumerate(found):
-                            in_rows |= each.differs(0).lane_bits().intrinsic("umin", 1) << n
-                        faintest = (sizes.smallest(found) - sizes.negligible).intrinsic("smax", 1)
-                        brightest = high.reduce("smax").cast("zext", INT)
-                        yield Patch(y, x, part, in_rows, in_lanes, faintest, brightest)
+            for x in fn.range(0, columns, lanes):
+                found = [left((y + n).min(rows - 1), x) for n in range(ROWS)]
+                high = sizes.largest(found)
+                with fn.when((in_lanes := high.differs(0).lane_bits()).differs(0)):
+                    in_rows = fn.value(0)
+                    for n, each in enumerate(found):
+                        in_rows |= each.differs(0).lane_bits().intrinsic("umin", 1) << n
+                    faintest = (sizes.smallest(found) - sizes.negligible).intrinsic("smax", 1)
+                    brightest = high.reduce("smax").cast("zext", INT)
+                    yield Patch(y, x, in_rows, in_lanes, faintest, brightest)
 
     def each_scan(patch: Patch) -> Iterator[tuple[Value, Value, Value, Value]]:
         """A channel, a row and a column, and a bit for each stack from there on that matters."""
@@ -120,7 +118,7 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
             for x in fn.range(start, stop, SCAN):
                 inside, low = fn.value(-1) >> (SCAN - (stop - x)).max(0), faintest(x - patch.x)
                 for y in fn.range(top & -STACK, bottom, STACK):
-                    places = table(channel, y >> (STACK.bit_length() - 1), patch.part * width + x)
+                    places = table(channel, y >> (STACK.bit_length() - 1), x)
                     largest, smallest = (place.load(low.type) for place in places)
                     yield channel, y, x, ((largest >= low) & (smallest <= high)).lane_bits() & inside
 
@@ -155,12 +153,12 @@ def emit(module: Module, vector: Type, sizes: Magnitudes) -> Function:
                     # Lanes hold the outputs from right to left, so that their weights lie from left to right.
                     kernel = (filter * job.piece_channels + channel) * job.kernel_bytes
                     weights = kernels + kernel + (y - patch.y - (ROWS - 1)) * line + (x - patch.x + 1) * itemsize
-                    first = scratch + channel * plane + y * row + (patch.part * width + x) * itemsize
+                    first = scratch + channel * plane + y * row + x * itemsize
                     _add_stacks(fn, vector, bits, (first, row), (weights, line), totals)
             for y in fn.range(patch.y, (patch.y + ROWS).min(rows)):
                 total = (totals + (y - patch.y) * vector.size).load(vector).shuffle(range(lanes)[::-1])
-                kept = results + filter * plane + y * row + (patch.part * width + patch.x) * itemsize
-                kept.store(kept.load(vector) + left(y, patch.x, patch.part).differs(0).select(total, 0) * drop)
+                kept = results + filter * plane + y * row + patch.x * itemsize
+                kept.store(kept.load(vector) + left(y, patch.x).differs(0).select(total, 0) * drop)
     fn.result.value = 1
     return fn
 

@@ -24,7 +24,7 @@ from convlens.cpu.planning.large_tiles import Side, Window
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.runtime import launch, pool
 from convlens.geometry import ceil_div
-from convlens.plan.problem import KEPT_BYTES, Array, Dimensions, DType, Layout, Problem, Run
+from convlens.plan.problem import KEPT_BYTES, Array, Dimensions, Layout, Problem, Run
 
 # A level serves windows whose largest pixel is this far under its ceiling. The accuracy rule allows 1000.
 REACH = 860
@@ -50,14 +50,6 @@ class _Operand(NamedTuple):
     planes: int
     rows: Window
     columns: Window
-
-
-@functools.lru_cache(16)
-def _twist(width: int, dtype: DType) -> Array:
-    """The cosines, and then the sines, of `width` steps through a right angle."""
-    angles, twist = np.arange(width) * (np.pi / 2 / width), jit.aligned(2 * width * dtype.itemsize).view(dtype)
-    twist[:width], twist[width:] = np.cos(angles), np.sin(angles)
-    return twist
 
 
 class _Transform:
@@ -89,15 +81,16 @@ class _Transform:
         self.buffer = transfer.Buffer(blocks.pitch(columns.size * compute.itemsize), compute.itemsize, 0, False)
         band, line = lanes * self.buffer.row, blocks.pitch(self._along.size * self._point)
         self._scratch = max(2 * band, 3 * line)
-        self._schedules = [butterflies.schedule(size, compute) for size in (width, rows.size, self._along.size)]
+        lengths = {"across": width, "down": rows.size, "along": self._along.size}
+        # The tables hold the addresses of the twiddle factors, which must stay alive.
+        self._schedules = {name: butterflies.schedule(n, compute, name == "across") for name, n in lengths.items()}
         self._settings: jit.Settings = {
-            **dict(zip(("across", "down", "along"), (each.table for each in self._schedules), strict=True)),
+            **{name: schedule.table for name, schedule in self._schedules.items()},
             "width": width,
             "height": rows.size,
             "length": self._along.size,
             "row": self.buffer.row,
             "band": band,
-            "twist": _twist(width, compute),
             "channels": self._channels,
             "kernel_line": line,
             "sums_line": 2 * line if self._channels > 1 else 0,

@@ -1,8 +1,6 @@
 """Emits the steps of the large FFT, in which all threads share one tile.
 
-A real row of 2n values is taken as n complex ones, its second half imaginary, and each is turned by a fraction of a
-right angle. Products of such spectra are correlations of the real rows, so a tile needs no partner. Between the steps
-the tile lies in strips: a vector of neighbouring frequencies, for each row of each plane.
+Between the steps the tile lies in strips: a vector of neighbouring frequencies, for each row of each plane.
 """
 
 from __future__ import annotations
@@ -13,7 +11,7 @@ from typing import NamedTuple
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler import signs
 from convlens.cpu.compiler.ir import INT, Function, Module, Type, Value
-from convlens.cpu.fft.butterflies import Complex
+from convlens.cpu.fft.butterflies import Extras
 from convlens.cpu.fft.planes import Planes
 
 _MARKED = 16  # pixels at a time, which fill whole bytes of marks
@@ -41,7 +39,7 @@ class _Band(NamedTuple):
 class _Emitter:
     def __init__(self, module: Module, vector: Type) -> None:
         self._module, self._vector, self._itemsize, self._point = module, vector, vector.scalar.size, 2 * vector.size
-        self._planes, self._zero = Planes(module, vector), self._emit_zero()
+        self._planes, self._zero = Planes(module, vector, Extras(fives=True)), self._emit_zero()
         self._emit_rows_in()
         self._emit_columns()
         self._emit_lines()
@@ -60,13 +58,12 @@ class _Emitter:
         job = band.row.fn.job
         return job.strips + band.plane * job.plane + band.row * self._point
 
-    def _each_pair(self, fn: Function, rows: Value, count: Value) -> Iterator[tuple[list[Value], Complex]]:
-        """The places of each vector's real and imaginary parts, and the turn that it gets."""
-        half, twist, pitch = self._planes.imag(fn), fn.job.twist, fn.job.row
-        for row in fn.range(rows, rows + count * pitch, pitch):
-            for at in fn.range(0, half, self._vector.size):
-                turn = Complex((twist + at).load(self._vector), (twist + half + at).load(self._vector))
-                yield [row + at, row + half + at], turn
+    def _each_vector(self, fn: Function, first: Value) -> Iterator[Value]:
+        """The places that hold `job.columns` columns from the `first` on, in each of the function's rows."""
+        (corner, rows), pitch, size = fn.args, fn.job.row, self._vector.size
+        start, stop = first * self._itemsize & -size, (first + fn.job.columns) * self._itemsize
+        for row in fn.range(corner, corner + rows * pitch, pitch):
+            yield from fn.range(row + start, row + stop, size)
 
     def _emit_zero(self) -> Function:
         fn = self._module.function("zero", "start stop")
@@ -89,25 +86,21 @@ class _Emitter:
         fn.result.value = largest.value.reduce("smax").cast("zext", INT)
         return fn
 
-    def _emit_twist(self) -> Function:
-        """Keeps the level's pixels, and scales and turns them. It returns nonzero if one is negative."""
-        fn = self._module.function("twist", "pixels rows")
+    def _emit_select(self) -> Function:
+        """Keeps the level's pixels, and scales them. It returns nonzero if one is negative."""
+        fn = self._module.function("select", "pixels rows")
         faintest, ceiling, scale = (self._number(fn, name) for name in ("faintest", "ceiling", "scale"))
         lowest = signs.Lowest(fn, self._vector)
-        for places, turn in self._each_pair(fn, *fn.args):
-            parts = []
-            for pixels in (place.load(self._vector) for place in places):
-                size = pixels.intrinsic("fabs")
-                parts.append(((size >= faintest) & (size <= ceiling)).select(pixels, 0))
-            lowest.add([parts[0].min(parts[1])])
-            for place, value in zip(places, Complex(*(part * scale for part in parts)).times(turn), strict=True):
-                place.store(value)
+        for place in self._each_vector(fn, fn.job.first_column):
+            size = (pixels := place.load(self._vector)).intrinsic("fabs")
+            lowest.add([kept := ((size >= faintest) & (size <= ceiling)).select(pixels, 0)])
+            place.store(kept * scale)
         fn.result.value = lowest.negative()
         return fn
 
     def _emit_rows_in(self) -> None:
         """Loads bands of rows. With `job.marks` it surveys them, and with `job.strips` it transforms them across."""
-        survey, twist = self._emit_survey(), self._emit_twist()
+        survey, select = self._emit_survey(), self._emit_select()
         fn = blocks.task(self._module, "rows_in")
         job, scratch, itemsize = fn.job, fn.args.scratch, self._itemsize
         start, stop = job.first_column * itemsize, (job.first_column + job.columns) * itemsize
@@ -120,7 +113,7 @@ class _Emitter:
             with fn.when(job.marks.differs(0)):
                 (job.largest + 8 * band.number).store(fn.call(survey, scratch, band.rows, band.marks()))
             with fn.when(job.strips.differs(0)):
-                fn.result.value |= fn.call(twist, scratch, band.rows)
+                fn.result.value |= fn.call(select, scratch, band.rows)
                 self._planes.to_band(fn, scratch, scratch + job.band)
                 self._planes.turn_band(fn, scratch + job.band, self._strips(band))
 
@@ -178,16 +171,14 @@ class _Emitter:
                 fn.call(move, sums, point, job.sums + strip * job.sums_strip + at, job.step, job.outputs)
 
     def _emit_finish(self) -> Function:
-        """Turns rows back and gives them their scale, floor and bias. With no `job.strips`, each sum is `job.blank`."""
+        """Gives sums their scale, floor and bias. With no `job.strips`, each sum is `job.blank`."""
         fn = self._module.function("finish", "sums rows")
         scale, again, least, bias, blank = (
             self._number(fn, name) for name in ("scale", "scale_again", "least", "bias", "blank")
         )
         is_blank = fn.job.strips.equals(0).splat(self._vector.lanes)
-        for places, turn in self._each_pair(fn, *fn.args):
-            sums = Complex(*(place.load(self._vector) for place in places)).times(Complex(turn.real, -turn.imag))
-            for place, value in zip(places, sums, strict=True):
-                place.store(is_blank.select(blank, value.at_least(least) * scale * again) + bias)
+        for place in self._each_vector(fn, fn.value(0)):
+            place.store(is_blank.select(blank, place.load(self._vector).at_least(least) * scale * again) + bias)
         return fn
 
     def _emit_find(self) -> Function:

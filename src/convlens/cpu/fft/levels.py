@@ -20,12 +20,12 @@ from convlens.cpu.fft.planes import Planes
 _MODERATE = 50
 
 
-def each_vector(fn: Function, vector: Type, rows: Value, at: Value) -> Iterator[tuple[Value, int, Value]]:
-    """Down a column of vectors: the offset in a plane, which tile it is, and the offset among the keys."""
-    row, width = fn.job.row, fn.job.width * vector.scalar.size
+def each_vector(fn: Function, vector: Type, rows: Value, at: Value) -> Iterator[tuple[Value, Value]]:
+    """Down a column of complex vectors: each part's offset in a plane, and among the keys."""
+    row, half = fn.job.row, fn.job.width * vector.scalar.size
     for y in fn.range(0, rows):
-        for part in (0, 1):
-            yield y * row + at + width * part, part, y * width + at
+        for x in (at, at + half):
+            yield y * row + x, y * half + (x >> 1)
 
 
 def is_one_level(sizes: Magnitudes, top: Value, low: Value) -> Value:
@@ -35,15 +35,14 @@ def is_one_level(sizes: Magnitudes, top: Value, low: Value) -> Value:
 
 
 def emit_clear(module: Module, vector: Type) -> Function:
-    """Zeroes all but that corner of both tiles, and up to a vector inside it."""
+    """Zeroes all but that corner of the tile, and up to a vector inside it."""
     fn = module.function("clear", "plane rows columns")
     plane, rows, columns = fn.args
     itemsize, row = vector.scalar.size, fn.job.row
-    width, inner = fn.job.width * itemsize, columns // vector.lanes * vector.size
+    width, inner = fn.job.width * (2 * itemsize), columns // vector.lanes * vector.size
     for y in fn.range(0, fn.job.height):
         for at in fn.range((y < rows).select(inner, 0), width, vector.size):
-            for part in (0, 1):
-                (plane + y * row + at + width * part).store(fn.value(0, vector))
+            (plane + y * row + at).store(fn.value(0, vector))
     return fn
 
 
@@ -53,9 +52,10 @@ def emit_load_weights(module: Module, vector: Type, planes: Planes, clear: Funct
     job, (plane, kernel, address, count) = fn.job, fn.args
     scale, points = address.broadcast(vector), count.cast("sitofp", vector.scalar).splat(vector.lanes)
     fn.call(clear, plane, 0, 0)
-    for at in planes.each_column(fn, job.piece_columns):
-        for y in fn.range(0, job.piece_rows):
+    for y in fn.range(0, job.piece_rows):
+        for at in fn.range(0, job.piece_columns * vector.scalar.size, vector.size):
             (plane + y * job.row + at).store((kernel + y * job.kernel_row + at).load(vector) / scale / points)
+    for at in planes.each_column(fn, job.piece_columns):
         planes.transform_column(fn, plane + at)
     return fn
 
@@ -66,16 +66,14 @@ def emit_start(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) 
     kept, keys, rows, columns, first = fn.args
     spoiled, fresh = (fn.value(sizes.infinite), fn.value(sizes.infinite + sizes.octave)), first.differs(0)
     for at in planes.each_column(fn, columns):
-        for offset, part, key in each_vector(fn, vector, rows, at):
+        for offset, key in each_vector(fn, vector, rows, at):
             start = fresh.select(0, (kept + offset).load(vector))
-            (kept + offset).store(sizes.between(keys + key, part, *spoiled).select(math.nan, start))
+            (kept + offset).store(sizes.between(keys + key, *spoiled).select(math.nan, start))
     return fn
 
 
-def store(planes: Planes, plane: Value, rows: Value, columns: Value, targets: list[Value]) -> None:
-    fn = plane.fn
-    for target, tile in zip(targets, (plane, plane + planes.imag(fn)), strict=True):
-        fn.result.value |= transfer.call(fn.job.store, target, tile, rows, columns, 1)
+def store(plane: Value, rows: Value, columns: Value, target: Value) -> None:
+    plane.fn.result.value |= transfer.call(plane.fn.job.store, target, plane, rows, columns, 1)
 
 
 class Level:
@@ -92,7 +90,7 @@ class Level:
         fn, vector = self._fn, self._vector
         for at in self._planes.each_column(fn, fn.job.width):
             with fn.when(self.is_partial):
-                for offset, _, _ in each_vector(fn, vector, fn.job.height, at):
+                for offset, _ in each_vector(fn, vector, fn.job.height, at):
                     taken = self._sizes.in_level(plane + offset, self._ceiling)
                     pixels = taken.select((plane + offset).load(vector), 0) * self._shrink
                     (plane + offset).store(pixels)
@@ -122,14 +120,14 @@ class Level:
         for at in self._planes.each_column(fn, columns):
             self._planes.transform_column(fn, plane + at, backward=True)
             with fn.when(clamps):
-                for offset, _, _ in each_vector(fn, vector, rows, at):
+                for offset, _ in each_vector(fn, vector, rows, at):
                     (plane + offset).store((plane + offset).load(vector).at_least(0))
             with fn.when(~self.is_partial & (scale.lane(0).differs(1) | bias.lane(0).differs(0))):
-                for offset, _, _ in each_vector(fn, vector, rows, at):
+                for offset, _ in each_vector(fn, vector, rows, at):
                     epilogue.store([(plane + offset).load(vector)], [plane + offset], [bias], scale=scale)
             with fn.when(self.is_partial):
                 factor = scale * self._restore
-                for offset, part, key in each_vector(fn, vector, rows, at):
-                    supplied = self._sizes.between(keys + key, part, floor, self._ceiling)
+                for offset, key in each_vector(fn, vector, rows, at):
+                    supplied = self._sizes.between(keys + key, floor, self._ceiling)
                     values = supplied.select((plane + offset).load(vector) * factor, 0)
                     (kept + offset).store((kept + offset).load(vector) + values)

@@ -1,7 +1,7 @@
 """Emits the search for the largest magnitude in each window of an FFT tile.
 
 A magnitude is a key: the upper half of a float's bits, without the sign, and odd unless the float is zero.
-Keys order as magnitudes do, with infinity and NaN on top, and a plane's two tiles share one lane.
+Keys order as magnitudes do, with infinity and NaN on top.
 """
 
 from __future__ import annotations
@@ -59,15 +59,14 @@ class Magnitudes:
         faintest = (ceiling - 3 * self._fraction * self.octave).max(0)
         return self.at_most(address, ceiling) & (self._absolute(address) >= self.word(faintest << self._half))
 
-    def between(self, address: Value, part: int, low: Value, high: Value) -> Value:
-        """Which of the keys at `address`, of the real (0) or imaginary (1) tile, are in [low, high]."""
-        both = address.load(self._words)
-        keys = both >> self._half if part else both & ((1 << self._half) - 1)
+    def between(self, address: Value, low: Value, high: Value) -> Value:
+        """Which of the keys at `address` are in [low, high]."""
+        keys = self.at(address)
         return (keys >= self.word(low)) & (keys <= self.word(high))
 
-    def of_tile(self, address: Value, part: Value) -> Value:
-        """The keys at `address` of the real (0) or imaginary (1) tile, one a lane."""
-        return (address.load(self._words) >> self.word(part * self._half)) & ((1 << self._half) - 1)
+    def at(self, address: Value) -> Value:
+        """A key for each lane."""
+        return address.load(self.key.times(self._vector.lanes)).cast("zext", self._words)
 
     def of_pixels(self, address: Value) -> Value:
         return self._key_of(self._absolute(address))
@@ -88,26 +87,26 @@ class Magnitudes:
         fn = module.function("measure", "planes channels rows together keys")
         planes, channels, rows, together, keys = fn.args
         row, plane, width = fn.job.row, fn.job.plane, fn.job.width * self._vector.scalar.size
-        top, line = fn.variable(0, self._keys), fn.variable(keys)
+        top, line, size = fn.variable(0, self._keys), fn.variable(keys), self._vector.size
 
         def keep(at: Value, largest: list[Value]) -> None:
-            real, imag = map(self._key_of, largest)
-            both = (real | (imag << self._half)).cast("bitcast", self._keys)
-            (line.value + at).store(both)
+            first, second = (self._key_of(each).cast("bitcast", self._keys) for each in largest)
+            both = first.shuffle(range(0, 2 * self._keys.lanes, 2), second)
+            (line.value + (at >> 1)).store(both)
             top.value = top.value.intrinsic("smax", both)
 
         single = (channels * together).equals(1)
         for y in fn.tiles(rows, together):
             first = planes + y * row
             with fn.when(single):
-                for at in fn.range(0, width, self._vector.size):
-                    keep(at, [self._absolute(first + at), self._absolute(first + at + width)])
+                for at in fn.range(0, 2 * width, 2 * size):
+                    keep(at, [self._absolute(first + at), self._absolute(first + at + size)])
             with fn.when(~single):
-                for at in fn.range(0, width, self._vector.size):
+                for at in fn.range(0, 2 * width, 2 * size):
                     largest = [fn.variable(0, self._words) for _ in range(2)]
                     for start in fn.range(first + at, first + at + channels * plane, plane):
-                        for real in fn.range(start, start + together * row, row):
-                            for each, address in zip(largest, (real, real + width), strict=True):
+                        for pixels in fn.range(start, start + together * row, row):
+                            for each, address in zip(largest, (pixels, pixels + size), strict=True):
                                 each.value = each.value.intrinsic("smax", self._absolute(address))
                     keep(at, [each.value for each in largest])
             line.value += width
@@ -141,9 +140,9 @@ class Magnitudes:
         low, high = spread(least), spread(below)
         width, extreme = fn.job.width * itemsize, fn.variable(neutral, self._keys)
         for line in fn.range(keys, keys + rows * width, width):
-            for x in fn.range(0, columns, self._vector.lanes):
-                found = (line + x * itemsize).load(self._keys)
-                wanted = (fn.lane_numbers(self._keys) < spread(2 * (columns - x))) & (found >= low) & (found < high)
+            for x in fn.range(0, columns, self._keys.lanes):
+                found = (line + x * self.key.size).load(self._keys)
+                wanted = (fn.lane_numbers(self._keys) < spread(columns - x)) & (found >= low) & (found < high)
                 extreme.value = extreme.value.intrinsic(operation, wanted.select(found, neutral))
         fn.result.value = extreme.value.reduce(operation).cast("zext", INT)
         return fn

@@ -1,7 +1,8 @@
-"""Emits 2-D transforms of a plane: two real tiles, held as the real and imaginary parts of one complex tile.
+"""Emits 2-D transforms of a plane, which holds one real tile.
 
-A row of a plane is `job.width` real values, as many imaginary ones, and padding to `job.row` bytes. A
-spectrum is kept in bands: a vector's worth of rows, turned so that the transform runs across vectors.
+A row is twice `job.width` real values, and padding to `job.row` bytes. Its halves are taken for the real and imaginary
+parts of complex points. A spectrum is kept in bands: a vector's worth of rows, turned so that the transform runs across
+vectors.
 """
 
 from __future__ import annotations
@@ -11,17 +12,16 @@ from collections.abc import Iterator, Sequence
 from convlens.cpu.compiler import shuffles
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
 from convlens.cpu.fft import butterflies, lookahead
-from convlens.cpu.fft.butterflies import Complex, opaque
+from convlens.cpu.fft.butterflies import Complex, Extras, opaque
 
 
 class Planes:
-    def __init__(self, module: Module, vector: Type, looks_ahead: bool = False) -> None:
+    def __init__(self, module: Module, vector: Type, extras: Extras) -> None:
         """If it `looks_ahead`, a function that transforms needs its `scratch`, with both queues started."""
-        self._vector, self._itemsize = vector, vector.scalar.size
-        self._looks_ahead = looks_ahead
-        self._transforms = [butterflies.emit(module, vector, backward, looks_ahead) for backward in (False, True)]
+        self._vector, self._itemsize, self._extras = vector, vector.scalar.size, extras
+        self._transforms = [butterflies.emit(module, vector, backward, extras) for backward in (False, True)]
         self._transpose = self._emit_transpose(module)
-        if looks_ahead:
+        if extras.looks_ahead:
             self._start_queue = lookahead.emit_start(module)
 
     def look_ahead(self, fn: Function, backward: bool, box: Sequence[Operand] = (0,) * 4, pace: Operand = 0) -> None:
@@ -52,17 +52,19 @@ class Planes:
         return fn.job.width * self._itemsize
 
     def each_column(self, fn: Function, columns: Value) -> Iterator[Value]:
-        """The offset of each vector that covers the first `columns` columns."""
-        return fn.range(0, columns * self._itemsize, self._vector.size)
+        """The offset of each complex vector that has, in one half or the other, some of the first `columns` columns."""
+        return fn.range(0, columns.min(fn.job.width) * self._itemsize, self._vector.size)
 
     def each_band(self, fn: Function, plane: Value) -> Iterator[tuple[Value, Value]]:
         """Each band's rows in the plane, and its offset in a spectrum."""
         for y in fn.range(0, fn.job.height, self._vector.lanes):
             yield plane + y * fn.job.row, y * fn.job.width * (2 * self._itemsize)
 
-    def _transform(self, fn: Function, backward: bool, *operands: Operand) -> None:
-        queue = [lookahead.queue_of(fn.args.scratch, backward)] if self._looks_ahead else []
-        fn.call(self._transforms[backward], *operands, *queue)
+    def _transform(self, fn: Function, backward: bool, *operands: Operand, factors: Sequence[Operand] = (0, 0)) -> None:
+        queue = [lookahead.queue_of(fn.args.scratch, backward)] if self._extras.looks_ahead else []
+        fn.call(
+            self._transforms[backward], *operands, *queue, *(factors if backward and self._extras.multiplies else ())
+        )
 
     def transform_column(self, fn: Function, column: Value, backward: bool = False) -> None:
         self._transform(fn, backward, column, fn.job.row, self.imag(fn), fn.job.down)
@@ -90,9 +92,10 @@ class Planes:
         fn.call(self._transpose, *plane_side, *band_side)
         self.transform_line(fn, band, fn.job.across)
 
-    def from_band(self, fn: Function, band: Value, rows: Value) -> None:
+    def from_band(self, fn: Function, band: Value, rows: Value, factors: Sequence[Operand] = (0, 0)) -> None:
+        """With `factors`, the bands of pixels and of a kernel, it starts from their product."""
         plane_side, band_side = self._sides(fn, rows, band)
-        self.transform_line(fn, band, fn.job.across, backward=True)
+        self._transform(fn, True, band, 2 * self._vector.size, self._vector.size, fn.job.across, factors=factors)
         fn.call(self._transpose, *band_side, *plane_side)
 
     def correlate(self, fn: Function, band: Value, pixels: Value, kernel: Value, add: bool) -> None:

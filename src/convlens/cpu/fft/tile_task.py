@@ -1,4 +1,4 @@
-"""Emits the FFT method's task: one block of outputs, as two tiles side by side, for a set of filters.
+"""Emits the FFT method's task: one block of outputs, as one tile, for a set of filters.
 
 It works in `levels`, and sums a few outputs plainly where they would need many more of those.
 """
@@ -12,6 +12,7 @@ from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler import epilogue
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
 from convlens.cpu.fft import fallback, levels
+from convlens.cpu.fft.butterflies import Extras
 from convlens.cpu.fft.magnitudes import Magnitudes
 from convlens.cpu.fft.planes import Planes
 from convlens.cpu.planning import tuning
@@ -48,8 +49,8 @@ def _emit_spectra(module: Module, vector: Type, planes: Planes, clear: Function)
 
 def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes) -> Function:
     """Filters the loaded planes, and stores; or, given a `ceiling`, adds a level and returns its floor."""
-    fn = module.function("level", "scratch spectra finish channels rows columns ceiling negative left right")
-    scratch, spectra, finish, channels, rows, columns, ceiling, negative, *targets = fn.args
+    fn = module.function("level", "scratch spectra finish channels rows columns ceiling negative target")
+    scratch, spectra, finish, channels, rows, columns, ceiling, negative, target = fn.args
     job, itemsize = fn.job, vector.scalar.size
     band, inputs, keys, results = (scratch + job[name] for name in ("band", "inputs", "keys", "results"))
     level = levels.Level(vector, planes, sizes, ceiling)
@@ -66,24 +67,26 @@ def _emit_level(module: Module, vector: Type, planes: Planes, sizes: Magnitudes)
 
     # The sign rule: a filter's floor holds if no pixel of this level is negative.
     floors, unsigned = finish + (2 * job.all_filters + 1) * itemsize, (negative | level.lowest.negative()).equals(0)
-    size = targets[1] - targets[0] + columns * fn.frame.target_column
     for filter in fn.range(0, job.all_filters):
-        box = targets[0] + filter * fn.frame.target_channel, fn.frame.target_row, size, rows
-        planes.look_ahead(fn, True, box, job.target_pace)
+        first = target + filter * fn.frame.target_channel
+        planes.look_ahead(
+            fn, True, (first, fn.frame.target_row, columns * fn.frame.target_column, rows), job.target_pace
+        )
         for lines, offset in planes.each_band(fn, scratch):
             with fn.when(fused):
                 planes.to_band(fn, lines, band)
             kernel = spectra + filter * job.piece_channels * job.spectrum + offset
-            planes.correlate(fn, band, fused.select(band, inputs + offset), kernel, add=False)
-            for step in fn.range(job.spectrum, channels * job.spectrum, job.spectrum):
-                planes.correlate(fn, band, inputs + offset + step, kernel + step, add=True)
-            planes.from_band(fn, band, lines)
+            with fn.when(channels > 1):
+                planes.correlate(fn, band, inputs + offset, kernel, add=False)
+                for step in fn.range(job.spectrum, channels * job.spectrum, job.spectrum):
+                    planes.correlate(fn, band, inputs + offset + step, kernel + step, add=True)
+            planes.from_band(fn, band, lines, (fused.select(band, inputs + offset), (channels > 1).select(0, kernel)))
 
         clamps = unsigned & (floors + filter * itemsize).load(vector.scalar).equals(0)
         own, kept = finish + 2 * filter * itemsize, results + filter * job.plane
         level.backward(scratch, (rows, columns), own, clamps, kept, keys, floor)
         with fn.when(~level.is_partial):
-            levels.store(planes, scratch, rows, columns, [each + filter * fn.frame.target_channel for each in targets])
+            levels.store(scratch, rows, columns, first)
     return fn
 
 
@@ -93,7 +96,7 @@ def _emit_add_bias(module: Module, vector: Type, planes: Planes) -> Function:
     bias = address.broadcast(vector)
     with fn.when(bias.lane(0).differs(0)):
         for at in planes.each_column(fn, columns):
-            for offset, _, _ in levels.each_vector(fn, vector, rows, at):
+            for offset, _ in levels.each_vector(fn, vector, rows, at):
                 epilogue.store([(kept + offset).load(vector)], [kept + offset], [bias])
     return fn
 
@@ -123,7 +126,7 @@ def _each_block(fn: Function, planes: Planes) -> Iterator[blocks.Block]:
 def emit(vector: Type) -> Module:
     module = Module()
     planes, sizes, clear = (
-        Planes(module, vector, looks_ahead=True),
+        Planes(module, vector, Extras(looks_ahead=True, multiplies=True)),
         Magnitudes(module, vector),
         levels.emit_clear(module, vector),
     )
@@ -135,9 +138,7 @@ def emit(vector: Type) -> Module:
     job, itemsize, weights, scratch = fn.job, vector.scalar.size, fn.frame.weights, fn.args.scratch
     keys, keys_row, finish = scratch + job.keys, job.width * itemsize, weights + job.numbers
     for block in _each_block(fn, planes):
-        rows, columns = block.rows.size, (block.columns.size + 1) >> 1
-        second = (block.columns.size - columns) * job.column_apart  # the tiles share a column if the width is odd
-        targets = (blocks.target_of(fn, block), blocks.target_of(fn, block) + second * fn.frame.target_column)
+        rows, columns, target = block.rows.size, block.columns.size, blocks.target_of(fn, block)
         stored = fn.variable(0)
         for number in fn.range(0, job.piece_count):
             piece = Piece.numbered(number)
@@ -146,28 +147,24 @@ def emit(vector: Type) -> Module:
 
             def load() -> Value:
                 """Nonzero if a pixel is negative."""
-                negative = fn.value(0)
                 for channel in fn.range(0, piece.channels):
                     fn.call(clear, scratch + channel * job.plane, height, width)
                 image = blocks.source_of(fn, block) + piece.channel * fn.frame.source_channel
                 row = block.rows.start * job.row_stride + piece.row
-                for part in (0, 1):
-                    column = (block.columns.start + second * part) * job.column_stride + piece.column
-                    tile = scratch + planes.imag(fn) * part
-                    negative |= transfer.call(job.load, image, tile, row, height, column, width, piece.channels)
-                return negative
+                column = block.columns.start * job.column_stride + piece.column
+                return transfer.call(job.load, image, scratch, row, height, column, width, piece.channels)
 
             def measure(together: Value) -> tuple[Value, Value]:
                 """The top key, and how many rows of keys there are, each key the largest across its window."""
                 top = fn.call(sizes.measure, scratch, piece.channels, height, together, keys)
                 count = (height + together - 1) // together
-                fn.call(sizes.slide, keys, count * keys_row, piece.columns, itemsize)
+                fn.call(sizes.slide, keys, count * keys_row, piece.columns, sizes.key.size)
                 return top, count
 
             def filter(ceiling: Operand, negative: Operand = 0) -> Value:
                 spectra = weights + first_kernel * job.spectrum
                 window = (piece.channels, rows, columns)
-                return fn.call(level, scratch, spectra, finish, *window, ceiling, negative, *targets)
+                return fn.call(level, scratch, spectra, finish, *window, ceiling, negative, target)
 
             def try_fallback(ceiling: Value) -> Value:
                 further = (ceiling - fn.call(sizes.lowest, keys, rows, columns, 1, ceiling + 1)) // sizes.reach
@@ -208,7 +205,5 @@ def emit(vector: Type) -> Module:
             for each in fn.range(0, job.all_filters):
                 kept = scratch + job.results + each * job.plane
                 fn.call(add_bias, kept, finish + (2 * each + 1) * itemsize, rows, columns)
-                levels.store(
-                    planes, kept, rows, columns, [target + each * fn.frame.target_channel for target in targets]
-                )
+                levels.store(kept, rows, columns, target + each * fn.frame.target_channel)
     return module

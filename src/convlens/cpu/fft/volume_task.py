@@ -1,4 +1,4 @@
-"""Emits the task of the FFT over three axes: one block of outputs, as two tiles side by side, for one kernel.
+"""Emits the task of the FFT over three axes: one block of outputs, as one tile, for one kernel.
 
 Each plane is transformed down its columns. Then one band of every plane at a time goes across its rows and through
 the planes, meets the kernel's spectrum, and comes back. It works in `levels`, as the task for one plane does.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
 from convlens.cpu.fft import levels
-from convlens.cpu.fft.butterflies import Complex
+from convlens.cpu.fft.butterflies import Complex, Extras
 from convlens.cpu.fft.magnitudes import Magnitudes
 from convlens.cpu.fft.planes import Planes
 from convlens.cpu.fft.tile_task import Piece
@@ -21,20 +21,18 @@ _WINDOW = "scratch index number"  # a block, and a piece of the kernel
 
 
 class _Window(NamedTuple):
-    """A block's outputs in each of its two tiles, and the pixels that a piece of the kernel meets."""
+    """A block's outputs, and the pixels that a piece of the kernel meets."""
 
     block: blocks.Block
     piece: Piece
     planes: Value
     rows: Value
     columns: Value
-    second: Value  # the first column of the second tile; the tiles share one if the width is odd
 
     @classmethod
     def of(cls, fn: Function) -> _Window:
         block = blocks.block_at(fn.args.index)
-        columns = (block.columns.size + 1) >> 1
-        sizes = block.images.size, block.rows.size, columns, block.columns.size - columns
+        sizes = block.images.size, block.rows.size, block.columns.size
         return cls(block, Piece.numbered(fn.args.number), *sizes)
 
     @property
@@ -49,16 +47,14 @@ class _Window(NamedTuple):
     def width(self) -> Value:
         return self.columns + self.piece.columns - 1
 
-    def targets(self, plane: Value) -> list[Value]:
-        frame = plane.fn.frame
-        first = blocks.target_of(plane.fn, self.block) + plane * frame.target_image
-        return [first, first + self.second * frame.target_column]
+    def target(self, plane: Value) -> Value:
+        return blocks.target_of(plane.fn, self.block) + plane * plane.fn.frame.target_image
 
 
 class _Emitter:
     def __init__(self, module: Module, vector: Type) -> None:
         self._module, self._vector, self._itemsize = module, vector, vector.scalar.size
-        self._planes, self._sizes = Planes(module, vector), Magnitudes(module, vector)
+        self._planes, self._sizes = Planes(module, vector, Extras()), Magnitudes(module, vector)
         self._clear = levels.emit_clear(module, vector)
         self._load = self._emit_load()
         self._emit_spectra()
@@ -106,10 +102,8 @@ class _Emitter:
         image = cell.min(frame.all_images - 1)
         listed = frame.source + image * frame.source_image + (cell - image) * frame.source_channel
         fn.call(self._clear, tile, window.height, window.width)
-        for part in (0, 1):
-            corner = block.rows.start + piece.row, block.columns.start + window.second * part + piece.column
-            box = (corner[0], window.height, corner[1], window.width, 1)
-            fn.result.value |= transfer.call(fn.job.load, listed, tile + self._planes.imag(fn) * part, *box)
+        box = block.rows.start + piece.row, window.height, block.columns.start + piece.column, window.width, 1
+        fn.result.value = transfer.call(fn.job.load, listed, tile, *box)
         return fn
 
     def _emit_level(self) -> Function:
@@ -139,7 +133,7 @@ class _Emitter:
                     fn.finish()
             level.forward(tile)
         with fn.when(~level.is_partial):
-            for taps, step in ((piece.columns, itemsize), (piece.channels, count * keys_row)):
+            for taps, step in ((piece.columns, sizes.key.size), (piece.channels, count * keys_row)):
                 fn.call(sizes.slide, keys, window.depth * count * keys_row, taps, step)
             low = fn.call(sizes.lowest, keys, window.planes * count, window.columns, 0, sizes.infinite)
             with fn.when(~levels.is_one_level(sizes, top.value, low)):
@@ -164,7 +158,7 @@ class _Emitter:
             tile, size = scratch + plane * job.plane, (window.rows, window.columns)
             level.backward(tile, size, finish, clamps, *self._kept(fn, window, plane), floor)
             with fn.when(~level.is_partial):
-                levels.store(planes, tile, *size, window.targets(plane))
+                levels.store(tile, *size, window.target(plane))
         fn.result.value = level.is_partial.select(floor, fn.result.value.differs(0).select(1, 0))
         return fn
 
@@ -183,7 +177,7 @@ class _Emitter:
             keys = self._kept(fn, window, plane)[1]  # the next plane's keys overwrite the rows that are no outputs
             fn.call(self._load, scratch, index, number, plane)
             fn.call(sizes.measure, scratch, 1, window.height, 1, keys)
-            for taps, step in ((piece.columns, self._itemsize), (piece.rows, keys_row)):
+            for taps, step in ((piece.columns, sizes.key.size), (piece.rows, keys_row)):
                 fn.call(sizes.slide, keys, window.height * keys_row, taps, step)
         kept, keys = self._kept(fn, window, fn.value(0))
         fn.call(sizes.slide, keys, window.depth * window.rows * keys_row, piece.channels, window.rows * keys_row)
@@ -199,7 +193,7 @@ class _Emitter:
         window = _Window.of(fn)
         for plane in fn.range(0, window.planes):
             kept = self._kept(fn, window, plane)[0]
-            levels.store(self._planes, kept, window.rows, window.columns, window.targets(plane))
+            levels.store(kept, window.rows, window.columns, window.target(plane))
         return fn
 
     def _emit_task(self) -> None:

@@ -17,16 +17,12 @@ RADICES = {
     32: (8, 4),
     48: (4, 3, 4),
     64: (8, 8),
-    80: (5, 4, 4),
     96: (8, 3, 4),
-    128: (4, 4, 8),
-    160: (5, 4, 8),
+    128: (8, 4, 4),
     192: (8, 3, 8),
     256: (8, 4, 8),
-    320: (8, 5, 8),
-    384: (4, 4, 3, 8),
+    384: (8, 4, 3, 4),
     512: (8, 8, 8),
-    640: (5, 4, 4, 8),
     768: (8, 4, 3, 8),
     1024: (8, 4, 4, 8),
 }
@@ -40,7 +36,7 @@ LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.
 _ALIGNED, _SPARED_TO_ALIGN = 16, 0.04
 _WORTH_COSTING = 1.3  # times the fewest points
-LONGEST_IN_VOLUME = 256
+SIZES_IN_VOLUME = sum(size <= 256 for size in RADICES)
 MOST_CHANNELS = 64  # summed one by one in the frequency domain
 
 
@@ -71,7 +67,7 @@ def radices(size: int) -> tuple[int, ...]:
         return (size,)
     odd = next((prime for prime in (5, 3) if size % prime == 0), None)
     radix = odd or (8 if (size.bit_length() - 1) % 3 == 0 else 4)
-    return (radix, *radices(size // radix))
+    return (*radices(size // radix), radix)
 
 
 def pieces(axis: Axis, taps: int) -> list[range]:
@@ -85,20 +81,20 @@ def least_overlap(axis: Axis) -> float:
 
 
 @functools.lru_cache(256)
-def _each_cut(axis: Axis, smallest: int, together: int) -> list[Cut]:
-    """For each size, the cut that transforms the fewest points. Tiles come `together` at a time.
+def _each_cut(axis: Axis, smallest: int, per_point: int) -> list[Cut]:
+    """For each size, the cut that transforms the fewest points. A point holds `per_point` pixels: 2 along a row.
 
     Under a dilation, a tile holds every `axis.spacing`-th output, to which the kernel has no gaps.
     """
     lengths, apart = Counter(map(len, axis.phases)), min(axis.spacing, axis.out)
     longest = max(lengths)
-    samples = [ceil_div(smallest + (axis.out - smallest) * eighths // 8, apart * together) for eighths in (1, 3, 5, 7)]
+    samples = [ceil_div(smallest + (axis.out - smallest) * eighths // 8, apart) for eighths in (1, 3, 5, 7)]
 
     def cut(size: int, most: int) -> Cut:
         taps = ceil_div(longest, ceil_div(longest, most))
         count = sum([ceil_div(length, taps) * phases for length, phases in lengths.items()])
         outputs = size - taps + 1
-        if together > 1 and outputs % _ALIGNED <= outputs * _SPARED_TO_ALIGN:
+        if per_point > 1 and outputs % _ALIGNED <= outputs * _SPARED_TO_ALIGN:
             outputs -= outputs % _ALIGNED
         return Cut(size, taps, outputs, count, apart * sum([-(-each // outputs) for each in samples]) / len(samples))
 
@@ -111,15 +107,15 @@ def _each_cut(axis: Axis, smallest: int, together: int) -> list[Cut]:
             key=lambda each: (each.pieces * each.tiles, each.pieces),
         )
 
-    return list(map(best, RADICES))
+    return [best(size * per_point) for size in RADICES]
 
 
 @functools.lru_cache(256)
-def _cuts(axis: Axis, smallest: int, together: int) -> list[Cut]:
+def _cuts(axis: Axis, smallest: int, per_point: int) -> list[Cut]:
     """Those that are worth costing for a plane."""
-    cuts = _each_cut(axis, smallest, together)
+    cuts = _each_cut(axis, smallest, per_point)
     points = [cut.size * cut.pieces * cut.tiles for cut in cuts]
-    most = _WORTH_COSTING * min([count for cut, count in zip(cuts, points, strict=True) if cut.size <= 256])
+    most = _WORTH_COSTING * min([count for cut, count in zip(cuts, points, strict=True) if cut.size <= 256 * per_point])
     leanest = min(cuts, key=lambda cut: cut.size * cut.pieces)  # for when the spectra of the others do not fit
     return [cut for cut, count in zip(cuts, points, strict=True) if cut is leanest or count <= most]
 
@@ -129,7 +125,7 @@ def tilings(problem: CpuProblem) -> list[Tiling]:
     geometry, found = problem.geometry, []
     down, across = _cuts(geometry.rows, problem.smallest[0], 1), _cuts(geometry.columns, problem.smallest[1], 2)
     for rows, columns in itertools.product(down, across):
-        plane = 2 * rows.size * columns.size * problem.compute.itemsize
+        plane = rows.size * columns.size * problem.compute.itemsize
         if plane > LARGEST_PLANE:
             continue
         # Half a plane holds the keys; a channel takes two planes, and a filter one.
@@ -143,7 +139,7 @@ def tilings(problem: CpuProblem) -> list[Tiling]:
 
 def volume_buffers(problem: CpuProblem, rows: Cut, columns: Cut, depth: Cut) -> dict[str, int]:
     """The bytes of each of a thread's buffers. A pitch adds up to two cache lines."""
-    line, spare = columns.size * problem.compute.itemsize, 2 * CACHE_LINE
+    line, spare = columns.size // 2 * problem.compute.itemsize, 2 * CACHE_LINE
     return {
         "planes": depth.size * rows.size * (2 * line + spare),
         "bands": depth.size * (2 * line * problem.lanes + spare),
@@ -157,7 +153,7 @@ def volume_tilings(problem: CpuProblem) -> list[Tiling]:
     geometry = problem.geometry
     axes = geometry.rows, geometry.columns, Axis.of_outputs(geometry.batch, geometry.channels, 1, 1)
     sides = [
-        [cut for cut in cuts if cut.size <= LONGEST_IN_VOLUME and cut.pieces <= 2 * cuts[-1].pieces + 2]
+        [cut for cut in cuts[:SIZES_IN_VOLUME] if cut.pieces <= 2 * cuts[-1].pieces + 2]
         for cuts in map(_each_cut, axes, (*problem.smallest, geometry.batch), (1, 2, 1))
     ]
     return [

@@ -30,7 +30,7 @@ def _memory_once(problem: CpuProblem) -> float:
 
 def at_least(problem: CpuProblem) -> float:
     geometry, vectors = problem.geometry, problem.outputs / problem.lanes
-    # Two tiles share a transform. A bank shares the forward ones, and a filter's channels the backward one.
+    # A point holds two pixels. A bank shares the forward ones, and a filter's channels the backward one.
     channels = min(2, geometry.channels) if problem.is_volume else geometry.channels  # neighbours share the planes
     transforms = 1 + channels / geometry.filters
     points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
@@ -47,9 +47,9 @@ def _typical_share(problem: CpuProblem) -> float:
 
 def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) -> float:
     geometry, rows, columns = problem.geometry, tiling.rows, tiling.columns
-    points = rows.size * columns.size / problem.lanes
-    stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size])
-    plane, band = (2 * count * problem.machine.vector_bytes for count in (points, columns.size))
+    points = rows.size * columns.size / 2 / problem.lanes
+    stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size // 2])
+    plane, band = (2 * count * problem.machine.vector_bytes for count in (points, columns.size // 2))
     uncached: float = max(1, plane / FFT_PLANE_BYTES) ** 0.17 * max(1, band / FFT_BAND_BYTES) ** 0.13
     transform = points * _transform(problem, stages) * uncached + tuning.TASK_START
     planes = rows.pieces * columns.pieces * geometry.channels
@@ -83,9 +83,9 @@ def _fft_copies(problem: CpuProblem, columns: fourier.Cut, channels: int, passes
 def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling) -> Plan:
     rows, columns, _, _, depth = tiling
     assert depth is not None
-    points, pieces = rows.size * columns.size * depth.size, rows.pieces * columns.pieces * depth.pieces
-    stages = sum([len(fourier.RADICES[cut.size]) for cut in (rows, columns, depth)])
-    bands = 2 * columns.size * depth.size * problem.machine.vector_bytes
+    points, pieces = rows.size * columns.size // 2 * depth.size, rows.pieces * columns.pieces * depth.pieces
+    stages = sum([len(fourier.RADICES[size]) for size in (rows.size, columns.size // 2, depth.size)])
+    bands = columns.size * depth.size * problem.machine.vector_bytes
     uncached: float = max(1, bands / FFT_PLANE_BYTES) ** 0.15
     transform = _transform(problem, stages) * uncached + FFT_PLANES
     between = FFT_FAR_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
@@ -124,7 +124,7 @@ def fft(problem: CpuProblem) -> Plan:
         passes = ceil_div(problem.geometry.filters, filters)
         cycles = _fft_transforms(problem, tiling, passes) + copies(columns, channels, passes) + fixed
         pieces = rows.pieces * columns.pieces * ceil_div(problem.geometry.channels, channels)
-        spectra = 2 * rows.size * columns.size * problem.compute.itemsize * pieces * channels * filters
+        spectra = rows.size * columns.size * problem.compute.itemsize * pieces * channels * filters
         return Plan("fft", cycles, tiling=tiling, memory=spectra)
 
     plans = list(map(planned, fourier.tilings(problem)))
