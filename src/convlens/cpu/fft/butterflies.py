@@ -145,7 +145,8 @@ def emit(module: Module, vector: Type, backward: bool, extras: Extras) -> Functi
                     points_in = (_point(vector, place, imag, factors if option < 0 else []) for place in places)
                     _butterfly(points_in, places, imag, opaque(own.value) if twiddled else None, backward)
                     if cursor:
-                        cursor.step()
+                        for _ in range(lookahead.steps(radix)):
+                            cursor.step()
                 own.value += 2 * (radix - 1) * vector.scalar.size
     if cursor:
         cursor.save()

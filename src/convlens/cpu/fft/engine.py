@@ -39,7 +39,7 @@ def _paces(problem: CpuProblem, tiling: fourier.Tiling) -> dict[str, int]:
     is_dense = all(axis.stride == axis.dilation == 1 for axis in (geometry.rows, geometry.columns))
     is_large = problem.outputs * problem.compute.itemsize >= fourier.LOOKAHEAD_FROM_BYTES
     radices = fourier.radices(rows.size) + fourier.radices(columns.size // 2)
-    steps = sum([rows.size * columns.size / 2 / problem.lanes / radix for radix in radices])
+    steps = sum([rows.size * columns.size / 2 / problem.lanes / radix * lookahead.steps(radix) for radix in radices])
 
     def pace(pixels: float, column: int) -> int:
         """For so many pixels, `column` bytes apart."""

@@ -8,11 +8,17 @@ from __future__ import annotations
 
 from convlens.cpu.compiler.ir import Function, Module, Record, Value
 from convlens.cpu.planning.tuning import CACHE_LINE
+from convlens.geometry import ceil_div
 
 _FIELDS = ("line", "row_end", "last_end", "row_step", "size", "pace")
 # The forward transforms work through one queue, and the backward ones through another.
 BYTES = 2 * CACHE_LINE
 MOST_PACE = 2 * CACHE_LINE
+
+
+def steps(radix: int) -> int:
+    """In one butterfly."""
+    return ceil_div(radix, 4)
 
 
 def queue_of(scratch: Value, backward: bool) -> Value:

@@ -28,9 +28,9 @@ RADICES = {
 }
 CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
 # Cycles for a vector of complex points through one radix.
-FFT_STAGE = 2.4
+FFT_STAGE = 2.7
 # From a result of this size on, tiles are prefetched, so many times as fast as their transforms advance.
-LOOKAHEAD_FROM_BYTES, LOOKAHEAD_HASTE = 4 << 20, 1.4
+LOOKAHEAD_FROM_BYTES, LOOKAHEAD_HASTE = 4 << 20, 1.25
 SPECTRA_BYTES = 4 << 20
 LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.

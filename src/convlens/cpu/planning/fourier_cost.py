@@ -12,10 +12,11 @@ from convlens.geometry import ceil_div
 # Cycles for a vector of complex points: through the transposition, for each byte of a vector,
 FFT_TRANSPOSE = 0.16
 FFT_PLANES = 20.0  # to and from the last-level cache, where a volume's tile lies,
-FFT_PRODUCT, FFT_FAR_PRODUCT = 5.0, 10.0  # and times a kernel's spectrum, in the second-level cache and beyond it.
+FFT_PRODUCT, FFT_FAR_PRODUCT = 4.0, 7.0  # and times a kernel's spectrum, in the second-level cache and beyond it.
 FFT_NEAR_SPECTRA_BYTES = 512 << 10
 # Transforms slow down from these sizes of a plane, and of a band of rows, on.
 FFT_PLANE_BYTES, FFT_BAND_BYTES = 128 << 10, 16 << 10
+FFT_FAR_ROW = 25.0  # the part lines at the ends of a tile's row, where the image is not in the cache
 FFT_MEMORY_SHOWN = 0.4  # the share of the time for memory that prefetches do not hide
 
 
@@ -50,7 +51,7 @@ def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) ->
     points = rows.size * columns.size / 2 / problem.lanes
     stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size // 2])
     plane, band = (2 * count * problem.machine.vector_bytes for count in (points, columns.size // 2))
-    uncached: float = max(1, plane / FFT_PLANE_BYTES) ** 0.17 * max(1, band / FFT_BAND_BYTES) ** 0.13
+    uncached: float = max(1, plane / FFT_PLANE_BYTES) ** 0.19 * max(1, band / FFT_BAND_BYTES) ** 0.13
     transform = points * _transform(problem, stages) * uncached + tuning.TASK_START
     planes = rows.pieces * columns.pieces * geometry.channels
     pieces = rows.pieces * columns.pieces * ceil_div(geometry.channels, tiling.channels)
@@ -63,6 +64,8 @@ def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) ->
         1 if problem.shared else geometry.groups,
     )
     each_block = (forward + backward) * transform + points * between
+    if problem.outputs * problem.compute.itemsize >= fourier.LOOKAHEAD_FROM_BYTES:
+        each_block += FFT_FAR_ROW * (forward * rows.size + backward * rows.outputs)
     each_unit = spectra * transform + passes * tuning.PYTHON_STEP
     # That is for a typical size of the class, and the other methods are costed at the largest.
     return float(blocks * each_block + units * each_unit) / _typical_share(problem)
