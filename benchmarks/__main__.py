@@ -11,6 +11,7 @@ from benchmarks.cases import CASES
 PARTS = {
     "jobs": "whole jobs in new processes, beside OpenCV and the vips command",
     "table": "one repeated call a case, beside the fastest peer",
+    "survey": "200 random image calls, each beside its fastest peer; it prints the worst ten",
     "sizes": "a plot of time against kernel size",
     "planner": "auto beside the best forced method",
     "overheads": "imports, the Python around a call, memory, and hard scenes",
@@ -41,7 +42,8 @@ def main():
     parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the rows whose names hold a TEXT")
     parser.add_argument("--peers", nargs="*", choices=timing.installed_peers(), default=timing.installed_peers())
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--verbose", action="store_true", help="also list every peer's time")
+    parser.add_argument("--verbose", action="store_true", help="also list every peer's time, or every call of the survey")
+    parser.add_argument("--seed", type=int, default=0, help="of the survey's calls")
     parser.add_argument("--plot", default="docs/images/kernel-size.png", help="where sizes saves its plot")
     options = parser.parse_args()
 
@@ -61,13 +63,13 @@ def run(name, options):
     part = importlib.import_module(f"benchmarks.{name}")
     if name == "jobs":
         return part.run(chosen(part.JOBS), options.rounds)
-    if name not in ("table", "sizes"):
+    if name not in ("table", "survey", "sizes"):
         return part.run(options.rounds)
     peers = [timing.Worker(peer) for peer in options.peers]
     if name == "sizes":
         part.run(peers, options.rounds, options.plot)
     else:
-        part.run(chosen(CASES), peers, options.rounds, options.verbose)
+        part.run(chosen(part.cases(options.seed) if name == "survey" else CASES), peers, options.rounds, options.verbose)
     for peer in peers:
         peer.close()
 

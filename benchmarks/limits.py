@@ -30,11 +30,11 @@ def _emit(vector):
     return module
 
 
-def _best_seconds(name, count, source, target):
+def _best_seconds(name, count, source, target, duration=0.3):
     machine = jit.machines()[0]
     code = jit.compiled(_emit, Type(True, 32, machine.vector_bytes // 4), machine)
     tasks, times = pool.Tasks(code.bind({}), name, count, cycles=1e7), []
-    while sum(times) < 0.3:
+    while sum(times) < duration:
         start = time.perf_counter()
         tasks.run(source, pool.NO_DIMENSIONS, source, target)
         times.append(time.perf_counter() - start)
@@ -47,9 +47,9 @@ def multiply_adds():
     return 64 * ROUNDS * SUMS * (jit.machines()[0].vector_bytes // 4) / _best_seconds("multiply", 64, ones, ones)
 
 
-def bandwidth(traffic):
+def bandwidth(traffic, duration=0.3):
     """Bytes read and written a second, in a copy of `traffic` bytes in all, between arrays that exist."""
     chunks = max(2, traffic // (2 * CHUNK))
     source, target = jit.aligned(chunks * CHUNK), jit.aligned(chunks * CHUNK)
     source[:] = target[:] = 1
-    return 2 * chunks * CHUNK / _best_seconds("copy", chunks, source, target)
+    return 2 * chunks * CHUNK / _best_seconds("copy", chunks, source, target, duration)

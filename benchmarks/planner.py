@@ -38,11 +38,11 @@ def run(rounds):
     print("| image | kernel |", " | ".join(map(str, TAPS)), "|\n|---|---|" + "---|" * len(TAPS))
     worst = 1.0
     for size in SIZES:
-        for gaussian in (False, True):
-            found = [slowdown(Case("", "filter", size, taps, gaussian=gaussian), rounds) for taps in TAPS]
+        for kernel in ("dense", "Gaussian"):
+            found = [slowdown(Case("", "filter", size, taps, kernel=kernel.lower()), rounds) for taps in TAPS]
             cells = [method + (f" +{ratio - 1:.0%}" if ratio >= 1.005 else "") for method, ratio in found]
             print(
-                f"| {size[0]}x{size[1]} | {'Gaussian' if gaussian else 'dense'} |", " | ".join(cells), "|", flush=True
+                f"| {size[0]}x{size[1]} | {kernel} |", " | ".join(cells), "|", flush=True
             )
             worst = max(worst, *(ratio for _, ratio in found))
     print(f"\nAt worst, auto takes {worst - 1:.0%} longer than the best forced method.")

@@ -10,7 +10,8 @@ from benchmarks.timing import milliseconds
 
 def share_of_limit(case, own):
     """The time that the tighter of the two limits allows, over the time taken. An FFT is held to the copy's."""
-    terms = {"lowrank": 2 * case.taps, "winograd": case.terms * 4 / 9, "fft": 0}.get(own.way, case.terms)
+    passes = 0 if case.kernel == "box" else (case.stride + 1) * case.taps
+    terms = {"lowrank": passes, "winograd": case.terms * 4 / 9, "fft": 0}.get(own.way, case.terms)
     arithmetic = math.prod(case.result_shape) * terms / limits.multiply_adds() * (1 + (case.dtype == "float64"))
     seconds, name = max((arithmetic, "FMA"), (case.traffic / limits.bandwidth(case.traffic), "copy"))
     return f"{seconds / own.seconds:.0%} {name}"

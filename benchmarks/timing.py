@@ -44,19 +44,20 @@ def _serve(library, cache, pipe):
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CONVLENS_CACHE=cache)
     adapter = libraries.PEERS[library][0] if library in libraries.PEERS else libraries.convlens
     while (request := pipe.recv()) is not None:
-        if isinstance(request, int):
-            ways[request].run()  # noqa: F821
-            pipe.send(median_seconds(ways[request].run))  # noqa: F821
+        asked, duration = request
+        if isinstance(asked, int):
+            ways[asked].run()  # noqa: F821
+            pipe.send(median_seconds(ways[asked].run, duration))  # noqa: F821
             continue
-        x, w = request.data()
-        ways, timings = list(adapter(request, x, w)), []
+        x, w = asked.data()
+        ways, timings = list(adapter(asked, x, w)), []
         for way in ways:
             start = time.perf_counter()
             result = way.run()
             first = time.perf_counter() - start
-            right = request.worst_error(x, w, way.nhwc(result), way.border) <= 1
+            right = asked.worst_error(x, w, way.nhwc(result), way.border) <= 1
             del result
-            timings.append(Timing(library, way.name, min(first, median_seconds(way.run)), first, right))
+            timings.append(Timing(library, way.name, min(first, median_seconds(way.run, duration)), first, right))
         pipe.send(timings)
 
 
@@ -68,9 +69,10 @@ class Worker:
         self._process.start()
         theirs.close()
 
-    def ask(self, request):
-        time.sleep(PAUSE_SECONDS)
-        self._pipe.send(request)
+    def ask(self, asked, duration=TURN_SECONDS):
+        """The timings of a case's ways, or the seconds of the last case's way of that number."""
+        time.sleep(min(PAUSE_SECONDS, duration))
+        self._pipe.send((asked, duration))
         return self._pipe.recv()
 
     def close(self):
@@ -91,17 +93,18 @@ def first_calls(case):
             worker.close()
 
 
-def race(case, peers, rounds):
-    """The timings of convlens, and of every peer's ways."""
-    own = Worker("convlens")
-    entries = [(worker, n, timing) for worker in (own, *peers) for n, timing in enumerate(worker.ask(case))]
+def race(case, peers, rounds, kept=None, turn=TURN_SECONDS):
+    """The timings of convlens, and of every peer's ways. Ours runs in a new process, or in a `kept` worker."""
+    own = kept or Worker("convlens")
+    entries = [(worker, n, timing) for worker in (own, *peers) for n, timing in enumerate(worker.ask(case, turn))]
     fastest = min((timing.seconds for _, _, timing in entries[1:] if timing.right), default=0)
     racing = entries[:1] + [each for each in entries[1:] if each[2].right and each[2].seconds < HOPELESS * fastest]
     times = {timing: [] for _, _, timing in racing}
     for round in range(rounds):
         for worker, n, timing in racing[:: -1 if round % 2 else 1]:
-            times[timing].append(worker.ask(n))
-    own.close()
+            times[timing].append(worker.ask(n, turn))
+    if not kept:
+        own.close()
     timings = [each._replace(seconds=statistics.median(times.get(each, [each.seconds]))) for _, _, each in entries]
     if not timings[0].right:
         raise SystemExit(f"convlens gave a wrong result for {case.name}")

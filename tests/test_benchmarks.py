@@ -7,15 +7,18 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks import jobs, libraries, loops
+from benchmarks import jobs, libraries, loops, survey
 from benchmarks.cases import CASES
 
 SMALL = {
-    (case.call, case.dtype, case.gaussian, case.stride > 1, case.groups > 1, case.same): dataclasses.replace(
-        case, size=(41, 52), batch=min(case.batch, 2)
+    (case.call, case.dtype, case.kernel, case.stride > 1, case.groups > 1, case.padding): dataclasses.replace(
+        case, size=(41, 52), batch=min(case.batch, 2), taps=min(case.taps, 15)
     )
     for case in reversed(CASES)
     if case.scene == "noise"
+}
+SMALL |= {
+    case.name: dataclasses.replace(case, size=(41, 52)) for case in survey.cases(0)[:30] if max(case.spans) < 20
 }
 
 
@@ -27,7 +30,7 @@ def test_each_library_is_asked_for_the_right_thing(library):
     for case in SMALL.values():
         x, w = case.data()
         for way in adapter(case, x, w):
-            if "integer" not in way.name:  # libvips's fixed-point ways are approximate
+            if "integer" not in way.name:  # fixed-point ways are approximate
                 errors[case.name, way.name] = case.worst_error(x, w, way.nhwc(way.run()), way.border)
     assert errors
     assert max(errors.values()) <= 1, errors
