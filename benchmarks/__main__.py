@@ -42,7 +42,9 @@ def main():
     parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the rows whose names hold a TEXT")
     parser.add_argument("--peers", nargs="*", choices=timing.installed_peers(), default=timing.installed_peers())
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--verbose", action="store_true", help="also list every peer's time, or every call of the survey")
+    parser.add_argument(
+        "--verbose", action="store_true", help="also list every peer's time, or every call of the survey"
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the survey's calls")
     parser.add_argument("--plot", default="docs/images/kernel-size.png", help="where sizes saves its plot")
     options = parser.parse_args()
@@ -69,7 +71,9 @@ def run(name, options):
     if name == "sizes":
         part.run(peers, options.rounds, options.plot)
     else:
-        part.run(chosen(part.cases(options.seed) if name == "survey" else CASES), peers, options.rounds, options.verbose)
+        part.run(
+            chosen(part.cases(options.seed) if name == "survey" else CASES), peers, options.rounds, options.verbose
+        )
     for peer in peers:
         peer.close()
 

@@ -104,7 +104,9 @@ class Case:
         if self.kernel == "disk":
             w = (np.hypot(y, x) < self.taps / 2)[..., None, None]
         elif self.kernel == "log":
-            w = ((squared := (x**2 + y**2) / (2 * self.sigma**2)) - 1)[..., None, None] * np.exp(-squared)[..., None, None]
+            w = ((squared := (x**2 + y**2) / (2 * self.sigma**2)) - 1)[..., None, None] * np.exp(-squared)[
+                ..., None, None
+            ]
         else:
             w = rng.random((self.taps, self.taps, self.terms // self.taps**2, self.filters)) - 0.25
         return w / np.abs(w).sum(axis=(0, 1, 2))

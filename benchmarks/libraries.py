@@ -107,7 +107,9 @@ def opencv(case, x, w):
 
     if case.padding == "full":
         pads = np.repeat(case.pads, 2).tolist()
-        outputs = tuple(slice(span // 2, span // 2 + n) for span, n in zip(case.spans, case.result_shape[1:], strict=False))
+        outputs = tuple(
+            slice(span // 2, span // 2 + n) for span, n in zip(case.spans, case.result_shape[1:], strict=False)
+        )
 
         def full():
             padded = cv2.copyMakeBorder(image, *pads, **border)
@@ -131,7 +133,10 @@ def opencv(case, x, w):
         return
     if case.kernel in ("gaussian", "row", "column") or (case.kernel == "binomial" and case.taps <= 5):
         sigma = 0 if case.kernel == "binomial" else case.sigma
-        yield way("GaussianBlur" + ", integer" * (x.dtype.kind != "f"), lambda: [cv2.GaussianBlur(image, size, sigma, **border)])
+        yield way(
+            "GaussianBlur" + ", integer" * (x.dtype.kind != "f"),
+            lambda: [cv2.GaussianBlur(image, size, sigma, **border)],
+        )
     if (case.kernel, case.taps, case.stride, case.pads) == ("binomial", 5, 2, (2, 2)):
         yield Way("pyrDown", lambda: cv2.pyrDown(image), _from_picture, "reflect")
     if (case.kernel, case.stride, case.pads) == ("box", case.taps, (0, 0)):

@@ -41,8 +41,6 @@ def run(rounds):
         for kernel in ("dense", "Gaussian"):
             found = [slowdown(Case("", "filter", size, taps, kernel=kernel.lower()), rounds) for taps in TAPS]
             cells = [method + (f" +{ratio - 1:.0%}" if ratio >= 1.005 else "") for method, ratio in found]
-            print(
-                f"| {size[0]}x{size[1]} | {kernel} |", " | ".join(cells), "|", flush=True
-            )
+            print(f"| {size[0]}x{size[1]} | {kernel} |", " | ".join(cells), "|", flush=True)
             worst = max(worst, *(ratio for _, ratio in found))
     print(f"\nAt worst, auto takes {worst - 1:.0%} longer than the best forced method.")

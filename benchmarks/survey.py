@@ -40,7 +40,10 @@ def draw(rng):
     size = height, min(max(round(height * rng.uniform(0.6, 2)), SIDES[0]), 4000)
     dtype, channels = pick({"uint8": 4, "float32": 4, "uint16": 1, "float64": 1}), pick({1: 5, 3: 4, 4: 1})
     stride, dilation = pick({(1, 1): 14, (2, 1): 2, (between(3, 8), 1): 2, (1, 2): 1, (1, between(3, 8)): 1})
-    padding, border = pick({"same": 4, "valid": 1}), pick({"reflect": 4, "constant": 2, "edge": 2, "symmetric": 1, "wrap": 1})
+    padding, border = (
+        pick({"same": 4, "valid": 1}),
+        pick({"reflect": 4, "constant": 2, "edge": 2, "symmetric": 1, "wrap": 1}),
+    )
     layout = pick({"rows": 7, "crop": 1, "columns": 1, "planes": 1 if channels > 1 else 0})
     call, filters, into = "filter", 1, "" if dtype[0] == "f" else pick({"": 3, "float32": 1})
     if kernel == "box" and stride > 1:
@@ -80,7 +83,9 @@ def run(chosen, peers, rounds, verbose):
         copy = case.traffic / limits.bandwidth(case.traffic, TURN_SECONDS)
         times = milliseconds(ours.seconds), f"{peer.library} {peer.way}", milliseconds(peer.seconds)
         ratio = peer.seconds / ours.seconds
-        rows.append((ratio, " | ".join(["", case.name, ours.way, *times, f"{ratio:.2f}x", f"{copy / ours.seconds:.0%}", ""])))
+        rows.append(
+            (ratio, " | ".join(["", case.name, ours.way, *times, f"{ratio:.2f}x", f"{copy / ours.seconds:.0%}", ""]))
+        )
         if verbose:
             print(rows[-1][1].strip(), flush=True)
     own.close()

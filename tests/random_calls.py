@@ -17,6 +17,7 @@ METHODS = ["auto", "direct", "lowrank", "fft", "layer", "winograd"]
 # Paths that a method's random calls would seldom take get calls of their own.
 THEMES = {"depthwise": "layer", "deep layer": "layer", "deep winograd": "winograd", "faint fft": "fft"}
 THEMES |= {"strided winograd": "winograd"}
+THEMES |= {"box": "lowrank", "shrinking": None, "whole weights": None}
 # So does `filternd`. Its "any axes" meet every method.
 THEMES |= {"any axes": None, "passes": "auto", "volume fft": "fft", "complex": "auto", "long line": "fft"}
 THEMES |= {"large fft": "fft", "large volume fft": "fft"}
@@ -139,6 +140,8 @@ def random_call(seed, theme):
     rng, method, deep = np.random.default_rng(seed), THEMES.get(theme, theme), theme.startswith("deep")
     if theme in ("any axes", "passes", "volume fft", "large volume fft", "complex", "long line"):
         return random_call_nd(rng, theme, seed)
+    if theme in ("box", "shrinking", "whole weights"):
+        return random_picture_call(rng, theme, seed)
     function = (
         cl.conv2d
         if deep or theme in ("depthwise", "strided winograd")
@@ -222,6 +225,45 @@ def random_call(seed, theme):
         options["out"] = rearranged(rng, np.zeros(outputs[0].shape, result or np.result_type(source, np.float32)))
     x, w = rearranged(rng, x), rearranged(rng, w)
     return RandomCall(function, x, w, options, *outputs, slack, seed, forcing(rng, theme))
+
+
+def random_picture_call(rng, theme, seed):
+    """On pictures that are wide enough to be read in place."""
+    function, channels = pick(
+        rng, [(cl.filter2d, pick(rng, [1, 1, 2, 3, 3, 4, 5, 16])), (cl.filter2d, 1), (cl.conv, 1)]
+    )
+    filters, strides = pick(rng, [1, 1, 2, 3]) if function is cl.conv else 1, [1, 1]
+    source, result = np.dtype(pick(rng, ["f4", "f4", "f8", "u1", "u1", "u2", "i2", "i4"])), None
+    if theme == "box":
+        taps = [pick(rng, [1, 5, 17, 18, 24, 25, 33, 50]), pick(rng, [1, 9, 15, 16, 17, 32, 47, 85, 150])]
+        lines = [np.full(n, rng.normal()) if rng.random() < 0.85 else rng.normal(size=n) for n in taps]
+    else:
+        taps = [pick(rng, [1, 2, 3, 3, 4, 5, 8 if theme == "shrinking" else 3]) for _ in "yx"]
+        lines = [rng.normal(size=n) for n in taps]
+    if theme == "shrinking" or (theme == "whole weights" and rng.random() < 0.3):
+        strides = [pick(rng, [1, 2, 2, 3, 8]), pick(rng, [2, 2, 3, 4, 7, 8, 19])]
+    w = np.outer(*lines)[..., None, None] * rng.normal(size=filters)
+    if theme == "whole weights":
+        least, source, result = pick(rng, [0, -3]), np.dtype("u1"), pick(rng, ["u1", "u1", "i2", "u2", "i1"])
+        w = np.einsum("yf,xf->yxf", *(rng.integers(least, 4, (n, filters)) for n in taps))[:, :, None]
+        w = w if rng.random() < 0.6 else rng.integers(least, 12, w.shape)
+        w = w * max(1, pick(rng, [0, 128, 256]) // max(1, np.abs(w).sum((0, 1, 2)).max())) / pick(rng, [1, 2, 16, 256])
+    elif theme == "shrinking" and rng.random() < 0.4:
+        w = rng.normal(size=w.shape)
+    if source.kind != "f" and rng.random() < 0.5:
+        result = result or source
+    special = pick(rng, [None, "zeros", "outliers", "nan"]) if source.kind == "f" else None
+    size = taps[0] + pick(rng, HEIGHTS), taps[1] + strides[1] * pick(rng, WIDTHS[9:]) // min(channels, 3)
+    x = pixels(rng, (1, *size, channels), source, special)
+    if theme == "whole weights" and rng.random() < 0.5:
+        x = (x > 30).astype(source) * 255  # the largest sums
+    exactly = tuple(tuple(int(n) for n in rng.integers(0, pick(rng, [3, 40]), 2)) for _ in "yx")
+    options = {"padding": pick(rng, ["valid", "same", "same", "full", exactly]), "strides": tuple(strides)}
+    options |= {"border": pick(rng, BORDERS), "fill": pick(rng, [0, 0, 3]), "flip": rng.random() < 0.3}
+    outputs = np.stack(reference(x, w.repeat(channels, axis=3), **options))[:, 0]
+    options |= {"dtype": result, "method": THEMES[theme] or pick(rng, ["direct", "lowrank"]), "channel_axis": -1}
+    w = w[:, :, 0, 0] if function is cl.filter2d else np.moveaxis(w, -1, 0)
+    return RandomCall(function, x[0], w, options, *outputs, 1, seed)
 
 
 def random_call_nd(rng, theme, seed):

@@ -17,9 +17,7 @@ SMALL = {
     for case in reversed(CASES)
     if case.scene == "noise"
 }
-SMALL |= {
-    case.name: dataclasses.replace(case, size=(41, 52)) for case in survey.cases(0)[:30] if max(case.spans) < 20
-}
+SMALL |= {case.name: dataclasses.replace(case, size=(41, 52)) for case in survey.cases(0)[:30] if max(case.spans) < 20}
 
 
 @pytest.mark.parametrize("library", ["convlens", *libraries.PEERS])

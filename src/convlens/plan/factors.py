@@ -37,16 +37,14 @@ class Factors(NamedTuple):
         return self.terms[..., self.height :]
 
     @property
-    def is_flat(self) -> bool:
-        """Along the rows, which have two taps or more. The first test spares most kernels the second."""
-        return self.terms.item(0, 0, -1) == self.terms.item(0, 0, -2) and bool(
-            (self.across == self.terms[..., -1:]).all()
-        )
-
-    @property
     def is_symmetric(self) -> bool:
         """Along the rows."""
         return self.across.tobytes() == self.across[..., ::-1].tobytes()
+
+
+def is_flat(factors: Array) -> bool:
+    """Whether each has equal taps, of which there are two or more. The first test spares most kernels the second."""
+    return factors.item(0, 0, -1) == factors.item(0, 0, -2) and bool((factors == factors[..., -1:]).all())
 
 
 def floors(weights: Array) -> Array:

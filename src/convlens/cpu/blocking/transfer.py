@@ -41,7 +41,7 @@ class Spec(NamedTuple):
 
 
 def vector_type(problem: CpuProblem) -> Type:
-    return Type(True, 8 * problem.compute.itemsize, problem.lanes)
+    return Type(problem.compute.kind == "f", 8 * problem.compute.itemsize, problem.lanes)
 
 
 def loader(problem: CpuProblem, buffer: Buffer, channels: int, steps: tuple[int, int] = (1, 1)) -> jit.Bound:

@@ -18,6 +18,8 @@ def stored_type(dtype: DType, lanes: int) -> Type:
 
 def decode(bits: Value, dtype: DType, compute: Type) -> Value:
     result = compute.times(bits.type.lanes)
+    if not compute.floating:
+        return bits.cast("zext", result)
     if not dtype.isnative:
         bits = bits.intrinsic("bswap")
     if dtype.kind == "f":

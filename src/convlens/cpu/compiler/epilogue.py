@@ -30,3 +30,23 @@ def store(
     convert.report_nan(list(sums), dtype)
     for total, place in zip(sums, places, strict=True):
         place.store(convert.encode(total, dtype))
+
+
+def store_whole(
+    sums: Sequence[Value], places: Sequence[Value], shifts: Sequence[Value], signed: bool, dtype: DType
+) -> None:
+    """Store integer sums over 2 to the power of their `shifts`, rounded half to even and clamped.
+
+    A sum must have room for the half that rounds it. Without `shifts`, the sums are stored as they are.
+    """
+    stored, limits = convert.stored_type(dtype, sums[0].type.lanes), np.iinfo(dtype)
+    for n, (total, place) in enumerate(zip(sums, places, strict=True)):
+        if shifts:
+            unit = total.fn.value(1, total.type) << shifts[n]
+            total += (total & unit).differs(0).select(unit >> 1, (unit - 1) >> 1)
+            total = total.floor_shift(shifts[n]) if signed else total >> shifts[n]
+            if signed and limits.bits + (dtype.kind == "i") <= total.type.bits:
+                total = total.intrinsic("smax", limits.min)
+            if limits.max < (1 << total.type.bits - signed) - 1:
+                total = total.intrinsic("smin" if signed else "umin", limits.max)
+        place.store(total.cast("trunc", stored))

@@ -123,6 +123,10 @@ class Value:
     def __rshift__(self, other: Operand) -> Value:
         return self._binary("lshr", "", other)
 
+    def floor_shift(self, bits: Operand) -> Value:
+        """Unlike `>>`, it keeps the sign."""
+        return self._binary("ashr", "", bits)
+
     def __lt__(self, other: Operand) -> Value:
         return self._compare("slt", "olt", other)
 
@@ -167,7 +171,7 @@ class Value:
 
     def times_plus(self, factor: Operand, addend: Operand) -> Value:
         """A multiply-add, fused where the CPU can."""
-        return self.intrinsic("fmuladd", factor, addend)
+        return self.intrinsic("fmuladd", factor, addend) if self.type.floating else self * factor + addend
 
     def reduce(self, operation: str) -> Value:
         return self.fn.declared(f"llvm.vector.reduce.{operation}.{self.type.suffix}", self.type.scalar, self)
@@ -181,9 +185,9 @@ class Value:
         half = self.type.lanes // 2
         return (self.shuffle(range(half)) + self.shuffle(range(half, 2 * half))).total() if half else self.lane(0)
 
-    def shuffle(self, lanes: Sequence[int], second: Value | None = None) -> Value:
-        """The chosen lanes of this vector followed by `second`."""
-        mask = ", ".join(f"i32 {lane}" for lane in lanes)
+    def shuffle(self, lanes: Sequence[int | None], second: Value | None = None) -> Value:
+        """The chosen lanes of this vector followed by `second`. None stands for any value."""
+        mask = ", ".join("i32 poison" if lane is None else f"i32 {lane}" for lane in lanes)
         other = f"{self.type} poison" if second is None else second
         text = f"shufflevector {self}, {other}, <{len(lanes)} x i32> <{mask}>"
         return self.fn.emit(self.type.times(len(lanes)), text)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from convlens.cpu.compiler.ir import Value
+from collections.abc import Sequence
+
+from convlens.cpu.compiler.ir import Type, Value
 
 
 def transpose(rows: list[Value]) -> list[Value]:
@@ -38,3 +40,21 @@ def interleave(planes: list[Value]) -> Value:
         pairs = zip(planes[::2], [*planes[1::2], planes[-1]], strict=False)
         planes = [first.shuffle(range(2 * first.type.lanes), second) for first, second in pairs]
     return planes[0].shuffle([plane * lanes + lane for lane in range(lanes) for plane in range(count)])
+
+
+def picked(address: Value, vector: Type, wanted: Sequence[int]) -> Value:
+    """The values at those ascending places from `address`. It loads no value outside the first and the last."""
+    width = min(vector.lanes, 1 << ((wanted[-1] - wanted[0] + 1).bit_length() - 1))
+    result, held, done = None, list[int | None](), 0
+    while done < len(wanted):
+        start = min(wanted[done], wanted[-1] + 1 - width)
+        piece = (address + start * vector.scalar.size).load(vector.times(width))
+        lanes = [place - start for place in wanted[done:] if place < start + width]
+        if result is None:
+            result, held = piece, [*lanes]
+        else:
+            held += [width + lane for lane in lanes]
+            result, held = result.shuffle(held + [None] * (width - len(held)), piece), list(range(len(held)))
+        done += len(lanes)
+    assert result is not None
+    return result.shuffle(held)

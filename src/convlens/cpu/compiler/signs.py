@@ -23,22 +23,15 @@ class Lowest:
 
 
 def emit_scan(module: Module, vector: Type, dtype: DType) -> Function:
-    """It returns nonzero if a pixel under those rows of outputs is negative.
-
-    The windows of the rows just before `clean` are known to hold none.
-    """
-    fn = module.function("scan", "source row_step clean first stop cells")
-    job, (source, row_step, clean, first, stop, cells) = fn.job, fn.args
-    read = convert.stored_type(dtype, vector.lanes)
-    for strip in fn.range(0, job.row_strip_count):
-        top, extra = ((job.row_strips + 24 * strip + 8 * n).load() for n in range(2))
-        for channel in fn.range(0, job.channels):
-            for row in fn.range(first.max(clean + extra), stop + extra):
-                line = source + top * fn.frame.source_row + channel * fn.frame.source_channel + row * row_step
-                for x in fn.tiles(cells, vector.lanes):
-                    convert.report_negative(convert.decode((line + x * dtype.itemsize).load(read), dtype, vector))
-                with fn.when(fn.result.value.differs(0)):
-                    fn.finish()
+    """It returns nonzero if a pixel is negative, in the rows whose addresses lie from `table` to `end`."""
+    fn = module.function("scan", "table end cells")
+    table, end, cells = fn.args
+    for entry in fn.range(table, end, 8):
+        for x in fn.tiles(cells, vector.lanes):
+            stored = (entry.load() + x * dtype.itemsize).load(convert.stored_type(dtype, vector.lanes))
+            convert.report_negative(convert.decode(stored, dtype, vector))
+        with fn.when(fn.result.value.differs(0)):
+            fn.finish()
     return fn
 
 

@@ -4,20 +4,31 @@ from __future__ import annotations
 
 import numpy as np
 
+from convlens.cpu.blocking import blocks, staging
 from convlens.cpu.compiler import jit, summation
 from convlens.cpu.compiler.ir import Function, Module
 from convlens.cpu.direct import sweep
 from convlens.cpu.direct.rows import Region, RowBlocks, emit_task
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
+from convlens.cpu.runtime.launch import Positions
 from convlens.geometry import ceil_div
 from convlens.plan.problem import Array, Run
 
 
 def emit(_: None) -> Module:
     def convolve(fn: Function, region: Region) -> None:
-        weights = region.weights + region.first_filter // fn.job.least_filters * fn.job.tile_weights
-        fn.result.value |= sweep.call(fn.job.sweep, **region.reading, **region.writing, weights=weights, negative=0)
+        job, inside, stage = fn.job, region.inside, fn.args.scratch
+        with fn.when(~inside):
+            staging.load(fn, region.block, stage)
+        fn.result.value |= sweep.call(
+            job.sweep,
+            source=inside.select(blocks.window_of(fn, region.block), stage),
+            row_step=inside.select(fn.frame.source_row * job.row_stride, job.stage_row),
+            offsets=inside.select(fn.frame.terms, job.staged_offsets),
+            weights=region.weights + region.first_filter // job.least_filters * job.tile_weights,
+            **region.writing,
+        )
 
     module = Module()
     emit_task(module, convolve)
@@ -33,14 +44,23 @@ class Engine:
         self._order = np.concatenate([terms[run.start : run.stop : run.step].T.ravel() for run in planned.runs])
         rows = RowBlocks(problem, plan, tile)
         tile_weights = (geometry.terms + problem.biased) * tile.filters * problem.compute.itemsize
+        stage, firsts, columns = rows.stage, [run.start for run in planned.runs], geometry.columns
+        down = (stage.rows.positions[firsts] * stage.buffer.row)[:, None] + np.arange(
+            geometry.channels
+        ) * rows.channel_bytes
+        in_place = (
+            Positions("source_row", [first * geometry.rows.dilation for first in firsts]),
+            Positions("source_channel", range(geometry.channels)),
+            Positions("source_column", range(0, columns.taps * columns.dilation, columns.dilation)),
+        )
         settings = {
+            "staged_offsets": down[..., None] + stage.columns.positions * stage.buffer.column,
             "sweep": sweep.bound(problem, planned, summation.BLOCK_TERMS, rows.reads, rows.writes, problem.biased),
             "tile_weights": tile_weights,
             "group_weights": 0 if problem.shared else tile_weights * ceil_div(geometry.filters, tile.filters),
         }
-        self._tasks = rows.tasks(
-            jit.compiled(emit, None, problem.machine), settings, planned.runs, geometry.columns.taps
-        )
+        code = jit.compiled(emit, None, problem.machine)
+        self._tasks = rows.tasks(code, settings, in_place if rows.reads_in_place else ())
 
     def load(self, weights: Array, bias: Array | None) -> Run:
         terms = weights.reshape(self._shape).take(self._order, 0).transpose(1, 0, 2)

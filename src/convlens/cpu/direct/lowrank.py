@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlens.cpu.blocking import transfer
+from convlens.cpu.blocking import blocks, listing, staging, transfer
 from convlens.cpu.compiler import guard, jit, signs
-from convlens.cpu.compiler.ir import Function, Module, Type, Value
+from convlens.cpu.compiler.ir import Function, Module, Type, Value, Variable
 from convlens.cpu.direct import sweep
 from convlens.cpu.direct.rows import Region, RowBlocks, emit_task
 from convlens.cpu.planning.cost import Plan
@@ -20,40 +20,74 @@ from convlens.plan import factors
 from convlens.plan.problem import Array, DType, Run
 
 
-class Floored(NamedTuple):
-    """What the check of the sign rule is compiled for."""
-
-    vector: Type
-    source: DType
-    target: DType
+class Spec(NamedTuple):
+    piece: int  # the bytes of a pixel of sums that are copied at once; 0 if no padding is made of them
+    # What the check of the sign rule is compiled for, if there is one: the vector, the source and the target.
+    floored: tuple[Type, DType, DType] | None
 
 
-def emit(floored: Floored | None) -> Module:
+class _Window(NamedTuple):
+    """A block's rows, listed in a table."""
+
+    table: Value
+    cells: Value  # of each, that the pass down reads
+    skipped: Value  # bytes of its sums that are padding, before the first
+    in_place: Value
+    columns: tuple[Value, ...]  # the operands of `listing.emit_pad` that say where it lies
+    negative: Variable  # nonzero once a negative pixel has been seen in it
+
+
+def _window(fn: Function, region: Region, list_rows: Function, pad: Function | None) -> _Window:
+    job, frame, block, scratch = fn.job, fn.frame, region.block, fn.args.scratch
+    table, first = scratch + job.table, block.columns.start * job.column_stride
+    width = block.columns.size.max(job.tile_width) * job.column_pace + job.halo
+    low, high = (first - frame.column_before).max(0), (first - frame.column_before + width).min(frame.column_size)
+    in_place = fn.variable(job.in_place.differs(0) & ((high - low) * job.interleaved >= job.least_cells))
+    columns, negative = (first, width, low, high), fn.variable(0)
+    if pad:
+        with fn.when(in_place.value):
+            in_place.value = fn.call(pad, 0, 0, *columns).equals(0)
+    with fn.when(in_place.value):
+        fn.call(list_rows, table, blocks.source_of(fn, block) + low * frame.source_column, block.rows.start)
+    with fn.when(~in_place.value):
+        negative.value = staging.load(fn, block, scratch)
+        for entry in fn.range(0, job.entries):
+            (table + 8 * entry).store(scratch + (job.staged_rows + 8 * entry).load())
+    cells = in_place.value.select(high - low, width) * job.interleaved
+    skipped = in_place.value.select((frame.column_before + low - first) * job.pixel, 0)
+    return _Window(table, cells, skipped, in_place.value, columns, negative)
+
+
+def emit(spec: Spec) -> Module:
     module = Module()
-    if floored:
-        scan = signs.emit_scan(module, floored.vector, floored.source)
-        clamp = signs.emit_clamp(module, floored.vector, floored.target)
+    list_rows, pad = listing.emit_list(module), listing.emit_pad(module, spec.piece) if spec.piece else None
+    if spec.floored:
+        vector, source, target = spec.floored
+        scan, clamp = signs.emit_scan(module, vector, source), signs.emit_clamp(module, vector, target)
 
     def convolve(fn: Function, region: Region) -> None:
-        job, reading, writing = fn.job, region.reading, region.writing
-        source, row_step = reading["source"], reading["row_step"]
-        cells, target_row = writing["cells"], writing["target_row"]
-        between, line, wide, height = fn.args.scratch + job.extra, job.line, cells + job.halo, job.least_rows
-        has_negative, clean = fn.stack(8), fn.variable(-transfer.ENDLESS)
+        job, writing, window = fn.job, region.writing, _window(fn, region, list_rows, pad)
+        between, line, height, row_step = fn.args.scratch + job.extra, job.line, job.least_rows, 8 * job.channels
+        has_negative, unsearched = fn.stack(8), fn.variable(window.in_place & job.signed.differs(0))
 
         def pass_down(y: Value, weights: Value) -> None:
             sweep.call(
                 job.down,
-                **reading | {"source": source + y * row_step},
+                source=window.table + y * row_step,
+                row_step=row_step,
+                offsets=job.down_offsets,
                 weights=weights,
-                target=between,
+                target=between + window.skipped,
                 target_row=line,
                 target_filter=line * height,
                 rows=height,
-                cells=wide,
+                cells=window.cells,
                 filters=job.rank,
-                negative=0,
+                top=y,
             )
+            if pad:
+                with fn.when(window.cells < window.columns[1] * job.interleaved):
+                    fn.call(pad, between, height * job.rank, *window.columns)
 
         def pass_across(weights: Value, results: Value) -> Value:
             return sweep.call(
@@ -66,24 +100,23 @@ def emit(floored: Floored | None) -> Module:
                 negative=has_negative,
             )
 
-        def keep_sign(y: Value, results: Value, end_of_weights: Value, number: Type) -> None:
+        def keep_sign(results: Value, floor: Value) -> None:
             """Pixels that were read in place are searched only once a sum is negative, which is rare or soon over."""
-            floor = end_of_weights - number.size
-            with fn.when(has_negative.load().differs(0) & (floor.load(number) > -math.inf)):
-                with fn.when(region.in_place & region.negative.value.equals(0) & job.signed.differs(0)):
-                    region.negative.value = fn.call(scan, source, row_step, clean.value, y, y + height, wide)
-                    clean.value = y + height
-                with fn.when(region.negative.value.equals(0)):
-                    fn.call(clamp, results, target_row, height, cells, floor)
+            with fn.when(has_negative.load().differs(0) & (floor.load(vector.scalar) > -math.inf)):
+                with fn.when(unsearched.value):
+                    window.negative.value = fn.call(scan, window.table, window.table + 8 * job.entries, window.cells)
+                    unsearched.value = 0
+                with fn.when(window.negative.value.equals(0)):
+                    fn.call(clamp, results, writing["target_row"], height, writing["cells"], floor)
 
         for y in fn.tiles(writing["rows"], height):
             for filter in fn.range(0, writing["filters"]):
                 own = region.weights + (region.first_filter + filter) * job.filter_weights
-                results = writing["target"] + y * target_row + filter * writing["target_filter"]
+                results = writing["target"] + y * writing["target_row"] + filter * writing["target_filter"]
                 pass_down(y, own)
                 fn.result.value |= pass_across(own + job.down_weights, results)
-                if floored:
-                    keep_sign(y, results, own + job.filter_weights, floored.vector.scalar)
+                if spec.floored:
+                    keep_sign(results, own + job.filter_weights - vector.scalar.size)
 
     emit_task(module, convolve)
     return module
@@ -100,39 +133,64 @@ def _reading_order(problem: CpuProblem, rank: int, down: Sweep, across: Sweep) -
     return np.concatenate([first, second]), len(first)
 
 
+def _special(name: str) -> Any:
+    with guard.importing():
+        return importlib.import_module(f"convlens.cpu.direct.{name}")
+
+
 class Engine:
     def __init__(self, problem: CpuProblem, plan: Plan) -> None:
         (down, across), rank, itemsize = plan.sweeps, plan.rank, problem.compute.itemsize
         self._compute = between = problem.compute
         self._order, down_weights = _reading_order(problem, rank, down, across)
         least = Tile(1, down.tile.rows, max(down.tile.vectors, across.tile.vectors))
-        # One more row lies behind the buffer, since the pass across reads past its end. A box needs another.
-        rows = RowBlocks(problem, plan, least, extra_rows=rank * down.tile.rows + 1 + (plan.special == "box"))
-        if plan.special:
-            with guard.importing():
-                special = importlib.import_module(f"convlens.cpu.direct.{plan.special}")
-            second = special.bound(problem, across, rows.writes)
+        own_down, own_across = (_special(name) if name else None for name in plan.special)
+        # Two more rows lie behind the sums, for a box's rests and since the pass across reads past their end.
+        used = rank * down.tile.rows + 2
+        rows = RowBlocks(problem, plan, least, used + (own_down.queue_rows(problem, down) + 1 if own_down else 0))
+        line, stage, channels = rows.extra_line, rows.stage, np.arange(problem.geometry.channels)
+        if own_down:
+            first = own_down.bound(problem, down, rows.reads, used * line, line)
+        else:
+            first = sweep.bound(problem, down, factors.BLOCK_TERMS, rows.reads, between, biased=False, listed=True)
+        if own_across:
+            second = own_across.bound(problem, across, rows.writes)
         else:
             second = sweep.bound(
                 problem, across, factors.BLOCK_TERMS, between, rows.writes, problem.biased, plan.floored
             )
-        staged = rows.stage.columns
-        firsts = staged.positions[[run.start for run in across.runs]] * (problem.interleaved * itemsize)
-        filter_weights = (len(self._order) + problem.biased + plan.floored) * itemsize
+        pixel, filter_weights = (
+            problem.interleaved * itemsize,
+            (len(self._order) + problem.biased + plan.floored) * itemsize,
+        )
+        tops, lefts = (
+            strips.positions[[run.start for run in each.runs]] for strips, each in zip(stage[:2], plan.sweeps)
+        )
         settings = {
-            "down": sweep.bound(problem, down, factors.BLOCK_TERMS, rows.reads, between, biased=False),
+            **transfer.borders(problem, (stage.rows.step, 1)),
+            "down": first,
+            "down_offsets": 8 * (tops[:, None] * len(channels) + channels),
             "across": second,
-            "across_offsets": firsts[:, None] + np.arange(rank) * (rows.extra_line * down.tile.rows),
-            "line": rows.extra_line,
-            "halo": (staged.length - rows.block.columns) * problem.interleaved,
+            "across_offsets": lefts[:, None] * pixel + np.arange(rank) * (line * down.tile.rows),
+            "in_place": rows.reads_in_place,
+            "least_cells": down.tile.vectors * problem.lanes,
+            "entries": stage.rows.length * len(channels),
+            "staged_rows": np.arange(stage.rows.length)[:, None] * stage.buffer.row + channels * rows.channel_bytes,
+            "zeros": np.zeros(line, np.uint8) if rows.reads_in_place else 0,
+            "line": line,
+            "pixel": pixel,
+            "halo": stage.columns.length - rows.block.columns * stage.columns.pace,
             "rank": rank,
             "signed": problem.source.dtype.kind != "u",
             "down_weights": down_weights * itemsize,
             "filter_weights": filter_weights,
             "group_weights": 0 if problem.shared else filter_weights * problem.geometry.filters,
         }
-        floored = Floored(transfer.vector_type(problem), rows.reads, rows.writes) if plan.floored else None
-        self._tasks = rows.tasks(jit.compiled(emit, floored, problem.machine), settings, down.runs, 1)
+        spec = Spec(
+            min(pixel, listing.WIDEST_PIXEL) if problem.padded and rows.reads_in_place else 0,
+            (transfer.vector_type(problem), rows.reads, rows.writes) if plan.floored else None,
+        )
+        self._tasks = rows.tasks(jit.compiled(emit, spec, problem.machine), settings)
 
     def load(self, split: factors.Factors, bias: Array | None) -> Run:
         """Each filter has its terms in reading order, and then its bias and its floor, if there are any."""

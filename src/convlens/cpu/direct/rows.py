@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from convlens.cpu.blocking import blocks, regions, staging, transfer
 from convlens.cpu.blocking.blocks import Extent
 from convlens.cpu.compiler import jit
-from convlens.cpu.compiler.ir import Function, Module, Value, Variable
-from convlens.cpu.planning import cost, tiles, tuning
+from convlens.cpu.compiler.ir import Function, Module, Value
+from convlens.cpu.planning import tiles, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import SCRATCH_BYTES
@@ -23,7 +21,10 @@ MOST_FILTERS = 64
 
 
 class RowBlocks:
-    """The blocks and buffers of one problem. `extra_rows` more rows of the window's width are kept free."""
+    """The blocks and buffers of one problem.
+
+    The low-rank method gets `extra_rows` more rows of the window's width, and a table for the addresses of its rows.
+    """
 
     def __init__(self, problem: CpuProblem, plan: Plan, least: tiles.Tile, extra_rows: int = 0) -> None:
         geometry, self.problem = problem.geometry, problem
@@ -37,23 +38,25 @@ class RowBlocks:
         self._cycles = plan.cycles
         fits = problem.smallest[0] >= least.rows and problem.smallest[1] >= tile_width and not self._singly
         self.reads = problem.source.dtype if plan.converts else problem.compute
-        as_stored = problem.rows_readable and problem.source.dtype == self.reads
-        self._reads_in_place = as_stored and fits and cost.cuts_edges(problem)
+        self.reads_in_place, self._by_phase = plan.in_place and fits, plan.sweeps[-1].stride == 1
         self._writes_in_place = fits and problem.rows_writable
         self.writes = problem.target.dtype if self._writes_in_place else problem.compute
 
-        pixel = self._interleaved * self.reads.itemsize
-        window_rows = (geometry.rows.taps + least.rows) * geometry.channels
-        width = max(
-            min(tuning.WIDEST_ROW_BYTES, tuning.DIRECT_BLOCK_BYTES // window_rows) // pixel, 2 * geometry.columns.taps
-        )
+        pixel = self._interleaved * self.reads.itemsize * plan.sweeps[-1].stride
+        is_box, taps = "box_down" in plan.special, geometry.rows.taps
+        row_bytes = min(tuning.WIDEST_ROW_BYTES, tuning.DIRECT_BLOCK_BYTES // ((taps + least.rows) * geometry.channels))
+        width = max(row_bytes // pixel, 2 * geometry.columns.taps)
+        if is_box:  # it reads each row just twice
+            width = max(tuning.BOX_ROW_BYTES // (self._interleaved * self._itemsize), 8 * geometry.columns.taps)
         width = 1 if self._singly else min(width, tiles.widest_block(problem))
-        wanted = Extent(1, max(16, 4 * geometry.rows.taps), width, self._interleaved, MOST_FILTERS)
+        wanted = Extent(1, max(16, (8 if is_box else 4) * taps), width, self._interleaved, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
             count = self.total.blocks(block)
             # Short blocks under a tall kernel would spend their time loading the same rows again.
-            is_short = 2 * block.rows < geometry.rows.taps and plan.cycles / count < tuning.LONGEST_TALL_TASK
+            is_short = (
+                block.rows < (3 * taps if is_box else taps / 2) and plan.cycles / count < tuning.LONGEST_TALL_TASK
+            )
             if blocks.too_long(self.total, block, plan.cycles) and not (is_short and count > 3):
                 return True
             self._lay_out(block)
@@ -62,6 +65,7 @@ class RowBlocks:
 
         self.block = Extent(0, 0, 0, 0, 0)
         self._lay_out(blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large))
+        self.reads_in_place &= len(self.stage.columns.table) == 1 and self.scratch <= SCRATCH_BYTES
 
     def _lay_out(self, block: Extent) -> None:
         if block == self.block:
@@ -71,14 +75,15 @@ class RowBlocks:
         if self._singly:
             columns = staging.Strips.of_one_output(geometry.columns)
         else:
-            columns = staging.Strips.along(geometry.columns, block.columns, by_phase=True)
+            columns = staging.Strips.along(geometry.columns, block.columns, self._by_phase)
         item, spare = self.reads.itemsize, max(0, self._tile_width - block.columns)
-        self.block, self._line = block, blocks.pitch((columns.length + spare) * interleaved * item)
-        self.extra_line = blocks.pitch((columns.length + spare) * interleaved * itemsize)
+        values = (columns.length + spare * columns.pace) * interleaved
+        self.block, self.channel_bytes = block, blocks.pitch(values * item)
+        self.extra_line = blocks.pitch((values + self._tile_width * interleaved) * itemsize)
         steps = (
-            blocks.pitch(self._line * geometry.channels),
+            blocks.pitch(self.channel_bytes * geometry.channels),
             interleaved * item,
-            item if interleaved > 1 else self._line,
+            item if interleaved > 1 else self.channel_bytes,
         )
         buffer = transfer.Buffer(
             *steps,
@@ -93,22 +98,21 @@ class RowBlocks:
             row, interleaved * itemsize, itemsize if interleaved > 1 else self._plane, interleaved > 1
         )
         self._results_bytes = 0 if self._writes_in_place else block.filters * self._plane
-        self._busy_bytes = self._results_bytes + (0 if self._reads_in_place else self.stage.image_bytes)
-        self.scratch = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.extra_line
+        self._busy_bytes = self._results_bytes + (0 if self.reads_in_place else self.stage.image_bytes)
+        self._table = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.extra_line
+        # A prefetch may look up the rows of one more tile.
+        entries = (rows.length + self._least.rows) * geometry.channels if self._extra_rows else 0
+        self.scratch = self._table + 8 * entries
 
-    def tasks(self, code: jit.Code, settings: Mapping[str, Any], runs: list[range], columns: int) -> pool.Tasks:
-        """The first sweep reads each of the `runs` of rows, in each channel, under the first `columns` taps."""
-        problem, geometry, stage = self.problem, self.problem.geometry, self.stage
-        in_place = self._reads_in_place and len(stage.columns.table) == 1 and self.scratch <= SCRATCH_BYTES
-        firsts = [run.start for run in runs]
-        down = (stage.rows.positions[firsts] * stage.buffer.row)[:, None] + np.arange(geometry.channels) * self._line
+    def tasks(self, code: jit.Code, settings: Mapping[str, Any], terms: tuple[Positions, ...] = ()) -> pool.Tasks:
+        """With the `terms` of a window, each block is cut into an interior that is read in place, and its edges."""
+        problem, stage = self.problem, self.stage
         stored = problem.interleaved * min(self.total.filters, self.block.filters)
         bound = code.bind(
             {
                 **settings,
                 **blocks.settings(problem, self.total, self.block),
-                **stage.settings(problem, needed=problem.padded or not in_place),
-                "staged_offsets": down[..., None] + stage.columns.positions[:columns] * stage.buffer.column,
+                **stage.settings(problem, needed=problem.padded or not self.reads_in_place),
                 "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
                 "interleaved": self._interleaved,
                 "tile_width": self._tile_width,
@@ -120,29 +124,22 @@ class RowBlocks:
                 "results_filter": self._plane,
                 "results_image": 0,
                 "extra": stage.image_bytes + self._results_bytes,
+                "table": self._table,
             }
         )
-        if in_place:
-            terms = (
-                Positions("source_row", [first * geometry.rows.dilation for first in firsts]),
-                Positions("source_channel", range(geometry.channels)),
-                Positions("source_column", range(0, columns * geometry.columns.dilation, geometry.columns.dilation)),
-            )
-            grid = blocks.grid(problem, self.total, self.block, (self._least.rows, self._least.columns), terms)
-        else:
-            grid = blocks.grid(problem, self.total, self.block)
+        thinnest = (self._least.rows, self._least.columns) if terms else (0, 0)
+        grid = blocks.grid(problem, self.total, self.block, thinnest, terms)
         return pool.Tasks(bound, "task", self.total.blocks(self.block), self._cycles, self.scratch, grid)
 
 
 class Region(NamedTuple):
-    """A part of a block, with a sweep's operands by their names."""
+    """A part of a block, with those of a sweep's operands that say where it writes."""
 
-    reading: dict[str, Value]
+    block: blocks.Block
+    inside: Value  # it lies in the interior
     writing: dict[str, Value]
     weights: Value  # of the block's group
     first_filter: Value
-    in_place: Value
-    negative: Variable  # nonzero once a negative pixel has been seen in its window
 
 
 def _each_block(fn: Function) -> Iterator[blocks.Block]:
@@ -159,15 +156,7 @@ def emit_task(module: Module, convolve: Callable[[Function, Region], None]) -> N
     for block in _each_block(fn):
         for region, inside in regions.each_region(fn, block):
             region = region._replace(filters=blocks.widened(block.filters, job.least_filters))
-            negative = fn.variable(0)
-            with fn.when(~inside):
-                negative.value = staging.load(fn, region, scratch)
             buffered, results = job.store.differs(0), scratch + job.results
-            reading = {
-                "source": inside.select(blocks.window_of(fn, region), scratch),
-                "row_step": inside.select(frame.source_row * job.row_stride, job.stage_row),
-                "offsets": inside.select(frame.terms, job.staged_offsets),
-            }
             writing = {
                 "target": buffered.select(results, blocks.target_of(fn, region)),
                 "target_row": buffered.select(job.results_row, frame.target_row),
@@ -177,6 +166,6 @@ def emit_task(module: Module, convolve: Callable[[Function, Region], None]) -> N
                 "filters": region.filters.size,
             }
             weights = frame.weights + region.groups.start * job.group_weights
-            convolve(fn, Region(reading, writing, weights, block.filters.start, inside, negative))
+            convolve(fn, Region(region, inside, writing, weights, block.filters.start))
             with fn.when(buffered):
                 blocks.store(fn, region, results, region.filters.size * job.interleaved)

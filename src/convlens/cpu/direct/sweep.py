@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from convlens.cpu.blocking import transfer
-from convlens.cpu.compiler import convert, epilogue, jit, signs, summation
+from convlens.cpu.compiler import convert, epilogue, jit, shuffles, signs, summation
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value, Variable
 from convlens.cpu.planning import tuning
 from convlens.cpu.planning.problem import CpuProblem
@@ -26,7 +26,7 @@ from convlens.plan.problem import Array, DType
 
 # For each vector of pixels, by its row and its first value: the sums that it goes into, each with a weight's number.
 _Readers: TypeAlias = dict[tuple[int, int], list[tuple[int, int]]]
-PARAMETERS = "source row_step offsets weights target target_row target_filter rows cells filters negative"
+PARAMETERS = "source row_step offsets weights target target_row target_filter rows cells filters negative top"
 
 
 class Spec(NamedTuple):
@@ -39,6 +39,9 @@ class Spec(NamedTuple):
     source: DType
     target: DType
     reports_sign: bool = False
+    listed: bool = False  # `source`, `row_step` and `offsets` lead through a table of the rows' addresses
+    picks: tuple[int, int] = (1, 1)  # under a stride: the pixels from one output to the next, and a pixel's values
+    signed: bool = False  # of integer sums
 
 
 def bound(
@@ -49,8 +52,10 @@ def bound(
     target: DType,
     biased: bool,
     reports_sign: bool = False,
+    listed: bool = False,
 ) -> jit.Bound:
     """The loop with its schedule: steps of so many runs of one length, each step at most one block of the sum."""
+    picks = (plan.stride, problem.interleaved) if plan.stride > 1 else (1, 1)
     terms, runs = sum(taps * count for taps, count in plan.counts), sum(count for _, count in plan.counts)
     is_blocked, steps = terms > block_terms, list[int]()
     for taps, count in plan.counts:
@@ -59,17 +64,27 @@ def bound(
     compensated = is_blocked and len(steps) // 2 > summation.PLAIN_BLOCKS
     vector = transfer.vector_type(problem)
     spec = Spec(vector, plan.tile, plan.lengths, plan.spacing, compensated, biased, source, target, reports_sign)
+    spec = spec._replace(listed=listed, picks=picks, signed=problem.compute.kind == "i")
     schedule: jit.Settings = {
         "steps": np.array(steps, np.int64),
         "step_bytes": 8 * len(steps),
         "is_blocked": is_blocked,
     }
-    ends = {"terms": terms, "last_run": runs - 1, "last_taps": plan.counts[-1][0], "short_row": tuning.SHORT_ROW_BYTES}
+    rows, repeats = problem.geometry.rows, runs // len(plan.runs)
+    last = rows.taps - (len(rows.phases) if rows.spacing == 1 else 1)
+    phases = [(8 * (repeats * (n + 1) - 1), len(run) - 1) for n, run in enumerate(plan.runs) if run[-1] >= last]
+    ends: jit.Settings = {
+        "terms": terms,
+        "phases": np.array(phases, np.int64),
+        "phase_bytes": 16 * len(phases),
+        "short_row": tuning.SHORT_ROW_BYTES,
+    }
     return jit.compiled(emit, spec, problem.machine).bind({**schedule, **ends})
 
 
 def call(loop: Value, **operands: Operand) -> Value:
     """Emit a call of a `bound` loop that is a setting of the job."""
+    operands = {"negative": 0, "top": 0} | operands
     return transfer.call(loop, *(operands[name] for name in PARAMETERS.split()))
 
 
@@ -90,7 +105,7 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
 def emit(spec: Spec) -> Module:
     """`rows`, `cells` and `filters` are no smaller than the tile.
 
-    If it `reports_sign`, it makes the integer at `negative` nonzero if a sum is negative. Under a `spacing` of less
+    Integer sums take each filter's shift in place of a bias. If it `reports_sign`, it makes the integer at `negative` nonzero if a sum is negative. Under a `spacing` of less
     than a vector, it reads up to a vector past a row's end.
     """
     module = Module()
@@ -99,12 +114,19 @@ def emit(spec: Spec) -> Module:
     job, itemsize = fn.job, vector.scalar.size
     read, written = spec.source.itemsize, spec.target.itemsize
     lowest = signs.Lowest(fn, vector) if spec.reports_sign else None
-    # The rows that the tile above did not read start with the last tap of the last run.
-    new_rows = (args.offsets + 8 * job.last_run).load() + args.row_step * (job.last_taps - 1)
     # Along a short row the next tile down comes soon enough.
-    new_rows += (args.row_step.intrinsic("smax", -args.row_step) <= job.short_row).select(
-        args.row_step * tile.rows, SWEEP_PREFETCH
-    )
+    row_bytes, pace = fn.frame.source_row if spec.listed else args.row_step, spec.picks[0] * read
+    is_short = row_bytes.intrinsic("smax", -row_bytes) <= job.short_row
+    below, ahead = is_short.select(args.row_step * tile.rows, 0), is_short.select(0, SWEEP_PREFETCH)
+
+    def prefetch(pixels: Value, along: Value) -> None:
+        """The rows that the tile above did not read start with the last tap of each phase."""
+        for phase in fn.range(job.phases, job.phases + job.phase_bytes, 16, at_least_once=True):
+            first = pixels + (args.offsets + phase.load()).load() + args.row_step * (phase + 8).load()
+            for row in first.stepping(args.row_step, tile.rows):
+                start = (row.load() if spec.listed else row) + along
+                for at in range(0, tile.vectors * vector.lanes * pace, CACHE_LINE):
+                    (start + at).prefetch()
 
     for y in fn.tiles(args.rows, tile.rows):
         weights = fn.variable(args.weights)
@@ -114,10 +136,8 @@ def emit(spec: Spec) -> Module:
             biases = weights.value + job.terms * (tile.filters * itemsize)
             for x in fn.tiles(args.cells, tile.vectors * vector.lanes):
                 if not spec.spacing:
-                    for row in (pixels + x * read + new_rows).stepping(args.row_step, tile.rows):
-                        for at in range(0, tile.vectors * vector.lanes * read, CACHE_LINE):
-                            (row + at).prefetch()
-                sums = _TileSums(fn, spec).of(pixels + x * read, weights.value)
+                    prefetch(pixels + below, x * pace + ahead)
+                sums = _TileSums(fn, spec, x * pace).of(pixels, weights.value)
                 if lowest:
                     lowest.add(sums)
                 places = [
@@ -130,9 +150,11 @@ def emit(spec: Spec) -> Module:
                     for place in places[:: max(1, CACHE_LINE // (vector.lanes * written))]:
                         (place + SWEEP_PREFETCH).prefetch()
                 own = [(biases + filter * itemsize).broadcast(vector) for filter in range(tile.filters * spec.biased)]
-                epilogue.store(
-                    sums, places, [bias for bias in own for _ in range(tile.rows * tile.vectors)], spec.target
-                )
+                own = [bias for bias in own for _ in range(tile.rows * tile.vectors)]
+                if vector.floating:
+                    epilogue.store(sums, places, own, spec.target)
+                else:
+                    epilogue.store_whole(sums, places, own, spec.signed, spec.target)
             weights.value = biases + spec.biased * tile.filters * itemsize
     if lowest:
         args.negative.store(lowest.negative())
@@ -140,16 +162,17 @@ def emit(spec: Spec) -> Module:
 
 
 class _TileSums:
-    """Emits the sums of one tile."""
+    """Emits the sums of one tile, which lies `along` bytes into its rows."""
 
-    def __init__(self, fn: Function, spec: Spec) -> None:
-        self._fn, self._spec = fn, spec
+    def __init__(self, fn: Function, spec: Spec, along: Value) -> None:
+        self._fn, self._spec, self._along = fn, spec, along
         self._places = list(itertools.product(*map(range, spec.tile)))
         self._sums: list[Variable] = [fn.variable(0, spec.vector) for _ in self._places]
         self._tap_bytes = spec.tile.filters * spec.vector.scalar.size
 
     def of(self, pixels: Value, first_weight: Value) -> list[Value]:
         fn, spec = self._fn, self._spec
+        pixels = pixels if spec.listed else pixels + self._along
         totals = summation.Totals(fn, spec.vector, len(self._sums), spec.compensated)
         table, weights, steps = fn.variable(fn.args.offsets), fn.variable(first_weight), fn.job.steps
         is_blocked = fn.job.is_blocked.differs(0)
@@ -199,18 +222,25 @@ class _TileSums:
             line.value += step
         self._add(self._readers((row, tap) for row in range(height) for tap in range(-row, 0)), line.value, end)
 
+    def _load(self, line: Value, at: int) -> Value:
+        """The stored pixels for a vector of outputs, from that one on."""
+        (stride, values), source, vector = self._spec.picks, self._spec.source, self._spec.vector
+        if stride == 1:
+            return (line + at * source.itemsize).load(convert.stored_type(source, vector.lanes))
+        wanted = [n // values * stride * values + n % values for n in range(at, at + vector.lanes)]
+        return shuffles.picked(line, convert.stored_type(source, vector.size // source.itemsize), wanted)
+
     def _add(self, readers: _Readers, pixels: Value, weights: Value) -> None:
         spec, vector, lanes = self._spec, self._spec.vector, self._spec.vector.lanes
         running = [each.value for each in self._sums]
         broadcast: dict[int, Value] = {}
         for row, reads in itertools.groupby(sorted(readers), lambda met: met[0]):
             pixels = pixels + self._fn.args.row_step if row else pixels
-            loaded: dict[int, Value] = {}
+            line, loaded = pixels.load() + self._along if spec.listed else pixels, dict[int, Value]()
 
             def whole(at: int) -> Value:
                 if at not in loaded:
-                    stored = (pixels + at * spec.source.itemsize).load(convert.stored_type(spec.source, lanes))
-                    loaded[at] = convert.decode(stored, spec.source, vector)
+                    loaded[at] = convert.decode(self._load(line, at), spec.source, vector)
                 return loaded[at]
 
             for _, at in reads:

@@ -17,8 +17,9 @@ class Plan(NamedTuple):
     tile: Tile | None = None
     sweeps: tuple[Sweep, ...] = ()
     converts: bool = False  # the loop reads integer pixels as they are stored
+    in_place: bool = False  # and the source's rows where they lie
     rank: int = 0
-    special: str = ""  # the pass across, if it is one of `tiles.SPECIAL_PASSES`
+    special: tuple[str, str] = ("", "")  # the passes down and across, where they are `tiles.SPECIAL_PASSES`
     floored: bool = False  # the terms have mixed signs, so the sign rule needs a check
     tiling: fourier.Tiling | None = None
     memory: int = 0  # bytes of packed weights or spectra, where they can outgrow the weights
@@ -61,19 +62,18 @@ def copy(problem: CpuProblem, layout: Layout, step: int, length: int, other_step
     return tuning.SINGLE_VALUE + tuning.RUN_START / length
 
 
-def cuts_edges(problem: CpuProblem) -> bool:
+def _cuts_edges(problem: CpuProblem) -> bool:
     """Whether the image loop reads the interior in place, and buffers only the edges."""
     columns = problem.geometry.columns
     is_wide = columns.out * problem.interleaved > tuning.NARROWEST_CUT_VECTORS * problem.lanes
     return not problem.padded or (is_wide and columns.out > tuning.NARROWEST_CUT_KERNELS * columns.taps)
 
 
-def _row_copies(problem: CpuProblem, converts: bool) -> float:
+def _row_copies(problem: CpuProblem, in_place: bool, picks: bool) -> float:
     geometry, source, target, interleaved = problem.geometry, problem.source, problem.target, problem.interleaved
-    width, stride = geometry.columns.out * interleaved, geometry.columns.stride
+    width, stride = geometry.columns.out * interleaved, 1 if picks else geometry.columns.stride
     cycles = 0.0
-    in_place = problem.rows_readable and (converts or source.dtype == problem.compute)
-    if not in_place or not cuts_edges(problem):
+    if not in_place:
         by_pixel = interleaved > 4 and source.column * stride != interleaved * source.channel
         step, length = (source.channel, interleaved) if by_pixel else (source.column * stride // interleaved, width)
         cycles += inputs(problem) * copy(problem, source, step, length, source.channel, geometry.channels)
@@ -90,11 +90,17 @@ def _vectors(problem: CpuProblem) -> float:
     return problem.outputs / width * ceil_div(width, problem.lanes)
 
 
-def _converts(problem: CpuProblem, sweep: Sweep, columns: int, filters: int) -> bool:
-    """Whether a pixel is loaded seldom enough to convert it each time, and not once into a buffer."""
+def _reading(problem: CpuProblem, sweep: Sweep, columns: int, filters: int, stride: int) -> tuple[bool, bool]:
+    """Whether a loop converts integer pixels as it loads them, and whether it can then read them in place.
+
+    A pixel that is loaded often is better converted once, into a buffer.
+    """
     rows = problem.geometry.rows.taps + (sweep.tile.rows - 1) * len(sweep.runs)
-    loads = rows / sweep.tile.rows * columns * ceil_div(filters, sweep.tile.filters)
-    return loads <= tuning.MOST_CONVERSIONS and problem.rows_convertible
+    loads = rows / sweep.tile.rows * columns * ceil_div(filters, sweep.tile.filters) / stride
+    is_seldom = loads <= tuning.MOST_CONVERSIONS or not sweep.lengths or problem.compute.kind != "f"
+    as_rows = problem.rows_readable and stride == problem.geometry.columns.stride
+    converts = as_rows and is_seldom and problem.rows_convertible
+    return converts, converts or (as_rows and problem.source.dtype == problem.compute)
 
 
 def direct_at_least(problem: CpuProblem) -> float:
@@ -102,11 +108,15 @@ def direct_at_least(problem: CpuProblem) -> float:
 
 
 def direct(problem: CpuProblem) -> Plan:
-    geometry = problem.geometry
-    sweep = tiles.down(problem, geometry.columns.taps * geometry.channels, geometry.filters)
-    converts = _converts(problem, sweep, geometry.columns.taps, geometry.filters)
-    cycles = overlapping(_vectors(problem) * sweep.cycles, memory(problem), 0.2) + _row_copies(problem, converts)
-    return Plan("direct", cycles + packing(problem), sweeps=(sweep,), converts=converts)
+    geometry, plans = problem.geometry, []
+    for stride in tiles.strides(problem):
+        sweep = tiles.down(problem, geometry.columns.taps * geometry.channels, geometry.filters, stride)
+        converts, in_place = _reading(problem, sweep, geometry.columns.taps, geometry.filters, stride)
+        in_place &= _cuts_edges(problem)
+        cycles = overlapping(_vectors(problem) * sweep.cycles, memory(problem), 0.2 if stride == 1 else 0.8)
+        cycles += _row_copies(problem, in_place, stride > 1) + packing(problem)
+        plans.append(Plan("direct", cycles, sweeps=(sweep,), converts=converts, in_place=in_place))
+    return min(plans, key=lambda plan: plan.cycles)
 
 
 def passes_at_least(problem: CpuProblem) -> int:
@@ -114,20 +124,23 @@ def passes_at_least(problem: CpuProblem) -> int:
     return problem.geometry.rows.taps * problem.geometry.channels + problem.geometry.columns.taps + 4
 
 
-def lowrank(problem: CpuProblem, rank: int, floored: bool, special: str) -> Plan:
-    geometry, columns = problem.geometry, problem.geometry.columns
-    down = tiles.down(problem, geometry.channels, rank)
-    across = (tiles.SPECIAL_PASSES[special](problem) if special else None) or tiles.across(problem, rank, down.tile)
-    width = min(columns.out, max(1024, 2 * columns.taps), tiles.widest_block(problem))
+def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, str]) -> Plan:
+    geometry, columns, plans = problem.geometry, problem.geometry.columns, []
+    own_down, own_across = (tiles.SPECIAL_PASSES[name](problem) if name else None for name in special)
+    down = own_down or tiles.down(problem, geometry.channels, rank)
+    width = min(columns.out, max(1024, (8 if own_down else 2) * columns.taps), tiles.widest_block(problem))
     # Under a tall kernel the rows that the pass down reads no longer stay in the second-level cache.
     cold = 1 + min(1, geometry.rows.taps / 200)
-    wider = min(columns.reach(width) / width, columns.taps)
-    cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
-    converts = _converts(problem, down, 1, rank * geometry.filters)
-    cycles = overlapping(cycles, memory(problem), 0.7) + _row_copies(problem, converts) + packing(problem)
-    return Plan(
-        "lowrank", cycles, sweeps=(down, across), converts=converts, rank=rank, floored=floored, special=special
-    )
+    for stride in tiles.strides(problem):
+        across = own_across or tiles.across(problem, rank, down.tile, stride)
+        wider = min(columns.reach(width) / width, columns.taps * stride)
+        cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
+        converts, in_place = _reading(problem, down, stride, rank * geometry.filters, stride)
+        in_place &= not (problem.shows_fill and problem.fill != 0)  # whose sums would depend on the weights
+        cycles = overlapping(cycles, memory(problem), 0.5) + _row_copies(problem, in_place, stride > 1)
+        plan = Plan("lowrank", cycles + packing(problem), sweeps=(down, across), converts=converts, in_place=in_place)
+        plans.append(plan._replace(rank=rank, floored=floored, special=special))
+    return min(plans, key=lambda plan: plan.cycles)
 
 
 def fits(problem: CpuProblem, plan: Plan) -> bool:

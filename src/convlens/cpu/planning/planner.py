@@ -26,9 +26,10 @@ class Planner:
     def __init__(self, problem: CpuProblem, method: str) -> None:
         self._problem, self._method = problem, method
         self._plans: dict[str, Plan] = {}
-        self._by_rank: dict[tuple[int, bool, str], Plan] = {}
+        self._by_rank: dict[tuple[int, bool, tuple[str, str]], Plan] = {}
         self._dense: Plan | None = None
-        self.may_fold, self.may_box = tiles.fold(problem) is not None, tiles.box(problem) is not None
+        is_float = problem.compute.kind == "f"
+        self.special_passes = {name for name, plan in tiles.SPECIAL_PASSES.items() if is_float and plan(problem)}
         geometry = problem.geometry
         if method == "winograd" and (needed := layers.winograd_refusal(problem)):
             raise ValueError(f'method="winograd" needs {needed}; use method="auto"')
@@ -39,7 +40,7 @@ class Planner:
                     f'method="{method}" would blow these weights up to {plan.memory / 1e6:,.0f} MB; use method="auto"'
                 )
             return
-        self._candidates = ["direct", *layers.methods(problem), "fft"]
+        self._candidates = ["direct", *layers.methods(problem), "fft"] if is_float else ["direct"]
         self.most_rank = geometry.columns.taps if method == "lowrank" else self._most_rank()
 
     def _most_rank(self) -> int:
@@ -49,6 +50,8 @@ class Planner:
             return 0
         if geometry.terms == geometry.columns.taps >= FEWEST_ROW_TAPS:
             return 1  # one row: the pass across shares its loads between taps, and the direct method cannot
+        if geometry.terms == geometry.rows.taps and "box_down" in self.special_passes:
+            return 1
         allowed = geometry.terms - 2 * RANK_SEARCH * self._problem.lanes / self._problem.outputs
         return max(0, min(MOST_RANK, int(allowed / cost.passes_at_least(self._problem))))
 
@@ -68,7 +71,7 @@ class Planner:
         self._dense = self._dense or self._in_the_running([])[0]
         return self._dense
 
-    def for_rank(self, rank: int, floored: bool, special: str) -> Plan:
+    def for_rank(self, rank: int, floored: bool, special: tuple[str, str]) -> Plan:
         plan = self._by_rank.get((rank, floored, special))
         if plan is None:
             plan = cost.lowrank(self._problem, rank, floored, special)

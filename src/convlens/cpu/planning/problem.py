@@ -28,7 +28,7 @@ class CpuProblem:
         self.interleaved = self._interleaved()
         self._as_stored = self.reads == "pixels" and not self.indirect and self.geometry.terms <= MOST_OFFSETS
         # Whether vectors of pixels along a row can be loaded straight from the source, and stored to the target.
-        self.rows_readable = self._as_stored and self._has_rows(self.source) and self.geometry.columns.stride == 1
+        self.rows_readable = self._as_stored and self._has_rows(self.source)
         self.rows_writable = self._is_plain(self.target.dtype) and self._has_rows(self.target)
 
     def _interleaved(self) -> int:
@@ -59,6 +59,12 @@ class CpuProblem:
         return not self.shows_fill or (
             self.fill.is_integer() and np.iinfo(dtype).min <= self.fill <= np.iinfo(dtype).max
         )
+
+    @property
+    def may_sum_in_16_bits(self) -> bool:
+        """Whether both arrays hold narrow integers, in rows that a loop can read and write as they lie."""
+        is_narrow = self.source.dtype == np.uint8 and self.target.dtype.kind in "iu" and not self.biased
+        return is_narrow and self.rows_convertible and self.rows_writable
 
     def pixels_readable(self, as_vectors: bool) -> bool:
         """Whether a layer can read the source in place: one value at a time, or a pixel's channels `as_vectors`."""

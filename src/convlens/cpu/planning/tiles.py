@@ -25,6 +25,9 @@ FEW_TERMS = 2048
 STAGED_WINDOWS = 3
 # In place of a run's length, for the loop that takes any length from one less than the tallest tile on.
 ANY_LENGTH = 0
+_WIDEST_PICK = 64
+# More would lose too much to rounding, even in float64.
+_MOST_BOX_ROWS = 4096
 # The loop across has a body for each length up to this, and those make up a row of any number of taps.
 _LONGEST_ACROSS = 3
 # A loop that serves many sizes has the tile that is best for these runs.
@@ -46,6 +49,7 @@ class Sweep(NamedTuple):
     counts: tuple[tuple[int, int], ...]  # each length, and how many runs have it, over all channels and other taps
     lengths: tuple[int, ...]  # that the loop is compiled for
     spacing: int = 0  # values from tap to tap along a run; 0 if runs go down the rows
+    stride: int = 1  # of the columns, if the loop picks its pixels out of whole rows
 
 
 def _cut(groups: list[range], longest: int) -> list[range]:
@@ -96,29 +100,61 @@ def _fitting(problem: CpuProblem) -> tuple[int, int]:
     return min(most_rows, rows, max(4, rows // 2)), max(1, min(most_vectors, vectors, max(2, vectors // 2)))
 
 
-def down(problem: CpuProblem, repeats: int, filters: int) -> Sweep:
+def _fewest_vectors(problem: CpuProblem, stride: int) -> int:
+    """A tile that picks its pixels holds a whole number of them."""
+    return 1 if stride == 1 else problem.interleaved // math.gcd(problem.interleaved, problem.lanes)
+
+
+def holds_a_tile(problem: CpuProblem) -> bool:
+    """Whether a loop can step through whole rows, and every result of the class is as wide as its narrowest tile."""
+    stride = problem.geometry.columns.stride
+    is_wide = problem.smallest[1] * problem.interleaved >= problem.lanes * _fewest_vectors(problem, stride)
+    return is_wide and largest_tile(problem)[1] > 0 and stride in strides(problem)
+
+
+def _widths(problem: CpuProblem, most: int, stride: int) -> tuple[int, ...]:
+    fewest = _fewest_vectors(problem, stride)
+    return tuple([side for side in _sides(most) if side % fewest == 0]) or (fewest,)
+
+
+def strides(problem: CpuProblem) -> list[int]:
+    """How a loop may step along a row: by 1, through a buffer for each phase of a stride, or by the stride itself."""
+    axis, geometry = problem.geometry.columns, problem.geometry
+    # Where the taps leave gaps, the buffer for an edge holds those too.
+    widest = min(_WIDEST_PICK, axis.taps * (4 if geometry.terms <= FEW_TERMS // 4 else 1))
+    may_pick = 1 < axis.stride <= widest and axis.dilation == 1 and problem.rows_readable
+    fits = may_pick and _fewest_vectors(problem, axis.stride) <= min(largest_tile(problem)[1], 5)
+    picked = [axis.stride] if fits else []
+    return picked if axis.stride > 1 and problem.compute.kind != "f" else [1, *picked]
+
+
+def down(problem: CpuProblem, repeats: int, filters: int, stride: int = 1) -> Sweep:
     """Runs of kernel rows in which the next tap reads what the next output row reads, each of them `repeats` times."""
     axis, machine = problem.geometry.rows, problem.machine
-    longest = BLOCK_TERMS if filters == 1 else LONGEST_RUN  # one filter's long runs are not unrolled
+    is_usual = filters == stride == axis.stride == 1
+    longest = BLOCK_TERMS if is_usual else LONGEST_RUN  # the usual loop's long runs are not unrolled
     runs = _cut(axis.phases, longest if axis.spacing == 1 else 1)
     counts, (rows, vectors) = _counts(runs, repeats), _fitting(problem)
     window_rows, lengths = axis.taps * problem.geometry.channels, tuple([taps for taps, _ in counts])
-    if filters == 1 and (lengths[0] > 2 or repeats < problem.geometry.columns.taps):  # or a pass across follows
+    widths = _widths(problem, vectors, stride)
+    if is_usual and (lengths[0] > 2 or repeats < problem.geometry.columns.taps):  # or a pass across follows
         lengths = (ANY_LENGTH,) if lengths[-1] >= LARGEST_SIDE - 1 else lengths
-        tile = _best_tile(machine, _TYPICAL_DOWN, 1, 0, _sides(rows), _sides(vectors), _TYPICAL_DOWN[0][0])
+        tile = _best_tile(machine, _TYPICAL_DOWN, 1, 0, _sides(rows), widths, _TYPICAL_DOWN[0][0])
     else:
-        tile = _best_tile(machine, counts, filters, 0, _sides(rows), _sides(vectors), window_rows)
-    cycles = _cycles(machine, tile, counts, 0, window_rows) * round_up(filters, tile.filters) / filters
-    return Sweep(tile, cycles * _waste(problem, tile), runs, counts, lengths)
+        # Each phase of a stride adds rows that stream in from memory at once.
+        heights = _sides(min(rows, max(1, tuning.MOST_STREAMS // min(axis.taps, axis.stride))))
+        tile = _best_tile(machine, counts, filters, 0, heights, widths, window_rows, stride)
+    cycles = _cycles(machine, tile, counts, 0, window_rows, stride) * round_up(filters, tile.filters) / filters
+    return Sweep(tile, cycles * _waste(problem, tile), runs, counts, lengths, stride=stride)
 
 
-def across(problem: CpuProblem, repeats: int, first: Tile) -> Sweep:
+def across(problem: CpuProblem, repeats: int, first: Tile, stride: int) -> Sweep:
     """Runs of kernel columns that share their loads. The tile's rows divide those of the `first` pass's."""
     axis, lanes, interleaved = problem.geometry.columns, problem.lanes, problem.interleaved
     period, most_vectors = lanes // math.gcd(lanes, interleaved), min(_fitting(problem)[1], 4)
     can_shift = problem.machine.vector_bytes == 64 and (_LONGEST_ACROSS - 1) * interleaved <= lanes
     is_long = period * interleaved == lanes and axis.taps > 2 * period
-    if axis.spacing > 1 or not largest_tile(problem)[1]:  # a phase's taps are then not side by side
+    if stride > 1 or axis.spacing > 1 or not largest_tile(problem)[1]:  # a phase's taps are then not side by side
         groups, spacing, longest = axis.phases, lanes, 1
     elif can_shift and not is_long:
         # Only AVX-512 shifts lanes across two vectors in one instruction, and nearly all of its loads straddle lines.
@@ -130,9 +166,10 @@ def across(problem: CpuProblem, repeats: int, first: Tile) -> Sweep:
     runs = [taps[start : start + longest] for taps in groups for start in range(0, len(taps), longest)]
     runs.sort(key=len, reverse=True)
     counts, heights = _counts(runs, repeats), tuple([side for side in _sides(first.rows) if first.rows % side == 0])
-    tile = _best_tile(problem.machine, ((longest, 5),), 1, spacing / lanes, heights, _sides(most_vectors), 0)
-    cycles = _cycles(problem.machine, tile, counts, spacing / lanes, 0) * _waste(problem, tile)
-    return Sweep(tile, cycles, runs, counts, tuple(range(longest, 0, -1)), spacing)
+    widths = _widths(problem, most_vectors, stride)
+    tile = _best_tile(problem.machine, ((longest, 5),), 1, spacing / lanes, heights, widths, 0, stride)
+    cycles = _cycles(problem.machine, tile, counts, spacing / lanes, 0, stride) * _waste(problem, tile)
+    return Sweep(tile, cycles, runs, counts, tuple(range(longest, 0, -1)), spacing, stride)
 
 
 def fold(problem: CpuProblem) -> Sweep | None:
@@ -145,17 +182,33 @@ def fold(problem: CpuProblem) -> Sweep | None:
     return Sweep(Tile(1, 1, 4), 2 + 0.55 * axis.taps, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
 
 
-def box(problem: CpuProblem) -> Sweep | None:
+def box_shifts(problem: CpuProblem) -> tuple[int, ...]:
+    """A box's window doubles in registers until its halves lie whole vectors apart, or too far."""
+    shifts = (problem.interleaved << level for level in itertools.count())
+    return tuple(itertools.takewhile(lambda shift: shift % problem.lanes and shift < 2 * problem.lanes, shifts))
+
+
+def box_across(problem: CpuProblem) -> Sweep | None:
     """The pass across for equal taps, if there are enough of them, side by side."""
-    axis = problem.geometry.columns
-    if axis.taps < tuning.FEWEST_BOX_TAPS or not axis.stride == axis.dilation == 1 or not largest_tile(problem)[1]:
+    axis, levels = problem.geometry.columns, len(box_shifts(problem))
+    if axis.taps < tuning.FEWEST_BOX_COLUMNS or not axis.stride == axis.dilation == 1 or _fitting(problem)[1] < 2:
         return None
-    cycles = 2 + 3 * (axis.taps.bit_length() - 1)
-    return Sweep(Tile(1, 1, 1), cycles, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
+    cycles = 4 + 1.3 * levels + 1.5 * (axis.taps >> levels + 2).bit_length()
+    return Sweep(Tile(1, 1, 2), cycles, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
 
 
-# The passes across that suit only some weights, by the names of their modules.
-SPECIAL_PASSES = {"box": box, "fold": fold}
+def box_down(problem: CpuProblem) -> Sweep | None:
+    """The pass down for equal taps of one filter, if its windows share whole tiles of rows."""
+    geometry, axis, (rows, vectors) = problem.geometry, problem.geometry.rows, largest_tile(problem)
+    is_single = geometry.channels == geometry.filters == axis.stride == axis.dilation == 1
+    if not (is_single and tuning.FEWEST_BOX_ROWS <= axis.taps <= _MOST_BOX_ROWS and rows == LARGEST_SIDE):
+        return None
+    tile = Tile(1, LARGEST_SIDE, min(vectors, _fitting(problem)[1], problem.machine.registers // 16))
+    return Sweep(tile, 7 * _waste(problem, tile), [range(axis.taps)], ((axis.taps, 1),), ())
+
+
+# The passes that suit only some weights, by the names of their modules.
+SPECIAL_PASSES = {"box_down": box_down, "box_across": box_across, "fold": fold}
 
 
 def _sides(most: int) -> tuple[int, ...]:
@@ -180,6 +233,7 @@ def _best_tile(
     heights: tuple[int, ...],
     widths: tuple[int, ...],
     window_rows: int,
+    stride: int = 1,
 ) -> Tile:
     def fits(tile: Tile) -> bool:
         sums, longest = math.prod(tile), counts[0][0]
@@ -189,13 +243,15 @@ def _best_tile(
         return sums + weights + inputs <= machine.registers and (sums <= 16 or tile.filters > 1)
 
     def cycles(tile: Tile) -> float:
-        return _cycles(machine, tile, counts, apart, window_rows) * round_up(filters, tile.filters)
+        return _cycles(machine, tile, counts, apart, window_rows, stride) * round_up(filters, tile.filters)
 
     tiles = map(Tile._make, itertools.product(range(1, min(filters, LARGEST_SIDE) + 1), heights, widths))
     return min(filter(fits, tiles), key=cycles)
 
 
-def _cycles(machine: Machine, tile: Tile, counts: tuple[tuple[int, int], ...], apart: float, window_rows: int) -> float:
+def _cycles(
+    machine: Machine, tile: Tile, counts: tuple[tuple[int, int], ...], apart: float, window_rows: int, stride: int
+) -> float:
     """For one vector of outputs. Along a run, taps are `apart` vectors apart, or 0 if it goes down the rows."""
     lines = machine.vector_bytes / tuning.CACHE_LINE  # also the share of loads that straddle two, and count twice
     sums = tile.filters * tile.rows * tile.vectors
@@ -207,10 +263,10 @@ def _cycles(machine: Machine, tile: Tile, counts: tuple[tuple[int, int], ...], a
             arithmetic = max(arithmetic, sums * (2 * taps - 1) / 3) if apart < 1 else arithmetic  # with the shifts
         else:
             inputs = (tile.rows + taps - 1) * tile.vectors
-        loads = (inputs * (1 + lines) + tile.filters * taps) / 2
+        loads = (inputs * min(stride, 16) * (1 + lines) + tile.filters * taps) / 2
         cycles += count * (max(arithmetic, loads, tuning.FMA_LATENCY * taps) + 0.2 * loads + 1)
     if not apart:  # each row of the window comes up from the second-level cache once a tile
-        cycles += tuning.L2_LINE * lines * (tile.rows + window_rows - 1) * tile.vectors
+        cycles += tuning.L2_LINE * lines * (tile.rows + window_rows - 1) * tile.vectors * stride
     return cycles / sums
 
 

@@ -49,8 +49,13 @@ LONGEST_TASK, SHORTEST_TASK, FEWEST_TASKS = 1_500_000, 20_000, 24
 LONGEST_TALL_TASK = 30_000_000
 
 FOLD_FROM_OUTPUTS, MOST_FOLDED_TAPS = 4 << 20, 11
-# From this many taps, a box repays its own pass across, and a kernel of one row repays the low-rank method.
-FEWEST_BOX_TAPS, FEWEST_ROW_TAPS = 14, 14
+# From this many taps, a box repays its own passes, and a kernel of one row repays the low-rank method.
+FEWEST_BOX_ROWS, FEWEST_BOX_COLUMNS, FEWEST_ROW_TAPS = 17, 9, 14
+BOX_ROW_BYTES = 16 << 10
+# Rows that a tile may read from memory at once.
+MOST_STREAMS = 16
+# A smaller result does not repay the search for whole weights, or their own loops.
+WHOLE_FROM_OUTPUTS = 1 << 14
 # From this many taps, a 1-D kernel may repay the FFT as a matrix.
 LONG_FROM_TAPS = 128
 # A larger kernel may repay an FFT over three axes, which needs its depth as the batch.
