@@ -2,6 +2,7 @@
 
 import functools
 from contextlib import contextmanager, nullcontext
+import math
 from dataclasses import dataclass
 from unittest import mock
 
@@ -248,18 +249,22 @@ def random_picture_call(rng, theme, seed):
         w = np.einsum("yf,xf->yxf", *(rng.integers(least, 4, (n, filters)) for n in taps))[:, :, None]
         w = w if rng.random() < 0.6 else rng.integers(least, 12, w.shape)
         w = w * max(1, pick(rng, [0, 128, 256]) // max(1, np.abs(w).sum((0, 1, 2)).max())) / pick(rng, [1, 2, 16, 256])
+        if rng.random() < 0.3:  # a blur
+            w = np.outer(*([math.comb(n - 1, k) / 2 ** (n - 1) for k in range(n)] for n in taps))[..., None, None]
+            w, result = w.repeat(filters, 3), "u1"
     elif theme == "shrinking" and rng.random() < 0.4:
         w = rng.normal(size=w.shape)
     if source.kind != "f" and rng.random() < 0.5:
         result = result or source
     special = pick(rng, [None, "zeros", "outliers", "nan"]) if source.kind == "f" else None
-    size = taps[0] + pick(rng, HEIGHTS), taps[1] + strides[1] * pick(rng, WIDTHS[9:]) // min(channels, 3)
+    dilations = tuple(pick(rng, [1] * 12 + [2, 3, 8]) if theme != "box" else 1 for _ in "yx")
+    size = taps[0] * dilations[0] + pick(rng, HEIGHTS), taps[1] * dilations[1] + strides[1] * pick(rng, WIDTHS[9:]) // min(channels, 3)
     x = pixels(rng, (1, *size, channels), source, special)
     if theme == "whole weights" and rng.random() < 0.5:
         x = (x > 30).astype(source) * 255  # the largest sums
     exactly = tuple(tuple(int(n) for n in rng.integers(0, pick(rng, [3, 40]), 2)) for _ in "yx")
     options = {"padding": pick(rng, ["valid", "same", "same", "full", exactly]), "strides": tuple(strides)}
-    options |= {"border": pick(rng, BORDERS), "fill": pick(rng, [0, 0, 3]), "flip": rng.random() < 0.3}
+    options |= {"dilations": dilations, "border": pick(rng, BORDERS), "fill": pick(rng, [0, 0, 3]), "flip": rng.random() < 0.3}
     outputs = np.stack(reference(x, w.repeat(channels, axis=3), **options))[:, 0]
     options |= {"dtype": result, "method": THEMES[theme] or pick(rng, ["direct", "lowrank"]), "channel_axis": -1}
     w = w[:, :, 0, 0] if function is cl.filter2d else np.moveaxis(w, -1, 0)

@@ -26,6 +26,7 @@ __all__ = ["Dispatcher", "Estimate", "address", "aligned", "alone", "host", "imp
 ENGINES = {
     "direct": "direct.dense",
     "lowrank": "direct.lowrank",
+    "byte blur": "direct.byte_blur",
     "fft": "fft.engine",
     "large fft": "fft.large",
     "layer": "layer.engine",
@@ -103,10 +104,10 @@ class Dispatcher:
         """In 16-bit integers where that is exact and cheaper, and else in the problem's own type."""
         split = self._split(weights)
         plan = self._plan(split)
-        dense = None if isinstance(weights, factors.Factors) else weights
-        whole = whole_weights.whole(dense, split) if self._may_narrow else None
+        whole = whole_weights.whole(weights) if self._may_narrow else None
         if whole and (whole.factors or self._method != "lowrank") and (narrow := self._narrowed(whole.compute)):
-            own = narrow._plan(whole.factors)
+            is_blur = whole.is_blur and self._method != "direct" and "byte_blur" in narrow.planner.special_passes
+            own = narrow.planner.byte_blur if is_blur else narrow._plan(None if self._method == "direct" else whole.factors)
             if own.cycles < plan.cycles or self._method != "auto":
                 shifts = np.full(whole.weights.shape[3], whole.shift, whole.compute)
                 return _Way(narrow, own, whole.factors if whole.factors and own.rank else whole.weights, shifts)

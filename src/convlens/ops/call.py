@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 CACHED_CALLS, CACHED_CLASSES = 64, 512
 # A smaller image in column order is turned cheaply as it is loaded, and needs no loop of its own.
-TRANSPOSED_FROM = 1 << 16
+TRANSPOSED_FROM = 1 << 14
 _MOST_BYTES = 1 << 62
 _ONE, _ZERO = (1,), (0,)  # the size and the stride of an axis that an array lacks
 

@@ -90,10 +90,10 @@ def emit(spec: Spec) -> Module:
         for _, places in each_tile():
             totals = [fn.variable(0, double) for _ in places]
             for back in fn.range(1, tails + 1, at_least_once=True):
-                for place, total in zip(places, totals, strict=True):
+                for place, running in zip(places, totals, strict=True):
                     entry = queue + (tails - back) * pitch + place * itemsize
-                    total.value += entry.load(vector).cast("fpext", double)
-                    entry.store(total.value.cast("fptrunc", vector))
+                    running.value += entry.load(vector).cast("fpext", double)
+                    entry.store(running.value.cast("fptrunc", vector))
             for place in places:
                 (newer + place * 8).store(fn.value(0, double))
 
@@ -105,8 +105,8 @@ def emit(spec: Spec) -> Module:
             for place, each in zip(places, later, strict=True)
         ]
         for entry in fn.range(args.source + 8 * height, middle, 8):
-            for total, value in zip(shared, plus([each.value for each in shared], entry, x), strict=True):
-                total.value = value
+            for held, value in zip(shared, plus([each.value for each in shared], entry, x), strict=True):
+                held.value = value
         heads, tail_sums = [[each.value for each in shared]], [zero] * vectors
         for row in reversed(range(height)):
             heads.insert(0, plus(heads[0], args.source + 8 * row, x, is_new=True))

@@ -66,15 +66,15 @@ def emit(spec: Spec) -> Module:
         scan, clamp = signs.emit_scan(module, vector, source), signs.emit_clamp(module, vector, target)
 
     def convolve(fn: Function, region: Region) -> None:
-        job, writing, window = fn.job, region.writing, _window(fn, region, list_rows, pad)
-        between, line, height, row_step = fn.args.scratch + job.extra, job.line, job.least_rows, 8 * job.channels
+        job, window = fn.job, _window(fn, region, list_rows, pad)
+        between, line, height, row_step = fn.args.scratch + job.extra, job.line, job.tile_rows, 8 * job.channels
         has_negative, unsearched = fn.stack(8), fn.variable(window.in_place & job.signed.differs(0))
 
-        def pass_down(y: Value, weights: Value) -> None:
+        def pass_down(first: Value, y: Value, weights: Value) -> None:
             sweep.call(
                 job.down,
-                source=window.table + y * row_step,
-                row_step=row_step,
+                source=window.table + (first + y * job.apart) * row_step,
+                row_step=row_step * job.apart,
                 offsets=job.down_offsets,
                 weights=weights,
                 target=between + window.skipped,
@@ -109,14 +109,15 @@ def emit(spec: Spec) -> Module:
                 with fn.when(window.negative.value.equals(0)):
                     fn.call(clamp, results, writing["target_row"], height, writing["cells"], floor)
 
-        for y in fn.tiles(writing["rows"], height):
-            for filter in fn.range(0, writing["filters"]):
-                own = region.weights + (region.first_filter + filter) * job.filter_weights
-                results = writing["target"] + y * writing["target_row"] + filter * writing["target_filter"]
-                pass_down(y, own)
-                fn.result.value |= pass_across(own + job.down_weights, results)
-                if spec.floored:
-                    keep_sign(results, own + job.filter_weights - vector.scalar.size)
+        for first, writing in region.each_phase():
+            for y in fn.tiles(writing["rows"], height):
+                for filter in fn.range(0, writing["filters"]):
+                    own = region.weights + (region.first_filter + filter) * job.filter_weights
+                    results = writing["target"] + y * writing["target_row"] + filter * writing["target_filter"]
+                    pass_down(first, y, own)
+                    fn.result.value |= pass_across(own + job.down_weights, results)
+                    if spec.floored:
+                        keep_sign(results, own + job.filter_weights - vector.scalar.size)
 
     emit_task(module, convolve)
     return module
@@ -164,7 +165,7 @@ class Engine:
             (len(self._order) + problem.biased + plan.floored) * itemsize,
         )
         tops, lefts = (
-            strips.positions[[run.start for run in each.runs]] for strips, each in zip(stage[:2], plan.sweeps)
+            strips.positions[[run.start for run in each.runs]] for strips, each in zip(stage[:2], plan.sweeps, strict=True)
         )
         settings = {
             **transfer.borders(problem, (stage.rows.step, 1)),

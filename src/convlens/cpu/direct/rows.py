@@ -27,7 +27,8 @@ class RowBlocks:
     """
 
     def __init__(self, problem: CpuProblem, plan: Plan, least: tiles.Tile, extra_rows: int = 0) -> None:
-        geometry, self.problem = problem.geometry, problem
+        geometry, self.problem, self._apart = problem.geometry, problem, plan.sweeps[0].apart
+        self._tile_rows, least = least.rows, least._replace(rows=least.rows * self._apart)
         self._interleaved, self._itemsize = problem.interleaved, problem.compute.itemsize
         self.total = Extent.of(problem)
         tile_width = ceil_div(least.vectors * problem.lanes, self._interleaved)
@@ -49,7 +50,8 @@ class RowBlocks:
         if is_box:  # it reads each row just twice
             width = max(tuning.BOX_ROW_BYTES // (self._interleaved * self._itemsize), 8 * geometry.columns.taps)
         width = 1 if self._singly else min(width, tiles.widest_block(problem))
-        wanted = Extent(1, max(16, (8 if is_box else 4) * taps), width, self._interleaved, MOST_FILTERS)
+        cached = tuning.DIRECT_BLOCK_BYTES // (min(width, self.total.columns) * pixel * geometry.channels * geometry.rows.stride)
+        wanted = Extent(1, max(16, (8 if is_box else 4) * taps, cached), width, self._interleaved, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
             count = self.total.blocks(block)
@@ -101,7 +103,7 @@ class RowBlocks:
         self._busy_bytes = self._results_bytes + (0 if self.reads_in_place else self.stage.image_bytes)
         self._table = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.extra_line
         # A prefetch may look up the rows of one more tile.
-        entries = (rows.length + self._least.rows) * geometry.channels if self._extra_rows else 0
+        entries = (rows.length + 2 * self._least.rows) * geometry.channels if self._extra_rows else 0
         self.scratch = self._table + 8 * entries
 
     def tasks(self, code: jit.Code, settings: Mapping[str, Any], terms: tuple[Positions, ...] = ()) -> pool.Tasks:
@@ -116,6 +118,8 @@ class RowBlocks:
                 "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
                 "interleaved": self._interleaved,
                 "tile_width": self._tile_width,
+                "tile_rows": self._tile_rows,
+                "apart": self._apart,
                 "least_rows": self._least.rows,
                 "least_columns": self._least.columns,
                 "least_filters": self._least.filters,
@@ -140,6 +144,14 @@ class Region(NamedTuple):
     writing: dict[str, Value]
     weights: Value  # of the block's group
     first_filter: Value
+
+    def each_phase(self) -> Iterator[tuple[Value, dict[str, Value]]]:
+        """Under a dilation, the outputs that share their rows of pixels: the first one's row, and where they go."""
+        fn, writing = self.inside.fn, self.writing
+        apart, target_row = fn.job.apart, writing["target_row"]
+        for first in fn.range(0, apart, at_least_once=True):
+            rows = (writing["rows"] - first + apart - 1) // apart
+            yield first, writing | {"target": writing["target"] + first * target_row, "target_row": target_row * apart, "rows": rows}
 
 
 def _each_block(fn: Function) -> Iterator[blocks.Block]:

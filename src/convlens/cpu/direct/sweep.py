@@ -42,6 +42,7 @@ class Spec(NamedTuple):
     listed: bool = False  # `source`, `row_step` and `offsets` lead through a table of the rows' addresses
     picks: tuple[int, int] = (1, 1)  # under a stride: the pixels from one output to the next, and a pixel's values
     signed: bool = False  # of integer sums
+    is_one_run: bool = False
 
 
 def bound(
@@ -65,13 +66,14 @@ def bound(
     vector = transfer.vector_type(problem)
     spec = Spec(vector, plan.tile, plan.lengths, plan.spacing, compensated, biased, source, target, reports_sign)
     spec = spec._replace(listed=listed, picks=picks, signed=problem.compute.kind == "i")
+    spec = spec._replace(is_one_run=runs == 1 and plan.lengths == (terms,))
     schedule: jit.Settings = {
         "steps": np.array(steps, np.int64),
         "step_bytes": 8 * len(steps),
         "is_blocked": is_blocked,
     }
     rows, repeats = problem.geometry.rows, runs // len(plan.runs)
-    last = rows.taps - (len(rows.phases) if rows.spacing == 1 else 1)
+    last = rows.taps - (len(rows.phases) if rows.spacing == plan.apart else 1)
     phases = [(8 * (repeats * (n + 1) - 1), len(run) - 1) for n, run in enumerate(plan.runs) if run[-1] >= last]
     ends: jit.Settings = {
         "terms": terms,
@@ -105,8 +107,8 @@ def pack(terms: Array, bias: Array | None, tile: Tile) -> Array:
 def emit(spec: Spec) -> Module:
     """`rows`, `cells` and `filters` are no smaller than the tile.
 
-    Integer sums take each filter's shift in place of a bias. If it `reports_sign`, it makes the integer at `negative` nonzero if a sum is negative. Under a `spacing` of less
-    than a vector, it reads up to a vector past a row's end.
+    Integer sums take each filter's shift in place of a bias. If it `reports_sign`, it makes the integer at `negative`
+    nonzero if a sum is negative. Under a `spacing` of less than a vector, it reads up to a vector past a row's end.
     """
     module = Module()
     fn = module.function("entry", PARAMETERS)
@@ -151,10 +153,7 @@ def emit(spec: Spec) -> Module:
                         (place + SWEEP_PREFETCH).prefetch()
                 own = [(biases + filter * itemsize).broadcast(vector) for filter in range(tile.filters * spec.biased)]
                 own = [bias for bias in own for _ in range(tile.rows * tile.vectors)]
-                if vector.floating:
-                    epilogue.store(sums, places, own, spec.target)
-                else:
-                    epilogue.store_whole(sums, places, own, spec.signed, spec.target)
+                epilogue.store(sums, places, own, spec.target, signed=spec.signed)
             weights.value = biases + spec.biased * tile.filters * itemsize
     if lowest:
         args.negative.store(lowest.negative())
@@ -173,6 +172,9 @@ class _TileSums:
     def of(self, pixels: Value, first_weight: Value) -> list[Value]:
         fn, spec = self._fn, self._spec
         pixels = pixels if spec.listed else pixels + self._along
+        if spec.is_one_run:
+            self._add(self._run(spec.lengths[0]), pixels + fn.args.offsets.load(), first_weight)
+            return [each.value for each in self._sums]
         totals = summation.Totals(fn, spec.vector, len(self._sums), spec.compensated)
         table, weights, steps = fn.variable(fn.args.offsets), fn.variable(first_weight), fn.job.steps
         is_blocked = fn.job.is_blocked.differs(0)

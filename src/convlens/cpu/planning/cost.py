@@ -143,6 +143,13 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, s
     return min(plans, key=lambda plan: plan.cycles)
 
 
+def byte_blur(problem: CpuProblem) -> Plan:
+    sweep, in_place = tiles.byte_blur(problem), _cuts_edges(problem)
+    assert sweep is not None
+    cycles = overlapping(_vectors(problem) * sweep.cycles, memory(problem), 0.2) + _row_copies(problem, in_place, False)
+    return Plan("lowrank", cycles, sweeps=(sweep,), converts=True, in_place=in_place, rank=1, engine="byte blur")
+
+
 def fits(problem: CpuProblem, plan: Plan) -> bool:
     """Whether the plan keeps the memory rule: what a thread's scratch leaves, and a multiple of the weights."""
     return plan.memory <= (5 << 20 if plan.tiling else 12 << 20) + 10 * problem.weights_bytes

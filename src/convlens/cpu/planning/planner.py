@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from convlens.cpu.planning import cost, fourier_cost, layers, tiles
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
@@ -28,8 +30,7 @@ class Planner:
         self._plans: dict[str, Plan] = {}
         self._by_rank: dict[tuple[int, bool, tuple[str, str]], Plan] = {}
         self._dense: Plan | None = None
-        is_float = problem.compute.kind == "f"
-        self.special_passes = {name for name, plan in tiles.SPECIAL_PASSES.items() if is_float and plan(problem)}
+        self.special_passes = {name for name, plan in tiles.SPECIAL_PASSES.items() if plan(problem)}
         geometry = problem.geometry
         if method == "winograd" and (needed := layers.winograd_refusal(problem)):
             raise ValueError(f'method="winograd" needs {needed}; use method="auto"')
@@ -40,7 +41,7 @@ class Planner:
                     f'method="{method}" would blow these weights up to {plan.memory / 1e6:,.0f} MB; use method="auto"'
                 )
             return
-        self._candidates = ["direct", *layers.methods(problem), "fft"] if is_float else ["direct"]
+        self._candidates = ["direct", *layers.methods(problem), "fft"] if problem.compute.kind == "f" else ["direct"]
         self.most_rank = geometry.columns.taps if method == "lowrank" else self._most_rank()
 
     def _most_rank(self) -> int:
@@ -78,6 +79,10 @@ class Planner:
             best = plan if self._method == "lowrank" else self._in_the_running([plan])[0]
             plan = self._by_rank.setdefault((rank, floored, special), best)
         return plan
+
+    @functools.cached_property
+    def byte_blur(self) -> Plan:
+        return cost.byte_blur(self._problem)
 
     @property
     def spreads_every_weight(self) -> bool:

@@ -10,6 +10,8 @@ import itertools
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from convlens.cpu.planning import tuning
 from convlens.cpu.planning.machine import Machine
 from convlens.cpu.planning.problem import CpuProblem
@@ -25,7 +27,7 @@ FEW_TERMS = 2048
 STAGED_WINDOWS = 3
 # In place of a run's length, for the loop that takes any length from one less than the tallest tile on.
 ANY_LENGTH = 0
-_WIDEST_PICK = 64
+_WIDEST_PICK, _MOST_APART = 64, 8
 # More would lose too much to rounding, even in float64.
 _MOST_BOX_ROWS = 4096
 # The loop across has a body for each length up to this, and those make up a row of any number of taps.
@@ -49,6 +51,7 @@ class Sweep(NamedTuple):
     counts: tuple[tuple[int, int], ...]  # each length, and how many runs have it, over all channels and other taps
     lengths: tuple[int, ...]  # that the loop is compiled for
     spacing: int = 0  # values from tap to tap along a run; 0 if runs go down the rows
+    apart: int = 1  # under a dilation, the rows from one of a tile's rows to the next
     stride: int = 1  # of the columns, if the loop picks its pixels out of whole rows
 
 
@@ -133,8 +136,11 @@ def down(problem: CpuProblem, repeats: int, filters: int, stride: int = 1) -> Sw
     axis, machine = problem.geometry.rows, problem.machine
     is_usual = filters == stride == axis.stride == 1
     longest = BLOCK_TERMS if is_usual else LONGEST_RUN  # the usual loop's long runs are not unrolled
-    runs = _cut(axis.phases, longest if axis.spacing == 1 else 1)
-    counts, (rows, vectors) = _counts(runs, repeats), _fitting(problem)
+    (rows, vectors), fitting = _fitting(problem), problem.smallest[0] // axis.spacing
+    is_shared = axis.taps > 1 and axis.spacing <= _MOST_APART and fitting > 1 and problem.geometry.terms <= FEW_TERMS
+    apart = axis.spacing if is_shared else 1
+    runs, rows = _cut(axis.phases, longest if axis.spacing == apart else 1), min(rows, fitting) if is_shared else rows
+    counts = _counts(runs, repeats)
     window_rows, lengths = axis.taps * problem.geometry.channels, tuple([taps for taps, _ in counts])
     widths = _widths(problem, vectors, stride)
     if is_usual and (lengths[0] > 2 or repeats < problem.geometry.columns.taps):  # or a pass across follows
@@ -145,23 +151,24 @@ def down(problem: CpuProblem, repeats: int, filters: int, stride: int = 1) -> Sw
         heights = _sides(min(rows, max(1, tuning.MOST_STREAMS // min(axis.taps, axis.stride))))
         tile = _best_tile(machine, counts, filters, 0, heights, widths, window_rows, stride)
     cycles = _cycles(machine, tile, counts, 0, window_rows, stride) * round_up(filters, tile.filters) / filters
-    return Sweep(tile, cycles * _waste(problem, tile), runs, counts, lengths, stride=stride)
+    return Sweep(tile, cycles * _waste(problem, tile), runs, counts, lengths, apart=apart, stride=stride)
 
 
 def across(problem: CpuProblem, repeats: int, first: Tile, stride: int) -> Sweep:
     """Runs of kernel columns that share their loads. The tile's rows divide those of the `first` pass's."""
-    axis, lanes, interleaved = problem.geometry.columns, problem.lanes, problem.interleaved
-    period, most_vectors = lanes // math.gcd(lanes, interleaved), min(_fitting(problem)[1], 4)
-    can_shift = problem.machine.vector_bytes == 64 and (_LONGEST_ACROSS - 1) * interleaved <= lanes
-    is_long = period * interleaved == lanes and axis.taps > 2 * period
-    if stride > 1 or axis.spacing > 1 or not largest_tile(problem)[1]:  # a phase's taps are then not side by side
+    axis, lanes = problem.geometry.columns, problem.lanes
+    step = problem.interleaved * axis.spacing  # values from one tap of a phase to the next
+    period, most_vectors = lanes // math.gcd(lanes, step), min(_fitting(problem)[1], 4)
+    can_shift = problem.machine.vector_bytes == 64 and (_LONGEST_ACROSS - 1) * step <= lanes
+    is_long = period * step == lanes and axis.taps > 2 * period
+    if stride > 1 or (axis.spacing > 1 and step > lanes) or not largest_tile(problem)[1]:  # taps may lie in many strips
         groups, spacing, longest = axis.phases, lanes, 1
     elif can_shift and not is_long:
         # Only AVX-512 shifts lanes across two vectors in one instruction, and nearly all of its loads straddle lines.
-        groups, spacing, longest, most_vectors = axis.phases, interleaved, _LONGEST_ACROSS, first.vectors
+        groups, spacing, longest, most_vectors = axis.phases, step, _LONGEST_ACROSS, first.vectors
     else:  # taps that lie whole vectors apart
         groups = [taps[start::period] for taps in axis.phases for start in range(min(period, len(taps)))]
-        spacing = period * interleaved
+        spacing = period * step
         longest = _LONGEST_ACROSS if spacing <= 2 * lanes else 1
     runs = [taps[start : start + longest] for taps in groups for start in range(0, len(taps), longest)]
     runs.sort(key=len, reverse=True)
@@ -169,7 +176,11 @@ def across(problem: CpuProblem, repeats: int, first: Tile, stride: int) -> Sweep
     widths = _widths(problem, most_vectors, stride)
     tile = _best_tile(problem.machine, ((longest, 5),), 1, spacing / lanes, heights, widths, 0, stride)
     cycles = _cycles(problem.machine, tile, counts, spacing / lanes, 0, stride) * _waste(problem, tile)
-    return Sweep(tile, cycles, runs, counts, tuple(range(longest, 0, -1)), spacing, stride)
+    return Sweep(tile, cycles, runs, counts, tuple(range(longest, 0, -1)), spacing, stride=stride)
+
+
+def _is_plain(problem: CpuProblem, axis: Axis) -> bool:
+    return axis.stride == axis.dilation == 1 and problem.compute.kind == "f"
 
 
 def fold(problem: CpuProblem) -> Sweep | None:
@@ -177,7 +188,7 @@ def fold(problem: CpuProblem) -> Sweep | None:
     axis, lanes = problem.geometry.columns, problem.lanes
     is_short = 3 <= axis.taps <= tuning.MOST_FOLDED_TAPS and axis.taps * problem.interleaved <= 5 * lanes
     is_large = problem.outputs >= tuning.FOLD_FROM_OUTPUTS and _fitting(problem)[1] >= 4
-    if not (is_short and is_large and axis.stride == axis.dilation == 1 and problem.machine.vector_bytes == 64):
+    if not (is_short and is_large and _is_plain(problem, axis) and problem.machine.vector_bytes == 64):
         return None
     return Sweep(Tile(1, 1, 4), 2 + 0.55 * axis.taps, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
 
@@ -191,7 +202,7 @@ def box_shifts(problem: CpuProblem) -> tuple[int, ...]:
 def box_across(problem: CpuProblem) -> Sweep | None:
     """The pass across for equal taps, if there are enough of them, side by side."""
     axis, levels = problem.geometry.columns, len(box_shifts(problem))
-    if axis.taps < tuning.FEWEST_BOX_COLUMNS or not axis.stride == axis.dilation == 1 or _fitting(problem)[1] < 2:
+    if axis.taps < tuning.FEWEST_BOX_COLUMNS or not _is_plain(problem, axis) or _fitting(problem)[1] < 2:
         return None
     cycles = 4 + 1.3 * levels + 1.5 * (axis.taps >> levels + 2).bit_length()
     return Sweep(Tile(1, 1, 2), cycles, [range(axis.taps)], ((axis.taps, 1),), (), problem.interleaved)
@@ -200,15 +211,27 @@ def box_across(problem: CpuProblem) -> Sweep | None:
 def box_down(problem: CpuProblem) -> Sweep | None:
     """The pass down for equal taps of one filter, if its windows share whole tiles of rows."""
     geometry, axis, (rows, vectors) = problem.geometry, problem.geometry.rows, largest_tile(problem)
-    is_single = geometry.channels == geometry.filters == axis.stride == axis.dilation == 1
+    is_single = geometry.channels == geometry.filters == 1 and _is_plain(problem, axis)
     if not (is_single and tuning.FEWEST_BOX_ROWS <= axis.taps <= _MOST_BOX_ROWS and rows == LARGEST_SIDE):
         return None
     tile = Tile(1, LARGEST_SIDE, min(vectors, _fitting(problem)[1], problem.machine.registers // 16))
     return Sweep(tile, 7 * _waste(problem, tile), [range(axis.taps)], ((axis.taps, 1),), ())
 
 
+def byte_blur(problem: CpuProblem) -> Sweep | None:
+    """Both passes at once, for one short filter from bytes to bytes."""
+    geometry, (rows, vectors) = problem.geometry, _fitting(problem)
+    axes, types = (geometry.rows, geometry.columns), (problem.compute, problem.target.dtype)
+    is_short = all(axis.taps <= 5 and axis.stride == axis.dilation == 1 for axis in axes)
+    is_single = geometry.channels == geometry.filters == 1 and (problem.shared or geometry.groups == 1)
+    if not (is_short and is_single and types == (np.uint16, np.uint8) and vectors >= 2):
+        return None
+    tile, taps = Tile(1, _sides(rows)[-1], 2), geometry.rows.taps
+    return Sweep(tile, (2 + 0.6 * (taps + geometry.columns.taps)) * _waste(problem, tile), [range(taps)], (), ())
+
+
 # The passes that suit only some weights, by the names of their modules.
-SPECIAL_PASSES = {"box_down": box_down, "box_across": box_across, "fold": fold}
+SPECIAL_PASSES = {"byte_blur": byte_blur, "box_down": box_down, "box_across": box_across, "fold": fold}
 
 
 def _sides(most: int) -> tuple[int, ...]:

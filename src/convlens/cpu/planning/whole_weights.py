@@ -9,7 +9,7 @@ import numpy as np
 from convlens.plan.factors import Factors
 from convlens.plan.problem import Array, DType
 
-_MOST_BITS = 8
+_MOST_BITS, _MOST_TERMS = 8, 256
 # The most that a filter's weights of one sign may add up to, with room for the half that rounds the sum.
 _ROOM = {np.dtype(np.uint16): 256, np.dtype(np.int16): 128}
 
@@ -19,6 +19,12 @@ class Whole(NamedTuple):
     shift: int  # the weights are the given ones times 2 to this power
     weights: Array
     factors: Factors | None
+
+    @property
+    def is_blur(self) -> bool:
+        """Whether it is separable and symmetric, and no result exceeds the largest pixel."""
+        is_symmetric = self.weights.tobytes() == self.weights[::-1].tobytes() == self.weights[:, ::-1].tobytes()
+        return bool(self.factors and is_symmetric and self.compute.kind == "u" and self.weights.sum() <= 1 << self.shift)
 
 
 def _bits(values: Array) -> int | None:
@@ -33,23 +39,22 @@ def _bits(values: Array) -> int | None:
     return _MOST_BITS + 1 - (ones & -ones).bit_length()
 
 
-def whole(weights: Array | None, split: Factors | None) -> Whole | None:
-    """Of dense `weights`, their `split`, or both."""
-    if weights is None:
-        assert split is not None
-        if split.down.size * split.across.size > _ROOM[np.dtype(np.uint16)]:
+def whole(weights: Array | Factors) -> Whole | None:
+    if isinstance(weights, Factors):
+        if weights.down.size * weights.across.size > _MOST_TERMS:
             return None
-        weights = np.outer(split.down, split.across)[..., None, None]
-    if not (weights.item(0) * 2.0**_MOST_BITS).is_integer() or (shift := _bits(weights)) is None:
+        weights = np.outer(weights.down, weights.across)[..., None, None]
+    if weights[..., 0].size > _MOST_TERMS:
+        return None
+    probes = weights.item(0), weights.item(weights.size // 2)  # they spare most kernels the search
+    if any(each * 2.0**_MOST_BITS % 1 for each in probes) or (shift := _bits(weights)) is None:
         return None
     weights = weights * 2.0**shift
     sizes, totals = np.abs(weights).sum(axis=(0, 1, 2)), weights.sum(axis=(0, 1, 2))
     compute = np.dtype(np.int16 if weights.min() < 0 else np.uint16)
     if (sizes + np.abs(totals)).max() > 2 * _ROOM[compute]:
         return None
-    return Whole(
-        compute, shift, weights.astype(compute), _factors(weights, compute) if split and split.rank == 1 else None
-    )
+    return Whole(compute, shift, weights.astype(compute), _factors(weights, compute))
 
 
 def _factors(weights: Array, compute: DType) -> Factors | None:
