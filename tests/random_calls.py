@@ -1,8 +1,8 @@
 """Seeded random calls over every option, for the property suite and the guarded-memory test."""
 
 import functools
-from contextlib import contextmanager, nullcontext
 import math
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from unittest import mock
 
@@ -258,13 +258,21 @@ def random_picture_call(rng, theme, seed):
         result = result or source
     special = pick(rng, [None, "zeros", "outliers", "nan"]) if source.kind == "f" else None
     dilations = tuple(pick(rng, [1] * 12 + [2, 3, 8]) if theme != "box" else 1 for _ in "yx")
-    size = taps[0] * dilations[0] + pick(rng, HEIGHTS), taps[1] * dilations[1] + strides[1] * pick(rng, WIDTHS[9:]) // min(channels, 3)
+    size = (
+        taps[0] * dilations[0] + pick(rng, HEIGHTS),
+        taps[1] * dilations[1] + strides[1] * pick(rng, WIDTHS[9:]) // min(channels, 3),
+    )
     x = pixels(rng, (1, *size, channels), source, special)
     if theme == "whole weights" and rng.random() < 0.5:
         x = (x > 30).astype(source) * 255  # the largest sums
     exactly = tuple(tuple(int(n) for n in rng.integers(0, pick(rng, [3, 40]), 2)) for _ in "yx")
     options = {"padding": pick(rng, ["valid", "same", "same", "full", exactly]), "strides": tuple(strides)}
-    options |= {"dilations": dilations, "border": pick(rng, BORDERS), "fill": pick(rng, [0, 0, 3]), "flip": rng.random() < 0.3}
+    options |= {
+        "dilations": dilations,
+        "border": pick(rng, BORDERS),
+        "fill": pick(rng, [0, 0, 3]),
+        "flip": rng.random() < 0.3,
+    }
     outputs = np.stack(reference(x, w.repeat(channels, axis=3), **options))[:, 0]
     options |= {"dtype": result, "method": THEMES[theme] or pick(rng, ["direct", "lowrank"]), "channel_axis": -1}
     w = w[:, :, 0, 0] if function is cl.filter2d else np.moveaxis(w, -1, 0)

@@ -60,6 +60,11 @@ class Axis(NamedTuple):
         """Where the first output starts, in pixels, if it is a stride wide and lies at its window's centre."""
         return (self.span - self.stride) / 2 - self.before
 
+    def pads_locally(self, border: str) -> bool:
+        """Whether each padded cell of a window shows the fill or one of that window's own pixels."""
+        is_short = max(self.before, self.after) <= self.span // 2 and self.before + self.after < self.span
+        return is_short and (border != "wrap" or self.before == self.after == 0)
+
     def reach(self, outputs: int) -> int:
         """Cells that a run of `outputs` neighbouring outputs covers."""
         return (outputs - 1) * self.stride + self.span

@@ -76,8 +76,8 @@ class Call:
             arrange, arrangement, transposed, channels, dtype, weights, bias, out and out[2], *options
         )
 
-        rows, top, row_class, pads_rows = signature.slide_down(height)
-        columns, left, column_class, pads_columns = signature.slide_across(width)
+        rows, top, row_class, pads_rows, _ = signature.slide_down(height)
+        columns, left, column_class, pads_columns, locally = signature.slide_across(width)
         if rows < 1 or columns < 1:
             raise signature.does_not_fit(height, width)
         maps, itemsize, to_result = signature.maps, signature.dtype.itemsize, signature.to_result
@@ -91,7 +91,7 @@ class Call:
             column, channel = stride_class(column, channels, item), stride_class(channel, channels, item)
         batch = 1 if images == 1 else size_class(images, True)[1]
         padded = pads_rows or pads_columns
-        self.of_class = _call_class(signature, batch, row_class, column_class, padded, column, channel, layout)
+        self.of_class = _call_class(signature, batch, row_class, column_class, padded, locally, column, channel, layout)
         if not out:
             target = _new_strides(self.of_class.order, rows, columns, maps, itemsize)
             self._strides = to_result(target)

@@ -34,6 +34,7 @@ class CallClass:
         rows: tuple[int, int],
         columns: tuple[int, int],
         padded: bool,
+        pads_locally: bool,
         source_column: int,
         source_channel: int,
         out: Layout | None,
@@ -56,6 +57,7 @@ class CallClass:
                 signature.fill,
                 signature.arrangement.shared,
                 signature.biased,
+                pads_locally=pads_locally,
             )
             return order, problem, dispatch.Dispatcher(problem, signature.method)
 

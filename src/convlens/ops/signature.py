@@ -44,12 +44,13 @@ class Window(NamedTuple):
 
 
 @functools.lru_cache(16)
-def _sliding(window: Window, fine: bool) -> Callable[[int], tuple[int, int, tuple[int, int], bool]]:
+def _sliding(window: Window, border: str, fine: bool) -> Callable[[int], tuple[int, int, tuple[int, int], bool, bool]]:
     @functools.lru_cache(1024)
-    def slide(size: int) -> tuple[int, int, tuple[int, int], bool]:
-        """The number of outputs, the cells added before, the outputs' size class, and whether any cell is added."""
+    def slide(size: int) -> tuple[int, int, tuple[int, int], bool, bool]:
+        """The number of outputs, the cells added before, the size class, and whether it pads at all, and locally."""
         axis = window.over(size)
-        return axis.out, axis.before, size_class(max(axis.out, 1), fine), bool(axis.before or axis.after)
+        is_padded = bool(axis.before or axis.after)
+        return axis.out, axis.before, size_class(max(axis.out, 1), fine), is_padded, axis.pads_locally(border)
 
     return slide
 
@@ -87,9 +88,9 @@ class Signature:
         self.filters = 1 if arrangement.shared else taps["f"] // self.groups
         self.maps = self.groups * self.filters
         is_layer = "n" in arrangement.image_axes or self.channels > MOST_COLOUR_CHANNELS
-        self.slide_down, self.slide_across = (_sliding(window, is_layer) for window in self.windows)
         self.to_result = shapes.reordering("nyxc", self.arrangement.result_axes)
         self.borders = arguments.borders(options.border, 2)[:: -1 if transposed else 1]
+        self.slide_down, self.slide_across = map(_sliding, self.windows, self.borders, (is_layer, is_layer))
         if bias not in (None, (), (self.maps,)):
             raise ValueError(f"bias must hold one value for each of {self.maps} filters, not {bias}")
         self.flip = arguments.flag(options.flip, "flip")

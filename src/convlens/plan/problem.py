@@ -73,6 +73,7 @@ class Problem(NamedTuple):
     reads: str = "pixels"  # or "known", where NaN counts as 0, or "presence", where all else counts as 1
     indirect: bool = False
     is_volume: bool = False  # channel c of image n is plane n + c of one padded volume, and all steps are 1
+    pads_locally: bool = False  # its columns do, as `Axis.pads_locally` has it
 
     @property
     def shows_fill(self) -> bool:

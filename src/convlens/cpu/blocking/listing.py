@@ -1,6 +1,7 @@
 """Lists the address of each row of a block's window, so that a pass down reads even its padding in place.
 
-The padding of the columns is then made from the pass's own sums.
+The padding of the columns is then made from the pass's own sums. So it must show only the window's own columns, or a
+fill of 0: the sums of any other fill depend on the weights.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def emit_list(module: Module) -> Function:
 def emit_pad(module: Module, piece: int) -> Function:
     """Fills the padding of `rows` rows of sums, which stand for `cells` padded columns from `first` on.
 
-    They already hold the image's columns from `low` to `high`. It returns nonzero if the padding shows any other.
+    They already hold the image's columns from `low` to `high`.
     """
     fn = module.function("pad", "sums rows first cells low high")
     job, (sums, rows, first, cells, low, high) = fn.job, fn.args
@@ -48,10 +49,6 @@ def emit_pad(module: Module, piece: int) -> Function:
             done.value += high - low
         with fn.when(done.value < cells):
             shown = transfer.stretch(fn, "column", first, done.value, (done.value < inside).select(inside, cells))
-            ends = shown.pixel, shown.pixel + shown.step * (shown.cells - 1)
-            fn.result.value |= (
-                ~shown.filled & ((ends[0].min(ends[1]) < low) | (ends[0].max(ends[1]) >= high))
-            ).lane_bits()
             step, start = shown.filled.select(0, shown.step * pixel), sums + done.value * pixel
             for row in fn.range(0, rows):
                 source = fn.variable(shown.filled.select(job.zeros, origin + shown.pixel * pixel + row * line))

@@ -7,7 +7,6 @@ ever changes lanes.
 from __future__ import annotations
 
 import functools
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ class Spec(NamedTuple):
 def _folded(values: list[Value], weights: list[Value]) -> Value:
     pairs = [first + last for first, last in zip(values[: len(values) // 2], reversed(values), strict=False)]
     pairs += values[len(pairs) : len(values) - len(pairs)]
-    return functools.reduce(operator.add, map(operator.mul, pairs, weights))
+    return functools.reduce(Value.__add__, map(Value.__mul__, pairs, weights))
 
 
 def emit(spec: Spec) -> Module:
@@ -74,7 +73,9 @@ class Engine:
         geometry, tile = problem.geometry, plan.sweeps[0].tile
         taps = geometry.rows.taps, geometry.columns.taps
         spec = Spec(transfer.vector_type(problem), tile.rows, *taps, problem.interleaved)
-        self._tasks = dense.tasks(RowBlocks(problem, plan, tile), plan, jit.compiled(emit, spec, problem.machine).bind({}))
+        self._tasks = dense.tasks(
+            RowBlocks(problem, plan, tile), plan, jit.compiled(emit, spec, problem.machine).bind({})
+        )
 
     def load(self, split: Factors, shifts: Array) -> Run:
         return self._tasks.using(np.column_stack([split.terms[:, 0], shifts]))

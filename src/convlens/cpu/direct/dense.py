@@ -68,7 +68,9 @@ class Engine:
         self._order = np.concatenate([terms[run.start : run.stop : run.step].T.ravel() for run in planned.runs])
         rows = RowBlocks(problem, plan, tile)
         loop = sweep.bound(problem, planned, summation.BLOCK_TERMS, rows.reads, rows.writes, problem.biased)
-        self._tasks = tasks(rows, plan, loop, (geometry.terms + problem.biased) * tile.filters * problem.compute.itemsize)
+        self._tasks = tasks(
+            rows, plan, loop, (geometry.terms + problem.biased) * tile.filters * problem.compute.itemsize
+        )
 
     def load(self, weights: Array, bias: Array | None) -> Run:
         terms = weights.reshape(self._shape).take(self._order, 0).transpose(1, 0, 2)

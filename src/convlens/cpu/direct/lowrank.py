@@ -10,7 +10,7 @@ import numpy as np
 
 from convlens.cpu.blocking import blocks, listing, staging, transfer
 from convlens.cpu.compiler import guard, jit, signs
-from convlens.cpu.compiler.ir import Function, Module, Type, Value, Variable
+from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value, Variable
 from convlens.cpu.direct import sweep
 from convlens.cpu.direct.rows import Region, RowBlocks, emit_task
 from convlens.cpu.planning.cost import Plan
@@ -21,6 +21,7 @@ from convlens.plan.problem import Array, DType, Run
 
 
 class Spec(NamedTuple):
+    in_place: bool
     piece: int  # the bytes of a pixel of sums that are copied at once; 0 if no padding is made of them
     # What the check of the sign rule is compiled for, if there is one: the vector, the source and the target.
     floored: tuple[Type, DType, DType] | None
@@ -30,45 +31,40 @@ class _Window(NamedTuple):
     """A block's rows, listed in a table."""
 
     table: Value
-    cells: Value  # of each, that the pass down reads
-    skipped: Value  # bytes of its sums that are padding, before the first
-    in_place: Value
-    columns: tuple[Value, ...]  # the operands of `listing.emit_pad` that say where it lies
+    cells: Value  # of each row, that the pass down reads
+    skipped: Operand  # bytes of its sums that are padding, before the first
     negative: Variable  # nonzero once a negative pixel has been seen in it
+    columns: tuple[Value, ...] = ()  # the operands of `listing.emit_pad` that say where it lies
 
 
-def _window(fn: Function, region: Region, list_rows: Function, pad: Function | None) -> _Window:
-    job, frame, block, scratch = fn.job, fn.frame, region.block, fn.args.scratch
-    table, first = scratch + job.table, block.columns.start * job.column_stride
-    width = block.columns.size.max(job.tile_width) * job.column_pace + job.halo
-    low, high = (first - frame.column_before).max(0), (first - frame.column_before + width).min(frame.column_size)
-    in_place = fn.variable(job.in_place.differs(0) & ((high - low) * job.interleaved >= job.least_cells))
-    columns, negative = (first, width, low, high), fn.variable(0)
-    if pad:
-        with fn.when(in_place.value):
-            in_place.value = fn.call(pad, 0, 0, *columns).equals(0)
-    with fn.when(in_place.value):
-        fn.call(list_rows, table, blocks.source_of(fn, block) + low * frame.source_column, block.rows.start)
-    with fn.when(~in_place.value):
-        negative.value = staging.load(fn, block, scratch)
+def _window(fn: Function, block: blocks.Block, list_rows: Function | None) -> _Window:
+    job, frame, scratch = fn.job, fn.frame, fn.args.scratch
+    table, width = scratch + job.table, block.columns.size.max(job.tile_width) * job.column_pace + job.halo
+    if list_rows is None:
         for entry in fn.range(0, job.entries):
             (table + 8 * entry).store(scratch + (job.staged_rows + 8 * entry).load())
-    cells = in_place.value.select(high - low, width) * job.interleaved
-    skipped = in_place.value.select((frame.column_before + low - first) * job.pixel, 0)
-    return _Window(table, cells, skipped, in_place.value, columns, negative)
+        return _Window(table, width * job.interleaved, 0, fn.variable(staging.load(fn, block, scratch)))
+    first = block.columns.start * job.column_stride
+    start = first - frame.column_before
+    low, high = start.max(0), (start + width).min(frame.column_size)
+    fn.call(list_rows, table, blocks.source_of(fn, block) + low * frame.source_column, block.rows.start)
+    return _Window(
+        table, (high - low) * job.interleaved, (low - start) * job.pixel, fn.variable(0), (first, width, low, high)
+    )
 
 
 def emit(spec: Spec) -> Module:
     module = Module()
-    list_rows, pad = listing.emit_list(module), listing.emit_pad(module, spec.piece) if spec.piece else None
+    list_rows = listing.emit_list(module) if spec.in_place else None
+    pad = listing.emit_pad(module, spec.piece) if spec.piece else None
     if spec.floored:
         vector, source, target = spec.floored
         scan, clamp = signs.emit_scan(module, vector, source), signs.emit_clamp(module, vector, target)
 
     def convolve(fn: Function, region: Region) -> None:
-        job, window = fn.job, _window(fn, region, list_rows, pad)
+        job, window = fn.job, _window(fn, region.block, list_rows)
         between, line, height, row_step = fn.args.scratch + job.extra, job.line, job.tile_rows, 8 * job.channels
-        has_negative, unsearched = fn.stack(8), fn.variable(window.in_place & job.signed.differs(0))
+        has_negative, unsearched = fn.stack(8), fn.variable(job.unsearched)
 
         def pass_down(first: Value, y: Value, weights: Value) -> None:
             sweep.call(
@@ -103,7 +99,7 @@ def emit(spec: Spec) -> Module:
         def keep_sign(results: Value, floor: Value) -> None:
             """Pixels that were read in place are searched only once a sum is negative, which is rare or soon over."""
             with fn.when(has_negative.load().differs(0) & (floor.load(vector.scalar) > -math.inf)):
-                with fn.when(unsearched.value):
+                with fn.when(unsearched.value.differs(0)):
                     window.negative.value = fn.call(scan, window.table, window.table + 8 * job.entries, window.cells)
                     unsearched.value = 0
                 with fn.when(window.negative.value.equals(0)):
@@ -165,7 +161,8 @@ class Engine:
             (len(self._order) + problem.biased + plan.floored) * itemsize,
         )
         tops, lefts = (
-            strips.positions[[run.start for run in each.runs]] for strips, each in zip(stage[:2], plan.sweeps, strict=True)
+            strips.positions[[run.start for run in each.runs]]
+            for strips, each in zip(stage[:2], plan.sweeps, strict=True)
         )
         settings = {
             **transfer.borders(problem, (stage.rows.step, 1)),
@@ -173,8 +170,6 @@ class Engine:
             "down_offsets": 8 * (tops[:, None] * len(channels) + channels),
             "across": second,
             "across_offsets": lefts[:, None] * pixel + np.arange(rank) * (line * down.tile.rows),
-            "in_place": rows.reads_in_place,
-            "least_cells": down.tile.vectors * problem.lanes,
             "entries": stage.rows.length * len(channels),
             "staged_rows": np.arange(stage.rows.length)[:, None] * stage.buffer.row + channels * rows.channel_bytes,
             "zeros": np.zeros(line, np.uint8) if rows.reads_in_place else 0,
@@ -182,12 +177,13 @@ class Engine:
             "pixel": pixel,
             "halo": stage.columns.length - rows.block.columns * stage.columns.pace,
             "rank": rank,
-            "signed": problem.source.dtype.kind != "u",
+            "unsearched": rows.reads_in_place and problem.source.dtype.kind != "u",
             "down_weights": down_weights * itemsize,
             "filter_weights": filter_weights,
             "group_weights": 0 if problem.shared else filter_weights * problem.geometry.filters,
         }
         spec = Spec(
+            rows.reads_in_place,
             min(pixel, listing.WIDEST_PIXEL) if problem.padded and rows.reads_in_place else 0,
             (transfer.vector_type(problem), rows.reads, rows.writes) if plan.floored else None,
         )

@@ -39,7 +39,10 @@ class RowBlocks:
         self._cycles = plan.cycles
         fits = problem.smallest[0] >= least.rows and problem.smallest[1] >= tile_width and not self._singly
         self.reads = problem.source.dtype if plan.converts else problem.compute
-        self.reads_in_place, self._by_phase = plan.in_place and fits, plan.sweeps[-1].stride == 1
+        self._by_phase = plan.sweeps[-1].stride == 1
+        # Taps that lie further apart than a block is wide are staged in strips of their own.
+        self.reads_in_place = plan.in_place and fits and not (extra_rows and geometry.columns.dilation > tile_width)
+        self._stages = not (self.reads_in_place and extra_rows)
         self._writes_in_place = fits and problem.rows_writable
         self.writes = problem.target.dtype if self._writes_in_place else problem.compute
 
@@ -49,8 +52,14 @@ class RowBlocks:
         width = max(row_bytes // pixel, 2 * geometry.columns.taps)
         if is_box:  # it reads each row just twice
             width = max(tuning.BOX_ROW_BYTES // (self._interleaved * self._itemsize), 8 * geometry.columns.taps)
-        width = 1 if self._singly else min(width, tiles.widest_block(problem))
-        cached = tuning.DIRECT_BLOCK_BYTES // (min(width, self.total.columns) * pixel * geometry.channels * geometry.rows.stride)
+        if self._stages:
+            width = 1 if self._singly else min(width, tiles.widest_block(problem))
+        else:
+            room = SCRATCH_BYTES * 7 // 8 // (extra_rows * self._interleaved * self._itemsize) - geometry.columns.span
+            width = min(width, max(room // geometry.columns.stride, geometry.columns.taps))
+        cached = tuning.DIRECT_BLOCK_BYTES // (
+            min(width, self.total.columns) * pixel * geometry.channels * geometry.rows.stride
+        )
         wanted = Extent(1, max(16, (8 if is_box else 4) * taps, cached), width, self._interleaved, MOST_FILTERS)
 
         def too_large(block: Extent) -> bool:
@@ -63,11 +72,12 @@ class RowBlocks:
                 return True
             self._lay_out(block)
             spills = block.rows > 2 * geometry.rows.taps and self._busy_bytes > tuning.DIRECT_BLOCK_BYTES
-            return spills or self.scratch > SCRATCH_BYTES
+            return spills or (self.scratch > SCRATCH_BYTES and self._buffers > 0)
 
         self.block = Extent(0, 0, 0, 0, 0)
         self._lay_out(blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large))
-        self.reads_in_place &= len(self.stage.columns.table) == 1 and self.scratch <= SCRATCH_BYTES
+        if self._stages:
+            self.reads_in_place &= len(self.stage.columns.table) == 1 and self.scratch <= SCRATCH_BYTES
 
     def _lay_out(self, block: Extent) -> None:
         if block == self.block:
@@ -101,7 +111,8 @@ class RowBlocks:
         )
         self._results_bytes = 0 if self._writes_in_place else block.filters * self._plane
         self._busy_bytes = self._results_bytes + (0 if self.reads_in_place else self.stage.image_bytes)
-        self._table = self.stage.image_bytes + self._results_bytes + self._extra_rows * self.extra_line
+        self._buffers = self.stage.image_bytes * self._stages + self._results_bytes
+        self._table = self._buffers + self._extra_rows * self.extra_line
         # A prefetch may look up the rows of one more tile.
         entries = (rows.length + 2 * self._least.rows) * geometry.channels if self._extra_rows else 0
         self.scratch = self._table + 8 * entries
@@ -114,7 +125,7 @@ class RowBlocks:
             {
                 **settings,
                 **blocks.settings(problem, self.total, self.block),
-                **stage.settings(problem, needed=problem.padded or not self.reads_in_place),
+                **stage.settings(problem, needed=self._stages and (problem.padded or not self.reads_in_place)),
                 "store": 0 if self._writes_in_place else transfer.storer(problem, self._results, stored),
                 "interleaved": self._interleaved,
                 "tile_width": self._tile_width,
@@ -123,11 +134,11 @@ class RowBlocks:
                 "least_rows": self._least.rows,
                 "least_columns": self._least.columns,
                 "least_filters": self._least.filters,
-                "results": stage.image_bytes,
+                "results": self._buffers - self._results_bytes,
                 "results_row": self._results.row,
                 "results_filter": self._plane,
                 "results_image": 0,
-                "extra": stage.image_bytes + self._results_bytes,
+                "extra": self._buffers,
                 "table": self._table,
             }
         )
@@ -151,7 +162,11 @@ class Region(NamedTuple):
         apart, target_row = fn.job.apart, writing["target_row"]
         for first in fn.range(0, apart, at_least_once=True):
             rows = (writing["rows"] - first + apart - 1) // apart
-            yield first, writing | {"target": writing["target"] + first * target_row, "target_row": target_row * apart, "rows": rows}
+            yield (
+                first,
+                writing
+                | {"target": writing["target"] + first * target_row, "target_row": target_row * apart, "rows": rows},
+            )
 
 
 def _each_block(fn: Function) -> Iterator[blocks.Block]:

@@ -112,7 +112,7 @@ def direct(problem: CpuProblem) -> Plan:
     for stride in tiles.strides(problem):
         sweep = tiles.down(problem, geometry.columns.taps * geometry.channels, geometry.filters, stride)
         converts, in_place = _reading(problem, sweep, geometry.columns.taps, geometry.filters, stride)
-        in_place &= _cuts_edges(problem)
+        in_place &= _cuts_edges(problem) and geometry.terms <= tuning.MOST_OFFSETS
         cycles = overlapping(_vectors(problem) * sweep.cycles, memory(problem), 0.2 if stride == 1 else 0.8)
         cycles += _row_copies(problem, in_place, stride > 1) + packing(problem)
         plans.append(Plan("direct", cycles, sweeps=(sweep,), converts=converts, in_place=in_place))
@@ -128,15 +128,16 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, s
     geometry, columns, plans = problem.geometry, problem.geometry.columns, []
     own_down, own_across = (tiles.SPECIAL_PASSES[name](problem) if name else None for name in special)
     down = own_down or tiles.down(problem, geometry.channels, rank)
-    width = min(columns.out, max(1024, (8 if own_down else 2) * columns.taps), tiles.widest_block(problem))
     # Under a tall kernel the rows that the pass down reads no longer stay in the second-level cache.
     cold = 1 + min(1, geometry.rows.taps / 200)
     for stride in tiles.strides(problem):
         across = own_across or tiles.across(problem, rank, down.tile, stride)
+        converts, in_place = _reading(problem, down, stride, rank * geometry.filters, stride)
+        in_place &= problem.pads_locally and not (problem.shows_fill and problem.fill != 0)  # see `listing`
+        width = max(1024, (8 if own_down else 2) * columns.taps)
+        width = min(columns.out, width if in_place else min(width, tiles.widest_block(problem)))
         wider = min(columns.reach(width) / width, columns.taps * stride)
         cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
-        converts, in_place = _reading(problem, down, stride, rank * geometry.filters, stride)
-        in_place &= not (problem.shows_fill and problem.fill != 0)  # whose sums would depend on the weights
         cycles = overlapping(cycles, memory(problem), 0.5) + _row_copies(problem, in_place, stride > 1)
         plan = Plan("lowrank", cycles + packing(problem), sweeps=(down, across), converts=converts, in_place=in_place)
         plans.append(plan._replace(rank=rank, floored=floored, special=special))

@@ -21,12 +21,12 @@ class CpuProblem:
         self.source, self.target, self.compute = problem.source, problem.target, problem.compute
         self.fill, self.shared, self.biased, self.reads = problem.fill, problem.shared, problem.biased, problem.reads
         self.shows_fill, self.may_be_negative = problem.shows_fill, problem.may_be_negative
-        self.indirect, self.is_volume = problem.indirect, problem.is_volume
+        self.indirect, self.is_volume, self.pads_locally = problem.indirect, problem.is_volume, problem.pads_locally
         self.weights_bytes, self.outputs = problem.weights_bytes, problem.geometry.outputs
         self.machine, self.lanes = machine, machine.vector_bytes // problem.compute.itemsize
         # How many channels ride along in a row as if they were more pixels; 1 if they are kept apart.
         self.interleaved = self._interleaved()
-        self._as_stored = self.reads == "pixels" and not self.indirect and self.geometry.terms <= MOST_OFFSETS
+        self._as_stored = self.reads == "pixels" and not self.indirect
         # Whether vectors of pixels along a row can be loaded straight from the source, and stored to the target.
         self.rows_readable = self._as_stored and self._has_rows(self.source)
         self.rows_writable = self._is_plain(self.target.dtype) and self._has_rows(self.target)
@@ -37,7 +37,9 @@ class CpuProblem:
             return 1
         window = (geometry.rows.taps + _TILE_SIDE) * (geometry.columns.taps + _TILE_SIDE) * self.compute.itemsize
         fitting = SCRATCH_BYTES // 4 // window
-        if geometry.groups <= fitting and source.column == geometry.groups * source.channel:
+        is_compact = all(axis.stride == axis.dilation == 1 for axis in (geometry.rows, geometry.columns))
+        most = max(fitting, MOST_COLOUR_CHANNELS * is_compact)  # such a window is a small multiple of the weights
+        if geometry.groups <= most and source.column == geometry.groups * source.channel:
             return geometry.groups
         some = min(geometry.groups, fitting, _MOST_INTERLEAVED)
         return some if some >= _FEWEST_INTERLEAVED else 1
@@ -68,7 +70,7 @@ class CpuProblem:
 
     def pixels_readable(self, as_vectors: bool) -> bool:
         """Whether a layer can read the source in place: one value at a time, or a pixel's channels `as_vectors`."""
-        if not self._as_stored or self.source.dtype != self.compute:
+        if not self._as_stored or self.source.dtype != self.compute or self.geometry.terms > MOST_OFFSETS:
             return False
         # Cutting off a block's padded edges pays only where a copy would cost more than the sums.
         if self.padded and not (as_vectors and self.geometry.columns.stride > 1):

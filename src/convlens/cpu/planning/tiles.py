@@ -10,8 +10,6 @@ import itertools
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from convlens.cpu.planning import tuning
 from convlens.cpu.planning.machine import Machine
 from convlens.cpu.planning.problem import CpuProblem
@@ -221,10 +219,10 @@ def box_down(problem: CpuProblem) -> Sweep | None:
 def byte_blur(problem: CpuProblem) -> Sweep | None:
     """Both passes at once, for one short filter from bytes to bytes."""
     geometry, (rows, vectors) = problem.geometry, _fitting(problem)
-    axes, types = (geometry.rows, geometry.columns), (problem.compute, problem.target.dtype)
+    axes, is_unsigned = (geometry.rows, geometry.columns), problem.compute.kind == problem.target.dtype.kind == "u"
     is_short = all(axis.taps <= 5 and axis.stride == axis.dilation == 1 for axis in axes)
     is_single = geometry.channels == geometry.filters == 1 and (problem.shared or geometry.groups == 1)
-    if not (is_short and is_single and types == (np.uint16, np.uint8) and vectors >= 2):
+    if not (is_short and is_single and is_unsigned and problem.target.dtype.itemsize == 1 and vectors >= 2):
         return None
     tile, taps = Tile(1, _sides(rows)[-1], 2), geometry.rows.taps
     return Sweep(tile, (2 + 0.6 * (taps + geometry.columns.taps)) * _waste(problem, tile), [range(taps)], (), ())

@@ -24,7 +24,9 @@ class Whole(NamedTuple):
     def is_blur(self) -> bool:
         """Whether it is separable and symmetric, and no result exceeds the largest pixel."""
         is_symmetric = self.weights.tobytes() == self.weights[::-1].tobytes() == self.weights[:, ::-1].tobytes()
-        return bool(self.factors and is_symmetric and self.compute.kind == "u" and self.weights.sum() <= 1 << self.shift)
+        return bool(
+            self.factors and is_symmetric and self.compute.kind == "u" and self.weights.sum() <= 1 << self.shift
+        )
 
 
 def _bits(values: Array) -> int | None:

@@ -85,7 +85,7 @@ class Call:
         slides, firsts, result = list(map(Slide, shape)), [0] * len(shape), list(shape)
         for axis, window, border in zip(self.axes, self.windows, self.borders, strict=True):
             is_padded = window.before or window.reach(window.out) > window.size
-            slides[axis] = Slide(*window[:4], border if is_padded else None)
+            slides[axis] = Slide(*window[:4], border if is_padded else None, window.pads_locally(border))
             firsts[axis], result[axis] = -window.before, window.out
         self._firsts, self.shape = tuple(firsts), tuple(result)
         fill = arguments.fill(options.fill, self._compute, complex=dtype.kind == "c")

@@ -27,7 +27,8 @@ def in_one_plane(
     """Factors that have taps along `plane` alone."""
     if sum(taps > 1 for taps in weights.shape) == 2:
         return Stage(source, weights, plane, target, compute, "lowrank")
-    return Stage(source, weights.dense, plane, target, compute, method)
+    is_box = method == "direct" and weights.is_box  # its own passes round less than a direct sum
+    return Stage(source, weights.dense, plane, target, compute, "lowrank" if is_box else method)
 
 
 def _spread_strides(shape: list[int], order: list[int], leading: list[int], itemsize: int) -> Shape:
@@ -114,7 +115,7 @@ class Passes:
             shape[axis] = box[axis]
             form = tuple(shape), _spread_strides(shape, self._order, self._leading, compute.itemsize), compute
             form = (box, *self._target[1:]) if axis == self._leading[-1] else form
-            steps.append((Stage(held, kernel.dense, [axis], form, compute, "direct"), *form[:2]))
+            steps.append((in_one_plane(held, kernel, [axis], form, compute, "direct"), *form[:2]))
         return steps
 
     def __call__(self, source: Array, target: Array, firsts: Shape) -> int:

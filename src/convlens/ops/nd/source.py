@@ -28,6 +28,7 @@ class Slide(NamedTuple):
     stride: int = 1
     dilation: int = 1
     border: str | None = None
+    pads_locally: bool = False
 
     @property
     def is_plain(self) -> bool:

@@ -137,6 +137,7 @@ class Stage:
             reads=source.reads,
             indirect=bool(self._listed),
             is_volume=is_volume,
+            pads_locally=columns.slide.pads_locally or not columns.slide.border,
         )
         self._weights, self._method, self._outputs = weights, method, math.prod(target[0])
         self._roles = tuple([line.axis for line in (rows, columns, *self._listed) if line.axis >= 0])
@@ -187,7 +188,7 @@ class Stage:
         """The offset of the plane that each of `count` images meets under each plane of the kernel."""
         table = np.arange(count)[:, None] * (self._images.source if self._images.axis < 0 else 0)
         for line in self._listed:
-            size, taps, stride, dilation, border = line.slide
+            size, taps, stride, dilation, border, _ = line.slide
             outputs = starts[line.axis] + np.arange(count if line is self._images else 1)
             cells = firsts[line.axis] + outputs[:, None] * stride + np.arange(taps) * dilation
             pixels = border_index(cells, size, border) if border else cells

@@ -55,6 +55,12 @@ class Weights:
     def has_negative(self) -> bool:
         return any(part.min() < 0 for part in self.parts)
 
+    @functools.cached_property
+    def is_box(self) -> bool:
+        """Whether it has equal weights, and enough for passes of their own."""
+        (dense,) = self.dense.parts
+        return dense.size >= tuning.FEWEST_BOX_ROWS and bool((dense == dense.item(0)).all())
+
     def absolute(self) -> Weights:
         return Weights(tuple(map(np.abs, self.parts)) if self.are_factors else np.abs(self.parts[0]))
 
