@@ -190,7 +190,7 @@ def emit(spec: Spec) -> Module:
     inputs, products, totals, results = (scratch + job[n] for n in ("inputs", "products", "totals", "results"))
     tables, buffered = scratch + job.tables, job.store.differs(0)
     steps = [buffered.select(job[f"results_{axis}"], frame[f"target_{axis}"]) for axis in ("image", "row", "column")]
-    odd = fn.variable(0)  # the axes along which the block's size is, as bits of a table's number
+    odd = fn.variable(0)  # 2 if the block has an odd number of rows, plus 1 if it has of columns
 
     def each_plane() -> Iterator[tuple[Value, Record, tuple[Value, ...]]]:
         for n in fn.range(0, len(transforms.planes(spec.shapes[-1]))):
@@ -200,6 +200,7 @@ def emit(spec: Spec) -> Module:
             yield n, plane, (table + 16, table.load(), source, target, job.offsets, plane.terms)
 
     def stream(panel: Value) -> None:
+        """Packs each part as it is needed. Each of its planes' sums prefetches one tap of the next part."""
         for part in map(transforms.part_at, fn.range(job.parts, job.parts_end, PART_BYTES)):
             fn.call(pack, part.address, panel, scratch + job.stream)
             following = transforms.part_at((part.address + PART_BYTES).min(job.parts_end - PART_BYTES))

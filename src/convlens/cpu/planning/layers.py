@@ -12,17 +12,19 @@ from convlens.cpu.planning.tiles import LONGEST_RUN, Tile
 from convlens.geometry import Axis, ceil_div, round_up
 from convlens.plan.problem import KEPT_BYTES
 
-WIDEST_PANEL = 5  # in vectors; a wider one's block of weights leaves the first-level cache
 JOINED_PAIRS = 1.08  # what a sum in pairs of terms costs, beside a plain one
 WINOGRAD_MOST_TILES = 96
 # With shorter runs of channels, packing them as they are needed costs more than it saves.
 FEWEST_STREAMED_CHANNELS = 32
-# In Winograd's transforms: a vector of inputs or of products, and the start of a piece or of a plane's sum.
-WINOGRAD_INPUT, WINOGRAD_PRODUCT, WINOGRAD_PIECE, WINOGRAD_SUM = 3.0, 2.5, 10.0, 1.5
+# In Winograd's transforms: a vector of inputs, a vector of products, and the start of a piece.
+WINOGRAD_INPUT, WINOGRAD_PRODUCT, WINOGRAD_PIECE = 3.0, 4.0, 10.0
 # Each block fetches the weights: a byte of up to this many from the second-level cache, or else from the last.
 NEAR_WEIGHTS_BYTES, NEAR_WEIGHTS_BYTE, FAR_WEIGHTS_BYTE = 512 << 10, 0.003, 0.02
 # Transformed weights over this size are dearer to keep for a call than to make again for each of a few blocks.
 HEAVY_WEIGHTS_BYTES, HEAVY_STREAMED_TILES = 2 << 20, 256
+# The tallest tile of each width, since each pixel takes an address register too, and LLVM spills a taller one's sums.
+# A wider panel's block of weights leaves the first-level cache.
+TALLEST_TILES = (10, 8, 6, 6, 6)
 # The share of a task's time for which the other threads are idle at the end of a call.
 LAST_TASK = 0.2
 
@@ -101,15 +103,12 @@ def microkernel(
     lanes, registers, choices = problem.lanes, problem.machine.registers, []
     for together in (1, 2) if may_pair else (1,):
         vectors = ceil_div(filters * together, lanes)
-        for width in range(1, min(vectors, 4 if packed else WIDEST_PANEL) + 1):
+        for width in range(1, min(vectors, 4 if packed else len(TALLEST_TILES)) + 1):
             panel = width * lanes // together
-            # Each pixel needs an address register too, and x86 has few. LLVM spills a taller wide tile.
             if packed:
                 tallest = min(8 if packed == (1, 1) else 4, (registers - 2) // (width + 1))
             else:
-                tallest = min(
-                    6 if width > 2 else 10 if width == 1 and registers > 16 else 8, (registers - width - 1) // width
-                )
+                tallest = min(TALLEST_TILES[width - 1], registers // 2, (registers - width - 1) // width)
             for height in range(tallest, 0 if pixels else tallest - 1, -1):
                 if packed:
                     step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
@@ -146,20 +145,16 @@ def layer(problem: CpuProblem) -> Plan:
     geometry, packed = problem.geometry, packed_groups(problem)
     if choice := depthwise(problem):
         vectors = problem.outputs / geometry.groups * ceil_div(geometry.groups, problem.lanes)
-        cycles = (
-            cost.overlapping(vectors * choice.cycles, cost.memory(problem), 0.2) + tuning.TASK_START * geometry.batch
-        )
+        cycles = cost.overlapping(vectors * choice.cycles, cost.memory(problem), 0.2)
+        cycles += tuning.TASK_START * geometry.batch
         return Plan("layer", cycles + cost.packing(problem), choice.tile, engine="depthwise")
     together = geometry.groups if packed else 1
-    pixels, may_pair = (
-        geometry.batch * geometry.rows.out * geometry.columns.out,
-        not packed and _can_pair(problem, False),
-    )
+    pixels = geometry.batch * geometry.rows.out * geometry.columns.out
+    may_pair = not packed and _can_pair(problem, staged=False)
     needs_pairs = may_pair and geometry.filters <= problem.lanes
     streamed = _streams(problem, pixels, tuning.STREAMED_PIXELS) and not (packed or needs_pairs)
-    tile, cycles = microkernel(
-        problem, geometry.filters * together, packed, may_pair and not streamed, pixels * streamed
-    )
+    may_pair &= not streamed
+    tile, cycles = microkernel(problem, geometry.filters * together, packed, may_pair, pixels * streamed)
     cycles *= problem.outputs / problem.lanes * (geometry.terms + 4) * round_up(pixels, tile.rows) / pixels
     load = not problem.pixels_readable(packed is not None)
     store = not problem.pixels_writable or geometry.filters * together < tile.filters
@@ -183,9 +178,9 @@ def pieces(axis: Axis) -> list[Piece]:
     return [piece for piece in found if all(piece)]
 
 
-def _products(axis: Axis) -> int:
-    """The multiplications for two outputs: one more than its taps for each piece."""
-    return axis.taps + sum([len(piece.firsts) * piece.phases for piece in pieces(axis)])
+def _count(axis: Axis) -> int:
+    """Its pieces, in all phases. For two outputs, each takes one multiplication more than it has taps."""
+    return sum([len(piece.firsts) * piece.phases for piece in pieces(axis)])
 
 
 def _tiles(problem: CpuProblem) -> tuple[int, int, int]:
@@ -196,16 +191,17 @@ def _tiles(problem: CpuProblem) -> tuple[int, int, int]:
 
 def _winograd_terms(problem: CpuProblem) -> int:
     """The multiplications for one tile of one filter."""
-    return _products(problem.geometry.rows) * _products(problem.geometry.columns) * problem.geometry.channels
+    rows, columns = problem.geometry.rows, problem.geometry.columns
+    return (rows.taps + _count(rows)) * (columns.taps + _count(columns)) * problem.geometry.channels
 
 
 def _winograd_inputs(problem: CpuProblem) -> float:
     """The cycles that transform one tile's pixels. Along a row, neighbouring phases share vectors."""
-    geometry, down = problem.geometry, _products(problem.geometry.rows)
+    geometry, down = problem.geometry, _count(problem.geometry.rows)
     cycles = 0.0
     for firsts, taps, phases in pieces(geometry.columns):
-        vectors = down * (taps + 1) * ceil_div(phases * geometry.channels, problem.lanes)
-        cycles += len(firsts) * (WINOGRAD_INPUT * vectors + WINOGRAD_PIECE * (down - geometry.rows.taps))
+        vectors = (geometry.rows.taps + down) * (taps + 1) * ceil_div(phases * geometry.channels, problem.lanes)
+        cycles += len(firsts) * (WINOGRAD_INPUT * vectors + WINOGRAD_PIECE * down)
     return cycles
 
 
@@ -248,46 +244,30 @@ def winograd_block(problem: CpuProblem, plan: Plan) -> tuple[int, int, int, int]
 
 
 def winograd(problem: CpuProblem) -> Plan:
-    geometry, lanes, count, terms = (
-        problem.geometry,
-        problem.lanes,
-        math.prod(_tiles(problem)),
-        _winograd_terms(problem),
-    )
-    is_heavy = terms * geometry.filters * problem.compute.itemsize > HEAVY_WEIGHTS_BYTES
+    geometry, lanes, itemsize = problem.geometry, problem.lanes, problem.compute.itemsize
+    axes, count, terms = (geometry.rows, geometry.columns), math.prod(_tiles(problem)), _winograd_terms(problem)
+    is_heavy = terms * geometry.filters * itemsize > HEAVY_WEIGHTS_BYTES
     streamed = _streams(problem, count, HEAVY_STREAMED_TILES if is_heavy else tuning.STREAMED_TILES)
     streamed &= geometry.channels >= FEWEST_STREAMED_CHANNELS
-    may_pair = _can_pair(problem, True) and not streamed
-    tile, cycles = microkernel(
-        problem, geometry.filters, None, may_pair, count * (streamed and count <= WINOGRAD_MOST_TILES)
-    )
-    planes = math.prod([min(3, ceil_div(axis.taps, axis.stride)) + 1 for axis in (geometry.rows, geometry.columns)])
+    blocks, may_pair = ceil_div(count, WINOGRAD_MOST_TILES), _can_pair(problem, staged=True) and not streamed
+    tile, cycles = microkernel(problem, geometry.filters, None, may_pair, count if streamed and blocks == 1 else 0)
+
     # A tile that an odd size cuts short leaves out about a quarter of its products along that axis.
-    needed = math.prod([1 - axis.out % 2 / (2 * axis.out + 2) for axis in (geometry.rows, geometry.columns)])
+    needed = math.prod([1 - axis.out % 2 / (2 * axis.out + 2) for axis in axes])
     products = cycles * geometry.filters / lanes * terms * needed * round_up(count, tile.rows) / count
-    outputs = (
-        planes
-        * (WINOGRAD_PRODUCT + WINOGRAD_SUM)
-        * round_up(geometry.filters, tile.filters)
-        / math.gcd(lanes, tile.filters)
-    )
+    planes = math.prod([min(3, ceil_div(axis.taps, axis.stride)) + 1 for axis in axes])
+    vectors = round_up(geometry.filters, tile.filters) / math.gcd(lanes, tile.filters)
+    cycles = count * geometry.groups * (products + _winograd_inputs(problem) + WINOGRAD_PRODUCT * planes * vectors)
     store = not problem.pixels_writable or geometry.filters < tile.filters
-    copies = _pixel_copies(problem, geometry.channels, geometry.filters, True, store)
+    cycles += _pixel_copies(problem, geometry.channels, geometry.filters, True, store) + cost.memory(problem) / 2
     weights = terms * _panels(problem, 1, tile)
-    packing = (
-        tuning.STREAMED_BYTE * ceil_div(count, WINOGRAD_MOST_TILES) if streamed else 2 * tuning.MEMORY_BYTE
-    ) * weights
-    cycles = count * geometry.groups * (products + _winograd_inputs(problem) + outputs)
-    cycles += copies + cost.memory(problem) / 2 + packing + 2 * tuning.TASK_START * geometry.batch * geometry.groups
-    # The 16 planes of inputs each have the room of the largest.
-    inputs = 16 * tile.rows * terms // planes * problem.compute.itemsize
-    return Plan(
-        "winograd",
-        cycles,
-        tile,
-        memory=2 * weights + (inputs if inputs > tuning.SCRATCH_BYTES else 0),
-        streamed=streamed,
-    )
+    cycles += weights * (tuning.STREAMED_BYTE * blocks if streamed else 2 * tuning.MEMORY_BYTE)
+    cycles += 2 * tuning.TASK_START * geometry.batch * geometry.groups
+
+    # Under a giant kernel, the 16 planes of inputs of even the smallest block outgrow a thread's scratch.
+    inputs = 16 * tile.rows * math.prod(map(_count, axes)) * geometry.channels * itemsize
+    memory = 2 * weights + (inputs if inputs > tuning.SCRATCH_BYTES else 0)
+    return Plan("winograd", cycles, tile, memory=memory, streamed=streamed)
 
 
 def layer_at_least(problem: CpuProblem) -> float:
