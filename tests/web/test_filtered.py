@@ -73,6 +73,7 @@ def test_the_download_is_what_the_command_writes_and_the_screen_shows(ask, setti
         ("deep.png", [Picture.of_colours(NOISE)], "png tif"),
         ("stack.tif", [RGB, replace(RGB, pixels=~RGB.pixels)], "tif"),
         ("heights.tif", [Picture(NOISE[..., 0].astype(np.int16), nodata=int(NOISE.astype(np.int16)[3, 3, 0]))], "tif"),
+        ("sky.fits.gz", [Picture(NOISE[..., 0].astype(np.float32))], "fits.gz tif"),
         ("x" * 250 + ".bmp", [RGB], "bmp jpg png tif webp"),
     ],
     ids=lambda value: value[:9] if isinstance(value, str) else "",
@@ -95,6 +96,28 @@ def test_tones_are_a_plain_pictures_own_and_measurements_are_stretched(ask):
     heights = shown("heights.tif", Picture(np.int16([[-50, 0, 50, -9999]]), nodata=-9999))
     assert heights["colours"][0].tolist() == [[0] * 3, [128] * 3, [255] * 3, [143, 209, 158]]
     assert "-50 as black and 50 as white" in heights["notes"][0]
+
+
+def test_a_wide_gamut_photo_is_shown_in_srgb(ask):
+    import imagecodecs
+
+    profile = bytes(imagecodecs.cms_profile("adobergb"))
+    picture = Picture(np.full((4, 4, 3), (60, 180, 90), np.uint8), rgb=True, profile=profile)
+    expected = imagecodecs.cms_transform(
+        picture.pixels, profile, imagecodecs.cms_profile("srgb"), colorspace="rgb", outcolorspace="rgb"
+    )
+    shown = QUERIES["after"](ask("wide.png", picture)(kernel="box"))["colours"]
+    assert np.abs(shown - expected.astype(int)).max() <= 2 < np.abs(shown - picture.pixels.astype(int)).max()
+
+
+def test_a_phones_heic_is_shown_and_comes_back_as_jpeg(ask, store):
+    import pillow_heif
+
+    request, path = ask("a.png", RGB), Path(tempfile.mkdtemp(dir=".")) / "upload"
+    pillow_heif.from_bytes("RGB", (30, 20), RGB.pixels.tobytes()).save("phone.HEIC")
+    settings = store.add_picture(Upload(Path(shutil.copy("phone.HEIC", path)), "phone.HEIC", "phone"))
+    assert np.array_equal(QUERIES["before"](request(**settings))["colours"], cl.imread("phone.HEIC"))
+    assert check_download(request, **settings, kernel="box") == "phone-box.jpg"
 
 
 def test_a_frame_gets_block_means_or_the_part_that_it_looks_at(ask):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-from convlens.images.formats import BY_SUFFIX, ZARR, Format
+from convlens.images.formats import BY_SUFFIX, TIFF, ZARR, Format, suffix_of
 from convlens.images.picture import Picture
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import is_zero_sum
@@ -60,13 +60,16 @@ class FilteredPhoto:
     @cached_property
     def suffixes(self) -> list[str]:
         """Of the formats that can hold the result. The photo's own comes first."""
-        photo, own = self.request.photo, PurePath(self.request.photo.name).suffix.lower()
+        photo, own = self.request.photo, suffix_of(Path(self.request.photo.name)).lower()
         with field_errors(self.request.kernel_field):
             header = self.filter.header(photo.picture)
+            self.filter(photo.picture.header(1, 1))  # some options are refused only on pixels
         formats: dict[Format, str] = {}
         for suffix in (own, *_USUAL_SUFFIXES):
             if BY_SUFFIX.get(suffix, ZARR) is not ZARR:  # a folder cannot be downloaded
                 formats.setdefault(BY_SUFFIX[suffix], suffix)
+        if header.geo:  # other formats keep a map position in a second file
+            return [formats[TIFF]]
         return [suffix for format, suffix in formats.items() if not format.cannot_hold(header, photo.pages)]
 
     @property
@@ -77,7 +80,8 @@ class FilteredPhoto:
     @property
     def name(self) -> str:
         """Such as photo-gaussian-sigma-2.jpg."""
-        request, stem = self.request, PurePath(self.request.photo.name).stem
+        request = self.request
+        stem = request.photo.name.removesuffix(suffix_of(Path(request.photo.name)))
         if request.model:
             words = self.kernel.labels[0]
         elif request.catalogue_text:

@@ -8,8 +8,10 @@ import numpy as np
 
 from convlens.figures.shading import MISSING_COLOUR, finite_range, scale_for
 from convlens.images.metadata.nodata import with_nans
+from convlens.images.metadata.profiles import profile_of
 from convlens.images.overview import step_for
 from convlens.images.picture import Picture, Pixels, full_scale
+from convlens.images.srgb import to_srgb
 from convlens.ops.convolution import filter2d
 
 _SAMPLED_SIDE = 320
@@ -51,10 +53,11 @@ def colours(picture: Picture, tones: Tones, step: int = 1) -> Pixels:
         rows = max(1, _BLOCK_PIXELS // width)
         for top in range(0, height, rows):
             shown[top : top + rows] = _block_colours(picture, slice(top, top + rows), tones, _CHEQUER_SIDE * step)
-    if step == 1:
-        return shown
-    box, padding = np.full((step, step), step**-2.0), ((0, -height % step), (0, -width % step))
-    return filter2d(shown, box, strides=step, padding=padding, border="edge", channel_axis=-1)
+    if step > 1:
+        box, padding = np.full((step, step), step**-2.0), ((0, -height % step), (0, -width % step))
+        shown = filter2d(shown, box, strides=step, padding=padding, border="edge", dtype=np.uint8, channel_axis=-1)
+    profile = profile_of(picture) if picture.rgb and not tones.is_stretched else None
+    return to_srgb(shown, profile) if profile else shown
 
 
 def _values(picture: Picture) -> Pixels:

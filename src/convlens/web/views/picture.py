@@ -40,6 +40,8 @@ def _framed(request: ViewRequest, picture: Picture, tones: Tones) -> dict[str, A
     fields, size = request.fields, picture.pixels.shape[:2]
     frame = [max(1, fields.place(name, _LONGEST_FRAME + 1, _USUAL_FRAME)) for name in ("height", "width")]
     top, left, step = 0, 0, 1
+    if picture.bottom_up:
+        picture = picture.through(lambda each: each[::-1])
     if fields.text("zoom") == "1":
         top, left = (
             max(0, min(fields.place(name, side, side // 2) - shown // 2, side - shown))
