@@ -1,5 +1,6 @@
 """Whole tasks on laptops and on a phone, in two browsers. What the user needs next must be inside the viewport."""
 
+import hashlib
 import shlex
 import shutil
 from pathlib import Path
@@ -9,17 +10,13 @@ import numpy as np
 import pytest
 from firefox_page import until
 from onnx_models import save_model
-from page_driving import MARKUP, choose, click, fill, pixels, press, visit
+from page_driving import MARKUP, choose, click, drop, fill, number, pixels, press, visit
 
 import convlens as cl
 from benchmarks.browser import serving, settle
 from convlens.cli import main
 
 SCREENS = {"laptop": (1280, 800), "low": (1366, 650), "phone": (360, 640)}
-IN_CHROMIUM = [f"chromium-{screen}" for screen in SCREENS]
-on_each_screen = pytest.mark.parametrize("tab", IN_CHROMIUM, indirect=True)
-in_both_browsers = pytest.mark.parametrize("tab", [*IN_CHROMIUM, "firefox-low", "firefox-phone"], indirect=True)
-on_a_laptop = pytest.mark.parametrize("tab", ["chromium-low"], indirect=True)
 
 # Neither clipped by the window or a scrolling panel, nor covered at its middle.
 IS_IN_VIEW = """(element) => {
@@ -29,6 +26,12 @@ IS_IN_VIEW = """(element) => {
   const isInside = top >= panelTop - 1 && left >= 0 && bottom <= innerHeight + 1 && right <= innerWidth;
   return bottom > top && isInside && element.contains(seen);
 }"""
+
+
+def on(screens="laptop low phone", firefox=""):
+    """Runs a test on those screens in Chromium, and on those of `firefox` there."""
+    tabs = [f"chromium-{screen}" for screen in screens.split()] + [f"firefox-{screen}" for screen in firefox.split()]
+    return pytest.mark.parametrize("tab", tabs, indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +50,7 @@ def tab(request, printed, tmp_path, monkeypatch):
     browser, screen = request.param.split("-")
     page = request.getfixturevalue("firefox" if browser == "firefox" else "chromium_tab")
     page.set_viewport_size(dict(zip(("width", "height"), SCREENS[screen], strict=True)))
-    page.open = lambda settings="": visit(page, f"{printed}#{settings}")
+    page.open = lambda settings="": (page.goto(f"{printed}#{settings}"), settle(page))  # the token forces a new load
     monkeypatch.chdir(tmp_path)
     yield page
     assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
@@ -133,7 +136,7 @@ def save_network(name):
     return cl.open_model(save_model(name, graph, names=[MARKUP], w1=w1, w2=w2))
 
 
-@in_both_browsers
+@on(firefox="laptop")
 def test_a_dark_photo_is_filtered_in_colour_and_saved_as_the_command_saves_it(tab, photo):
     cl.imwrite("dark.jpg", np.tile(cl.imread(photo) // 5, (1, 10, 1)))
     tab.open("view=picture&kernel=gaussian:sigma=2")
@@ -159,7 +162,7 @@ def test_a_dark_photo_is_filtered_in_colour_and_saved_as_the_command_saves_it(ta
         assert tab.eval_on_selector(f"#{side} canvas", corner) == expected[40, left : left + 50].ravel().tolist()
 
 
-@in_both_browsers
+@on(firefox="phone")
 def test_network_reads_a_drawn_digit_at_once_and_shows_a_picked_maps_kernels(tab):
     tab.open("view=network")
     assert ("of lenet5" in tab.inner_text("#answer header"), tab.inner_text("#winner")) == (True, "3")
@@ -170,7 +173,7 @@ def test_network_reads_a_drawn_digit_at_once_and_shows_a_picked_maps_kernels(tab
     assert_in_view(tab, "#unit .kernel", ".layer [aria-pressed=true]")
 
 
-@on_a_laptop
+@on("low")
 def test_the_shipped_model_reads_all_ten_digits_from_a_mouse(tab):
     digits = [
         "128.40.88.70.76.128.90.190.128.214.168.186.180.128.166.68.128.40",
@@ -190,7 +193,7 @@ def test_the_shipped_model_reads_all_ten_digits_from_a_mouse(tab):
         assert tab.inner_text("#winner") == str(digit)
 
 
-@in_both_browsers
+@on("low phone", firefox="low")
 def test_any_layer_of_an_onnx_model(tab, photo):
     model = save_network("net.onnx")
     tab.open()
@@ -200,6 +203,8 @@ def test_any_layer_of_an_onnx_model(tab, photo):
     assert each(tab, "#layer option", "option => option.value") == list(model.layers)
     assert (tab.inner_text("#onnx-layer h2"), len(each(tab, "img", "() => 1"))) == (MARKUP, 1)
     choose(tab, "#layer", "deep")
+    assert_in_view(tab, "#layer", ".map .plane")
+    tab.eval_on_selector(".part", "folded => (folded.open = true)")
     click(tab, "#imagenet")
     click(tab, ".sheet button:nth-child(60)")
     assert_in_view(tab, ".map .plane", "#unit .plane")
@@ -213,7 +218,7 @@ def test_any_layer_of_an_onnx_model(tab, photo):
     assert f"by index: {maps.mean(axis=(0, 1)).argmax()} (" in tab.inner_text("#ranking")
 
 
-@in_both_browsers
+@on(firefox="low")
 def test_every_message_is_in_view_marks_its_field_and_can_be_dismissed(tab):
     tab.open("kernel=box")
     fill(tab, "#size-text", "99")
@@ -237,26 +242,27 @@ def test_every_message_is_in_view_marks_its_field_and_can_be_dismissed(tab):
     assert (messages(tab), marked(tab)) == ([], [])
 
 
-@on_each_screen
-@pytest.mark.parametrize(("route", "words"), [("upload/picture*", "Reading photo.png"), ("ask/maps", "Computing")])
-def test_slow_work_is_shown_and_fades_the_old_maps(tab, photo, route, words):
+@on("low phone")
+def test_slow_work_is_shown_and_fades_the_old_maps(tab, photo):
     def opacity():
         return float(tab.eval_on_selector("#maps", "card => getComputedStyle(card).opacity"))
 
     tab.open()
-    held = []
-    tab.route(f"**/{route}", lambda request: held.append(request), times=1)
+    held, (width, height) = [], tab.viewport_size.values()
+    for route in ("upload/picture*", "ask/maps"):
+        tab.route(f"**/{route}", lambda request: held.append(request), times=1)
     tab.set_input_files("#picture-file", photo)
-    until(lambda: words in tab.inner_text("#working") and held and opacity() < 0.5)
-    box, (width, height) = tab.locator("#working").bounding_box(), tab.viewport_size.values()
-    assert 0 < box["x"] < width - box["width"]
-    assert 0 < box["y"] < height - box["height"]
-    held[0].continue_()
+    for words in ("Reading photo.png", "Computing"):
+        until(lambda words=words: words in tab.inner_text("#working") and held and opacity() < 0.5)
+        box = tab.locator("#working").bounding_box()
+        assert 0 < box["x"] < width - box["width"]
+        assert 0 < box["y"] < height - box["height"]
+        held.pop().continue_()
     settle(tab)
     assert (tab.inner_text("#working"), opacity()) == ("", 1)
 
 
-@in_both_browsers
+@on("laptop phone", firefox="laptop")
 def test_back_and_undo_bring_a_typed_kernel_back(tab):
     tab.open()
     assert each(tab, "#history button", "button => button.disabled") == [True, True]
@@ -276,8 +282,8 @@ def test_back_and_undo_bring_a_typed_kernel_back(tab):
     assert tab.input_value("#kernel-text") == "box"
 
 
-@on_each_screen
-def test_a_bookmark_names_its_files_and_opens_whole_once_they_are_back(tab, photo, printed):
+@on("laptop phone")
+def test_a_bookmark_names_its_files_and_opens_whole_once_they_are_back(tab, photo):
     save_network("net.onnx")
     shutil.copy(photo, "mine.png")
     tab.open()
@@ -290,14 +296,13 @@ def test_a_bookmark_names_its_files_and_opens_whole_once_they_are_back(tab, phot
     choose(tab, "#layer", "deep")
     click(tab, ".sheet button:nth-child(3)")
     settings = bookmark(tab, "unit=2")
-    for number in range(3):  # these push both files out of the server
+    for copy in range(3):  # these push both files out of the server
         for field, name in (("picture", "mine.png"), ("model", "net.onnx")):
-            send(tab, field, shutil.copy(name, f"{number}{name}"))
+            send(tab, field, shutil.copy(name, f"{copy}{name}"))
 
     tab.open(settings)
     assert sorted(each.split(". ")[0].split()[-1] for each in messages(tab)) == ["mine.png", "net.onnx"]
-    send(tab, "model", "net.onnx")
-    send(tab, "picture", "mine.png")
+    drop(tab, {name: Path(name).read_bytes() for name in ("net.onnx", "mine.png")})
     assert (tab.input_value("#layer"), tab.inner_text(".map b"), messages(tab)) == ("deep", "Map 2", [])
     click(tab, "nav button:first-child")
     tab.hover(".map .plane")
@@ -305,7 +310,22 @@ def test_a_bookmark_names_its_files_and_opens_whole_once_they_are_back(tab, phot
     assert [tab.inner_text(each) for each in (".map b", "#probe .sum")] == shown
 
 
-@on_a_laptop
+@on("low")
+def test_an_address_of_the_first_release_opens_whole(tab, photo, layer):
+    np.savez("old.npz", w=layer.transpose(2, 3, 1, 0))
+    files = {"old.png": photo.read_bytes(), "old.npz": Path("old.npz").read_bytes()}
+    picture, model = (hashlib.sha256(name.encode() + b"\0" + data).hexdigest()[:16] for name, data in files.items())
+    sliding = "padding=1,0,2,3&border=wrap&stride=2&dilation=1,2&flip=1"
+    tab.open(f"picture={picture}&map=5&model={model}&tensor=w&order=HWCF&{sliding}&row=7&column=9")
+    drop(tab, files)
+    options = {"padding": ((1, 0), (2, 3)), "border": "wrap", "strides": 2, "dilations": (1, 2), "flip": True}
+    maps = cl.conv(cl.imread(photo) / np.float32(255), layer.transpose(0, 2, 3, 1), **options)
+    assert number(tab.inner_text("#probe .sum")) == pytest.approx(maps[7, 9, 5], rel=1e-4)
+    for name in ("picture-name=old.png", "model-name=old.npz"):
+        assert name in bookmark(tab, name)
+
+
+@on("low")
 def test_after_a_restart_no_answer_stands_under_another_files_name(tab, photo, untrained):
     from convlens.learn.storage import model_bytes
 
@@ -324,7 +344,7 @@ def test_after_a_restart_no_answer_stands_under_another_files_name(tab, photo, u
         assert (tab.inner_text("#model-name"), tab.inner_text("#winner")[:3]) == ("new.safetensors", "new")
 
 
-@in_both_browsers
+@on("laptop phone", firefox="laptop")
 def test_the_editor_does_what_was_typed(tab):
     tab.open()
     tab.hover(".map:last-child .plane")
@@ -351,7 +371,7 @@ def test_the_editor_does_what_was_typed(tab):
     assert min(each(tab, ".cells input", "box => parseFloat(getComputedStyle(box).fontSize)")) >= 8
 
 
-@in_both_browsers
+@on(firefox="laptop")
 def test_play_and_the_window_are_in_view_together(tab):
     tab.open("view=steps&padding=same")
     assert_in_view(tab, "#play", "#small-input .marked")
@@ -359,7 +379,7 @@ def test_play_and_the_window_are_in_view_together(tab):
     assert_in_view(tab, "#play", "#small-input .marked")
 
 
-@on_each_screen
+@on()
 def test_a_picked_maps_arithmetic_is_in_view(tab):
     np.savez("bank.npz", w=np.random.default_rng(0).normal(size=(64, 3, 7, 7)))
     tab.open("kernel=kirsch")

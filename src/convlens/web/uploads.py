@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -29,7 +28,7 @@ class KeyDigest:
     """Makes an upload's key from its name, and from its content as that arrives."""
 
     def __init__(self, name: str) -> None:
-        self._digest = hashlib.sha256(os.fsencode(name) + b"\0")
+        self._digest = hashlib.sha256(name.encode(errors="surrogateescape") + b"\0")
         self.update = self._digest.update
 
     @property

@@ -22,6 +22,8 @@ export const option = (value, label = value) => h("option", { value }, label);
 export const textBox = (attributes) =>
   h("input", { type: "text", autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
 
+export const isNarrow = matchMedia("(max-width: 820px)").matches;
+
 export const faint = (...children) => h("span", { class: "faint" }, ...children);
 
 /** A titled section. `beside` follows the title. */

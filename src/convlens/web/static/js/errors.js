@@ -118,7 +118,7 @@ function float(messages) {
 }
 
 function goTo(control, message) {
-  control.closest("details")?.setAttribute("open", "");
+  while (control.closest("details:not([open])")) control.closest("details:not([open])").open = true;
   control.focus();
   message.scrollIntoView({ block: "nearest" });
 }

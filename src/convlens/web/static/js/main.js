@@ -2,7 +2,7 @@
 
 import { forgetAnswers, post } from "./api.js";
 import { darkScheme } from "./colours.js";
-import { button, h } from "./dom.js";
+import { button, h, isNarrow } from "./dom.js";
 import { clearReports, forgetDismissals, report } from "./errors.js";
 import { change, declare, onChange, refresh, settings } from "./settings.js";
 import { undoButtons } from "./undo.js";
@@ -10,7 +10,6 @@ import { acceptDrops } from "./uploads.js";
 import { VIEWS } from "./views/index.js";
 
 const [nav, aside, main] = ["nav", "aside", "main"].map((tag) => document.querySelector(tag));
-const isNarrow = matchMedia("(max-width: 820px)").matches;
 
 function start(choices) {
   declare({ view: VIEWS[0].id });

@@ -88,7 +88,8 @@ addEventListener("popstate", ({ state }) => {
   if (document.activeElement.matches("input, textarea")) document.activeElement.blur(); // it would keep what was typed
   refresh();
 });
-for (const name of ["pointerdown", "click", "focusin", "paste", "change"]) addEventListener(name, endStep, true);
+for (const name of ["pointerdown", "click", "paste", "change"]) addEventListener(name, endStep, true);
+addEventListener("focusin", ({ target }) => target.matches("input, textarea") && endStep(), true);
 addEventListener(
   "input",
   ({ timeStamp }) => {

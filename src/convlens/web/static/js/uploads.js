@@ -16,6 +16,7 @@ const FRESH = {
 const latest = {};
 
 function upload(field, file, { limits }) {
+  const wasLost = isLost(field); // now, since another file's arrival clears the messages
   latest[field] = file;
   report(field, null);
   if (file.size > limits[field]) {
@@ -24,22 +25,24 @@ function upload(field, file, { limits }) {
   waitFor(`Reading ${file.name}…`, document.querySelector("main"), async () => {
     try {
       const found = await post(`upload/${field}?name=${encodeURIComponent(file.name)}`, file);
-      if (latest[field] === file) take(field, found);
+      if (latest[field] === file) take(field, found, wasLost);
     } catch (error) {
       if (latest[field] === file) report(field, error);
     }
   });
 }
 
-function take(field, found) {
+function take(field, found, wasLost) {
   // The file that an address was waiting for changes none of its settings. In 0.1.0, "first" named a model.
-  const isAwaited = isLost(field) && [found[field], "first"].includes(settings[field]);
+  const isAwaited = wasLost && [found[field], "first"].includes(settings[field]);
   forgetAnswers();
   if (isAwaited) return adjust({ [field]: found[field], [`${field}-name`]: found[`${field}-name`] });
   endStep();
   // A file that is dropped on a view with no use for it would seem to be lost.
   const view = document.getElementById(`${field}-panel`) ? settings.view : "maps";
-  useFile(field, { view, ...(field === "picture" && view === "network" && { source: "photo" }), ...found });
+  const place = { view, ...(field === "picture" && view === "network" && { source: "photo" }) };
+  if (found[field] === settings[field]) change(place);
+  else useFile(field, { ...place, ...found });
 }
 
 /** Switch to a file that the server holds. `values` are the settings that it gave for it. */

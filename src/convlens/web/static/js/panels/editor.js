@@ -140,7 +140,7 @@ export class Editor {
 
   #fillBoxes(values) {
     const [columns, scale] = [this.#size[1], signedScale(values)];
-    const letters = columns > 5 ? 6 : 7;
+    const letters = columns > 5 ? 6 : 9;
     this.#grid.style.setProperty("--columns", columns);
     this.#grid.classList.toggle("dense", columns > 5);
     this.#boxes.forEach(({ element }, place) => {

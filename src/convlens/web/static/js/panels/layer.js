@@ -1,7 +1,7 @@
 // The layer of an ONNX model, and how the photo is prepared for it.
 
 import { Query } from "../api.js";
-import { button, faint, h, option, reflect, textBox } from "../dom.js";
+import { button, faint, h, isNarrow, option, reflect, textBox } from "../dom.js";
 import { errorSlot } from "../errors.js";
 import { aboutNetwork } from "../network.js";
 import { change, declare, picked, settings } from "../settings.js";
@@ -29,17 +29,22 @@ function create() {
   });
   const boxField = (name, label) => field(name, label, [boxes[name]], errorSlot(name, boxes[name]));
   const sizeField = boxField("input", "Input size");
+  const preparation = h(
+    "div",
+    { class: "stack" },
+    field("imagenet", "Pixels", [imagenet, h("label", { for: "imagenet", class: "faint" }, "as for ImageNet")]),
+    boxField("mean", "Mean"),
+    boxField("std", "Std"),
+    sizeField,
+    faint("The model gets (pixel − mean) / std, for pixels from 0 to 1."),
+  );
   const element = h(
     "div",
     { class: "stack" },
     list,
     errorSlot("layer", list),
     h("div", { class: "switch apart" }, ...steppers),
-    field("imagenet", "Pixels", [imagenet, h("label", { for: "imagenet", class: "faint" }, "as for ImageNet")]),
-    boxField("mean", "Mean"),
-    boxField("std", "Std"),
-    sizeField,
-    faint("The model gets (pixel − mean) / std, for pixels from 0 to 1."),
+    h("details", { class: "part", open: !isNarrow }, h("summary", {}, "What the model is given"), preparation),
   );
   let usual = ""; // the layer that the server shows if none is named
 
