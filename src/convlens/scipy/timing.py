@@ -10,18 +10,24 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from convlens.ops.nd.source import SHORT_AXIS
 from convlens.plan.problem import Array
 
 # The engine plans a new shape or kernel in 0.1 to 0.2 ms. SciPy filters a smaller array in a fraction of that.
 FEWEST_PIXELS = 1 << 12
 # The engine wins up to this size of a box, so a smaller one needs no estimate.
 LONGEST_QUICK_BOX = 128
-_PLANNING, _PREPARING_A_WEIGHT, _MULTIPLY_ADD = 100_000, 40, 0.022
+_PLANNING, _PREPARING_A_WEIGHT, _MULTIPLY_ADD = 100_000, 4, 0.022
 # A box is summed by doubling along a row of pixels with few channels, and tap by tap along any other axis.
 _DOUBLING, _BOX_TAP, _MOST_CHANNELS, _LONGEST_DOUBLED_BOX = 0.2, 0.012, 4, 1 << 16
-# A cell of the padded image by FFT. It costs more for each weight, and for each along the kernel's longest side,
-# since a large kernel's tiles outgrow the cache and are mostly overlap.
-_TILE_CELL, _MORE_BY_WEIGHT, _MORE_BY_LENGTH, _DEAREST_TILE_CELL = 6, 1e-4, 5e-4, 200
+# A cell of the padded image by FFT, under a kernel of one, two and three axes. With more, a plane at a time.
+_CELLS, _PLANE_CELL = (6, 2.5, 4), 1
+# A transform has at least so many rows and columns. Past the longest side, a kernel is done in many pieces.
+_LEAST_PLANE, _LONGEST_SIDE, _CELL_IN_PIECES = (16, 32), 1 << 14, 200
+# A kernel of more weights than this is planned on every call, which then takes so long.
+_MOST_KEPT_WEIGHTS, _PLANNING_AN_FFT = 1 << 13, 500_000
+# A volume is done in slabs, in which the planes of the result times those of the kernel are no more than this.
+_SLAB = 1 << 17
 # SciPy's running sum: a pixel, and a cell of a line's padding.
 _RUNNING_SUM, _PADDING_CELL = 2.5, 0.8
 # Its product in one axis and in several, a cell of one FFT stage, and a whole call.
@@ -53,16 +59,34 @@ def box(array: Array, sizes: Mapping[int, int]) -> Race:
     return Race(array.size * ours, array.size * scipys)
 
 
+def _by_fft(image: Sequence[int], kernel: Sequence[int], result: Sequence[int]) -> float:
+    axes = [sizes for sizes in zip(image, kernel, result, strict=True) if sizes[1] > 1]
+    if not axes:
+        return math.inf
+    axes.sort(key=lambda sizes: sizes[0] >= SHORT_AXIS)
+    count = math.prod(result) / math.prod(outputs for *_, outputs in axes)
+    # The zeros before and after the image share their cells.
+    sides = [min(outputs + taps - 1, (size + taps + outputs) / 2) for size, taps, outputs in axes]
+    if len(axes) == 1:
+        return count * sides[0] * _CELLS[0]
+    plane = count * math.prod(map(max, sides[-2:], _LEAST_PLANE))
+    if len(axes) > 3:
+        return plane * math.prod(taps * outputs for _, taps, outputs in axes[:-2]) * _PLANE_CELL
+    depth = 1.0
+    if len(axes) == 3:
+        _, taps, outputs = axes[0]
+        depth = sides[0] + taps * (outputs * taps // _SLAB)
+    return plane * depth * (_CELL_IN_PIECES if max(kernel) > _LONGEST_SIDE else _CELLS[len(axes) - 1])
+
+
 def convolution(
     image: Sequence[int], kernel: Sequence[int], result: Sequence[int], batch: int, is_complex: bool, method: str
 ) -> Race:
     """Of `batch` pairs of an image and a kernel, which SciPy convolves by `method`."""
     weights = math.prod(kernel)
     products = math.prod(result) * weights
-    cells = math.prod(size + taps - 1 for size, taps in zip(result, kernel, strict=True))
-    cell = min(_TILE_CELL + weights * _MORE_BY_WEIGHT + max(kernel) * _MORE_BY_LENGTH, _DEAREST_TILE_CELL)
-    ours = min(products * _MULTIPLY_ADD, cells * cell)
-    ours = (ours + weights * _PREPARING_A_WEIGHT) * (2 if is_complex else 1)
+    ours = min(products * _MULTIPLY_ADD, _by_fft(image, kernel, result)) + weights * _PREPARING_A_WEIGHT
+    ours = (ours + _PLANNING_AN_FFT * (weights > _MOST_KEPT_WEIGHTS)) * (4 if is_complex else 1)
 
     full = math.prod(size + taps - 1 for size, taps in zip(image, kernel, strict=True))
     direct = products * (_DOT_PRODUCT if len(image) == 1 else _PRODUCT)

@@ -1,9 +1,11 @@
 """The FFT whose threads share one tile: the rules on hard scenes, and calls at the sizes that choose it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from random_calls import large_fft
-from reference import assert_accurate, reference, reference_nd
+from reference import assert_accurate, pads, reference, reference_nd
 
 import convlens as cl
 
@@ -65,8 +67,8 @@ def test_a_kernel_as_large_as_its_image(machine, shape, taps, padding, border):
     """Whole numbers, whose sums NumPy's float64 FFT gives exactly."""
     rng = np.random.default_rng(1)
     image, kernel = rng.integers(0, 256, shape, np.uint8), rng.integers(-9, 10, taps)
-    pads = [(n - 1, n - 1) if padding == "full" else ((n - 1) // 2, n // 2) for n in taps]
-    padded, axes = np.pad(image, pads, border), range(len(shape))
+    widths = [pads(size, n, 1, 1, padding) for size, n in zip(shape, taps, strict=True)]
+    padded, axes = np.pad(image, widths, border), range(len(shape))
     spectrum = np.fft.rfftn(padded) * np.fft.rfftn(kernel, padded.shape, axes).conj()
     inside = tuple(slice(size - n + 1) for size, n in zip(padded.shape, taps, strict=True))
     exact = np.rint(np.fft.irfftn(spectrum, padded.shape, axes)[inside])
@@ -81,3 +83,30 @@ def test_a_nan_spoils_its_own_windows_under_a_giant_kernel():
     spoiled = np.zeros((932, 1216), bool)
     spoiled[100:433, 650:1167] = True
     assert np.array_equal(np.isnan(cl.filter2d(image, kernel, padding="full", border="constant")), spoiled)
+
+
+@pytest.mark.parametrize("padding", ["full", "same", (30_000, 7)])
+@pytest.mark.parametrize(("size", "taps"), [(20_000, 19_997), (300, 10_007), (400_000, 70_001)])
+def test_a_long_line_on_zeros(size, taps, padding):
+    rng = np.random.default_rng(3)
+    line, kernel = rng.integers(0, 256, size, np.uint8), rng.integers(-9, 10, taps)
+    padded = np.pad(line, pads(size, taps, 1, 1, padding))
+    length = 1 << len(padded).bit_length()
+    exact = np.fft.irfft(np.fft.rfft(padded, length) * np.fft.rfft(kernel, length).conj())[: len(padded) - taps + 1]
+    result = cl.filternd(line, kernel, padding=[padding], border="constant", dtype="int32", method="fft")
+    assert np.array_equal(result, np.rint(exact))
+
+
+@pytest.mark.parametrize(("shape", "taps"), [((1500, 2500), (600, 600)), ((40, 130, 130), (40, 90, 90))])
+def test_memory_is_a_small_multiple_of_the_weights(set_threads, shape, taps):
+    rng = np.random.default_rng(0)
+    image, kernel = rng.random(shape, np.float32), rng.random(taps, np.float32)
+    image[..., 0, 0] = np.nan
+    set_threads(1)
+    result = cl.filternd(image, kernel)
+    tracemalloc.start()
+    try:
+        cl.filternd(image, kernel, out=result)
+        assert tracemalloc.get_traced_memory()[1] < 14e6 + 10 * kernel.nbytes
+    finally:
+        tracemalloc.stop()

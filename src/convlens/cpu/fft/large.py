@@ -80,7 +80,7 @@ class _Transform:
 
         self.buffer = transfer.Buffer(blocks.pitch(columns.size * compute.itemsize), compute.itemsize, 0, False)
         band, line = lanes * self.buffer.row, blocks.pitch(self._along.size * self._point)
-        self._scratch = max(2 * band, 3 * line)
+        self._scratch = max(2 * band, (2 + (self._channels > 1)) * line)
         lengths = {"across": width, "down": rows.size, "along": self._along.size}
         # The tables hold the addresses of the twiddle factors, which must stay alive.
         self._schedules = {name: butterflies.schedule(n, compute, name == "across") for name, n in lengths.items()}

@@ -15,8 +15,10 @@ from convlens.geometry import ceil_div, round_up
 LARGE_FROM_TERMS = 64 * 64
 # The spectra may take this much, and this many times the weights.
 SPARE_BYTES, WEIGHTS_MULTIPLE = 12 << 20, 8
-# A thread's rows and lines usually take less than this. With the longest transform, they fill its scratch memory.
-SCRATCH_BYTES, LONGEST = 2 << 20, 1 << 14
+# What a thread's rows or lines take beyond this counts as spectra.
+SCRATCH_BYTES = 2 << 20
+# The longest transforms through the planes, down and across. They nearly fill a thread's scratch memory.
+LONGEST = (3 << 13, 3 << 13, 1 << 16)
 # A vector of complex points on its way through a band of rows, and along a line, beside the radices.
 LARGE_ROW, LARGE_LINE = 55.0, 20.0
 # Python's share of one step of a tile, during which the other threads wait.
@@ -84,7 +86,11 @@ def suit(problem: CpuProblem) -> bool:
     axes, depth = (geometry.rows, geometry.columns), geometry.channels if problem.is_volume else 1
     taps = [depth, *(axis.taps for axis in axes)]
     is_dense = all(axis.stride == axis.dilation == 1 for axis in axes)
-    return is_dense and math.prod(taps) >= LARGE_FROM_TERMS and 2 * max(taps) <= LONGEST
+    return (
+        is_dense
+        and math.prod(taps) >= LARGE_FROM_TERMS
+        and all(3 * each <= 2 * most for each, most in zip(taps, LONGEST, strict=True))
+    )
 
 
 def fills_with_zero(problem: CpuProblem) -> bool:
@@ -105,13 +111,13 @@ def typical_sides(problem: CpuProblem) -> tuple[Side, ...]:
     return tuple(sides)
 
 
-def _cuts(side: Side, unit: int) -> list[Cut]:
+def _cuts(side: Side, unit: int, longest: int) -> list[Cut]:
     """From the fewest tiles on. A transform wraps around, so the zeros at its two ends may be the same cells."""
     cuts: dict[int, Cut] = {}
     for tiles in _TILE_COUNTS:
         windows = side.windows(outputs := ceil_div(side.outputs, tiles))
         ends = [max(each.first + each.cells, each.outputs + side.taps - 1 - each.first) for each in windows]
-        if (least := max(*ends, side.taps, outputs)) <= LONGEST:
+        if (least := max(*ends, side.taps, outputs)) <= longest:
             size = unit * _SMOOTH[bisect.bisect_left(_SMOOTH, ceil_div(least, unit))]
             stages = len(fourier.radices(size // 2 if unit == _UNITS[2] else size))
             cuts.setdefault(size, Cut(size, outputs, len(windows), max([each.cells for each in windows]), stages))
@@ -125,8 +131,10 @@ def held_rows(rows: int, lanes: int) -> int:
     return rows + lanes + 1 | 1
 
 
-def _costed(sides: tuple[Side, ...], cuts: tuple[Cut, ...], channels: int, filters: int, lanes: int) -> Layout:
-    """Its memory is counted in values."""
+def _costed(
+    sides: tuple[Side, ...], cuts: tuple[Cut, ...], channels: int, filters: int, lanes: int, spare: int
+) -> Layout:
+    """Memory is counted in values. So many of a thread's scratch memory are `spare`."""
     (depth, rows, columns), (kernel_depth, kernel_rows, _) = cuts, (side.taps for side in sides)
     strips, row = columns.size / 2 / lanes, columns.stages * fourier.FFT_STAGE + LARGE_ROW
     down, through = (cut.size * (cut.stages * fourier.FFT_STAGE + LARGE_LINE) for cut in (rows, depth))
@@ -141,14 +149,20 @@ def _costed(sides: tuple[Side, ...], cuts: tuple[Cut, ...], channels: int, filte
         each = channels * loaded + filters * ((2 * channels + 1) * down + stored)
         kernel, steps = channels * filters * kernel_rows * row, 3 + 2 * filters
     cycles = depth.tiles * rows.tiles * columns.tiles * (strips * each + steps * LARGE_STEP)
-    return Layout(cuts, held * columns.size, cycles, strips * kernel + 3 * filters * LARGE_STEP)
+    line = depth.size if depth.size > 1 else rows.size
+    scratch = 2 * lanes * max(columns.size, (2 + (channels > 1)) * line)
+    return Layout(
+        cuts, held * columns.size + max(0, scratch - spare), cycles, strips * kernel + 3 * filters * LARGE_STEP
+    )
 
 
 @functools.lru_cache(64)
-def _layout(sides: tuple[Side, ...], is_volume: bool, channels: int, filters: int, lanes: int, most: int) -> Layout:
-    choices = list(map(_cuts, sides, _UNITS))
+def _layout(
+    sides: tuple[Side, ...], is_volume: bool, channels: int, filters: int, lanes: int, spare: int, most: int
+) -> Layout:
+    choices = list(map(_cuts, sides, _UNITS, LONGEST))
     choices[0] = choices[0] if is_volume else [Cut(1, 1, 1, 1, 0)]
-    layouts = [_costed(sides, cuts, channels, filters, lanes) for cuts in itertools.product(*choices)]
+    layouts = [_costed(sides, cuts, channels, filters, lanes, spare) for cuts in itertools.product(*choices)]
     return min(layouts, key=lambda each: (max(each.memory, most), each.cycles + each.kernel_cycles))
 
 
@@ -156,5 +170,7 @@ def layout(problem: CpuProblem, sides: tuple[Side, ...]) -> Layout:
     """The quickest that keeps the memory rule, or else the smallest."""
     geometry, itemsize = problem.geometry, problem.compute.itemsize
     most = (SPARE_BYTES + WEIGHTS_MULTIPLE * problem.weights_bytes) // itemsize
-    found = _layout(sides, problem.is_volume, geometry.channels, geometry.filters, problem.lanes, most)
+    found = _layout(
+        sides, problem.is_volume, geometry.channels, geometry.filters, problem.lanes, SCRATCH_BYTES // itemsize, most
+    )
     return found._replace(memory=found.memory * itemsize)

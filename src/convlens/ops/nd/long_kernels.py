@@ -18,7 +18,17 @@ from convlens.ops.nd.weights import Weights
 from convlens.ops.shapes import Form, Shape
 from convlens.plan.problem import Array, DType
 
-BUFFER_BYTES = 2 << 20
+# A box's cells fit the first. Under a kernel of nearly that size, its outputs may fill the second.
+BUFFER_BYTES, LARGE_BUFFER_BYTES = 2 << 20, 3 << 20
+# From so many taps and outputs on, on no more lines than this, only a box has a cheaper way.
+SURE_FROM, MOST_SURE_LINES = 4096, 8
+
+
+def surely_wins(weights: Weights, axis: int, target: Shape) -> bool:
+    """Spares a long kernel the costing of its other ways, which takes a third as long as the convolution."""
+    taps = weights.parts[0].ravel()
+    is_long = min(len(taps), target[axis]) >= SURE_FROM and math.prod(target) <= MOST_SURE_LINES * target[axis]
+    return is_long and bool((taps != taps[0]).any())
 
 
 class _Steps(NamedTuple):
@@ -39,27 +49,37 @@ class AsMatrix:
         self._source, self._axis, self._target, self._compute = source, axis, target, compute
         taps = weights.parts[0].ravel()
         side = math.isqrt(len(taps))
-        self._width = min(range(side // 2, side + 1), key=lambda width: (len(taps) % width // 8, -width))
+        self._width = min(range(side // 2, side + 1), key=lambda width: (ceil_div(len(taps) % width, 8), -width))
         self._taps, self._whole = len(taps), len(taps) - len(taps) % self._width
         self._matrix = Weights(taps[: self._whole].reshape(1, -1, self._width))
         self._rest, self._one = Weights(taps[None, self._whole :]), Weights(np.ones((1,) * len(source.slides)))
-        most = max(BUFFER_BYTES // compute.itemsize, 2 * len(taps))
+        outputs = max(min(4 * len(taps), LARGE_BUFFER_BYTES // compute.itemsize), 2 * len(taps))
+        most = max(BUFFER_BYTES // compute.itemsize, outputs + len(taps))
         self._box = box_shape(
             source, target[0], lambda box: math.prod(box) // box[axis] * (box[axis] + len(taps)) <= most, {}
         )
-        self._known: dict[Shape, _Steps] = {}
+        self._known: dict[tuple[Shape, range], _Steps] = {}
 
-    def _steps(self, box: Shape) -> _Steps:
-        source, axis, compute, width, item = (
-            self._source,
-            self._axis,
-            self._compute,
-            self._width,
-            self._compute.itemsize,
-        )
+    def _rows(self, outputs: int, first: int | None = None) -> range:
+        """The signal's rows for a box whose first window starts at pixel `first`, without those that are all zeros."""
+        source, width, slide = self._source, self._width, self._source.slides[self._axis]
+        count = ceil_div(outputs, width) + self._whole // width  # the last is for the taps that fill no row
+        if first is None or slide.border != "constant" or source.fill != 0 or source.reads == "presence":
+            return range(count)
+        start = min(max(0, -first // width - 1), count - 1)
+        return range(start, max(start + 1, min(count, ceil_div(slide.size - first, width))))
+
+    def _steps(self, box: Shape, live: range) -> _Steps:
+        if (box, live) not in self._known:
+            self._known[box, live] = self._make_steps(box, live)
+        return self._known[box, live]
+
+    def _make_steps(self, box: Shape, live: range) -> _Steps:
+        source, axis, compute, width = self._source, self._axis, self._compute, self._width
+        item, border = compute.itemsize, None if live == self._rows(box[axis]) else "constant"
         lines, rows, height = math.prod(box) // box[axis], ceil_div(box[axis], width), self._whole // width
         outputs, order = rows * width, [axis, *(other for other in source.order if other != axis)]
-        cells = outputs + self._taps - 1
+        cells = (len(live) + 1) * width - 1
 
         def along(length: int) -> Form:
             shape = (*box[:axis], length, *box[axis + 1 :])
@@ -68,9 +88,11 @@ class AsMatrix:
         # The last row may reach past every window, and so past the array.
         copying = Slide(source.slides[axis].size, border=source.slides[axis].border or "edge")
         padded = source._replace(slides=(*source.slides[:axis], copying, *source.slides[axis + 1 :]))
-        slides = Slide(lines), Slide(rows + height - 1, height), Slide(2 * width - 1, width)
+        slides = Slide(lines), Slide(len(live), height, border=border), Slide(2 * width - 1, width)
         as_rows = Source(compute, (cells * item, width * item, item), slides)
-        as_lines = Source(compute, (cells * item, item), (Slide(lines), Slide(cells, self._taps - self._whole)))
+        as_lines = Source(
+            compute, (cells * item, item), (Slide(lines), Slide(cells, self._taps - self._whole, border=border))
+        )
         sums = Source(compute, along(outputs)[1], tuple(map(Slide, box)))
         in_rows, in_lines = (
             (shape, dense_strides(shape, range(len(shape))[::-1], item), compute)
@@ -87,14 +109,15 @@ class AsMatrix:
 
     @np.errstate(all="ignore")
     def __call__(self, source: Array, target: Array, firsts: Shape) -> int:
-        found = 0
+        found, axis = 0, self._axis
         for part, own in each_box(self._source, target, firsts, self._box):
-            steps = self._known.get(part.shape) or self._known.setdefault(part.shape, self._steps(part.shape))
+            live = self._rows(part.shape[axis], own[axis])
+            steps, skipped = self._steps(part.shape, live), live.start * self._width
             cells, sums = np.empty(steps.cells, self._compute), np.empty(steps.outputs, self._compute)
-            steps.gather(source, cells, own)
-            steps.matrix(cells, sums, (0, 0, 0))
+            steps.gather(source, cells, (*own[:axis], own[axis] + skipped, *own[axis + 1 :]))
+            steps.matrix(cells, sums, (0, -live.start, 0))
             if steps.rest:
-                steps.rest(cells, rest := np.empty_like(sums), (0, self._whole))
+                steps.rest(cells, rest := np.empty_like(sums), (0, self._whole - skipped))
                 sums += rest
             found |= steps.store(sums, part, (0,) * len(own))
         return found
@@ -104,5 +127,6 @@ class AsMatrix:
         return f"{self._taps} taps are cheaper as a product of spectra, in rows of {self._width}"
 
     def cycles(self) -> float:
-        cycles = sum(stage.cycles() for stage in self._steps(self._box) if isinstance(stage, Stage))
+        steps = self._steps(self._box, self._rows(self._box[self._axis]))
+        cycles = sum(stage.cycles() for stage in steps if isinstance(stage, Stage))
         return cycles * math.prod(map(ceil_div, self._target[0], self._box))
