@@ -92,7 +92,7 @@ def test_both_functions_pickle_for_a_new_process(python):
         ("ndimage.convolve(grey // 100, np.ones((3, 3)))", True),
         ("signal.convolve2d(grey, [[1, -2], [3, 4]])", True),
         ("signal.fftconvolve(x, k)", True),
-        ("signal.fftconvolve(np.tile(x, (4, 4)) / 999, np.tile(x, (4, 4)))", True),
+        ("signal.fftconvolve(np.tile(x, (20, 1, 1)) / 999, np.tile(x, (20, 1, 1)))", True),
         ("signal.fftconvolve(np.resize(x, (12,) * 4), np.resize(x, (9,) * 4))", False),
         ("ndimage.gaussian_filter(grey, 2)", False),
         ("ndimage.uniform_filter(grey)", False),
