@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from convlens.workflows.streaming import choice
+
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
@@ -17,3 +19,9 @@ def noise():
         return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
     return make
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def either_way(request, monkeypatch):
+    if request.param == "in pieces":
+        monkeypatch.setattr(choice, "MOST_PIXELS_WHOLE", 0)

@@ -37,5 +37,5 @@ def test_every_level_comes_back(code, dtype):
 
 def test_what_lies_outside():
     back = curve_of(Picture(GREY)).from_linear(np.float32([-1, 2, np.nan]), 255)
-    assert np.array_equal(back, [0, 255, np.nan], equal_nan=True)
+    assert np.array_equal(back, [-255, 510, np.nan], equal_nan=True)
     assert curve_of(Picture(GREY, measured=True)) is curve_of(Picture(GREY * 1.0)) is None

@@ -29,6 +29,8 @@ def pages_of(array: StoredArray, request: AxesRequest) -> Pages:
     if request.whole:
         check_stack_size(math.prod(array.shape))
     sample = replace(_bare(np.zeros((1, 1, *axes.page_shape[2:]), dtype), axes), **array.metadata)
+    if sample.planes.shape[2] < 1 + 2 * sample.rgb + sample.alpha:  # the colours are pages of their own
+        sample = replace(sample, rgb=False, alpha=False)
 
     def region(page: int, rows: slice, columns: slice) -> Picture:
         pixels = axes.pixels_of(array.read(axes.index(page, rows, columns)))

@@ -85,7 +85,7 @@ class Format(NamedTuple):
             unmarked = picture.nodata is None and picture.pixels.dtype.kind != "f"
             return _mask_lost(picture) if unmarked else None
         if self is not PNG and profiles.needs_cicp(picture):
-            return "the colour space of its cICP codes, such as HDR"
+            return "HDR or another colour space that needs a PNG's cICP chunk"
         if self is TIFF:
             return None
         if picture.geo and not picture.geo.fits_sidecars:
@@ -116,10 +116,10 @@ _8_OR_16 = ("uint8", "uint16")
 # fmt: off
 PNG = Format("PNG", "png", rb"\x89PNG\r\n\x1a\n", (".png", ".apng"), _8_OR_16,
              alpha=True, pages="animation", longest_side=1_000_000, profiles=(1, 3))
-TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), dtypes=None, bands=None,
-              alpha=True, pages="stack", holds_nodata=True)
+TIFF = Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff", ".ome.tif", ".ome.tiff"),
+              dtypes=None, bands=None, alpha=True, pages="stack", holds_nodata=True)
 NPY = Format("NumPy", "npy", rb"\x93NUMPY", (".npy",), dtypes=None, bands=None, alpha=True, pages="stack")
-ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr",), dtypes=None, bands=None, alpha=True, pages="stack",
+ZARR = Format("Zarr", "zarr", rb"(?!)", (".zarr", ".ome.zarr"), dtypes=None, bands=None, alpha=True, pages="stack",
               holds_nodata=True)  # a folder
 FITS = Format("FITS", "fits", rb"SIMPLE  =",
               (".fits", ".fit", ".fts", ".fits.gz", ".fit.gz", ".fts.gz", ".fits.fz", ".fit.fz", ".fz"),
@@ -194,4 +194,6 @@ def output_name(source: Path, suffix: str | None = None) -> str:
     if not is_picture_name(source):  # a name that says no format gets the one that holds anything
         return source.name + (suffix or ".tif")
     own = suffix_of(source)
+    if suffix and own.lower().startswith(".ome") and not suffix.lower().startswith(".ome"):
+        own = source.suffix  # a.ome.tif becomes a.ome.zarr under the suffix .zarr too
     return source.name.removesuffix(own) + (suffix or _READ[own.lower()].written_as or own)

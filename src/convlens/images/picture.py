@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from convlens.images.limits import check_size
 from convlens.images.metadata.axes import Axes, Declared
 from convlens.images.metadata.calibration import Calibration
+from convlens.images.metadata.scales import CENTIMETRES, Scales, Step
 
 if TYPE_CHECKING:
     from convlens.geometry import Axis
@@ -29,6 +31,12 @@ class Resolution(NamedTuple):
     y: float
     unit: Literal["inch", "cm"] | None
 
+    @classmethod
+    def of_scales(cls, scales: Scales | None) -> Resolution | None:
+        steps = [scales.steps.get(letter, Step()) for letter in "xy"] if scales else []
+        sizes = [step.size * CENTIMETRES.get(step.unit or "", 0) for step in steps]
+        return cls(1 / sizes[0], 1 / sizes[1], "cm") if sizes and min(sizes) > 0 else None
+
     @property
     def dpi(self) -> tuple[float, float] | None:
         if self.unit is None:
@@ -44,6 +52,15 @@ class StackNotes:
     dialect: Literal["ome", "imagej", "shaped"]
     text: str
     extras: dict[str, Any] = field(default_factory=dict)
+
+
+class Coordinates(NamedTuple):
+    """Where a CF array's coordinates are. They may be as large as it is, so they are read only to be written."""
+
+    group: Path | None  # None for an array that stands alone
+    name: str
+    dimensions: tuple[str, ...]
+    references: dict[str, str]  # the array's attributes that name other arrays
 
 
 class FitsHeader(NamedTuple):
@@ -80,6 +97,10 @@ class Picture:
     corner: tuple[float, float] = (0, 0)  # where the first pixel starts, in the file's rows and columns
     z_stride: int = 1  # the same two along z
     z_corner: float = 0
+    z_size: int | None = None  # the number of slices, after a convolution along z
+    scales: Scales | None = None
+    coordinates: Coordinates | None = None
+    pyramid: int = 0  # how many smaller copies the file holds
     planar: bool = False  # the file holds each channel as a plane of its own
     axes: Axes | None = None  # of the array that this is a page of
     stack: StackNotes | None = None
@@ -144,8 +165,16 @@ class Picture:
 
     def derived(self, pixels: Pixels, **metadata: Any) -> Picture:
         """Other values at this picture's pixels, such as its grey. They keep only what says where they are."""
-        placing = ("resolution", "geo", "measured", "fits", "bottom_up")
-        return Picture(pixels, **{name: getattr(self, name) for name in placing}, **metadata)
+        placing = ("resolution", "geo", "measured", "fits", "bottom_up", "pyramid")
+        scales = self.scales and replace(self.scales, channels=())
+        return Picture(pixels, scales=scales, **{name: getattr(self, name) for name in placing}, **metadata)
+
+    def step(self, letter: str) -> Step:
+        """Of this picture's own samples along an axis."""
+        moves = dict(
+            zip("yxz", zip((*self.strides, self.z_stride), (*self.corner, self.z_corner), strict=True), strict=True)
+        )
+        return (self.scales or Scales()).steps.get(letter, Step()).moved(*moves.get(letter, (1, 0)))
 
     def stripped(self) -> Picture:
         """This picture without EXIF and XMP."""
@@ -171,9 +200,9 @@ class Picture:
         return replace(self, resolution=resolution, strides=strides, corner=(top, left), geo=geo)
 
     def along_z(self, window: Axis) -> Picture:
-        """This picture as a slice of a convolution's outputs along z. Its `axes` give the number of slices."""
+        """This picture as a slice of a convolution's outputs along z."""
         corner = self.z_corner + self.z_stride * window.first_edge
-        return replace(self, z_stride=self.z_stride * window.stride, z_corner=corner)
+        return replace(self, z_stride=self.z_stride * window.stride, z_corner=corner, z_size=window.out)
 
 
 class Raster(NamedTuple):

@@ -25,12 +25,14 @@ class Sidecars(NamedTuple):
 
     aux: Any = None  # the root element of the `.aux.xml`
     world: Path | None = None
+    has_overviews: bool = False
 
     @classmethod
     def beside(cls, path: str | None) -> Sidecars:
         if path is None:
             return cls()
-        return cls(aux_root(f"{path}.aux.xml"), next(filter(os.path.isfile, world_names(Path(path))), None))
+        world = next(filter(os.path.isfile, world_names(Path(path))), None)
+        return cls(aux_root(f"{path}.aux.xml"), world, os.path.isfile(f"{path}.ovr"))
 
     @property
     def missing_colour(self) -> list[float] | None:

@@ -193,7 +193,9 @@ def _as_written(page: Picture, suffix: str) -> Picture:
     page, format = replace(page, saved_as=suffix), BY_SUFFIX[suffix]
     if page.bottom_up and format.dtypes:  # a picture is for looking at, while an array keeps its indices
         page = replace(page.through(np.flipud), bottom_up=False)
-    if page.png_colour_chunks and format not in (PNG, ZARR):  # a profile stands in for the gamma
+    if (
+        page.png_colour_chunks and (format is TIFF or page.bands in format.profiles) and format is not PNG
+    ):  # a profile stands in for the gamma
         page = replace(page, profile=profiles.profile_of(page))
     if page.lossy_bits and page.pixels.dtype == np.uint16 and format.dtypes == ("uint8",):
         page = replace(page, pixels=np.rint(np.arange(65536) / 257).astype(np.uint8)[page.pixels])

@@ -1,4 +1,4 @@
-"""Telling a Zarr array from any other folder, without Zarr itself."""
+"""Telling Zarr arrays and groups from other folders, without Zarr itself."""
 
 import errno
 import json
@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+OWN_KEY = "convlens"
 _DESCRIPTIONS = ("zarr.json", ".zarray", ".zgroup")
 # An array's description and chunks in both versions of the format, and what a writer or a desktop leaves beside them.
 _OWN_NAME = re.compile(r"zarr\.json|\.zarray|\.zattrs|(c|\d+)(\.\d+)*|.*\.[0-9a-f]{32}\.partial|\.DS_Store")
@@ -15,13 +16,28 @@ def is_zarr(path: str | os.PathLike[str]) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in _DESCRIPTIONS)
 
 
+def own_members(folder: Path) -> list[str]:
+    """The paths of the arrays and groups in a group that convlens wrote; none for any other folder."""
+    try:
+        description = json.loads((folder / "zarr.json").read_bytes())
+        members = (
+            json.loads(description["attributes"][OWN_KEY])["members"] if description["node_type"] == "group" else []
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    return [str(each) for each in members]
+
+
 def check_replaceable(folder: Path) -> None:
-    """Only a Zarr array that holds nothing else may be deleted."""
-    if not _is_array(folder):
+    """Only a Zarr array, or a group that convlens wrote, may be deleted, and only if it holds nothing else."""
+    members = own_members(folder)
+    if not members and not _is_array(folder):
         raise OSError(errno.EEXIST, "it exists, and is not a Zarr array")
     for entry in folder.rglob("*"):
-        if not _OWN_NAME.fullmatch(entry.name):
-            raise OSError(errno.EEXIST, f"it holds {entry.relative_to(folder)}, which is no part of a Zarr array")
+        path = entry.relative_to(folder)
+        is_node = entry.name.isdecimal() and members and is_zarr(entry)  # named like a chunk, but added by another
+        if path.as_posix() not in members and (is_node or not _OWN_NAME.fullmatch(entry.name)):
+            raise OSError(errno.EEXIST, f"it holds {path}, which is no part of a Zarr array")
 
 
 def _is_array(folder: Path) -> bool:

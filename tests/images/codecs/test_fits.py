@@ -12,7 +12,6 @@ import convlens as cl
 from convlens import extras
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.reading import open_pages
-from convlens.workflows.streaming import choice
 
 fits = pytest.importorskip("astropy.io.fits")
 wcs = pytest.importorskip("astropy.wcs")
@@ -23,12 +22,6 @@ CD = {"CD1_1": -2e-3, "CD1_2": 1e-3, "CD2_1": 1.5e-3, "CD2_2": 3e-3}
 STEPS = {"CDELT1": -2e-3, "CDELT2": 3e-3}
 SIP = {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 3, "B_ORDER": 2, "A_2_1": 1e-4, "B_0_2": 1e-2}
 SIP |= {"AP_ORDER": 2, "BP_ORDER": 2, "AP_2_0": 1e-3, "BP_1_1": 1e-3}
-
-
-@pytest.fixture(params=["whole", "in pieces"])
-def either_way(request, monkeypatch):
-    if request.param == "in pieces":
-        monkeypatch.setattr(choice, "MOST_PIXELS_WHOLE", 0)
 
 
 @pytest.mark.parametrize("suffix", ["fits", "fits.gz", "fits.fz"])

@@ -68,7 +68,7 @@ def test_colour_codes_are_kept(name):
     write_deep(name, 10, primaries=9, curve=16)
     cl.filter_file(name, "b.png", "identity")
     assert b"cICP\x09\x10\0\1" in Path("b.png").read_bytes()
-    with pytest.raises(ValueError, match=r"HDR; write \.png"):
+    with pytest.raises(ValueError, match=r"cannot hold HDR.*; write \.png"):
         cl.filter_file(name, "b.jpg", "identity")
 
 

@@ -140,6 +140,24 @@ class Axes:
         plain = Axes.plain(self.page_shape, self.total)
         return (self.shape, self.spelled) == (plain.shape, plain.spelled)
 
+    def as_microscope(self) -> tuple[int, dict[int, str]]:
+        """For OME, which knows only t, c, z, y and x: the number of separate images, and the other axes' letters.
+
+        Axes of length 1 are left out unless they have such a letter. A colour's samples keep their s.
+        """
+        has_series = self.spelled[0] == "series" and 0 in self.stack
+        letters: dict[int, str] = {}
+        free = [letter for letter in "zt" if letter not in self.letters]
+        for axis in reversed(range(has_series, len(self.shape))):
+            letter = self.letters[axis]
+            if letter != "q" and letter not in letters.values():
+                letters[axis] = letter
+            elif self.shape[axis] > 1:
+                if not free:
+                    raise RefusedError(f"OME cannot hold the axes {', '.join(self.spelled)}, only t, c, z, y and x")
+                letters[axis] = free.pop(0)
+        return self.shape[0] if has_series else 1, letters
+
     def pages_of_channel(self, channel: int) -> list[int] | None:
         """The pages of one channel, if channels are pages of their own, as in a hyperstack."""
         apart = [n for n, axis in enumerate(self.stack) if self.letters[axis] == "c" and self.shape[axis] > 1]

@@ -44,7 +44,7 @@ CURVES: dict[int, Callable[[Pixels], Pixels]] = {
 
 
 class Curve:
-    """Linear light runs from 0 to 1. Values outside that range are clipped, and NaN stays."""
+    """Linear light runs from 0 to 1. Outside that range, as in a float's highlights, it equals the stored value."""
 
     def __init__(self, light: Pixels) -> None:
         """`light` at evenly spaced stored values, from black to white."""
@@ -56,18 +56,22 @@ class Curve:
         if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
             levels = np.arange(256**pixels.itemsize) / white
             return np.asarray(np.interp(levels, self._levels, self._light).astype(np.float32)[pixels])
-        return np.asarray(np.interp(pixels / white, self._levels, self._light), np.float32)
+        levels = pixels / white
+        return np.where(levels == levels.clip(0, 1), np.interp(levels, self._levels, self._light), levels).astype(
+            np.float32
+        )
 
     def from_linear(self, light: Pixels, white: float) -> Pixels:
-        """Float32 stored values, from 0 to `white`, which are not yet rounded."""
+        """Float32 stored values, whose white is `white`, which are not yet rounded."""
         starts, slopes = (each * np.float32(white) for each in self._inverse)
         flat, stored = light.reshape(-1), np.empty(light.size, np.float32)
         with np.errstate(invalid="ignore"):
             for first in range(0, flat.size, _BLOCK):
-                place = np.sqrt(np.sqrt(flat[first : first + _BLOCK].clip(0, 1), dtype=np.float32)) * _STEPS
+                inside = (given := flat[first : first + _BLOCK]).clip(0, 1)
+                place = np.sqrt(np.sqrt(inside, dtype=np.float32)) * _STEPS
                 whole = np.floor(place)
                 index = whole.astype(np.intp)
-                part = (place - whole) * slopes.take(index, mode="clip")
+                part = (place - whole) * slopes.take(index, mode="clip") + (given - inside) * np.float32(white)
                 np.add(part, starts.take(index, mode="clip"), out=stored[first : first + _BLOCK])
         return stored.reshape(light.shape)
 

@@ -5,13 +5,13 @@ import os
 from bisect import bisect
 from dataclasses import replace
 from functools import cache, lru_cache, partial, reduce
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 
-from convlens.images.codecs.tiff import imagej, ome, photo_tags, regions, sidecars, stacks
+from convlens.images.codecs.tiff import imagej, photo_tags, regions, sidecars, stacks
 from convlens.images.codecs.tiff.colours import interpreted
 from convlens.images.file_objects import path_of
 from convlens.images.foreign import CAMERA_RAW
@@ -20,7 +20,7 @@ from convlens.images.metadata import exif
 from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
 from convlens.images.metadata.geotiff import TAG_TYPES, GeoTags
 from convlens.images.metadata.nodata import with_nans
-from convlens.images.picture import Pages, Picture, Pixels, Raster, StoredArray
+from convlens.images.picture import Pages, Picture, Pixels, Raster, Resolution, StoredArray
 from convlens.images.sidecars import Sidecars
 
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
@@ -80,7 +80,9 @@ class _Reader:
         self._calibration = imagej.calibration(first.imagej_description or "") or beside.calibration(
             first.samplesperpixel
         )
-        self._resolution = ome.resolution(first.description) if first.is_ome else None
+        self._scales = stacks.scales(first, _resolution(first))
+        self._resolution = Resolution.of_scales(self._scales) if first.is_ome or "svs" in tiff.flags else None
+        self._pyramid = _smaller_levels(tiff, pages[0], beside)
 
     def planes(self) -> Pages:
         @lru_cache(maxsize=1)
@@ -200,8 +202,6 @@ class _Reader:
         picture = interpreted(raw, page, intensities=self._intensities)
         same_bands = picture.planes.shape == planes.shape
         gdal = GdalNotes.parse(xml, same_bands=same_bands) if xml else None
-        codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
-        tagged = exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
         tags = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
         geo = self._beside.position(GeoTags(tags) if tags else None)
         has_nodata = picture.nodata is not None or not _are_one_value(self._nodata_by_band(page))
@@ -209,7 +209,9 @@ class _Reader:
             picture,
             measured=self._measured or has_nodata or bool(geo or gdal or self._calibration),
             calibration=(self._calibration if same_bands else None) or (gdal or GdalNotes()).calibration(picture.bands),
-            resolution=self._resolution or tagged,
+            resolution=self._resolution or _resolution(page),
+            scales=self._scales,
+            pyramid=self._pyramid,
             planar=len(samples) > 1,
             gdal=gdal,
             geo=geo,
@@ -226,6 +228,23 @@ class _Reader:
         """A map position refers to the rows and columns as they are stored."""
         is_placed = any(code in page.tags for code in TAG_TYPES) or self._beside.position()
         return None if is_placed else page.tags.valueof(exif.ORIENTATION)
+
+
+def _resolution(page: Any) -> Resolution | None:
+    codes = (exif.X_RESOLUTION, exif.Y_RESOLUTION, exif.RESOLUTION_UNIT)
+    return exif.resolution_of({code: page.tags[code].value for code in codes if code in page.tags})
+
+
+def _smaller_levels(tiff: tifffile.TiffFile, first: Any, beside: Sidecars) -> int:
+    """Of the first page's pyramid. A smaller page beside one in strips is only a thumbnail, unless it is a map's."""
+    if tiff.flags & _SLIDE_SCANNERS:
+        return len(tiff.series[0].levels) - 1
+    if first.subifds:
+        return len(first.subifds) if first.is_tiled or first.is_ome else 0
+    following = (tiff.pages[index].aspage() for index in range(1, len(tiff.pages)))
+    smaller = [page for page in takewhile(lambda page: page.is_reduced or page.is_mask, following) if page.is_reduced]
+    is_pyramid = first.is_tiled or first.is_geotiff or any(page.is_tiled for page in smaller)
+    return len({page.shaped[2:4] for page in smaller}) * is_pyramid or int(beside.has_overviews)
 
 
 def _hidden(mask: Pixels) -> Pixels:

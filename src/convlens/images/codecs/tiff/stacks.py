@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,9 +12,11 @@ import tifffile
 
 from convlens.images.codecs.tiff import imagej, ome
 from convlens.images.metadata.axes import Axes, Declared
-from convlens.images.picture import Picture, StackNotes
+from convlens.images.metadata.scales import Scales, Step
+from convlens.images.picture import Picture, Resolution, StackNotes
 
 _IMAGEJ_EXTRAS = 50839
+_FINEST_PRINT = 2400  # dots to the inch; a finer resolution is a microscope's
 _OWN_KEY = "convlens"  # in tifffile's description, for what its own keys cannot say
 
 
@@ -131,16 +134,34 @@ def declares_measurements(first: Any) -> bool:
     return bool(first.is_ome or first.imagej_description or (shaped and shaped.own.get("measured")))
 
 
-def description(picture: Picture, axes: Axes | None) -> bytes | None:
+def scales(first: Any, resolution: Resolution | None) -> Scales | None:
+    if first.is_ome:
+        return ome.scales(first.description)
+    if first.imagej_description:
+        extras = first.tags.valueof(_IMAGEJ_EXTRAS)
+        tables = extras.get("LUTs", []) if isinstance(extras, dict) else []
+        return imagej.scales(first.imagej_description, resolution, tables if isinstance(tables, list) else [tables])
+    if size := re.search(r"\|\s*MPP = (\d*\.?\d+)", first.description):  # Aperio's microns per pixel
+        return Scales(dict.fromkeys("xy", Step(float(size[1]), "micrometer")))
+    if resolution and resolution.dpi and min(resolution.dpi) > _FINEST_PRINT:
+        return Scales(
+            {letter: Step(25400 / dpi, "micrometer") for letter, dpi in zip("xy", resolution.dpi, strict=True)}
+        )
+    return None
+
+
+def description(picture: Picture, axes: Axes | None, total: int) -> bytes | None:
     """`axes` are given for the file's first page. For OME this only holds a place, as that needs every page first."""
     notes = picture.stack
     if notes and notes.dialect != "shaped":
-        return imagej.description(notes.text, picture) if notes.dialect == "imagej" else b"convlens"
+        return imagej.description(notes.text, picture, total) if notes.dialect == "imagej" else b"convlens"
     if picture.missing is not None:  # tifffile would count a mask's page among the array's
         return None
     if notes:
         shaped, axis = json.loads(notes.text), notes.extras["row_axis"]
         shaped["shape"][axis : axis + 2] = picture.pixels.shape[:2]
+        if picture.z_size is not None:
+            shaped["shape"][_depth_axis(shaped, axis, picture.axes)] = picture.z_size
         is_only_series = axes and list(axes.shape) == shaped["shape"]
         return json.dumps(shaped | (_names(axes) if axes and is_only_series and "axes" not in shaped else {})).encode()
     # Tags of their own tell a GeoTIFF's measurements. Pages in another order than C's cannot be described.
@@ -151,6 +172,25 @@ def description(picture: Picture, axes: Axes | None) -> bytes | None:
     if picture.measured:
         made.setdefault(_OWN_KEY, {})["measured"] = True
     return json.dumps(made).encode()
+
+
+def level_description(text: bytes | None, page: Picture, level: Picture) -> bytes | None:
+    """tifffile wants each level of an array that it has a description of to have one too."""
+    if not text or not text.startswith(b"{"):
+        return None
+    shaped, size = json.loads(text), list(page.pixels.shape[:2])
+    axis = max(axis for axis in range(len(shaped["shape"])) if shaped["shape"][axis : axis + 2] == size)
+    shaped["shape"][axis : axis + 2] = level.pixels.shape[:2]
+    return json.dumps(shaped).encode()
+
+
+def _depth_axis(shaped: dict[str, Any], row_axis: int, axes: Axes | None) -> int:
+    """`axes` may have a further one in front, for the series."""
+    letters = (axes.letters[-len(shaped["shape"]) :] if axes else str(shaped.get("axes", ""))).lower()
+    if "z" in letters:
+        return letters.index("z")
+    others = [axis for axis in range(len(shaped["shape"])) if axis not in (row_axis, row_axis + 1)]
+    return next((axis for axis in others if shaped["shape"][axis] > 1), others[0])
 
 
 def _names(axes: Axes) -> dict[str, Any]:
@@ -164,4 +204,9 @@ def _names(axes: Axes) -> dict[str, Any]:
 
 def imagej_tags(picture: Picture, byteorder: Any) -> tuple[Any, ...]:
     notes = picture.stack
-    return tifffile.imagej_metadata_tag(notes.extras, byteorder) if notes and notes.dialect == "imagej" else ()
+    if not notes or notes.dialect != "imagej":
+        return ()
+    has_same_slices = picture.z_stride == 1 and abs(picture.z_corner) < 1
+    return tifffile.imagej_metadata_tag(
+        {key: each for key, each in notes.extras.items() if key != "Labels" or has_same_slices}, byteorder
+    )

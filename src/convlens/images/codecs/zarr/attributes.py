@@ -1,7 +1,8 @@
 """What a picture's file says about its pixels, as the JSON attributes of a Zarr array."""
 
+import json
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,7 @@ from convlens.images.metadata.gdal import GdalNotes
 from convlens.images.metadata.geotiff import GeoTags
 from convlens.images.metadata.ifd import Tag
 from convlens.images.picture import ExifTags, Picture, Resolution
-
-_KEY = "convlens"
+from convlens.images.zarr_folders import OWN_KEY
 
 
 def _geo_to_json(geo: GeoTags) -> dict[str, Any]:
@@ -68,17 +68,23 @@ def attributes_of(picture: Picture) -> dict[str, Any]:
         )
     metadata = {name: getattr(picture, name) for name in _FIELDS}
     own = {name: _FIELDS[name][0](value) for name, value in metadata.items() if value is not None and value != ()}
-    return (picture.attributes or {}) | cf.attributes_of(picture) | {_KEY: own}
+    return (picture.attributes or {}) | cf.attributes_of(picture) | {OWN_KEY: own}
+
+
+def of_group(members: Sequence[str]) -> dict[str, str]:
+    """Marks a group as an output, which a later one may replace. In a text, since netCDF has no nested attributes."""
+    return {OWN_KEY: json.dumps({"members": list(members)})}
 
 
 def is_ours(attributes: dict[str, Any]) -> bool:
-    return _KEY in attributes
+    return OWN_KEY in attributes
 
 
 def metadata_of(
     attributes: dict[str, Any], encoding: cf.Encoding, declared: Declared | None, shape: tuple[int, ...]
 ) -> dict[str, Any]:
-    metadata = {name: _FIELDS[name][1](value) for name, value in attributes.get(_KEY, {}).items() if name in _FIELDS}
+    own = json.loads(own) if isinstance(own := attributes.get(OWN_KEY, {}), str) else own
+    metadata = {name: _FIELDS[name][1](value) for name, value in own.items() if name in _FIELDS}
     if encoding.nodata is not None:
         metadata["nodata"] = encoding.nodata
     metadata["calibration"] = encoding.calibration
@@ -89,5 +95,5 @@ def metadata_of(
     metadata.setdefault(
         "measured", cf.declares_measurements(attributes) or bool({"geo", "gdal", "nodata"} & metadata.keys())
     )
-    others = cf.carried({key: value for key, value in attributes.items() if key != _KEY})
+    others = cf.carried({key: value for key, value in attributes.items() if key != OWN_KEY})
     return metadata | {"attributes": others or None}

@@ -93,11 +93,12 @@ def attributes_of(picture: Picture) -> dict[str, Any]:
     if calibration and len(calibration.lines) == 1 and not calibration.is_identity:
         attributes["scale_factor"], attributes["add_offset"] = map(float, calibration.line(0))
     if picture.nodata is not None:
-        is_float = picture.pixels.dtype.kind == "f"
-        attributes["_FillValue"] = (
-            b64encode(struct.pack("<d", picture.nodata)).decode() if is_float else int(picture.nodata)
-        )
+        attributes["_FillValue"] = fill_attribute(picture.nodata, picture.pixels.dtype)
     return attributes
+
+
+def fill_attribute(value: float, dtype: np.dtype[Any]) -> str | int:
+    return b64encode(struct.pack("<d", value)).decode() if dtype.kind == "f" else int(value)
 
 
 def _number(value: Any) -> float:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import zarr
 
+from convlens.images.codecs.zarr import ome
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.axes import Declared
-from convlens.images.zarr_folders import is_zarr
+from convlens.images.zarr_folders import is_zarr, own_members
 
 _DEEPEST = 3  # levels between a group and its images, as in a plate's row, well and field
 _MOST_LISTED = 3
@@ -21,7 +22,11 @@ class Found(NamedTuple):
     array: Any
     folder: Path
     declared: Declared | None
-    is_ome: bool
+    ome: dict[str, Any]  # the fields of a picture that an OME-Zarr's group gives
+
+    @property
+    def is_ome(self) -> bool:
+        return bool(self.ome)
 
 
 def find_array(folder: Path) -> Found:
@@ -30,10 +35,13 @@ def find_array(folder: Path) -> Found:
         return find_array(_full_size_level(node, folder))
     parents = folder.resolve().parents
     for parent in parents[:_DEEPEST]:
-        for image in _multiscales(zarr.open(parent, mode="r")) if is_zarr(parent) else ():
-            if folder.resolve() in [(parent / level["path"]).resolve() for level in image["datasets"]]:
-                return Found(node, folder, _ome_axes(image, node.ndim), is_ome=True)
-    return Found(node, folder, _dimension_names(node), is_ome=False)
+        for image in _multiscales(group := zarr.open(parent, mode="r")) if is_zarr(parent) else ():
+            levels = [(parent / level["path"]).resolve() for level in image["datasets"]]
+            if folder.resolve() in levels:
+                declared, level = _ome_axes(image, node.ndim), levels.index(folder.resolve())
+                scales = ome.scales_of(image, level, declared.letters, _ome(group).get("omero"))
+                return Found(node, folder, declared, {"scales": scales, "pyramid": len(levels) - level - 1})
+    return Found(node, folder, _dimension_names(node), {})
 
 
 def _ome(node: Any) -> dict[str, Any]:
@@ -55,6 +63,8 @@ def _full_size_level(group: Any, folder: Path) -> Path:
     names = [name for _, name in sorted(_images(group, _DEEPEST), key=lambda each: (-each[0], each[1]))]
     if len(names) == 1 and "bioformats2raw.layout" in _ome(group):
         return folder / names[0]
+    if (members := own_members(folder)) and members[0] in list(group.array_keys()):  # a CF array with its coordinates
+        return folder / members[0]
     if not names:
         raise RefusedError("is a Zarr group that holds no image")
     others = ", ".join(names[1:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
