@@ -24,7 +24,7 @@ def means(planes):
     ("name", "axes", "shape", "options"),
     [
         ("a.tif", "YXS", (1101, 530, 3), {"metadata": None}),
-        ("a.tif", "YX", (600, 70), {"metadata": {}}),
+        ("a.tif", "YX", (1024, 1024), {"metadata": {}}),
         ("a.tif", "SYX", (3, 600, 70), {"metadata": None, "photometric": "rgb", "compression": "zlib"}),
         ("a.tif", "ZYX", (2, 70, 600), {"metadata": {"axes": "ZYX"}}),
         ("a.ome.tif", "CYX", (2, 600, 70), {"metadata": {"axes": "CYX"}, "compression": "zlib"}),

@@ -144,7 +144,7 @@ def _write_page(
     if tiling and is_thin(page) and "subfiletype" not in options:
         storage: dict[str, Any] = {"shape": samples.shape, "dtype": samples.dtype}
     else:
-        storage = _data_options(samples, tiling) | _storage_options(page, tiling)
+        storage = _data_options(samples, page, tiling) | _storage_options(page, tiling)
     tiff.write(
         **storage,
         **options,
@@ -162,14 +162,16 @@ def _write_page(
         **_resolution_options(page.resolution),
     )
     if page.missing is not None:
-        known = _data_options(page.missing if tiling else ~page.missing, tiling)
+        known = _data_options(page.missing if tiling else ~page.missing, page, tiling)
         known |= options | {"subfiletype": tifffile.FILETYPE.MASK | options.get("subfiletype", 0)}
         tiff.write(**known, photometric="mask", compression="zlib", metadata=None)
 
 
-def _data_options(samples: Pixels, tiling: Tiling | None) -> dict[str, Any]:
+def _data_options(samples: Pixels, page: Picture, tiling: Tiling | None) -> dict[str, Any]:
     if tiling is None:
         return {"data": samples}
+    if page.pixels.shape[:2] == tiling.shape:  # tifffile would go on taking empty tiles until it had that many bytes
+        return {"data": samples, "tile": tiling.shape}
     return {"data": repeat(b""), "shape": samples.shape, "dtype": samples.dtype, "tile": tiling.shape}
 
 

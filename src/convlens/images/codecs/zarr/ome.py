@@ -81,18 +81,19 @@ def attributes_of(first: Picture, axes: Axes, levels: int, ranges: Sequence[tupl
 def _channels(first: Picture, ranges: Sequence[tuple[float, float]]) -> list[dict[str, Any]]:
     given, dtype = first.scales.channels if first.scales else (), first.pixels.dtype
     if len(given) != len(ranges):
-        given = (*_RGB, Channel("alpha", "FFFFFF")) if first.rgb else ()
+        given = _RGB if first.rgb else ()
     channels = []
     for index, (start, end) in enumerate(ranges):
         name, colour = given[index] if index < len(given) else Channel()
+        is_alpha = first.alpha and index == len(ranges) - 1
         least, most = (start, end) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if first.rgb and dtype == np.uint8:
             start, end = least, most
         channels.append(
             {
-                "label": name or f"channel {index}",
+                "label": name or ("alpha" if is_alpha else f"channel {index}"),
                 "color": colour or (_COLOURS[index % len(_COLOURS)] if len(ranges) > 1 else "FFFFFF"),
-                "active": not (first.alpha and index == len(ranges) - 1),
+                "active": not is_alpha,
                 "window": {"min": least, "max": most, "start": start, "end": end},
             }
         )
