@@ -133,6 +133,10 @@ def fft(problem: CpuProblem) -> Plan:
     plans = list(map(planned, fourier.tilings(problem)))
     if problem.is_volume:
         plans += [_volume_fft(problem, tiling) for tiling in fourier.volume_tilings(problem)]
-    if large_tiles.suit(problem):
+
+    def rank(plan: Plan) -> tuple[int, float]:
+        return 0 if cost.fits(problem, plan) else plan.memory, plan.cycles
+
+    if large_tiles.suit(problem) and (not plans or min(map(rank, plans)) > (0, large_tiles.at_least(problem))):
         plans.append(_large_fft(problem))
-    return min(plans, key=lambda plan: (0 if cost.fits(problem, plan) else plan.memory, plan.cycles))
+    return min(plans, key=rank)

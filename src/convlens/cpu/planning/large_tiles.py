@@ -27,7 +27,7 @@ LARGE_STEP = 300_000.0
 _SMOOTH = sorted(2**a * 3**b * 5**c for a in range(13) for b in range(4) for c in range(3))
 # Planes, rows and columns come in multiples of these. Half a row is a whole number of the widest vectors.
 _UNITS = (4, 4, 32)
-_TILE_COUNTS = sorted({round(2 ** (n / 3)) for n in range(64)})
+_TILE_COUNTS = sorted({5} | {round(2 ** (n / 2)) for n in range(62)})
 
 
 class Window(NamedTuple):
@@ -93,6 +93,12 @@ def suit(problem: CpuProblem) -> bool:
     )
 
 
+def at_least(problem: CpuProblem) -> float:
+    """Cycles with no overlap at all, which spares most plans the search for sizes."""
+    backward = problem.outputs / 2 / problem.lanes * (LARGE_ROW + 3 * LARGE_LINE + 8 * fourier.FFT_STAGE)
+    return backward + 8 * LARGE_STEP
+
+
 def fills_with_zero(problem: CpuProblem) -> bool:
     if math.isnan(problem.fill):
         return problem.reads != "pixels"
@@ -115,12 +121,15 @@ def _cuts(side: Side, unit: int, longest: int) -> list[Cut]:
     """From the fewest tiles on. A transform wraps around, so the zeros at its two ends may be the same cells."""
     cuts: dict[int, Cut] = {}
     for tiles in _TILE_COUNTS:
-        windows = side.windows(outputs := ceil_div(side.outputs, tiles))
+        outputs = ceil_div(side.outputs, tiles)
+        # Of many tiles, some lie inside the image.
+        windows = side.windows(outputs) if tiles <= 3 else [Window(0, outputs, 0, outputs + side.taps - 1)]
         ends = [max(each.first + each.cells, each.outputs + side.taps - 1 - each.first) for each in windows]
         if (least := max(*ends, side.taps, outputs)) <= longest:
             size = unit * _SMOOTH[bisect.bisect_left(_SMOOTH, ceil_div(least, unit))]
             stages = len(fourier.radices(size // 2 if unit == _UNITS[2] else size))
-            cuts.setdefault(size, Cut(size, outputs, len(windows), max([each.cells for each in windows]), stages))
+            cells = max([each.cells for each in windows])
+            cuts.setdefault(size, Cut(size, outputs, ceil_div(side.outputs, outputs), cells, stages))
         if outputs <= max(side.taps // 8, 2 * unit):
             break
     return list(cuts.values())
