@@ -72,7 +72,11 @@ def _to_integer(number: Value, dtype: DType, stored: Type) -> Value:
     if dtype.itemsize == 8:
         saturate = f"llvm.fpto{'si' if dtype.kind == 'i' else 'ui'}.sat.{stored.suffix}.{number.type.suffix}"
         return number.fn.declared(saturate, stored, number.intrinsic("rint"))
-    limits = np.iinfo(dtype)
+    limits, words = np.iinfo(dtype), number.type.integers(32)
+    if number.type.bits == 32 and number.type.lanes:
+        # Clamped as integers, they are narrowed by instructions that saturate.
+        whole = number.fn.declared(f"llvm.lrint.{words.suffix}.{number.type.suffix}", words, number.min(limits.max))
+        return whole.intrinsic("smax", limits.min).intrinsic("smin", limits.max).cast("trunc", stored)
     clamped = number.max(limits.min).min(limits.max)
     # At this size a float has no fraction, so the sum is rounded and its low bits are the integer.
     shifted = clamped + 1.5 * 2.0 ** _fraction_bits(number.type)
