@@ -129,7 +129,7 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, s
     own_down, own_across = (tiles.SPECIAL_PASSES[name](problem) if name else None for name in special)
     down = own_down or tiles.down(problem, geometry.channels, rank)
     # Under a tall kernel the rows that the pass down reads no longer stay in the second-level cache.
-    cold = 1 + min(1, geometry.rows.taps / 200)
+    cold = 1 + min(1, max(0, geometry.rows.taps - 32) / 200)
     for stride in tiles.strides(problem):
         across = own_across or tiles.across(problem, rank, down.tile, stride)
         converts, in_place = _reading(problem, down, stride, rank * geometry.filters, stride)
@@ -137,8 +137,9 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, s
         width = max(1024, (8 if own_down else 2) * columns.taps)
         width = min(columns.out, width if in_place else min(width, tiles.widest_block(problem)))
         wider = min(columns.reach(width) / width, columns.taps * stride)
+        wider = stride if in_place and problem.padded and width == columns.out else wider  # no halo is summed
         cycles = _vectors(problem) * (rank * (down.cycles + 1) * wider * cold + across.cycles)
-        cycles = overlapping(cycles, memory(problem), 0.5) + _row_copies(problem, in_place, stride > 1)
+        cycles = overlapping(cycles, memory(problem), 0.25) + _row_copies(problem, in_place, stride > 1)
         plan = Plan("lowrank", cycles + packing(problem), sweeps=(down, across), converts=converts, in_place=in_place)
         plans.append(plan._replace(rank=rank, floored=floored, special=special))
     return min(plans, key=lambda plan: plan.cycles)

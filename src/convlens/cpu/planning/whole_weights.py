@@ -10,8 +10,6 @@ from convlens.plan.factors import Factors
 from convlens.plan.problem import Array, DType
 
 _MOST_BITS, _MOST_TERMS = 8, 256
-# The most that a filter's weights of one sign may add up to, with room for the half that rounds the sum.
-_ROOM = {np.dtype(np.uint16): 256, np.dtype(np.int16): 128}
 
 
 class Whole(NamedTuple):
@@ -54,7 +52,8 @@ def whole(weights: Array | Factors) -> Whole | None:
     weights = weights * 2.0**shift
     sizes, totals = np.abs(weights).sum(axis=(0, 1, 2)), weights.sum(axis=(0, 1, 2))
     compute = np.dtype(np.int16 if weights.min() < 0 else np.uint16)
-    if (sizes + np.abs(totals)).max() > 2 * _ROOM[compute]:
+    # The largest sum has 255 under all weights of one sign, and needs room for the half that rounds it.
+    if (255 * (sizes + np.abs(totals)).max() + 2**shift) / 2 > np.iinfo(compute).max:
         return None
     return Whole(compute, shift, weights.astype(compute), _factors(weights, compute))
 
