@@ -7,7 +7,7 @@ import functools
 from convlens.cpu.planning import cost, fourier_cost, layers, tiles
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
-from convlens.cpu.planning.tuning import FEWEST_ROW_TAPS, RANK_SEARCH
+from convlens.cpu.planning.tuning import FEWEST_ROW_TAPS, FFT_LEAD, FFT_LEAD_CYCLES, RANK_SEARCH
 from convlens.geometry import MOST_COLOUR_CHANNELS
 
 METHODS = ("auto", "direct", "lowrank", "fft", "layer", "winograd")
@@ -77,6 +77,8 @@ class Planner:
         if plan is None:
             plan = cost.lowrank(self._problem, rank, floored, special)
             best = plan if self._method == "lowrank" else self._in_the_running([plan])[0]
+            if best.method == "fft" and plan.cycles - best.cycles < min(FFT_LEAD * plan.cycles, FFT_LEAD_CYCLES):
+                best = plan
             plan = self._by_rank.setdefault((rank, floored, special), best)
         return plan
 

@@ -90,6 +90,8 @@ STREAMED_BYTE = 0.1  # of weights that a task packs for itself
 PYTHON_STEP = 100_000.0
 # A smaller saving is not worth looking for a kernel's rank.
 RANK_SEARCH = 4000
+# The FFT takes ten times as long to compile as 1-D passes, so it must save this share of them, or this many cycles.
+FFT_LEAD, FFT_LEAD_CYCLES = 0.25, 1_500_000
 
 FFT_STAGE = 4.5  # a vector of complex points through one radix
 FFT_TRANSPOSE = 17.0  # and through the transposition and the tile's ends
