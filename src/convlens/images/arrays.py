@@ -32,15 +32,25 @@ def pages_of(array: StoredArray, request: AxesRequest) -> Pages:
     if sample.planes.shape[2] < 1 + 2 * sample.rgb + sample.alpha:  # the colours are pages of their own
         sample = replace(sample, rgb=False, alpha=False)
 
+    def picture(block: Pixels, copy: bool) -> Picture:
+        return replace(sample, pixels=_as_numbers(np.array(axes.pixels_of(block), dtype, order="C", copy=copy or None)))
+
     def region(page: int, rows: slice, columns: slice) -> Picture:
-        pixels = axes.pixels_of(array.read(axes.index(page, rows, columns)))
-        return replace(sample, pixels=_as_numbers(np.array(pixels, dtype, order="C", copy=array.is_view or None)))
+        return picture(array.read(axes.index(page, rows, columns)), array.is_view)
+
+    def together(pages: Sequence[int], rows: slice, columns: slice) -> list[Picture]:
+        from convlens.images.page_runs import read_in_runs
+
+        # Copies, or one page that is kept would keep its whole run.
+        return [picture(each, True) for each in read_in_runs(array.read, [axes.index(n, rows, columns) for n in pages])]
 
     def raster(page: int) -> Raster:
         block_shape = (1, 1) if array.chunks is None else (array.chunks[axes.plane[0]], array.chunks[axes.plane[1]])
         return Raster(sample.header(*axes.page_shape[:2]), partial(region, page), block_shape, array.compressed)
 
-    return Pages(axes.total, lambda page: raster(page).whole(), raster, (axes,))
+    has_deep_chunks = array.chunks is not None and any(array.chunks[axis] > 1 for axis in axes.stack)
+    pages = Pages(axes.total, lambda page: raster(page).whole(), raster, (axes,))
+    return pages._replace(together=together) if has_deep_chunks else pages
 
 
 def _bare(pixels: Pixels, axes: Axes) -> Picture:

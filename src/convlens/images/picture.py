@@ -282,6 +282,8 @@ class Pages(NamedTuple):
     series: tuple[Axes, ...] = ()  # the arrays that the pages make up, if the file says so
     array: Callable[[], StoredArray] | None = None  # if other axes than the pages' own may be rows and columns
     is_picked: bool = False  # the request's `page` has chosen these pages
+    # The same rows and columns of several pages, if a chunk holds more than one and would be decoded for each.
+    together: Callable[[Sequence[int], slice, slice], list[Picture]] | None = None
 
     def rasters(self) -> Iterator[Raster]:
         assert self.raster is not None

@@ -195,7 +195,12 @@ def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: Axe
 
         return opened._replace(header=replace(opened.header, axes=axes), read=read_region)
 
-    return pages._replace(read=read, raster=raster if pages.raster else None)
+    def together(numbers: Sequence[int], rows: slice, columns: slice) -> list[Picture]:
+        assert pages.together is not None
+        with _decoding(path, format):
+            return [replace(each, axes=axes) for each in pages.together(numbers, rows, columns)]
+
+    return pages._replace(read=read, raster=pages.raster and raster, together=pages.together and together)
 
 
 def _alone(pages: Pages, page: int) -> Pages:

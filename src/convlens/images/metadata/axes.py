@@ -57,7 +57,7 @@ class Axes:
             if declared and declared.plane not in (None, typed.plane):
                 raise _contradiction(declared.names, request.letters)
             declared = typed._replace(names=declared.names) if declared and declared.plane is None else typed
-        if request.whole and (declared is None or declared.plane is None):
+        if request.whole:  # as one page, so that each chunk is decoded once
             declared = Declared.lettered("yx".ljust(len(shape), "q"))
             return cls(declared.letters, shape, declared.names, tuple(range(2, len(shape))))
         if declared and declared.plane is None:
