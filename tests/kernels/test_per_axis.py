@@ -212,7 +212,7 @@ def test_what_only_filternd_runs_is_refused_elsewhere(kernel, kind, tmp_path, ca
         with pytest.raises(ValueError, match=message):
             call(kernel)
     if isinstance(kernel, str):
-        assert main(["kernels", kernel]) != 0
+        assert main(["kernels", kernel, "-o", str(tmp_path / "k.png")]) != 0
         assert re.search(message, capsys.readouterr().err)
     assert not target.exists()
 

@@ -26,6 +26,14 @@ def test_grey_that_was_saved_as_opaque_colours():
     assert_array_equal(cl.kernel("psf.png"), PSF)
 
 
+def test_fits_gives_its_physical_values_in_the_order_of_its_rows():
+    fits = pytest.importorskip("astropy.io.fits")
+    unit = fits.PrimaryHDU(PSF / 4 + 10)
+    unit.scale("int16", bscale=0.25, bzero=10)
+    unit.writeto("psf.fits.gz")
+    assert_array_equal(cl.kernel("psf.fits.gz"), PSF / 4 + 10)
+
+
 def test_a_calibration_is_applied():
     tifffile.imwrite("psf.tif", PSF + np.uint16(32760), imagej=True, metadata={"cf": 0, "c0": -32768.0, "c1": 1.0})
     assert_array_equal(cl.kernel("psf.tif"), PSF - 8.0)
@@ -39,8 +47,9 @@ def test_a_stack_is_one_3d_kernel_however_tifffile_tags_it(shape, shell):
     tifffile.imwrite("psf.tif", psf)
     tifffile.imwrite("point.tif", point)
     assert_array_equal(cl.kernel("psf.tif"), psf)
-    assert not shell.ok("filter point.tif -k psf.tif --flip --normalize -o seen.tif")
+    shell.ok("filter point.tif -k psf.tif --flip --normalize -o seen.tif")
     assert_allclose(tifffile.imread("seen.tif"), ndimage.convolve(point, psf / psf.sum()), atol=1e-6)
+    assert "x".join(map(str, shape)) + " along z, y and x" in shell.ok("kernels psf.tif")
     assert "`convlens filter` runs it" in shell.refused("maps point.tif --page 0 -k psf.tif")
 
 
@@ -51,6 +60,9 @@ def test_what_a_point_spread_function_needs_is_said(shell):
     assert f"sums to {PSF.sum()}" in said
     assert "--normalize keeps it" in said
     assert said.endswith("pass --flip\n")
+    for line, is_off_centre in (([0, 2, 9, 2], True), ([1, 8, 9, 1], False), ([1, 2, 9, 2, 1], False)):
+        cl.imwrite("psf.png", np.outer(line, line).astype(np.uint8))
+        assert ("half a pixel" in shell.ok("filter a.npy -k psf.png --normalize --flip -o b.npy")) == is_off_centre
 
 
 @pytest.mark.parametrize(

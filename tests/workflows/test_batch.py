@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import convlens as cl
 from convlens.cli import main
@@ -110,6 +111,8 @@ class TestFolders:
             Path("figures/a.png")
         ]
         assert "give -o a folder" in shell.refused("maps in -r")
+        assert "--layer" in shell.refused("maps in -r --model lenet5 -o other")
+        assert "C9" in shell.refused("maps in -r --model lenet5 --layer C9 -o other")
         assert "share an array" in shell.refused("maps in -r -k box -k log --format npy -o other")
 
     def test_predict_and_embed(self, shell):
@@ -122,6 +125,17 @@ class TestFolders:
             assert shell.ok("embed lenet5 in -o in/vectors.npy").startswith(f"0: {Path('in/a.png')}\n1: ")
         assert len(np.load("in/vectors.npy")) == 2
         assert shell.ok("embed lenet5 in/*.png") == "1.0000\n"
+
+
+def test_exif_and_xmp_stay_unless_they_are_stripped(shell):
+    exif = Image.Exif()
+    exif[Image.ExifTags.Base.Copyright] = "Ada"
+    xmp = b"""<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+        <rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" dc:source="Lovelace"/></rdf:RDF></x:xmpmeta>"""
+    Image.fromarray(GREY).save("a.jpg", exif=exif, xmp=xmp)
+    for option, is_kept in (("", True), ("--strip", False)):
+        shell.ok(f"filter a.jpg -k box -k sharpen {option} -o b.jpg")
+        assert [word in Path("b.jpg").read_bytes() for word in (b"Ada", b"Lovelace")] == [is_kept] * 2
 
 
 class TestStreams:

@@ -9,6 +9,11 @@ from scipy import ndimage
 
 import convlens as cl
 from convlens.geometry import BORDERS
+from convlens.images.picture import Picture
+from convlens.kernels import named_kernel
+from convlens.workflows import filtering, strips
+from convlens.workflows.filtering import Filter
+from convlens.workflows.sliding import Sliding
 
 pytestmark = pytest.mark.usefixtures("shell")
 
@@ -77,6 +82,22 @@ def test_alpha_goes_through_each_kernel(chain, small_pieces):
         cl.filter_file("a.tif", "pieces.tif", chain)
     for name in ("whole.tif", "pieces.tif"):
         assert_allclose(cl.imread(name), cl.imread("second.tif"), atol=1e-5)
+
+
+@pytest.mark.parametrize("border", BORDERS)
+def test_strips_of_a_large_picture_give_the_whole_at_any_thread_count(border, monkeypatch, set_threads):
+    picture = Picture.of_colours(np.dstack([RGB, RGB[::-1, :, 0]]), missing=RGB[..., 1] == 7)
+    chain = [named_kernel(each) for each in ("box:2x3", "sharpen")]
+    apply = Filter(chain, Sliding("full", (2, 1), border=border), np.dtype("float32"), linear=True)
+    whole = apply(picture)
+    monkeypatch.setattr(filtering, "MOST_PIXELS_AT_ONCE", 0)
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 200)
+    monkeypatch.setattr(strips, "STRIP_SPANS", 1)
+    set_threads(3)
+    several, one = apply(picture), apply(picture, threads=1)
+    assert_array_equal(several.pixels, one.pixels)
+    assert_array_equal(several.missing, whole.missing)
+    assert_allclose(several.pixels, whole.pixels, atol=0.01)
 
 
 def test_gaps_are_filled_by_the_kernels_that_can(shell):

@@ -386,7 +386,7 @@ class TestManyFiles:
             "a.png -k box --padding 99999 -o b.png",
             "a.png: the result has 200008 x 200013 pixels, over the limit",
         ),
-        ("sub -k box -o b.png", "sub"),
+        ("sub -k box -o sub", "would overwrite the input sub/a.png"),
         ("none.png -k box -o new/er/", "none.png: "),
     ],
 )

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from matplotlib.image import AxesImage
 from matplotlib.text import Text
 
 import convlens as cl
@@ -48,3 +49,18 @@ def test_a_letter_without_a_font_is_said_in_one_line(shell):
     assert (status, err.count("\n")) == (0, 1)
     assert err.startswith("convlens: ")
     assert "font" in err
+
+
+def test_a_fits_is_drawn_with_its_first_row_at_the_bottom(shell, in_pieces, monkeypatch):
+    fits, figures = pytest.importorskip("astropy.io.fits"), []
+    monkeypatch.setattr("convlens.figures.saving.save_figure", lambda draw, path: figures.append(draw()))
+    sky = np.linspace(0, 1, 1600, dtype=np.float32).reshape(40, 40) * 100
+    fits.writeto("sky.fits", sky)
+    np.save("turned.npy", sky[::-1])
+    shell.ok("maps turned.npy -k identity")
+    for run in (shell.ok, in_pieces):
+        run("maps sky.fits -k identity")
+    expected, *drawn = ([each.get_array() for each in figure.findobj(AxesImage)] for figure in figures)
+    for images in drawn:
+        for image, other in zip(images, expected, strict=True):
+            np.testing.assert_allclose(image * 1.0, other, atol=1)

@@ -1,15 +1,19 @@
 """Stacks under 3-D kernels."""
 
+import gc
 import tracemalloc
 
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import convlens as cl
+from convlens.workflows import strips
 from convlens.workflows.streaming import choice
+from convlens.workflows.streaming.bands import Bands
 
 pytestmark = pytest.mark.usefixtures("shell")
 
@@ -85,6 +89,13 @@ def test_plain_pages_are_slices_and_keep_their_type(shell):
     assert np.load("fewer.npy").shape == (6, 19, 16)
 
 
+def test_one_page_of_a_stack(shell, in_pieces):
+    tifffile.imwrite("in.tif", array := stack("zyx", "uint8"), imagej=True)
+    for run in (shell.ok, in_pieces):
+        run("filter in.tif --page 2 -k identity -o page.png")
+        assert_array_equal(cl.imread("page.png"), array[2])
+
+
 def test_a_separable_kernel_is_never_made_dense(monkeypatch, shell):
     np.save("in.npy", np.ones((4, 5, 6), np.float32))
     monkeypatch.setattr(cl.kernels.Separable, "__array__", None)
@@ -102,10 +113,46 @@ def test_a_coast_stays_where_it_is(shell, in_pieces):
         assert_array_equal(tifffile.imread("soft.tif"), sea)
 
 
+@pytest.mark.parametrize("letters", ["czyx", "zcyx"])
+def test_a_chunk_of_many_slices_is_not_decoded_for_each(letters, monkeypatch, small_pieces):
+    array, reads, read = stack(letters), [], zarr.Array.__getitem__
+    zarr.create_array("in.zarr", data=array, chunks=array.shape, dimension_names=list(letters))
+    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *given: reads.append(1) or read(*given))
+    cl.filter_file("in.zarr", "whole.npy", KERNEL)
+    cl.filter_file("in.zarr", "planes.npy", "identity")
+    assert len(reads) <= SIZES["c"] + array.shape[0]
+    with small_pieces():
+        cl.filter_file("in.zarr", "pieces.npy", KERNEL)
+    assert_array_equal(np.load("planes.npy"), array)
+    for name in ("whole.npy", "pieces.npy"):
+        assert_allclose(np.load(name), expected(array, letters), rtol=1e-5)
+
+
+def test_large_slices_go_in_strips(monkeypatch):
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 1)
+    monkeypatch.setattr(strips, "STRIP_SPANS", 1)
+    for letters in ("zyxs", "yxzc"):
+        np.save("in.npy", array := stack(letters))
+        cl.filter_file("in.npy", "out.npy", KERNEL, axes=letters)
+        assert_allclose(np.load("out.npy"), expected(array, letters), rtol=1e-5)
+
+
+def test_a_finished_part_frees_its_pixels_without_the_collector(small_pieces):
+    np.save("in.npy", stack("zyx"))
+    gc.collect()
+    gc.disable()
+    try:
+        with small_pieces():
+            cl.filter_file("in.npy", "out.npy", KERNEL, axes="zyx")
+        assert not any(type(each) is Bands for each in gc.get_objects())
+    finally:
+        gc.enable()
+
+
 def test_a_long_stack_is_never_in_memory(monkeypatch):
     array = RANDOM.random((300, 96, 96), np.float32)
     np.save("in.npy", array)
-    monkeypatch.setattr(choice, "MOST_BYTES_WHOLE", 1 << 19)
+    monkeypatch.setattr(choice, "MOST_BYTES_WHOLE", 1 << 18)
     cl.filter_file("in.npy", "out.npy", "box:3x3x3", axes="zyx")  # so that no import is counted
     tracemalloc.start()
     cl.filter_file("in.npy", "out.npy", "box:3x3x3", axes="zyx")
@@ -119,6 +166,7 @@ def test_a_long_stack_is_never_in_memory(monkeypatch):
     ("line", "message"),
     [
         ("plane.tif -k box:3x3x3", "plane.tif: is one plane, and box:size=3x3x3 is 3-D"),
+        ("photo.png -k bank.npy", "needs a stack; if it is a bank, take one kernel with --pick"),
         ("film.tif -k box:3x3x3", "(2 t, 21 y, 18 x) is z; if one is, say so, as in --axes zyx"),
         ("stack.tif -k box:9x3x3 --padding valid", "spans 9 slices, more than the stack's 7"),
         ("stack.tif -k box --stride 2,1,1", "only a 3-D kernel slides along z"),
@@ -129,6 +177,8 @@ def test_a_long_stack_is_never_in_memory(monkeypatch):
     ],
 )
 def test_mistakes(line, message, shell):
+    cl.imwrite("photo.png", stack("yxs", "uint8"))
+    np.save("bank.npy", KERNEL)
     tifffile.imwrite("plane.tif", stack("yx"))
     tifffile.imwrite("stack.tif", stack("zyx"))
     tifffile.imwrite("film.tif", stack("tyx"), imagej=True, metadata={"axes": "TYX"})

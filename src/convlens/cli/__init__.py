@@ -34,8 +34,6 @@ _COMMANDS = {
 }
 # The others multiply only small matrices, and BLAS's idle threads would spin on the engine's cores.
 _USE_BLAS_THREADS = ("train", "predict", "embed")
-# These must see a pattern as it was typed, since its fixed start is the root of a mirrored tree.
-_EXPAND_PATTERNS = ("filter", "maps", "predict", "embed")
 
 
 class _Commands(click.Group):
@@ -68,8 +66,9 @@ def _group(arguments: Sequence[str]) -> click.Group:
 
 
 def _status(arguments: Sequence[str] | None, obj: str | None = None) -> int:
-    """For the process's own line, Click gets None, and on Windows expands its wildcards as a shell would."""
     line = sys.argv[1:] if arguments is None else arguments
+    if arguments is None and os.name == "nt":
+        line = list(map(os.path.expanduser, line))  # as other systems' shells do; the workflows expand the patterns
     try:
         with warnings.catch_warnings():
             # Python would print a library's remarks with a line of its source code.
@@ -77,13 +76,12 @@ def _status(arguments: Sequence[str] | None, obj: str | None = None) -> int:
             warnings.simplefilter("default", MissingFontWarning)
             warnings.showwarning = partial(_show_warning, warnings.showwarning)
             status = _group(line).main(
-                arguments,
+                line,
                 "convlens",
                 standalone_mode=False,
                 help_option_names=["-h", "--help"],
                 show_default=True,
                 obj=obj,
-                windows_expand_args=set(line[:1]).isdisjoint(_EXPAND_PATTERNS),
             )
     except MISTAKES as error:
         report(error)

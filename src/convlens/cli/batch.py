@@ -22,12 +22,15 @@ def run_files(
 ) -> None:
     """`workflow` takes the source, the target, `progress` and `on_file`. `done` is said of the files in the end."""
     results: list[Any] = []
+    said: set[str] = set()
     log = sys.stderr if output == "-" else sys.stdout  # nothing but the picture may go down the pipe
 
     def show(result: Any) -> None:
         results.append(result)
         if result.error:
-            report(result.error)
+            if str(result.error) not in said:  # a mistake in an option may show only with each file
+                report(result.error)
+            said.add(str(result.error))
         elif describe and not result.skipped and output != "-":
             print(in_shell(f"{result.target}: {describe(result)}"))
         for note in result.notes:

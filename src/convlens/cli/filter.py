@@ -26,6 +26,7 @@ from convlens.cli.batch import run_files
 @options.normalize
 @click.option("--linear", is_flag=True, help="Filter a photo in linear light, as a lens would blur it.")
 @options.nodata
+@click.option("--page", type=int, metavar="N", help="Only this page of a stack, or image of a FITS, from 0.")
 @options.axes
 @click.option("--nan", default="propagate", metavar="RULE", help="Missing pixels: propagate, interpolate or preserve.")
 @click.option("--dtype", metavar="TYPE", help="The output's type, such as float32. Units are kept.")
@@ -47,9 +48,9 @@ def filter_pictures(images: tuple[str, ...], kernels: tuple[str, ...], output: s
       convlens filter sky.fits -k psf.fits --normalize --flip -o seen.fits
 
     A gradient pair such as sobel gives its magnitude. Under a kernel that sums to zero, a plain picture shows 0 as
-    mid-grey, and measurements (OME, ImageJ, GeoTIFF, CF) come out as float32.
+    mid-grey, and measurements (OME, ImageJ, GeoTIFF, FITS, CF) come out as float32.
     A 3-D kernel runs along z, y and x, and takes Z,R,C for --stride, --dilation and --padding.
-    A large TIFF, Zarr or .npy is filtered piece by piece.
+    A large TIFF, FITS, Zarr or .npy is filtered piece by piece.
     """
     from convlens.workflows.filter_file import filter_file
 

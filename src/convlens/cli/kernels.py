@@ -13,6 +13,7 @@ from convlens.errors import printable
 if TYPE_CHECKING:
     from convlens.kernels import NamedKernel
     from convlens.kernels.analysis import Weights
+    from convlens.kernels.named import SingleKernel
 
 _MOST_DESCRIBED = 16
 _MOST_LISTED = 128
@@ -60,10 +61,15 @@ def kernels(
             raise ValueError("--normalize is for one kernel; name it, as in `convlens kernels psf.tif --normalize`")
         print(_catalogue())
         return
-    from convlens.workflows.kernels import read_kernels, write_kernel_figure
+    from convlens.kernels.named import SingleKernel
+    from convlens.workflows.kernels import read_any, write_kernel_figure
     from convlens.workflows.style import Style
 
-    (kernel,) = read_kernels([text], order, pick, normalize)
+    found = read_any(text, order, pick, normalize)
+    if isinstance(found, SingleKernel) and output is None:
+        print(_volume(found))
+        return
+    kernel = found.named()
     if output is not None:
         options.prepare_to_draw(output.suffix)
         shown = write_kernel_figure(text, kernel, output, image, Style(**style))
@@ -97,6 +103,13 @@ def _description(kernel: NamedKernel) -> str:
     if kernel.is_gradient_pair:
         parts.append("The two are a gradient pair: `convlens filter` writes their magnitude.")
     return "\n\n".join(parts)
+
+
+def _volume(kernel: SingleKernel) -> str:
+    from convlens.kernels.analysis import middle_slice, volume_rules
+
+    rules = "\n".join(f"  {topic:<10}{sentence}" for topic, sentence in volume_rules(kernel.weights).items())
+    return "\n\n".join([printable(f"{kernel.name}, its middle slice"), _grid(middle_slice(kernel.weights)), rules])
 
 
 def _summary(kernel: NamedKernel) -> str:

@@ -33,7 +33,7 @@ output_option = options.output(
 @options.normalize
 @options.nodata
 @click.option("--channel", type=int, metavar="N", help="Use this channel, from 0, in place of grey.")
-@click.option("--page", type=int, metavar="N", help="The page of a stack, from 0.")
+@click.option("--page", type=int, metavar="N", help="The page of a stack, or the image of a FITS, from 0.")
 @options.axes
 @click.option("--units", metavar="UNITS", help="stored, or scaled so that white is 1.  [default: stored if signed]")
 @options.scheduler
@@ -63,7 +63,7 @@ def maps(images: tuple[str, ...], kernels: tuple[str, ...], output: str, **setti
       convlens maps photo.jpg --model resnet.onnx --layer NAME
 
     The picture is read as grey, or as RGB for colour kernels, with white at 1; signed integers stay as stored.
-    A large TIFF, Zarr or .npy is read piece by piece.
+    A large TIFF, FITS, Zarr or .npy is read piece by piece.
     """
     from convlens.workflows.maps_file import maps_file
     from convlens.workflows.network_sizes import NoLayerError

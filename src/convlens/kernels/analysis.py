@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from convlens.kernels.designs import Weights as Weights
+from convlens.kernels.limits import check_size
 from convlens.plan.separable import Separable
 
 _NOISE = 1e-6  # relative; wide enough for weights that were stored as float32
@@ -26,6 +27,23 @@ def design_rules(weights: Weights) -> dict[str, str]:
     }
 
 
+def volume_rules(weights: Weights | Separable) -> dict[str, str]:
+    """The same for a kernel (kz, kh, kw), as far as they hold there."""
+    size = "x".join(map(str, weights.shape))
+    even = " and ".join(name for name, side in zip("zyx", weights.shape, strict=True) if side % 2 == 0)
+    centre = f"even along {even}: each window lies half a pixel further on" if even else "odd: it has a centre"
+    return {"Size": f"{size} along z, y and x, {centre}.", "Sum": _sum_rule(weights)}
+
+
+def middle_slice(weights: Weights | Separable) -> Weights:
+    middle = len(weights) // 2
+    if not isinstance(weights, Separable):
+        return np.asarray(weights[middle])
+    depth, rows, columns = weights.factors
+    check_size("a slice of the kernel", len(rows), len(columns))
+    return np.asarray(depth[middle] * np.outer(rows, columns))
+
+
 def is_zero_sum(weights: Weights | Separable) -> bool:
     """Whether flat areas vanish, to within 1% of the weights' total size."""
     return sums_to_zero(*sum_and_magnitude(weights))
@@ -41,9 +59,9 @@ def sum_and_magnitude(weights: Weights | Separable) -> tuple[float, float]:
     return math.prod([float(part.sum()) for part in parts]), math.prod([float(np.abs(part).sum()) for part in parts])
 
 
-def keeps_brightness(weights: Weights) -> bool:
+def keeps_brightness(weights: Weights | Separable) -> bool:
     """Whether flat areas stay as they are, to within 1%."""
-    return bool(abs(weights.sum() - 1) <= _NEARLY)
+    return abs(sum_and_magnitude(weights)[0] - 1) <= _NEARLY
 
 
 def output_range(weights: Weights, brightest: float = 255) -> tuple[float, float]:
@@ -104,11 +122,11 @@ def _size_rule(height: int, width: int) -> str:
     return f"{size}, even: it has no centre, so each window lies half a pixel {shift}."
 
 
-def _sum_rule(weights: Weights) -> str:
-    total = float(weights.sum())
+def _sum_rule(weights: Weights | Separable) -> str:
+    total, magnitude = sum_and_magnitude(weights)
     if abs(total - 1) <= _NOISE:
         return "1: brightness is kept."
-    if abs(total) <= _NOISE * np.abs(weights).sum():
+    if abs(total) <= _NOISE * magnitude:
         return "0: flat areas vanish, and only changes remain."
     if keeps_brightness(weights):
         return f"{total:.7g}, nearly 1: brightness changes by {100 * (total - 1):+.2g}%."

@@ -20,6 +20,7 @@ class SingleKernel:
     name: str
     weights: NDArray[Any] | Separable
     is_picture: bool = False
+    is_bare: bool = False  # an array that may as well have been meant as a bank
 
     def named(self) -> NamedKernel:
         """In its dense form, if it is real and 2-D."""

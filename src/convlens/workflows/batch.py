@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from convlens.images.formats import suffix_of
 from convlens.images.limits import on_size_check
 from convlens.workflows import paths
 from convlens.workflows.options import Progress
-from convlens.workflows.parallel import MemoryBudget, Workers
 from convlens.workflows.paths import TARGET
 from convlens.workflows.sources import find_pictures
 from convlens.workflows.streams import Streams, is_stream
@@ -32,20 +30,14 @@ class Resources(NamedTuple):
 
     progress: Progress
     reserve: Callable[[int], None] = lambda size: None  # waits until that many bytes may be taken
-    filtering: Callable[[], AbstractContextManager[None]] = nullcontext  # entered for each convolution
+    # Entered for each convolution. It gives the threads to use, if not all.
+    filtering: Callable[[], AbstractContextManager[int | None]] = nullcontext
 
     def reserving_for_decoders(self) -> AbstractContextManager[None]:
         return on_size_check(lambda pixels, channels: self.reserve(pixels * max(channels, _DECODED_PIXEL_BYTES)))
 
 
-class _Record(Protocol):
-    @property
-    def error(self) -> Exception | None: ...
-
-    def _replace(self, *, source: Path, target: Path) -> Any: ...
-
-
-Record = TypeVar("Record", bound=_Record)
+Record: TypeAlias = Any  # a command's named tuple for a file, with its `source`, `target`, `error` and `skipped`
 
 
 class Naming(NamedTuple):
@@ -99,17 +91,17 @@ def planned(
         yield Batch(files, is_one, folder, None if path else target, streams)
 
 
-class Task(NamedTuple, Generic[Record]):
+class Task(NamedTuple):
     """What a command does with each file."""
 
     work: Callable[[Path, Path, Resources], Record]
-    record: Callable[..., Record]  # takes `source`, `target`, and `error` or `skipped`
+    record: Callable[..., Record]  # of a file that is skipped or bad
     failure: str  # what is said of the bad files
     at_once: bool = True
 
 
 def run(
-    batch: Batch, task: Task[Record], progress: Progress, on_file: Callable[[Record], object], *, skip_existing: bool
+    batch: Batch, task: Task, progress: Progress, on_file: Callable[[Record], object], *, skip_existing: bool
 ) -> Record | list[Record]:
     """One file's error is raised as it is. Those of several are raised together, once the rest are written."""
 
@@ -121,8 +113,7 @@ def run(
             record = task.work(source, target, resources)
             if batch.stream is not None:
                 batch.streams.send(target, batch.stream)
-        shown: Record = record._replace(source=batch.streams.shown(source), target=batch.streams.shown(target))
-        return shown
+        return record._replace(source=batch.streams.shown(source), target=batch.streams.shown(target))
 
     with paths.folders_for_outputs(batch.folder, batch.files.values()) if batch.folder else nullcontext():
         if batch.is_one or batch.stream is not None or any(map(batch.streams.name_of, batch.files)):
@@ -138,9 +129,10 @@ def run(
 
 
 def _run_files(
-    task: Task[Record], files: Sequence[tuple[Path, Path]], progress: Progress, on_file: Callable[[Record], object]
+    task: Task, files: Sequence[tuple[Path, Path]], progress: Progress, on_file: Callable[[Record], object]
 ) -> list[Record]:
     from convlens.cpu import dispatch
+    from convlens.workflows.parallel import MemoryBudget, Workers
 
     workers, budget = Workers[tuple[int, Any]](), MemoryBudget(MEMORY_BUDGET)
     threads = dispatch.threads() if task.at_once else 1
@@ -148,19 +140,25 @@ def _run_files(
     early: dict[int, Record] = {}  # finished before a file that comes first
     shares: dict[int, float] = {}  # of the files that are open
 
-    def filtering() -> AbstractContextManager[None]:
+    @contextmanager
+    def filtering() -> Iterator[int | None]:
         """With a file on every core, more threads would only take turns."""
-        return dispatch.alone() if budget.holders >= dispatch.threads() else nullcontext()
+        is_full = budget.holders >= dispatch.threads()
+        with dispatch.alone() if is_full else nullcontext():
+            yield 1 if is_full else None
 
     def work(index: int) -> None:
+        def advance(share: float) -> None:
+            workers.post((index, float(share)))
+            workers.catch_up()
+
         with budget.account() as reserve:
 
             def wait_for_memory(size: int) -> None:
                 reserve(size)
                 workers.checkpoint()
 
-            resources = Resources(lambda share: workers.post((index, float(share))), wait_for_memory, filtering)
-            result = _attempt(task, *files[index], resources)
+            result = _attempt(task, *files[index], Resources(advance, wait_for_memory, filtering))
         workers.post((index, result))
 
     def receive(event: tuple[int, Any]) -> None:
@@ -180,10 +178,12 @@ def _run_files(
     return results
 
 
-def _attempt(task: Task[Record], source: Path, target: Path, resources: Resources) -> Record:
+def _attempt(task: Task, source: Path, target: Path, resources: Resources) -> Record:
     try:
         return task.work(source, target, resources)
     except USER_ERRORS as error:
+        import traceback
+
         # The error is kept until every file is done, and its frames would keep the pixels.
         cause: BaseException | None = error
         while cause:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -22,19 +22,17 @@ from convlens.workflows.sliding import Sliding
 Weights: TypeAlias = Pixels | Separable
 
 
-@dataclass(frozen=True, eq=False)
 class Link:
     """One kernel of two or three axes, or a gradient pair, which gives its magnitude."""
 
-    name: str
-    weights: Weights
-    partner: Pixels | None = None  # the second of a pair
-    is_3d: bool = False  # as it was given
+    def __init__(self, name: str, weights: Weights, partner: Pixels | None = None) -> None:
+        """`partner` is the second of a pair."""
+        self.name, self.weights, self.partner = name, weights, partner
 
     @classmethod
     def of(cls, kernel: NamedKernel | SingleKernel) -> Link:
         if isinstance(kernel, SingleKernel):
-            return cls(kernel.name, kernel.weights, is_3d=kernel.weights.ndim == 3)
+            return cls(kernel.name, kernel.weights)
         if kernel.channels > 1:
             raise InputError(
                 f"{kernel.name} sums {kernel.channels} channels into one, but filtering keeps each channel apart; ",

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from convlens.errors import Argument, InputError, Message
 from convlens.images.formats import BY_SUFFIX, format_of_name, output_name, suffix_of
+from convlens.images.metadata.axes import AxesRequest
 from convlens.kernels.lookup import KernelLike
 from convlens.kernels.named import SingleKernel
 from convlens.ops.arguments import NAN_RULES, flag
@@ -51,6 +52,7 @@ def filter_file(
     normalize: bool = False,
     linear: bool = False,
     nodata: float | None = None,
+    page: int | None = None,
     axes: str | None = None,
     nan: str = "propagate",
     dtype: DTypeLike | None = None,
@@ -90,6 +92,8 @@ def filter_file(
         Filter a photo in linear light.
     nodata : float, optional
         The stored value of missing pixels, in place of the file's own.
+    page : int, optional
+        Only that page of a stack, or that image of a FITS, counted from 0.
     axes : str, optional
         A letter for each axis of a file that does not name them, such as "zyx".
     format : str, optional
@@ -134,11 +138,12 @@ def filter_file(
     if options.whole_number("quality", quality) not in (None, *range(1, 101)):
         raise InputError(Argument("quality"), f" must be from 1 to 100, not {quality}")
     progress, on_file = options.callback("progress", progress), options.callback("on_file", on_file)
+    request = AxesRequest(axes, as_stored=True, page=options.whole_number("page", page), alone=True)
     strip, skip_existing = flag(strip, "strip"), flag(skip_existing, "skip_existing")
 
     plan = batch.planned(source, target, _naming(format), kernel_files(sources), recursive=flag(recursive, "recursive"))
     with plan as files, dask_client(scheduler) as client:
-        job = FilterJob(apply, axes, quality, strip, files.names_no_file, client)
+        job = FilterJob(apply, request, quality, strip, files.names_no_file, client)
 
         def work(source: Path, target: Path, resources: Resources) -> FilteredFile:
             return FilteredFile(source, target, job.run(source, target, resources) + notes)

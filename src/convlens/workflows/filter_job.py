@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,16 +27,16 @@ from convlens.workflows.streaming.running import run_jobs
 
 if TYPE_CHECKING:
     from convlens.workflows.streaming.jobs import OpenWriter, Run
-    from convlens.workflows.volumes import Slab
+    from convlens.workflows.volumes import Slab, Volumes
 
 _ENGINE = "convlens.ops.convolution"
-_SLAB_COPIES = 5  # beside its pages, a slab is held stacked and, for some kernels, twice in floats
+READ_AHEAD_BYTES = 64 << 20
 _FLOAT_PLANES_BYTES = 12  # a pixel, for the channel that is being filtered in floats
 
 
 class FilterJob(NamedTuple):
     apply: Filter
-    axes: str | None
+    axes: AxesRequest
     quality: int | None
     strip: bool
     in_folder: bool
@@ -61,7 +61,7 @@ class _File:
         self._job, self._source, self._target, self._resources = job, source, target, resources
         self._format = format_of_name(target)
         self._numbers = self._format is NPY
-        self.axes = AxesRequest(job.axes, as_stored=True)
+        self.axes = job.axes
         self.notes: dict[Message, None] = {}
 
     def headers(self, pages: Pages) -> Iterator[Picture]:
@@ -86,26 +86,41 @@ class _File:
         from convlens.workflows.volumes import Volumes
 
         job, raster = self._job, pages.raster
-        read: Callable[[int], Picture] = partial(_read_while_importing, pages)
-        if raster is None:  # such a file is in memory as a whole anyway
-            read = cache(read)
-        inputs = [raster(index).header if raster else read(index) for index in range(pages.total)]
+        # A file that has no pieces is in memory as a whole anyway.
+        inputs = [raster(index).header if raster else pages.read(index) for index in range(pages.total)]
         with about(self._source):
             volumes = Volumes(inputs, pages.series, job.apply)
         headers = [self._result(volumes.input_header(page), job.apply.header) for page in range(volumes.total)]
         with about(self._source):
             headers = list(map(volumes.on_depth, range(volumes.total), headers))
         page_bytes = max(each.pixels.nbytes for each in (*inputs, *headers))
-        span, at_once = volumes.span, volumes.most_open
-        depth = slab_depth(page_bytes, span, at_once)
-        on_cluster = job.client is not None
-        if needs_pieces(self._source, pages, (*inputs, *headers), on_cluster=on_cluster) or (raster and not depth):
+        depth = slab_depth(page_bytes, volumes.span, volumes.most_open)
+        is_large = needs_pieces(self._source, pages, (*inputs, *headers), on_cluster=job.client is not None)
+        if is_large or (raster and not depth):
             from convlens.workflows.streaming.jobs import filter_volumes
 
             rasters, output = list(pages.rasters()), self._in_pieces(headers)
             return filter_volumes(self._source, self.axes, rasters, volumes, job.apply, *output, numbers=self._numbers)
-        depth = max(depth, 1)
-        self._resources.reserve((at_once + _SLAB_COPIES) * (depth + span) * page_bytes)
+
+        def read(numbers: list[int]) -> list[Picture]:
+            return _read_while_importing(pages, numbers) if raster else [inputs[number] for number in numbers]
+
+        self._resources.reserve((volumes.most_open + 1) * (2 * depth + volumes.span) * page_bytes)
+        self._write_slabs(volumes, read, max(depth, 1), headers)
+
+    def _write_slabs(
+        self, volumes: Volumes, read: Callable[[list[int]], list[Picture]], depth: int, headers: list[Picture]
+    ) -> None:
+        from convlens.workflows.strips import in_strips
+
+        job = self._job
+        with about(self._source):
+            for each in headers:
+                check_result_size(each)
+
+        def filtered(slab: Slab, pictures: Sequence[Picture]) -> list[Block]:
+            with about(self._source), self._resources.filtering() as threads:
+                return in_strips(job.apply, pictures, partial(slab.filtered, job.apply, self._numbers), threads)
 
         def results() -> Iterator[Picture]:
             for page, block in enumerate(volumes.blocks(read, depth, filtered)):
@@ -113,28 +128,36 @@ class _File:
                 if page + 1 < volumes.total:
                     self._resources.progress((page + 1) / volumes.total)
 
-        def filtered(slab: Slab, pictures: Sequence[Picture]) -> list[Block]:
-            with about(self._source), self._resources.filtering():
-                return slab.filtered(job.apply, self._numbers, pictures, ())
-
-        for each in headers:
-            with about(self._source):
-                check_result_size(each)
         write_pages(self._target, results(), volumes.total, job.quality, in_folder=job.in_folder)
 
     def write_whole(self, pages: Pages) -> None:
-        results = (self._filtered_page(pages, index) for index in range(pages.total))
-        write_pages(self._target, results, pages.total, self._job.quality, in_folder=self._job.in_folder)
+        write_pages(
+            self._target, self._filtered_pages(pages), pages.total, self._job.quality, in_folder=self._job.in_folder
+        )
 
-    def _filtered_page(self, pages: Pages, index: int) -> Picture:
-        if index:
-            self._resources.progress(index / pages.total)
+    def _filtered_pages(self, pages: Pages) -> Iterator[Picture]:
+        waiting: list[Picture] = []
+        for index in range(pages.total):
+            if index:
+                self._resources.progress(index / pages.total)
+            if not waiting:
+                waiting = self._read_from(pages, index)[::-1]
+            yield self._filtered(waiting.pop(), pages.total)
+
+    def _read_from(self, pages: Pages, index: int) -> list[Picture]:
+        """That page, and the next ones if they share its chunks."""
+        count = 1
         if pages.raster:
-            self._reserve_for(pages.raster(index).header, pages.total)
-        picture = _read_while_importing(pages, index)
-        self._reserve_for(picture, pages.total)
-        with self._resources.filtering():
-            return self._result(picture, self._job.apply)
+            header = pages.raster(index).header
+            count = max(1, READ_AHEAD_BYTES // header.pixels.nbytes) if pages.together else 1
+            self._reserve_for(header, pages.total)
+            self._resources.reserve(count * header.pixels.nbytes)
+        return _read_while_importing(pages, range(pages.total)[index : index + count])
+
+    def _filtered(self, picture: Picture, total: int) -> Picture:
+        self._reserve_for(picture, total)
+        with self._resources.filtering() as threads:
+            return self._result(picture, partial(self._job.apply, threads=threads))
 
     def _reserve_for(self, picture: Picture, total: int) -> None:
         result = self._result(picture, self._job.apply.header)
@@ -150,15 +173,19 @@ class _File:
         return result if self._format.holds_nodata or picture.nodata is not None else replace(result, nodata=None)
 
 
-def _read_while_importing(pages: Pages, index: int) -> Picture:
+def _read(pages: Pages, numbers: Sequence[int]) -> list[Picture]:
+    return pages.together(numbers, slice(None), slice(None)) if pages.together else list(map(pages.read, numbers))
+
+
+def _read_while_importing(pages: Pages, numbers: Sequence[int]) -> list[Picture]:
     """Decoders release the GIL, so a process's first page is decoded while the engine is imported."""
     if _ENGINE in sys.modules:
-        return pages.read(index)
+        return _read(pages, numbers)
     # A failure to import is raised again, in the calling thread, by the first convolution.
     importing = threading.Thread(target=import_module, args=[_ENGINE], name="convlens import")
     importing.start()
     try:
-        return pages.read(index)
+        return _read(pages, numbers)
     finally:
         importing.join()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ from convlens.workflows.sliding import Sliding, check_fits
 if TYPE_CHECKING:
     from convlens.images.metadata.transfer import Curve
     from convlens.workflows.cuts import Cut
+
+MOST_PIXELS_AT_ONCE = 1 << 20  # of a picture that takes several steps in floats
 
 
 class Block(NamedTuple):
@@ -64,9 +66,13 @@ class Filter:
                 "put a smoothing kernel before it, which fills the gaps",
             )
 
+    @property
+    def chain(self) -> Sequence[NamedKernel | SingleKernel]:
+        return self.kernel if isinstance(self.kernel, Sequence) else [self.kernel]
+
     @cached_property
     def links(self) -> list[Link]:
-        links = [Link.of(each) for each in (self.kernel if isinstance(self.kernel, Sequence) else [self.kernel])]
+        links = list(map(Link.of, self.chain))
         return [link.in_volume() for link in links] if self.is_3d else links
 
     @property
@@ -101,11 +107,20 @@ class Filter:
         bits = (picture.bits if self.dtype is None else None) or 8 * dtype.itemsize
         return math.prod([link.viewing_divisor for link in signed]), 2 ** (bits - 1) * (signed[-1].partner is None)
 
-    def __call__(self, picture: Picture, *, numbers: bool = False) -> Picture:
+    def __call__(self, picture: Picture, *, numbers: bool = False, threads: int | None = None) -> Picture:
         """The filtered picture; with `numbers`, in floats that are not rounded or scaled, and NaN where missing."""
         header = self.header(picture, numbers=numbers)
         check_result_size(header)
-        return self.block(Block(picture.planes, picture.missing), picture, numbers=numbers).as_page(header)
+        has_steps = len(self.links) > 1 or self.linear or self._zero_sum_links or picture.alpha
+        if has_steps and math.prod(picture.pixels.shape[:2]) > MOST_PIXELS_AT_ONCE:
+            from convlens.workflows.strips import in_strips
+
+            return in_strips(self, [picture], partial(self.page, numbers), threads)[0].as_page(header)
+        return self.page(numbers, [picture], ())[0].as_page(header)
+
+    def page(self, numbers: bool, pieces: Sequence[Picture], cuts: Sequence[Cut]) -> list[Block]:
+        """`block` for one page, in the form that a slab of a volume has too."""
+        return [self.block(Block(each.planes, each.missing), each, cuts, numbers=numbers) for each in pieces]
 
     @np.errstate(invalid="ignore", over="ignore")  # infinite pixels are allowed
     def block(self, block: Block, like: Picture, cuts: Sequence[Cut] = (), *, numbers: bool = False) -> Block:

@@ -52,15 +52,25 @@ def read_kernels(
     return [kernel.named() for kernel in _read(sources, order, pick, normalize)]
 
 
+def read_any(source: KernelLike, order: str | None, pick: Pick | None, normalize: bool) -> AnyKernel:
+    """As `read_kernels` for one, unless it is surely a 3-D kernel."""
+    (kernel,) = _read([source], order, pick, normalize)
+    return kernel if _is_volume(kernel) else kernel.named()
+
+
+def _is_volume(kernel: AnyKernel) -> bool:
+    return isinstance(kernel, SingleKernel) and kernel.weights.ndim == 3 and kernel.weights.dtype.kind != "c"
+
+
 def read_chain(sources: Sequence[KernelLike], order: str | None, pick: Pick | None, normalize: bool) -> list[AnyKernel]:
     """For filtering, which takes no bank but a gradient pair. So any other bare array of three axes is 3-D."""
     chain = []
     for kernel in _read(sources, order, pick, False):
         if isinstance(kernel, SingleKernel):
-            if kernel.weights.ndim != 3 or kernel.weights.dtype.kind == "c":
+            if not _is_volume(kernel):
                 check_real_2d(kernel.name, kernel.weights.ndim, kernel.weights.dtype)
         elif kernel.is_bare and kernel.weights.ndim == 3 and len(kernel.bank) > 1 and not kernel.is_gradient_pair:
-            kernel = SingleKernel(kernel.name, kernel.weights)
+            kernel = SingleKernel(kernel.name, kernel.weights, is_bare=True)
         chain.append(kernel)
     return _normalised(chain) if flag(normalize, "normalize") else chain
 

@@ -37,8 +37,7 @@ def grey_of(picture: Picture, channel: int | None, nodata: float | None, units: 
     # The end of float64's range, a common marker, is beyond the maps' float32.
     marker = picture.nodata if picture.nodata is None or fits(picture.nodata, grey.dtype) else np.nan
     calibration = _calibration_of_grey(picture, channel, 1 if as_stored else full_scale(picture.pixels.dtype))
-    metadata = {name: getattr(picture, name) for name in ("resolution", "geo", "measured")}
-    return Picture(grey, nodata=marker, calibration=calibration, **metadata)
+    return picture.derived(grey, nodata=marker, calibration=calibration)
 
 
 def _calibration_of_grey(picture: Picture, channel: int | None, white: float) -> Calibration | None:

@@ -170,6 +170,8 @@ def maps_file(
             from convlens.workflows.models import LayerRequest, open_model
 
             opened = open_model(model)
+            if layer is None:
+                in_layer(*first, Resources(progress))  # its error lists the layers
         # Matplotlib draws one figure at a time, and a model runs on every core.
         at_once = model is None and not as_figure
         task = Task(

@@ -31,6 +31,7 @@ from convlens.workflows.style import Style
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from convlens.images.overview import Overview
     from convlens.workflows.streaming.jobs import Maps, Run
 
 VALUES_AT_ONCE = 50_000_000  # of the maps for a figure
@@ -75,7 +76,7 @@ class MapsJob:
     ) -> tuple[Shapes, tuple[Message, ...]]:
         """Returns each map's size, and the notes on the output's values."""
         is_bare = self._target.suffix.lower() == ".npy"
-        source, banks, axes = self._source, self._banks, AxesRequest(letters, self._channels)
+        source, banks, axes = self._source, self._banks, AxesRequest(letters, self._channels, page=page)
         with resources.reserving_for_decoders(), open_pages(source, axes) as pages:
             index, channel = chosen_page(source, pages, page, channel)
             prepare = partial(mapping.input_of, channels=self._channels, channel=channel, nodata=nodata, units=units)
@@ -106,7 +107,9 @@ class MapsJob:
             for rows, columns in set(shapes):
                 check_size(rows, columns, 1 if self._as_figure else len(shapes), "the result")
         if self._as_figure:
-            write_figure(self._target, picture.pixels, shapes, self._planes(picture, shapes), self._legend)
+            upright = slice(None, None, -1 if picture.bottom_up else 1)
+            planes = (plane[upright] for plane in self._planes(picture, shapes))
+            write_figure(self._target, picture.pixels[upright], shapes, planes, self._legend)
         else:
             results = [self._maps(bank, picture) for bank in self._banks]
             write_pages(self._target, [mapping.numbers_of(results, header)])
@@ -128,14 +131,17 @@ class MapsJob:
         from convlens.figures.saving import save_figure
 
         def draw() -> Figure:
-            image, *reduced = maps.overviews(
-                block_sides(maps.raster.header.pixels.shape, shapes, with_kernels=True), run
-            )
+            overviews = maps.overviews(block_sides(maps.raster.header.pixels.shape, shapes, with_kernels=True), run)
+            image, *reduced = map(_upside_down, overviews) if header.bottom_up else overviews
             # Of several channels, the overview holds the first, and the figure says so.
             image = replace(image, shape=(*image.shape, channels)) if channels > 1 else image
             return plot_overviews(image, shapes, reduced, *self._legend)
 
         save_figure(draw, self._target)
+
+
+def _upside_down(overview: Overview) -> Overview:
+    return replace(overview, **{name: getattr(overview, name)[::-1] for name in ("counts", "sums", "lows", "highs")})
 
 
 def _channels(kernels: list[NamedKernel]) -> int:

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 Event = TypeVar("Event")
 
 _POLL_SECONDS = 0.05  # a wait with no timeout does not see Ctrl-C on Windows
+_BACKLOG, _BACKLOG_SECONDS = 2, 0.001
 
 
 class _CancelledError(BaseException):
@@ -35,6 +36,12 @@ class Workers(Generic[Event]):
     def post(self, event: Event) -> None:
         self.checkpoint()
         self._events.put((event,))
+
+    def catch_up(self) -> None:
+        """Wait while events pile up, so that a callback can stop a task before the task has ended."""
+        while self._events.qsize() > _BACKLOG and not self._stop.wait(_BACKLOG_SECONDS):
+            pass
+        self.checkpoint()
 
     def run(self, task: Callable[[int], None], count: int, threads: int, receive: Callable[[Event], object]) -> None:
         """Start tasks 0 to `count` in order. An error in one, in `receive` or from a signal stops them all.

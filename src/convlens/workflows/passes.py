@@ -8,7 +8,6 @@ import numpy as np
 
 from convlens.geometry import Axis, border_index
 from convlens.images.picture import Pixels
-from convlens.ops.halos import Picker, picked
 from convlens.workflows.chain import Link, Weights
 from convlens.workflows.sliding import Sliding
 
@@ -27,7 +26,7 @@ class Pass(NamedTuple):
     link: Link
     sliding: Sliding
     nan: str
-    pickers: tuple[Picker, ...] = ()  # in a piece of a file, the cells to slide over along each axis
+    pickers: tuple[slice | Pixels, ...] = ()  # in a piece of a file, the cells to slide over along each axis
 
     def slide(self, values: Pixels, weights: Weights, dtype: np.dtype[Any], **changes: Any) -> Pixels:
         """`values` may have channels as one more axis."""
@@ -68,6 +67,10 @@ class Pass(NamedTuple):
         return values
 
     def _gathered(self, values: Pixels) -> Pixels:
+        if not self.pickers:
+            return values
+        from convlens.ops.halos import picked
+
         for axis, picker in enumerate(self.pickers):
             values = picked(values, axis, picker)
         return values

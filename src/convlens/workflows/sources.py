@@ -12,7 +12,8 @@ from convlens.images.formats import is_picture_name
 from convlens.images.zarr_folders import is_zarr
 
 _WILDCARDS = frozenset("*?[")
-_OF_DESKTOPS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # they hold thumbnails and resource forks under pictures' names
+# These hold thumbnails and resource forks under the names of pictures, or cannot be read.
+_OF_SYSTEMS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 class Found(NamedTuple):
@@ -73,7 +74,7 @@ def _is_plain_folder(path: Path) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _OF_DESKTOPS
+    return name.startswith(".") or name in _OF_SYSTEMS
 
 
 def _in_folder(folder: Path, recursive: bool, left_out: Path | None, above: frozenset[Path]) -> Iterator[Path]:
@@ -108,7 +109,7 @@ def _matches(pattern: Path) -> tuple[Path, list[Path]]:
     found: list[Path] = []
     for name in sorted(map(Path, names)):
         path = top / name
-        if any(part in _OF_DESKTOPS for part in name.parts) or any(is_zarr(top / each) for each in name.parents[:-1]):
+        if any(part in _OF_SYSTEMS for part in name.parts) or any(is_zarr(top / each) for each in name.parents[:-1]):
             continue
         if has_own_suffix or is_picture_name(path) or os.path.isdir(path):
             found.append(path)

@@ -75,7 +75,9 @@ class Streams(ExitStack):
         import shutil
 
         if len(os.listdir(path.parent)) > 1:
-            raise InputError(f"{path}: has no place for a sidecar file; use ", Argument("format", "tif"))
+            raise InputError(
+                f"{path}: cannot take the sidecar files that hold the map position; use ", Argument("format", "tif")
+            )
         if isinstance(stream, io.TextIOBase):
             raise InputTypeError(Argument("target"), " must be open in binary mode")
         if isinstance(stream, str):

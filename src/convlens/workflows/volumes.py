@@ -14,6 +14,7 @@ from convlens.errors import Argument, InputError
 from convlens.geometry import Axis
 from convlens.images.metadata.axes import Axes
 from convlens.images.picture import Picture
+from convlens.kernels.named import SingleKernel
 from convlens.workflows.chain import overall
 from convlens.workflows.cuts import Cut
 from convlens.workflows.filtering import Block, Filter
@@ -79,8 +80,8 @@ class Volumes:
     def __init__(self, pages: Sequence[Picture], declared: Sequence[Axes], apply: Filter) -> None:
         self._pages, self._border, first = pages, apply.sliding.border, pages[0]
         series = declared or (Axes.plain(first.pixels.shape, len(pages)),)
-        name = next(link.name for link in apply.links if link.is_3d)
-        depths = [_depth_axis(axes, name, is_animation=first.duration is not None) for axes in series]
+        kernel = next(each for each in apply.chain if isinstance(each, SingleKernel) and each.weights.ndim == 3)
+        depths = [_depth_axis(axes, kernel, first) for axes in series]
         windows = [apply.windows(-3, axes.shape[z]) for axes, z in zip(series, depths, strict=True)]
         for each in windows:
             check_fits(overall(each))
@@ -129,7 +130,10 @@ class Volumes:
         return replace(result, axes=self._axes).along_z(volume.window)
 
     def blocks(
-        self, read: Callable[[int], Picture], depth: int, filtered: Callable[[Slab, list[Picture]], list[Block]]
+        self,
+        read: Callable[[list[int]], list[Picture]],
+        depth: int,
+        filtered: Callable[[Slab, list[Picture]], list[Block]],
     ) -> Iterator[Block]:
         """Each output page in turn. They are computed `depth` at a time, and an input is kept while it is needed."""
         ready: dict[int, Block] = {}
@@ -139,7 +143,9 @@ class Volumes:
                 volume, z = self.places[page]
                 outputs = range(len(volume.outputs))[z - z % depth :]
                 slab = volume.slab(self._border, outputs[:depth])
-                inputs = [kept.pop(index) if index in kept else read(index) for index in slab.inputs]
+                new = [index for index in slab.inputs if index not in kept]
+                kept.update(zip(new, read(new), strict=True))
+                inputs = list(map(kept.pop, slab.inputs))
                 ready.update(zip(slab.outputs, filtered(slab, inputs), strict=True))
                 if following := outputs[depth : 2 * depth]:
                     needed = set(volume.slab(self._border, following).inputs)
@@ -148,25 +154,27 @@ class Volumes:
             yield ready.pop(page)
 
 
-def _depth_axis(axes: Axes, kernel: str, *, is_animation: bool) -> int:
+def _depth_axis(axes: Axes, kernel: SingleKernel, page: Picture) -> int:
     if axes.letters.count("z") == 1:
         return axes.letters.index("z")
     names = axes.names or ("page",) * len(axes.shape)
     others = [axis for axis, letter in enumerate(axes.letters) if letter in "qz"]
     others = [axis for axis in others if axes.shape[axis] > 1] or others[-1:]
     named = [axis for axis in others if names[axis].lower() in _DEPTH_NAMES]
-    if len(named) == 1 and not is_animation:
+    if len(named) == 1 and page.duration is None:
         return named[0]
     beside = [axis for axis in range(len(axes.shape)) if axis not in axes.plane]
-    if not beside:
-        raise ValueError(f"is one plane, and {kernel} is 3-D; it needs a stack")
+    as_bank = ("; if it is a bank, take one kernel with ", Argument("pick")) if kernel.is_bare else ()
+    if not beside or (not axes.stack and page.rgb and not page.planar):
+        raise InputError(f"is one plane, and {kernel.name} is 3-D, so it needs a stack", *as_bank)
     # The likeliest: an axis that is no channel, and of those the nearest to the rows.
     z = max(beside, key=lambda axis: (axes.shape[axis] > 1, axes.letters[axis] not in "cs", -abs(axis - axes.plane[0])))
     letters = "".join("z" if axis == z else letter.replace("z", "q") for axis, letter in enumerate(axes.letters))
     found = ", ".join(f"{size} {name}" for name, size in zip(axes.spelled, axes.shape, strict=True))
     raise InputError(
-        f"{kernel} is 3-D, but none of this file's axes ({found}) is z; if one is, say so, as in ",
+        f"{kernel.name} is 3-D, but none of this file's axes ({found}) is z; if one is, say so, as in ",
         Argument("axes", letters),
+        *as_bank,
     )
 
 

@@ -99,6 +99,14 @@ def test_several_files_on_workers_from_python(two_workers):
         assert_array_equal(cl.imread(f"out/{name}"), cl.filter2d(IMAGE, cl.kernel("box"), dtype="uint8"), strict=True)
 
 
+def test_a_chain_over_a_volume_on_workers(two_workers, shell):
+    np.save("stack.npy", np.random.default_rng(0).random((20, 30, 60), np.float32))
+    line = "filter stack.npy --axes zyx -k gaussian:0.4x1x1 -k sobel --stride 2"
+    shell.ok(f"{line} -o here.npy")
+    shell.ok(f"{line} -o there.npy --scheduler {two_workers.address}")
+    assert np.allclose(np.load("there.npy"), np.load("here.npy"), 0, 1e-5)
+
+
 @pytest.mark.parametrize("suffix", [".npy", ".png"])
 def test_maps_on_workers(two_workers, shell, suffix):
     shell.ok(f"maps a.tif -o here{suffix}")
@@ -151,7 +159,7 @@ def test_a_worker_that_sees_other_files_is_reported(two_workers, shell, monkeypa
 
 def test_mistakes_about_the_cluster(two_workers, shell, monkeypatch):
     cl.imwrite("a.png", IMAGE)
-    assert "needs a TIFF, Zarr or .npy" in shell.refused(f"maps a.png --scheduler {two_workers.address}")
+    assert "needs a TIFF, FITS, Zarr or .npy" in shell.refused(f"maps a.png --scheduler {two_workers.address}")
     assert "--scheduler is empty" in shell.refused("maps a.tif --scheduler ''")
     assert "no Dask scheduler answers" in shell.refused("maps a.tif --scheduler nonsense://127.0.0.1:1")
     assert dask.config.get("scheduler", None) is None

@@ -19,7 +19,7 @@ def needs_pieces(source: Path, pages: Pages, headers: Iterable[Picture], *, on_c
     """`headers`, of the input's pages and their results, are asked for only if the format has pieces."""
     if pages.raster is None:
         if on_cluster:
-            needs = " needs a TIFF, Zarr or .npy input, which can be read in pieces"
+            needs = " needs a TIFF, FITS, Zarr or .npy input, which can be read in pieces"
             raise InputError(f"{source}: ", Argument("scheduler"), needs)
         return False
     return on_cluster or any(map(_is_large, headers))
@@ -27,8 +27,9 @@ def needs_pieces(source: Path, pages: Pages, headers: Iterable[Picture], *, on_c
 
 def slab_depth(page_bytes: int, span: int, volumes: int) -> int:
     """How many whole pages of a volume to make at once, with that many `volumes` under way; 0 if none fits."""
-    room = MOST_BYTES_WHOLE // (volumes * page_bytes) - span
-    return max(0, min(room, max(2 * span, SLAB_BYTES // page_bytes)))
+    # Input and output of a page that is read whole take as much.
+    room = 2 * MOST_BYTES_WHOLE // (volumes * page_bytes) - span
+    return max(0, min(room, max(span, SLAB_BYTES // page_bytes)))
 
 
 def _is_large(header: Picture) -> bool:

@@ -20,7 +20,7 @@ from convlens.workflows.filtering import Block, Filter
 from convlens.workflows.sliding import Sliding
 from convlens.workflows.streaming.partition import Partition, depth_for, partition_for
 from convlens.workflows.streaming.parts import Job, Step
-from convlens.workflows.volumes import Slab, Volumes
+from convlens.workflows.volumes import Volumes
 
 # Runs jobs, and hands what they make of each piece to a function.
 Run: TypeAlias = Callable[[Sequence[Job], Callable[[Any], None]], None]
@@ -44,7 +44,7 @@ def filter_pages(
     with output(tilings) as writer:
         jobs = []
         for page, (raster, partition, encode) in enumerate(zip(rasters, partitions, writer.encoders, strict=True)):
-            step = Step(_windows(apply, raster), partial(_filtered_page, apply, numbers))
+            step = Step(_windows(apply, raster), partial(_filtered, Filter.page, apply, numbers))
             finish = partial(_encode_pages, [encode])
             jobs.append(Job(source, axes, [page], apply.sliding.border, partition, _unchanged, (step,), finish))
         run(jobs, partial(_put_each, writer.put))
@@ -73,7 +73,7 @@ def filter_volumes(
     with output([tilings[page] for page in range(volumes.total)]) as writer:
         jobs = []
         for slab, raster, partition in slabs:
-            step = Step(_windows(apply, raster), partial(_filtered_slab, apply, numbers, slab))
+            step = Step(_windows(apply, raster), partial(_filtered, slab.filtered, apply, numbers))
             finish = partial(_encode_pages, [writer.encoders[page] for page in slab.outputs])
             jobs.append(
                 Job(source, axes, slab.inputs, border, partition, _unchanged, (step,), finish, len(slab.outputs))
@@ -86,17 +86,11 @@ def _windows(apply: Filter, raster: Raster) -> tuple[list[Axis], list[Axis]]:
     return apply.windows(-2, height), apply.windows(-1, width)
 
 
-def _filtered_page(apply: Filter, numbers: bool, pieces: list[Picture], cuts: tuple[Cut, Cut]) -> list[Picture]:
-    (piece,) = pieces
-    result = apply.block(Block(piece.planes, piece.missing), piece, cuts, numbers=numbers)
-    return [result.as_page(apply.meaning(piece, numbers))]
-
-
-def _filtered_slab(
-    apply: Filter, numbers: bool, slab: Slab, pieces: list[Picture], cuts: tuple[Cut, Cut]
+def _filtered(
+    work: Callable[..., list[Block]], apply: Filter, numbers: bool, pieces: list[Picture], cuts: tuple[Cut, Cut]
 ) -> list[Picture]:
     header = apply.meaning(pieces[0], numbers)
-    return [block.as_page(header) for block in slab.filtered(apply, numbers, pieces, cuts)]
+    return [block.as_page(header) for block in work(apply, numbers, pieces, cuts)]
 
 
 def _unchanged(piece: Picture) -> Picture:

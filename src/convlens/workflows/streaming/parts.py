@@ -74,8 +74,7 @@ class Part:
         across = self._cuts(1, self.columns)
         columns = union([cut.cells for cut in across.values()])
         with open_pages(job.source, job.axes) as pages:
-            assert pages.raster is not None
-            bands = [Bands(pages.raster(page), columns, job.partition.band, job.prepare) for page in job.pages]
+            bands = Bands(pages, job.pages, columns, job.partition.band, job.prepare)
             for rows in _split(self.rows, job.partition.piece):
                 if is_stopped():
                     return
@@ -86,20 +85,19 @@ class Part:
         wanted = ((number, step, step.own(axis, outputs)) for number, step in enumerate(self.job.steps))
         return {number: Cut.of(step.windows[axis], self.job.border, own) for number, step, own in wanted if own}
 
-    def _piece(self, bands: list[Bands], rows: range, across: dict[int, Cut]) -> Any:
+    def _piece(self, bands: Bands, rows: range, across: dict[int, Cut]) -> Any:
         results: dict[int, list[list[Picture]]] = {}
         for sweep in _split(rows, self.job.partition.sweep):
             down = self._cuts(0, sweep)
-            for each in bands:
-                each.keep_only(cut.cells for cut in down.values())
+            bands.keep_only(cut.cells for cut in down.values())
             for number in sorted(down.keys() & across.keys()):
                 result = self._swept(self.job.steps[number], bands, down[number], across[number])
                 results.setdefault(number, []).append(result)
         whole = {n: [Picture.joined(page, 0) for page in zip(*sweeps, strict=True)] for n, sweeps in results.items()}
         return self.job.finish(Place(rows.start, self.columns.start), whole)
 
-    def _swept(self, step: Step, bands: list[Bands], down: Cut, across: Cut) -> list[Picture]:
-        pieces = [each.cut(down.cells, across.cells) for each in bands]
+    def _swept(self, step: Step, bands: Bands, down: Cut, across: Cut) -> list[Picture]:
+        pieces = bands.cut(down.cells, across.cells)
         with about(self.job.source), dispatch.alone():  # the other parts already fill the cores
             return step.apply(pieces, (down, across))
 
