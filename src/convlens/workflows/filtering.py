@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -43,41 +43,31 @@ class Block(NamedTuple):
         return Block(self.planes[index], None if self.missing is None else self.missing[index])
 
 
-@dataclass(frozen=True)
 class Filter:
     """A kernel or gradient pair, or several in turn, and how to apply them.
 
     Without a `dtype` or a `nodata`, each picture's own is used. With a 3-D kernel, `sliding` has three axes.
     """
 
-    kernel: NamedKernel | SingleKernel | Sequence[NamedKernel | SingleKernel]
-    sliding: Sliding = field(default_factory=Sliding)
-    dtype: np.dtype[Any] | None = None
-    nan: str = "propagate"
-    nodata: float | None = None
-    linear: bool = False
-
-    def __post_init__(self) -> None:
-        can_interpolate = [link.has_positive_sum for link in self.links]
-        if self.nan != "propagate" and not any(can_interpolate):
+    def __init__(
+        self,
+        kernel: NamedKernel | SingleKernel | Sequence[NamedKernel | SingleKernel],
+        sliding: Sliding | None = None,
+        dtype: np.dtype[Any] | None = None,
+        nan: str = "propagate",
+        nodata: float | None = None,
+        linear: bool = False,
+    ) -> None:
+        self.chain = kernel if isinstance(kernel, Sequence) else [kernel]
+        self.sliding, self.dtype, self.nan, self.nodata, self.linear = sliding or Sliding(), dtype, nan, nodata, linear
+        self.is_3d = len(self.sliding.strides) == 3
+        self.links = [link.in_volume() if self.is_3d else link for link in map(Link.of, self.chain)]
+        if nan != "propagate" and not any(link.has_positive_sum for link in self.links):
             raise InputError(
-                Argument("nan", self.nan),
+                Argument("nan", nan),
                 f" needs weights with a positive sum, unlike {self.links[0].name}; "
                 "put a smoothing kernel before it, which fills the gaps",
             )
-
-    @property
-    def chain(self) -> Sequence[NamedKernel | SingleKernel]:
-        return self.kernel if isinstance(self.kernel, Sequence) else [self.kernel]
-
-    @cached_property
-    def links(self) -> list[Link]:
-        links = list(map(Link.of, self.chain))
-        return [link.in_volume() for link in links] if self.is_3d else links
-
-    @property
-    def is_3d(self) -> bool:
-        return len(self.sliding.strides) == 3
 
     def windows(self, axis: int, size: int) -> list[Axis]:
         """Each link's window along the rows (-2), the columns (-1) or z (-3) of that `size`."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,9 @@ from convlens.kernels.weights import check_real_2d
 from convlens.ops.arguments import flag
 from convlens.workflows.options import Pick, no_axes_option, picked_indices
 from convlens.workflows.paths import check_figure_name, refuse_overwriting
-from convlens.workflows.style import Style
+
+if TYPE_CHECKING:
+    from convlens.workflows.style import Style
 
 AnyKernel: TypeAlias = NamedKernel | SingleKernel
 
