@@ -74,15 +74,21 @@ def test_the_commands_pass_their_check(tmp_path, count, design):
     assert all(seconds(way, os.environ) > 0 for way in ("convlens", "vips"))
 
 
-def test_the_scipy_calls_pass_their_checks():
+def test_the_scipy_calls_pass_their_checks(python):
+    """In a new process, since DIPlib fails to load once IPython has."""
     pytest.importorskip("skimage")
-    from benchmarks import scipy_calls
+    program = """
+        import pytest
+        sys.path.insert(0, sys.argv[1])
+        from benchmarks import scipy_calls
 
-    small = [(row, (32, 34, 40)) for row in scipy_calls.VOLUMES] + [(row, 96) for row in scipy_calls.SKIMAGE]
-    small += [(row, (32, "float64")) for row in scipy_calls.FUNCTIONS if row.name.endswith(" 3")]
-    assert all(len(scipy_calls.checked(*each)) > 1 for each in small)
+        small = [(row, (32, 34, 40)) for row in scipy_calls.VOLUMES] + [(row, 96) for row in scipy_calls.SKIMAGE]
+        small += [(row, (32, "float64")) for row in scipy_calls.FUNCTIONS if row.name.endswith(" 3")]
+        assert all(len(scipy_calls.checked(*each)) > 1 for each in small)
 
-    ours, rivals, agree = scipy_calls.gaussian_volume((9, 20, 20))
-    wrong = ours._replace(run=lambda: ours.run() + 1e-4), rivals, agree
-    with pytest.raises(SystemExit, match="convlens gave a wrong result"):
-        scipy_calls.checked(scipy_calls.Row("spoilt", lambda size: wrong), None)
+        ours, rivals, agree = scipy_calls.gaussian_volume((9, 20, 20))
+        wrong = ours._replace(run=lambda: ours.run() + 1e-4), rivals, agree
+        with pytest.raises(SystemExit, match="convlens gave a wrong result"):
+            scipy_calls.checked(scipy_calls.Row("spoilt", lambda size: wrong), None)
+    """
+    python(program, os.path.dirname(os.path.dirname(loops.__file__)))

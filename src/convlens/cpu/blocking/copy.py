@@ -47,6 +47,8 @@ class Copy(NamedTuple):
                 return cls(dtype, vector, storing, "pick", step)
             if run_step == item and runs == step:
                 return cls(dtype, vector, storing, "interleave", step)
+        if not storing and run_step == item and 1 < length < 4:
+            return cls(dtype, vector, storing, "planes", length)
         side = min(runs, length, vector.lanes)
         if run_step == item and side >= min(4, vector.lanes):
             return cls(dtype, vector, storing, "transpose", 1 << (side.bit_length() - 1))
@@ -161,6 +163,17 @@ class _Box:
                     encoded = [self._encode(plane.load(self._spec.vector)) for plane in planes]
                     (stored + at * (size * item)).store(shuffles.interleave(encoded))
 
+    def planes(self) -> None:
+        """Loads `size` planes as one row of pixels."""
+        size, item, pixel = self._spec.size, self._item, self._spec.size * self._held_item
+        fits = self._run_step.equals(item) & self._length.equals(size) & self._buffer_run.equals(pixel)
+        with self._path(fits & (self._runs >= self._lanes)):
+            for stored, held in self._each_row():
+                for run in self._fn.tiles(self._runs, self._lanes):
+                    planes = (stored + run * item).stepping(self._value_step, size)
+                    decoded = [self._decode(self._read(plane, self._lanes)) for plane in planes]
+                    (held + run * pixel).store(shuffles.interleave(decoded))
+
     def transpose(self) -> None:
         """Squares of `size` values, where the array's runs lie side by side."""
         side, fn = self._spec.size, self._fn
@@ -173,6 +186,10 @@ class _Box:
                             self._buffer_run, side
                         )
                         self._move_square(in_array, in_buffer, side)
+                        # A square touches too many streams for the CPU to follow.
+                        ahead = stored + fn.args.row_step + (run + side - 1) * self._item + at * self._value_step
+                        for line in ahead.stepping(self._value_step, side):
+                            line.prefetch(level=2)
 
     def scatter(self) -> None:
         """Stores values that lie far apart, converting several at once."""
