@@ -42,7 +42,6 @@ class Spec(NamedTuple):
     listed: bool = False  # `source`, `row_step` and `offsets` lead through a table of the rows' addresses
     picks: tuple[int, int] = (1, 1)  # under a stride: the pixels from one output to the next, and a pixel's values
     signed: bool = False  # of integer sums
-    is_one_run: bool = False
 
 
 def bound(
@@ -66,7 +65,6 @@ def bound(
     vector = transfer.vector_type(problem)
     spec = Spec(vector, plan.tile, plan.lengths, plan.spacing, compensated, biased, source, target, reports_sign)
     spec = spec._replace(listed=listed, picks=picks, signed=problem.compute.kind == "i")
-    spec = spec._replace(is_one_run=runs == 1 and plan.lengths == (terms,))
     schedule: jit.Settings = {
         "steps": np.array(steps, np.int64),
         "step_bytes": 8 * len(steps),
@@ -172,9 +170,6 @@ class _TileSums:
     def of(self, pixels: Value, first_weight: Value) -> list[Value]:
         fn, spec = self._fn, self._spec
         pixels = pixels if spec.listed else pixels + self._along
-        if spec.is_one_run:
-            self._add(self._run(spec.lengths[0]), pixels + fn.args.offsets.load(), first_weight)
-            return [each.value for each in self._sums]
         totals = summation.Totals(fn, spec.vector, len(self._sums), spec.compensated)
         table, weights, steps = fn.variable(fn.args.offsets), fn.variable(first_weight), fn.job.steps
         is_blocked = fn.job.is_blocked.differs(0)
