@@ -24,10 +24,10 @@ PARTS = {
 
 def describe_machine():
     from benchmarks import limits
-    from convlens.cpu.compiler import jit
+    from convlens.cpu import dispatch
     from convlens.cpu.runtime import pool
 
-    machine, packages = jit.machines()[0], importlib.metadata.packages_distributions()
+    machine, packages = dispatch.host(), importlib.metadata.packages_distributions()
     print(f"{machine.cpu}, {pool.threads()} threads, {8 * machine.vector_bytes}-bit vectors; ", end="")
     print(f"{limits.multiply_adds() / 1e9:.0f} G multiply-adds/s; a 4K copy runs at ", end="")
     print(f"{limits.bandwidth(2 * 4 * 2160 * 3840) / 1e9:.0f} GB/s")
@@ -47,7 +47,11 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0, help="of the survey's calls")
     parser.add_argument("--plot", default="docs/images/kernel-size.png", help="where sizes saves its plot")
+    parser.add_argument("--avx2", action="store_true", help="hold convlens and the peers to AVX2, in table and survey")
     options = parser.parse_args()
+    if options.avx2:
+        os.environ.update(timing.AVX2)
+        timing.hold_vector_width()
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ["CONVLENS_CACHE"] = cache  # so that no figure depends on the user's own

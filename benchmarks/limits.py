@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from convlens.cpu import dispatch
 from convlens.cpu.blocking import blocks
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Module, Type
@@ -31,7 +32,7 @@ def _emit(vector):
 
 
 def _best_seconds(name, count, source, target, duration=0.3):
-    machine = jit.machines()[0]
+    machine = dispatch.host()
     code = jit.compiled(_emit, Type(True, 32, machine.vector_bytes // 4), machine)
     tasks, times = pool.Tasks(code.bind({}), name, count, cycles=1e7), []
     while sum(times) < duration:
@@ -44,7 +45,7 @@ def _best_seconds(name, count, source, target, duration=0.3):
 def multiply_adds():
     """In float32, a second."""
     ones = np.ones(16, np.float32)
-    return 64 * ROUNDS * SUMS * (jit.machines()[0].vector_bytes // 4) / _best_seconds("multiply", 64, ones, ones)
+    return 64 * ROUNDS * SUMS * (dispatch.host().vector_bytes // 4) / _best_seconds("multiply", 64, ones, ones)
 
 
 def bandwidth(traffic, duration=0.3):

@@ -17,6 +17,16 @@ TURN_SECONDS = 0.12
 PAUSE_SECONDS = 0.06
 # A way this many times slower than the fastest peer's is timed only once.
 HOPELESS = 3
+# Each library's own switch. ONNX Runtime and libvips have none.
+AVX2 = {
+    "BENCHMARK_VECTOR_BYTES": "32",
+    "OPENCV_CPU_DISABLE": "AVX512F,AVX512-SKX,AVX512-CLX,AVX512-ICL",
+    "OPENCV_IPP": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
 class Timing(NamedTuple):
@@ -40,9 +50,19 @@ def median_seconds(run, duration=TURN_SECONDS):
     return statistics.median(times)
 
 
+def hold_vector_width():
+    if width := os.environ.get("BENCHMARK_VECTOR_BYTES"):
+        from convlens.cpu import dispatch
+        from convlens.cpu.compiler import jit
+
+        dispatch.host = lambda: next(each for each in jit.machines() if each.vector_bytes == int(width))
+
+
 def _serve(library, cache, pipe):
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CONVLENS_CACHE=cache)
     adapter = libraries.PEERS[library][0] if library in libraries.PEERS else libraries.convlens
+    if library == "convlens":
+        hold_vector_width()
     while (request := pipe.recv()) is not None:
         asked, duration = request
         if isinstance(asked, int):

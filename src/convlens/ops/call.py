@@ -198,7 +198,8 @@ def _overlaps_itself(form: Form) -> bool:
     return False
 
 
-_PLAIN = frozenset([str, int, float, bool, type, type(None)])
+_PLAIN = frozenset([str, int, float, bool, type, type(None), *(type(np.dtype(each)) for each in "BHhfd")])
+_NAMES = Options._fields
 _cached = functools.lru_cache(CACHED_CALLS, typed=True)(Call)
 
 
@@ -209,7 +210,11 @@ def frozen(options: tuple[Any, ...]) -> tuple[Any, ...]:
     """As a cache key, in which NaN is always the same object, since it equals no other."""
     if type(fill := options[5]) is not int and isinstance(fill, float | np.floating) and math.isnan(fill):
         options = (*options[:5], math.nan, *options[6:])
-    return options if _PLAIN.issuperset(map(type, options)) else tuple(map(arguments.frozen, options, Options._fields))
+    if _PLAIN.issuperset(map(type, options)):
+        return options
+    return tuple(
+        [each if type(each) in _PLAIN else arguments.frozen(each, _NAMES[n]) for n, each in enumerate(options)]
+    )
 
 
 def is_one_convolution(image: Any, kernel: Any, out: Any, options: tuple[Any, ...]) -> bool:
