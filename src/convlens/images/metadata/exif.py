@@ -117,11 +117,9 @@ def _shorter(tags: ExifTags) -> ExifTags:
 
 
 def _rational(number: float) -> Tag:
-    from fractions import Fraction
-
     most = 2**32 - 1
-    fraction = Fraction(min(number, most)).limit_denominator(max(1, int(most // max(number, 1)) - 1))
-    return Tag.of(ifd.RATIONAL, *fraction.as_integer_ratio())
+    below = 1 if number % 1 == 0 else 10 ** max(0, min(9, math.floor(math.log10(most / number))))
+    return Tag.of(ifd.RATIONAL, min(round(number * below), most), below)
 
 
 def upright(picture: Picture, orientation: Any) -> Picture:

@@ -4,7 +4,7 @@ import math
 import os
 from bisect import bisect
 from dataclasses import replace
-from functools import cache, lru_cache, partial, reduce
+from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import accumulate, takewhile
 from typing import Any, BinaryIO
 
@@ -24,6 +24,9 @@ from convlens.images.picture import Pages, Picture, Pixels, Raster, Resolution, 
 from convlens.images.sidecars import Sidecars
 
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
+_PLACES = (273, 279, 324, 325, 330)  # of strips, tiles and smaller levels
+# Size, type, storage and resolution.
+_PLAIN_TAGS = frozenset((254, 256, 257, 258, 259, 262, 277, 278, 282, 283, 284, 296, 305, 317, 322, 323, 339))
 
 
 def read(file: BinaryIO) -> Pages | StoredArray:
@@ -90,6 +93,10 @@ class _Reader:
             _check_whole(self._pages[number])
             return regions.whole(self._pages[number], self._nodata(self._pages[number]))
 
+        @cache
+        def second() -> Picture:
+            return self._sample(self._pages[1])
+
         def plane(index: int) -> Picture:
             number = bisect(self._starts, index) - 1
             page, depth, mask = self._pages[number], index - self._starts[number], self._masks.get(number)
@@ -97,6 +104,8 @@ class _Reader:
             if mask is not None:
                 _check_whole(mask)
                 missing = _hidden(regions.whole(mask, None)[0][:, 0])
+            if missing is None and self._is_like_second(page):
+                return replace(second(), pixels=samples[0, 0, :, :, 0])
             picture = self._picture(page, samples[:, depth], missing)
             return picture if depth else self._with_notes(picture, page)
 
@@ -105,6 +114,23 @@ class _Reader:
             return self._raster(self._pages[number], index - self._starts[number], self._masks.get(number))
 
         return Pages(self._starts[-1], plane, raster)
+
+    def _is_like_second(self, page: Any) -> bool:
+        """Whether a page is plain grey with the second page's tags. In a long stack, reading those takes most time."""
+        if (
+            page is self._pages[0]
+            or page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
+            or page.size != math.prod(page.shaped[2:4])
+        ):
+            return False
+        if page.dtype.kind == "b" or page.bitspersample != 8 * page.dtype.itemsize or self._beside.aux is not None:
+            return False
+        own = _describing_tags(page)
+        return own is not None and own == self._tags_of_second
+
+    @cached_property
+    def _tags_of_second(self) -> list[Any] | None:
+        return _describing_tags(self._pages[1])
 
     def planes_behind(self) -> Pages:
         (page,), file = self._pages, self._tiff.filehandle
@@ -228,6 +254,12 @@ class _Reader:
         """A map position refers to the rows and columns as they are stored."""
         is_placed = any(code in page.tags for code in TAG_TYPES) or self._beside.position()
         return None if is_placed else page.tags.valueof(exif.ORIENTATION)
+
+
+def _describing_tags(page: Any) -> list[Any] | None:
+    """None if it has any but the plain ones."""
+    tags = [tag for tag in page.tags if tag.code not in _PLACES]
+    return [(tag.code, tag.value) for tag in tags] if all(tag.code in _PLAIN_TAGS for tag in tags) else None
 
 
 def _resolution(page: Any) -> Resolution | None:

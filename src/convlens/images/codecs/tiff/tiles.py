@@ -21,6 +21,7 @@ from convlens.geometry import ceil_div
 from convlens.images import pyramids
 from convlens.images.codecs.tiff.writing import (
     for_viewers,
+    has_predictor,
     is_thin,
     levels_of,
     nests_levels,
@@ -138,7 +139,10 @@ class _Output:
                     tile = imagecodecs.packints_decode(data, plane.dtype, header.bits, runlen=width * part[0, 0].size)
                 else:
                     tile = np.frombuffer(imagecodecs.deflate_decode(data) if tiling.compressed else data, plane.dtype)
-                part[:] = tile.reshape(tiling.shape + part.shape[2:])[: len(part), : part.shape[1]]
+                tile = tile.reshape(tiling.shape + part.shape[2:])
+                if tiling.compressed and has_predictor(header):
+                    tile = imagecodecs.delta_decode(tile, axis=1)
+                part[:] = tile[: len(part), : part.shape[1]]
             if piece.missing is not None:
                 data, part = self._stored(_Key(page, level, is_mask=True), 0, *position), piece.missing[window]
                 known = np.unpackbits(np.frombuffer(imagecodecs.deflate_decode(data), np.uint8))
@@ -175,7 +179,7 @@ def _encode(
             if piece.bits:
                 data = bytes(imagecodecs.packints_encode(tile, piece.bits, runlen=tile[0].size))
             elif tiling.compressed:
-                data = _deflated(tile)
+                data = _deflated(imagecodecs.delta_encode(tile, axis=1) if has_predictor(piece) else tile)
             parts.append(_Tile(key, (index, down, across), data))
         if piece.missing is not None:
             known = np.packbits(_filled_out(~piece.missing[window], tiling), axis=1)

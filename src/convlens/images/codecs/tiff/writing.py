@@ -178,7 +178,14 @@ def _data_options(samples: Pixels, page: Picture, tiling: Tiling | None) -> dict
 def _storage_options(picture: Picture, tiling: Tiling | None) -> dict[str, Any]:
     if picture.bits:  # tifffile packs or compresses, but not both
         return {"bitspersample": picture.bits}
-    return {"compression": "zlib", "compressionargs": {"level": 1}} if tiling is None or tiling.compressed else {}
+    if tiling and not tiling.compressed:
+        return {}
+    return {"compression": "zlib", "compressionargs": {"level": 1}, "predictor": has_predictor(picture)}
+
+
+def has_predictor(picture: Picture) -> bool:
+    """Differences along a row halve a colour photo's size, and are quicker to compress."""
+    return picture.rgb and picture.pixels.dtype == np.uint8
 
 
 def _channel_options(picture: Picture) -> dict[str, Any]:
