@@ -24,7 +24,8 @@ def after(request: ViewRequest) -> dict[str, Any]:
     tones = photo.tones if is_alike else tones_of(result)
     notes = []
     if len(kernel.bank) > 1:
-        notes.append("A gradient pair gives its magnitude.")
+        divided = f", divided by {scale[0]:.4g} to fit" if scale else ""
+        notes.append(f"A gradient pair gives its magnitude{divided}. To blur or sharpen, pick gaussian or unsharp.")
     elif scale:
         notes.append(f"The weights sum to 0, so mid-grey stands for 0, and the result is divided by {scale[0]:.4g}.")
     if tones.is_stretched:
