@@ -15,7 +15,7 @@ from convlens.web.request import ViewRequest
 from convlens.web.window import padded_rows
 from convlens.workflows.mapping import in_float32_range
 
-_BAND_VALUES = 1 << 20  # 4 MB, which are still in the cache when they are reduced
+_BAND_VALUES = 3 << 20  # 12 MB: still in the cache when it is reduced, and tall enough for a small FFT to pay
 _MOST_VALUES = 1 << 25
 _TALLEST_IN_BANDS = 32
 
@@ -36,7 +36,7 @@ def overviews(request: ViewRequest, indices: range, longest: int) -> list[Overvi
     def band(top: int) -> Overview:
         start = top * rows.stride - rows.before
         stop = start + (min(height, rows.out - top) - 1) * rows.stride + rows.span
-        pixels = np.ascontiguousarray(np.moveaxis(padded_rows(planes, start, stop, sliding), 0, 2))
+        pixels = np.dstack(list(padded_rows(planes, start, stop, sliding)))
         with dispatch.alone():
             return Overview.of(conv(pixels, bank, channel_axis=-1, **options), step)
 
