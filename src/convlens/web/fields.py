@@ -17,7 +17,6 @@ FIELD_OF_ARGUMENT = {
     "dilations": "dilation",
     "border": "border",
     "fill": "fill",
-    "linear": "linear",
     "layer": "layer",
     "mean": "mean",
     "std": "std",

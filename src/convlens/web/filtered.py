@@ -63,7 +63,6 @@ class FilteredPhoto:
         photo, own = self.request.photo, suffix_of(Path(self.request.photo.name)).lower()
         with field_errors(self.request.kernel_field):
             header = self.filter.header(photo.picture)
-            self.filter(photo.picture.header(1, 1))  # some options are refused only on pixels
         formats: dict[Format, str] = {}
         for suffix in (own, *_USUAL_SUFFIXES):
             if BY_SUFFIX.get(suffix, ZARR) is not ZARR:  # a folder cannot be downloaded

@@ -33,7 +33,7 @@ class ModelInput(NamedTuple):
     def read(cls, image: Any, page: Any, channel: Any, nodata: Any, axes: str | None, channels: int) -> ModelInput:
         """`channels` is what the model reads, which settles an array's last axis where that matches."""
         page, channel = options.whole_number("page", page), options.whole_number("channel", channel)
-        nodata, request = options.number("nodata", nodata), AxesRequest(axes, channels)
+        nodata, request = options.number("nodata", nodata), AxesRequest(axes, channels, page=page)
         if isinstance(image, str | os.PathLike):
             with open_pages(image, request) as pages:
                 index, channel = chosen_page(image, pages, page, channel)

@@ -64,8 +64,8 @@ export class Query {
   #stopWaiting = null;
 
   /**
-   * `draw(answer, isCurrent)` never gets an answer older than its last. `element` fades while there is none, and
-   * `controls` are off. Other queries wait until an `urgent` one's answer is on screen.
+   * `draw(answer, isCurrent)` never gets an answer older than its last. After a refusal, or in a long wait, `element`
+   * fades and `controls` are off. Other queries wait until an `urgent` one's answer is on screen.
    */
   constructor(name, element, draw, { urgent = false, controls = [], onRefusal } = {}) {
     Object.assign(this, { name, element, draw, urgent, controls, onRefusal });

@@ -35,7 +35,7 @@ function create({ borders }) {
   const switches = Object.entries(SWITCHES).map(([name, [label, hint]]) => {
     const box = h("input", { type: "checkbox", onchange: () => change({ [name]: box.checked ? "1" : "" }) });
     const controls = [box, h("label", { for: name, class: "faint" }, hint)];
-    return { name, box, element: field(name, label, controls, errorSlot(name, box)) };
+    return { name, box, element: field(name, label, controls) };
   });
   return {
     element: h(
