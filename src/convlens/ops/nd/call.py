@@ -140,7 +140,7 @@ class Call:
         filter = terms[0][1]
         if len(terms) > 1 or (self.dtype.kind == "c" and not is_complex):
             term = np.result_type(self._compute, np.complex64) if is_complex else self._compute
-            filter = complex_parts.Sum(source, terms, term)
+            filter = complex_parts.Sum(source, terms, term, self._terms[0][1].parts[0].size)
         self._filter = filter
         return filter
 

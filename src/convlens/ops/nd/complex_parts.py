@@ -52,12 +52,13 @@ def of_both_parts(source: Source, fill: complex, make: Callable[[Source], Filter
 class Sum:
     """A `Filter` that adds up real kernels' results, each of type `term`, into a complex target."""
 
-    def __init__(self, source: Source, terms: list[tuple[complex, Filter]], term: DType) -> None:
+    def __init__(self, source: Source, terms: list[tuple[complex, Filter]], term: DType, weights: int) -> None:
+        self._most = max(BLOCK_VALUES, 4 * weights)  # a box much smaller than its kernel is mostly halo
         self._source, self._order, self._terms, self._term = source, source.order, terms, term
 
     @np.errstate(all="ignore")
     def __call__(self, source: Array, target: Array, firsts: Shape) -> int:
-        box = box_shape(self._source, target.shape, lambda box: math.prod(box) <= BLOCK_VALUES, {})
+        box = box_shape(self._source, target.shape, lambda box: math.prod(box) <= self._most, {})
         types = self._term, np.result_type(self._term, np.complex64)
         memories = [np.empty(math.prod(box), dtype) for dtype in types]
         for part, own in each_box(self._source, target, firsts, box):

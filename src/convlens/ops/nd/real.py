@@ -10,7 +10,7 @@ import numpy as np
 from convlens.cpu.dispatch import Estimate
 from convlens.cpu.planning import tuning
 from convlens.ops.nd import passes
-from convlens.ops.nd.long_kernels import AsMatrix
+from convlens.ops.nd.long_kernels import AsMatrix, surely_wins
 from convlens.ops.nd.source import SHORT_AXIS, Source
 from convlens.ops.nd.stage import Stage
 from convlens.ops.nd.weights import Weights
@@ -78,6 +78,8 @@ class RealFilter:
 
     def _long(self, axis: int, target: Form) -> Stage | AsMatrix:
         source, weights, method = self._source, self._weights.dense, self._method
+        if method in ("auto", "fft") and surely_wins(weights, axis, target[0]):
+            return AsMatrix(source, weights, axis, target, self.compute)
         stage = Stage(source, weights, [axis], target, self.compute, "auto" if method == "fft" else method)
         if method not in ("auto", "fft") or stage.estimate().method == "fft" == method:
             return stage
