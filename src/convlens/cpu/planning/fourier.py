@@ -27,8 +27,8 @@ RADICES = {
     1024: (8, 4, 4, 8),
 }
 CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
-# Cycles for a vector of complex points through one radix.
-FFT_STAGE = 2.7
+# Cycles for a vector of complex points through each doubling of a transform's size.
+FFT_DOUBLING = 1.1
 # From a result of this size on, tiles are prefetched, so many times as fast as their transforms advance.
 LOOKAHEAD_FROM_BYTES, LOOKAHEAD_HASTE = 4 << 20, 1.25
 SPECTRA_BYTES = 4 << 20
@@ -68,6 +68,11 @@ def radices(size: int) -> tuple[int, ...]:
     odd = next((prime for prime in (5, 3) if size % prime == 0), None)
     radix = odd or (8 if (size.bit_length() - 1) % 3 == 0 else 4)
     return (*radices(size // radix), radix)
+
+
+def butterfly_cycles(points: int) -> float:
+    """For each vector of a transform of so many points, along any number of axes. The radices hardly matter."""
+    return FFT_DOUBLING * math.log2(points)
 
 
 def pieces(axis: Axis, taps: int) -> list[range]:

@@ -20,8 +20,8 @@ FFT_FAR_ROW = 25.0  # the part lines at the ends of a tile's row, where the imag
 FFT_MEMORY_SHOWN = 0.4  # the share of the time for memory that prefetches do not hide
 
 
-def _transform(problem: CpuProblem, stages: int) -> float:
-    return stages * fourier.FFT_STAGE + FFT_TRANSPOSE * problem.machine.vector_bytes
+def _transform(problem: CpuProblem, points: int) -> float:
+    return fourier.butterfly_cycles(points) + FFT_TRANSPOSE * problem.machine.vector_bytes
 
 
 def _memory_once(problem: CpuProblem) -> float:
@@ -35,7 +35,7 @@ def at_least(problem: CpuProblem) -> float:
     channels = min(2, geometry.channels) if problem.is_volume else geometry.channels  # neighbours share the planes
     transforms = 1 + channels / geometry.filters
     points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
-    each = transforms * _transform(problem, 5) + FFT_PRODUCT * channels
+    each = transforms * _transform(problem, 64 * 64) + FFT_PRODUCT * channels
     cycles = vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR) + 2 * vectors * tuning.COPIED_VECTOR
     return tuning.PYTHON_STEP / _typical_share(problem) + FFT_MEMORY_SHOWN * _memory_once(problem) + cycles
 
@@ -49,10 +49,10 @@ def _typical_share(problem: CpuProblem) -> float:
 def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) -> float:
     geometry, rows, columns = problem.geometry, tiling.rows, tiling.columns
     points = rows.size * columns.size / 2 / problem.lanes
-    stages = len(fourier.RADICES[rows.size]) + len(fourier.RADICES[columns.size // 2])
     plane, band = (2 * count * problem.machine.vector_bytes for count in (points, columns.size // 2))
     uncached: float = max(1, plane / FFT_PLANE_BYTES) ** 0.19 * max(1, band / FFT_BAND_BYTES) ** 0.13
-    transform = points * _transform(problem, stages) * uncached + tuning.TASK_START
+    uncached **= problem.machine.vector_bytes / tuning.CACHE_LINE  # narrower vectors ask less of the caches
+    transform = points * _transform(problem, rows.size * columns.size // 2) * uncached + tuning.TASK_START
     planes = rows.pieces * columns.pieces * geometry.channels
     pieces = rows.pieces * columns.pieces * ceil_div(geometry.channels, tiling.channels)
     forward, backward, spectra = planes * passes, pieces * geometry.filters, planes * geometry.filters
@@ -87,10 +87,9 @@ def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling) -> Plan:
     rows, columns, _, _, depth = tiling
     assert depth is not None
     points, pieces = rows.size * columns.size // 2 * depth.size, rows.pieces * columns.pieces * depth.pieces
-    stages = sum([len(fourier.RADICES[size]) for size in (rows.size, columns.size // 2, depth.size)])
     bands = columns.size * depth.size * problem.machine.vector_bytes
     uncached: float = max(1, bands / FFT_PLANE_BYTES) ** 0.15
-    transform = _transform(problem, stages) * uncached + FFT_PLANES
+    transform = _transform(problem, points) * uncached + FFT_PLANES
     between = FFT_FAR_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
     each = rows.tiles * columns.tiles * depth.tiles * (2 * transform + between) + 2 * transform
     cycles = (pieces * points / problem.lanes * each + 2 * tuning.PYTHON_STEP) / _typical_share(problem)

@@ -71,7 +71,6 @@ class Cut(NamedTuple):
     outputs: int
     tiles: int
     cells: int  # the most that a tile loads
-    stages: int
 
 
 class Layout(NamedTuple):
@@ -95,7 +94,7 @@ def suit(problem: CpuProblem) -> bool:
 
 def at_least(problem: CpuProblem) -> float:
     """Cycles with no overlap at all, which spares most plans the search for sizes."""
-    backward = problem.outputs / 2 / problem.lanes * (LARGE_ROW + 3 * LARGE_LINE + 8 * fourier.FFT_STAGE)
+    backward = problem.outputs / 2 / problem.lanes * (LARGE_ROW + 3 * LARGE_LINE + fourier.butterfly_cycles(1 << 20))
     return backward + 8 * LARGE_STEP
 
 
@@ -127,9 +126,8 @@ def _cuts(side: Side, unit: int, longest: int) -> list[Cut]:
         ends = [max(each.first + each.cells, each.outputs + side.taps - 1 - each.first) for each in windows]
         if (least := max(*ends, side.taps, outputs)) <= longest:
             size = unit * _SMOOTH[bisect.bisect_left(_SMOOTH, ceil_div(least, unit))]
-            stages = len(fourier.radices(size // 2 if unit == _UNITS[2] else size))
             cells = max([each.cells for each in windows])
-            cuts.setdefault(size, Cut(size, outputs, ceil_div(side.outputs, outputs), cells, stages))
+            cuts.setdefault(size, Cut(size, outputs, ceil_div(side.outputs, outputs), cells))
         if outputs <= max(side.taps // 8, 2 * unit):
             break
     return list(cuts.values())
@@ -145,8 +143,8 @@ def _costed(
 ) -> Layout:
     """Memory is counted in values. So many of a thread's scratch memory are `spare`."""
     (depth, rows, columns), (kernel_depth, kernel_rows, _) = cuts, (side.taps for side in sides)
-    strips, row = columns.size / 2 / lanes, columns.stages * fourier.FFT_STAGE + LARGE_ROW
-    down, through = (cut.size * (cut.stages * fourier.FFT_STAGE + LARGE_LINE) for cut in (rows, depth))
+    strips, row = columns.size / 2 / lanes, fourier.butterfly_cycles(columns.size // 2) + LARGE_ROW
+    down, through = (cut.size * (fourier.butterfly_cycles(cut.size) + LARGE_LINE) for cut in (rows, depth))
     loaded, stored = round_up(rows.cells, lanes) * row, round_up(rows.outputs, lanes) * row
     if depth.size > 1:
         held = (max(depth.cells, depth.outputs) + kernel_depth) * held_rows(rows.size, lanes)
@@ -170,7 +168,7 @@ def _layout(
     sides: tuple[Side, ...], is_volume: bool, channels: int, filters: int, lanes: int, spare: int, most: int
 ) -> Layout:
     choices = list(map(_cuts, sides, _UNITS, LONGEST))
-    choices[0] = choices[0] if is_volume else [Cut(1, 1, 1, 1, 0)]
+    choices[0] = choices[0] if is_volume else [Cut(1, 1, 1, 1)]
     layouts = [_costed(sides, cuts, channels, filters, lanes, spare) for cuts in itertools.product(*choices)]
     return min(layouts, key=lambda each: (max(each.memory, most), each.cycles + each.kernel_cycles))
 
