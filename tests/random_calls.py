@@ -10,7 +10,7 @@ import numpy as np
 from reference import assert_accurate, pads, reference, reference_nd
 
 import convlens as cl
-from convlens.cpu.planning import fourier, large_tiles
+from convlens.cpu.planning import fourier, large_tiles, tuning
 from convlens.ops.call import forget
 from convlens.plan.separable import Separable
 
@@ -95,7 +95,8 @@ def large_fft(spare_bytes=large_tiles.SPARE_BYTES):
     """The FFT shares its tiles among the threads under any kernel. With few `spare_bytes` it takes many tiles."""
     with (
         mock.patch.multiple(fourier, tilings=lambda problem: [], volume_tilings=lambda problem: []),
-        mock.patch.multiple(large_tiles, LARGE_FROM_TERMS=0, SPARE_BYTES=spare_bytes),
+        mock.patch.object(tuning, "LARGE_FFT_FROM_TERMS", 0),
+        mock.patch.object(large_tiles, "SPARE_BYTES", spare_bytes),
     ):
         forget()
         try:

@@ -200,6 +200,10 @@ class Value:
     def lane(self, index: int) -> Value:
         return self.fn.emit(self.type.scalar, f"extractelement {self}, i32 {index}")
 
+    def opaque(self) -> Value:
+        """This address, hidden from LLVM, which would give each one a loop counter and run out of registers."""
+        return self.fn.emit(self.type, f'call i64 asm "", "=r,0"({self})')
+
     def stepping(self, step: Value, count: int) -> Iterator[Value]:
         """`count` addresses from this one on, each `step` past the one before."""
         return itertools.accumulate([step] * (count - 1), initial=self)

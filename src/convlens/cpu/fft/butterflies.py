@@ -18,7 +18,8 @@ import numpy as np
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Function, Module, Type, Value
 from convlens.cpu.fft import lookahead
-from convlens.cpu.planning.fourier import CACHED_POINTS, radices
+from convlens.cpu.planning.fourier import radices
+from convlens.cpu.planning.tuning import FFT_CACHED_POINTS
 from convlens.plan.problem import Array, DType
 
 # A kind of pass is twice its radix, plus 1 if it has twiddle factors. It is negative if it starts from a product.
@@ -101,7 +102,7 @@ def schedule(size: int, dtype: DType, real: bool = False) -> Schedule:
     for radix in radices(size):
         angles = np.outer(turns / radix, np.arange(1, radix)) * (2 * np.pi)
         twiddles.append(np.stack([np.cos(angles), np.sin(angles)], axis=-1).astype(dtype))
-        part, kind = span if part > CACHED_POINTS else part, 2 * radix + (real or span < size)
+        part, kind = span if part > FFT_CACHED_POINTS else part, 2 * radix + (real or span < size)
         for start in range(0, size, part):
             passes.append((kind, span // radix, jit.address(twiddles[-1][start // span :]), start, start + part))
         span, turns = span // radix, ((turns[:, None] - np.arange(radix)) / radix).ravel()
@@ -141,9 +142,9 @@ def emit(module: Module, vector: Type, backward: bool, extras: Extras) -> Functi
             own = fn.variable(twiddles)
             for block in fn.range(start, end, leap * radix, at_least_once=True):
                 for first in [block] if option < 0 else fn.range(block, block + leap, step, at_least_once=True):
-                    places = list(map(opaque, opaque(first).stepping(leap, radix)))
+                    places = [place.opaque() for place in first.opaque().stepping(leap, radix)]
                     points_in = (_point(vector, place, imag, factors if option < 0 else []) for place in places)
-                    _butterfly(points_in, places, imag, opaque(own.value) if twiddled else None, backward)
+                    _butterfly(points_in, places, imag, own.value.opaque() if twiddled else None, backward)
                     if cursor:
                         for _ in range(lookahead.steps(radix)):
                             cursor.step()
@@ -153,16 +154,11 @@ def emit(module: Module, vector: Type, backward: bool, extras: Extras) -> Functi
     return fn
 
 
-def opaque(address: Value) -> Value:
-    """LLVM would give each such address a counter of its own, and run out of registers."""
-    return address.fn.emit(address.type, f'call i64 asm "", "=r,0"({address})')
-
-
 def _point(vector: Type, place: Value, imag: Value, factors: list[Value]) -> Complex:
     """The point at `place`, or the product of those that lie the `factors` past it, with their parts exchanged."""
     if not factors:
         return Complex(place.load(vector), (place + imag).load(vector))
-    pixel, weight = (_point(vector, opaque(place + each), imag, []) for each in factors)
+    pixel, weight = (_point(vector, (place + each).opaque(), imag, []) for each in factors)
     return pixel.times(Complex(weight.imag, weight.real))
 
 

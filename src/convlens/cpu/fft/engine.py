@@ -37,14 +37,14 @@ def _paces(problem: CpuProblem, tiling: fourier.Tiling) -> dict[str, int]:
     geometry, source, (rows, columns, channels, *_) = problem.geometry, problem.source, tiling
     sharers = geometry.groups if problem.shared and 0 < source.channel < source.column else 1
     is_dense = all(axis.stride == axis.dilation == 1 for axis in (geometry.rows, geometry.columns))
-    is_large = problem.outputs * problem.compute.itemsize >= fourier.LOOKAHEAD_FROM_BYTES
+    is_large = problem.outputs * problem.compute.itemsize >= tuning.LOOKAHEAD_FROM_BYTES
     radices = fourier.radices(rows.size) + fourier.radices(columns.size // 2)
     steps = sum([rows.size * columns.size / 2 / problem.lanes / radix * lookahead.steps(radix) for radix in radices])
 
     def pace(pixels: float, column: int) -> int:
         """For so many pixels, `column` bytes apart."""
         if is_dense and is_large and 0 < column < tuning.CACHE_LINE:
-            return min(math.ceil(fourier.LOOKAHEAD_HASTE * pixels * column / steps), lookahead.MOST_PACE)
+            return min(math.ceil(tuning.LOOKAHEAD_HASTE * pixels * column / steps), lookahead.MOST_PACE)
         return 0
 
     return {

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from convlens.cpu.compiler import shuffles
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
 from convlens.cpu.fft import butterflies, lookahead
-from convlens.cpu.fft.butterflies import Complex, Extras, opaque
+from convlens.cpu.fft.butterflies import Complex, Extras
 
 
 class Planes:
@@ -37,15 +37,15 @@ class Planes:
         lanes = self._vector.lanes
         for square in fn.range(0, fn.job.width // lanes):
             for part in fn.range(0, 2):
-                read = opaque(source + square * source_next + part * source_imag)
-                write = opaque(target + square * target_next + part * target_imag)
+                read = (source + square * source_next + part * source_imag).opaque()
+                write = (target + square * target_next + part * target_imag).opaque()
                 rows = []
                 for _ in range(lanes):
                     rows.append(read.load(self._vector))
-                    read = opaque(read + source_step)
+                    read = (read + source_step).opaque()
                 for column in shuffles.transpose(rows):
                     write.store(column)
-                    write = opaque(write + target_step)
+                    write = (write + target_step).opaque()
         return fn
 
     def imag(self, fn: Function) -> Value:

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from convlens.cpu.planning.problem import CpuProblem
-from convlens.cpu.planning.tuning import CACHE_LINE, SCRATCH_BYTES
+from convlens.cpu.planning.tuning import CACHE_LINE, FFT_DOUBLING, SCRATCH_BYTES
 from convlens.geometry import Axis, ceil_div
 
 RADICES = {
@@ -26,17 +26,12 @@ RADICES = {
     768: (8, 4, 3, 8),
     1024: (8, 4, 4, 8),
 }
-CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
-# Cycles for a vector of complex points through each doubling of a transform's size.
-FFT_DOUBLING = 1.1
-# From a result of this size on, tiles are prefetched, so many times as fast as their transforms advance.
-LOOKAHEAD_FROM_BYTES, LOOKAHEAD_HASTE = 4 << 20, 1.25
 SPECTRA_BYTES = 4 << 20
 LARGEST_PLANE = 2 << 20
 # Columns of tiles start on a cache line, if that costs no more than this share of their outputs.
 _ALIGNED, _SPARED_TO_ALIGN = 16, 0.04
 _WORTH_COSTING = 1.3  # times the fewest points
-SIZES_IN_VOLUME = sum(size <= 256 for size in RADICES)
+LONGEST_IN_VOLUME = 256  # points
 MOST_CHANNELS = 64  # summed one by one in the frequency domain
 
 
@@ -157,8 +152,9 @@ def volume_tilings(problem: CpuProblem) -> list[Tiling]:
     """The tilings over three axes that fit a thread's scratch memory."""
     geometry = problem.geometry
     axes = geometry.rows, geometry.columns, Axis.of_outputs(geometry.batch, geometry.channels, 1, 1)
+    count = sum([size <= LONGEST_IN_VOLUME for size in RADICES])
     sides = [
-        [cut for cut in cuts[:SIZES_IN_VOLUME] if cut.pieces <= 2 * cuts[-1].pieces + 2]
+        [cut for cut in cuts[:count] if cut.pieces <= 2 * cuts[-1].pieces + 2]
         for cuts in map(_each_cut, axes, (*problem.smallest, geometry.batch), (1, 2, 1))
     ]
     return [

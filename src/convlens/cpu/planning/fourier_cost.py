@@ -9,19 +9,9 @@ from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import ceil_div
 
-# Cycles for a vector of complex points: through the transposition, for each byte of a vector,
-FFT_TRANSPOSE = 0.16
-FFT_PLANES = 20.0  # to and from the last-level cache, where a volume's tile lies,
-FFT_PRODUCT, FFT_FAR_PRODUCT = 4.0, 7.0  # and times a kernel's spectrum, in the second-level cache and beyond it.
-FFT_NEAR_SPECTRA_BYTES = 512 << 10
-# Transforms slow down from these sizes of a plane, and of a band of rows, on.
-FFT_PLANE_BYTES, FFT_BAND_BYTES = 128 << 10, 16 << 10
-FFT_FAR_ROW = 25.0  # the part lines at the ends of a tile's row, where the image is not in the cache
-FFT_MEMORY_SHOWN = 0.4  # the share of the time for memory that prefetches do not hide
-
 
 def _transform(problem: CpuProblem, points: int) -> float:
-    return fourier.butterfly_cycles(points) + FFT_TRANSPOSE * problem.machine.vector_bytes
+    return fourier.butterfly_cycles(points) + tuning.FFT_TRANSPOSE * problem.machine.vector_bytes
 
 
 def _memory_once(problem: CpuProblem) -> float:
@@ -35,9 +25,9 @@ def at_least(problem: CpuProblem) -> float:
     channels = min(2, geometry.channels) if problem.is_volume else geometry.channels  # neighbours share the planes
     transforms = 1 + channels / geometry.filters
     points = fourier.least_overlap(geometry.rows) * fourier.least_overlap(geometry.columns)
-    each = transforms * _transform(problem, 64 * 64) + FFT_PRODUCT * channels
+    each = transforms * _transform(problem, 64 * 64) + tuning.FFT_PRODUCT * channels
     cycles = vectors / 2 * points * (each + 3 * tuning.COPIED_VECTOR) + 2 * vectors * tuning.COPIED_VECTOR
-    return tuning.PYTHON_STEP / _typical_share(problem) + FFT_MEMORY_SHOWN * _memory_once(problem) + cycles
+    return tuning.PYTHON_STEP / _typical_share(problem) + tuning.FFT_MEMORY_SHOWN * _memory_once(problem) + cycles
 
 
 def _typical_share(problem: CpuProblem) -> float:
@@ -50,22 +40,22 @@ def _fft_transforms(problem: CpuProblem, tiling: fourier.Tiling, passes: int) ->
     geometry, rows, columns = problem.geometry, tiling.rows, tiling.columns
     points = rows.size * columns.size / 2 / problem.lanes
     plane, band = (2 * count * problem.machine.vector_bytes for count in (points, columns.size // 2))
-    uncached: float = max(1, plane / FFT_PLANE_BYTES) ** 0.19 * max(1, band / FFT_BAND_BYTES) ** 0.13
+    uncached: float = max(1, plane / tuning.FFT_PLANE_BYTES) ** 0.19 * max(1, band / tuning.FFT_BAND_BYTES) ** 0.13
     uncached **= problem.machine.vector_bytes / tuning.CACHE_LINE  # narrower vectors ask less of the caches
     transform = points * _transform(problem, rows.size * columns.size // 2) * uncached + tuning.TASK_START
     planes = rows.pieces * columns.pieces * geometry.channels
     pieces = rows.pieces * columns.pieces * ceil_div(geometry.channels, tiling.channels)
     forward, backward, spectra = planes * passes, pieces * geometry.filters, planes * geometry.filters
-    is_near = plane * planes * tiling.filters <= FFT_NEAR_SPECTRA_BYTES
-    between = (FFT_PRODUCT if is_near else FFT_FAR_PRODUCT) * spectra + 3 * tuning.COPIED_VECTOR * forward
+    is_near = plane * planes * tiling.filters <= tuning.FFT_NEAR_SPECTRA_BYTES
+    between = (tuning.FFT_PRODUCT if is_near else tuning.FFT_FAR_PRODUCT) * spectra + 3 * tuning.COPIED_VECTOR * forward
     between += tuning.FFT_LEVELS * backward if pieces > 1 else 0
     blocks, units = (
         geometry.batch * geometry.groups * rows.tiles * columns.tiles,
         1 if problem.shared else geometry.groups,
     )
     each_block = (forward + backward) * transform + points * between
-    if problem.outputs * problem.compute.itemsize >= fourier.LOOKAHEAD_FROM_BYTES:
-        each_block += FFT_FAR_ROW * (forward * rows.size + backward * rows.outputs)
+    if problem.outputs * problem.compute.itemsize >= tuning.LOOKAHEAD_FROM_BYTES:
+        each_block += tuning.FFT_FAR_ROW * (forward * rows.size + backward * rows.outputs)
     each_unit = spectra * transform + passes * tuning.PYTHON_STEP
     # That is for a typical size of the class, and the other methods are costed at the largest.
     return float(blocks * each_block + units * each_unit) / _typical_share(problem)
@@ -88,9 +78,9 @@ def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling) -> Plan:
     assert depth is not None
     points, pieces = rows.size * columns.size // 2 * depth.size, rows.pieces * columns.pieces * depth.pieces
     bands = columns.size * depth.size * problem.machine.vector_bytes
-    uncached: float = max(1, bands / FFT_PLANE_BYTES) ** 0.15
-    transform = _transform(problem, points) * uncached + FFT_PLANES
-    between = FFT_FAR_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
+    uncached: float = max(1, bands / tuning.FFT_PLANE_BYTES) ** 0.15
+    transform = _transform(problem, points) * uncached + tuning.FFT_PLANES
+    between = tuning.FFT_FAR_PRODUCT + 6 * tuning.COPIED_VECTOR + (tuning.FFT_LEVELS if pieces > 1 else 0)
     each = rows.tiles * columns.tiles * depth.tiles * (2 * transform + between) + 2 * transform
     cycles = (pieces * points / problem.lanes * each + 2 * tuning.PYTHON_STEP) / _typical_share(problem)
     cycles += _memory_once(problem) + 2 * cost.packing(problem)
@@ -118,7 +108,7 @@ def _large_fft(problem: CpuProblem) -> Plan:
 
 
 def fft(problem: CpuProblem) -> Plan:
-    fixed = FFT_MEMORY_SHOWN * cost.memory(problem) + 2 * cost.packing(problem)
+    fixed = tuning.FFT_MEMORY_SHOWN * cost.memory(problem) + 2 * cost.packing(problem)
     copies = functools.cache(functools.partial(_fft_copies, problem))
 
     def planned(tiling: fourier.Tiling) -> Plan:

@@ -8,26 +8,21 @@ import itertools
 import math
 from typing import NamedTuple
 
-from convlens.cpu.planning import fourier
+from convlens.cpu.planning import fourier, tuning
 from convlens.cpu.planning.problem import CpuProblem
 from convlens.geometry import ceil_div, round_up
 
-LARGE_FROM_TERMS = 64 * 64
 # The spectra may take this much, and this many times the weights.
 SPARE_BYTES, WEIGHTS_MULTIPLE = 12 << 20, 8
 # What a thread's rows or lines take beyond this counts as spectra.
 SCRATCH_BYTES = 2 << 20
 # The longest transforms through the planes, down and across. They nearly fill a thread's scratch memory.
 LONGEST = (3 << 13, 3 << 13, 1 << 16)
-# A vector of complex points on its way through a band of rows, and along a line, beside the radices.
-LARGE_ROW, LARGE_LINE = 55.0, 20.0
-# Python's share of one step of a tile, during which the other threads wait.
-LARGE_STEP = 300_000.0
 
 _SMOOTH = sorted(2**a * 3**b * 5**c for a in range(13) for b in range(4) for c in range(3))
 # Planes, rows and columns come in multiples of these. Half a row is a whole number of the widest vectors.
 _UNITS = (4, 4, 32)
-_TILE_COUNTS = sorted({5} | {round(2 ** (n / 2)) for n in range(62)})
+_TILE_COUNTS = sorted({round(2 ** (n / 2)) for n in range(62)})
 
 
 class Window(NamedTuple):
@@ -87,15 +82,20 @@ def suit(problem: CpuProblem) -> bool:
     is_dense = all(axis.stride == axis.dilation == 1 for axis in axes)
     return (
         is_dense
-        and math.prod(taps) >= LARGE_FROM_TERMS
+        and math.prod(taps) >= tuning.LARGE_FFT_FROM_TERMS
         and all(3 * each <= 2 * most for each, most in zip(taps, LONGEST, strict=True))
     )
 
 
 def at_least(problem: CpuProblem) -> float:
     """Cycles with no overlap at all, which spares most plans the search for sizes."""
-    backward = problem.outputs / 2 / problem.lanes * (LARGE_ROW + 3 * LARGE_LINE + fourier.butterfly_cycles(1 << 20))
-    return backward + 8 * LARGE_STEP
+    backward = (
+        problem.outputs
+        / 2
+        / problem.lanes
+        * (tuning.LARGE_FFT_ROW + 3 * tuning.LARGE_FFT_LINE + fourier.butterfly_cycles(1 << 20))
+    )
+    return backward + 8 * tuning.LARGE_FFT_STEP
 
 
 def fills_with_zero(problem: CpuProblem) -> bool:
@@ -143,8 +143,8 @@ def _costed(
 ) -> Layout:
     """Memory is counted in values. So many of a thread's scratch memory are `spare`."""
     (depth, rows, columns), (kernel_depth, kernel_rows, _) = cuts, (side.taps for side in sides)
-    strips, row = columns.size / 2 / lanes, fourier.butterfly_cycles(columns.size // 2) + LARGE_ROW
-    down, through = (cut.size * (fourier.butterfly_cycles(cut.size) + LARGE_LINE) for cut in (rows, depth))
+    strips, row = columns.size / 2 / lanes, fourier.butterfly_cycles(columns.size // 2) + tuning.LARGE_FFT_ROW
+    down, through = (cut.size * (fourier.butterfly_cycles(cut.size) + tuning.LARGE_FFT_LINE) for cut in (rows, depth))
     loaded, stored = round_up(rows.cells, lanes) * row, round_up(rows.outputs, lanes) * row
     if depth.size > 1:
         held = (max(depth.cells, depth.outputs) + kernel_depth) * held_rows(rows.size, lanes)
@@ -155,11 +155,14 @@ def _costed(
         held += channels * filters * held_rows(kernel_rows, lanes) + (filters > 1) * held_rows(rows.outputs, lanes)
         each = channels * loaded + filters * ((2 * channels + 1) * down + stored)
         kernel, steps = channels * filters * kernel_rows * row, 3 + 2 * filters
-    cycles = depth.tiles * rows.tiles * columns.tiles * (strips * each + steps * LARGE_STEP)
+    cycles = depth.tiles * rows.tiles * columns.tiles * (strips * each + steps * tuning.LARGE_FFT_STEP)
     line = depth.size if depth.size > 1 else rows.size
     scratch = 2 * lanes * max(columns.size, (2 + (channels > 1)) * line)
     return Layout(
-        cuts, held * columns.size + max(0, scratch - spare), cycles, strips * kernel + 3 * filters * LARGE_STEP
+        cuts,
+        held * columns.size + max(0, scratch - spare),
+        cycles,
+        strips * kernel + 3 * filters * tuning.LARGE_FFT_STEP,
     )
 
 

@@ -19,8 +19,6 @@ WINOGRAD_BLOCK_BYTES = GRADIENT_BLOCK_BYTES = 768 << 10
 # of its rows, which costs this share of computing it.
 PASS_BUFFER_BYTES, ROW_HALO_COST = 8 << 20, 0.25
 MOST_HALO_SHARE = 0.6  # with more, a second trip through memory is cheaper
-FFT_PLANE_BYTES = 256 << 10
-FFT_BAND_BYTES = 48 << 10  # a wider band of rows leaves the first-level cache
 # Weights of this size stay in the first-level cache, so a few pixels at a time can meet all of them.
 L1_WEIGHTS_BYTES = 24 << 10
 # A larger input or set of weights is prefetched, and more traffic than this goes to memory.
@@ -93,12 +91,25 @@ RANK_SEARCH = 4000
 # The FFT takes ten times as long to compile as 1-D passes, so it must save this share of them, or this many cycles.
 FFT_LEAD, FFT_LEAD_CYCLES = 0.25, 1_500_000
 
-FFT_STAGE = 4.5  # a vector of complex points through one radix
-FFT_TRANSPOSE = 17.0  # and through the transposition and the tile's ends
-FFT_PLANES = 10.0  # and to and from the last-level cache, where a volume's tile lies
-FFT_PRODUCT = 7.0  # and times a kernel's spectrum
+FFT_CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
+# Transforms slow down from these sizes of a plane, and of a band of rows, on.
+FFT_PLANE_BYTES, FFT_BAND_BYTES = 128 << 10, 16 << 10
+FFT_NEAR_SPECTRA_BYTES = 512 << 10  # more leave the second-level cache
+# From a result of this size on, tiles are prefetched, so many times as fast as their transforms advance.
+LOOKAHEAD_FROM_BYTES, LOOKAHEAD_HASTE = 4 << 20, 1.25
+FFT_MEMORY_SHOWN = 0.4  # the share of the time for memory that those prefetches do not hide
+FFT_FAR_ROW = 25.0  # the part lines at the ends of such a tile's row
+FFT_DOUBLING = 1.1  # a vector of complex points through each doubling of a transform's size
+FFT_TRANSPOSE = 0.16  # and through the transposition, for each byte of a vector
+FFT_PLANES = 20.0  # and to and from the last-level cache, where a volume's tile lies
+FFT_PRODUCT, FFT_FAR_PRODUCT = 4.0, 7.0  # and times a kernel's spectrum, if that is near and if not
 FFT_LEVELS = 50.0  # and through the search and sums that a kernel in pieces needs
 # What plain sums may cost to save one transform of a level, for each of its vectors.
 FFT_LEVEL_BUDGET = 24
 # Those plain sums: a patch, each scan, and each stack of pixels that it finds.
 FALLBACK_PATCH, FALLBACK_SCAN, FALLBACK_STACK = 150, 10, 20
+# A smaller kernel never repays a tile that all threads share.
+LARGE_FFT_FROM_TERMS = 64 * 64
+# There, a vector of complex points on its way through a band of rows, and along a line, beside the butterflies.
+LARGE_FFT_ROW, LARGE_FFT_LINE = 55.0, 20.0
+LARGE_FFT_STEP = 300_000.0  # Python's share of one step of such a tile, during which the other threads wait
