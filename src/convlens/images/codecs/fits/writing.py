@@ -83,6 +83,8 @@ def _stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _output(file: BinaryIO, first: Picture, total: int, folder: Path | None = None) -> Iterator[arrays.FlatArray]:
     """A compressed file is made from a plain one, which grows in `folder`."""
     axes = _ending_in_plane(first.output_axes(total))
+    if not first.rgb and "c" not in axes.letters:  # three maps are no colours
+        axes = replace(axes, letters=axes.letters.replace("s", "c"))
     if not first.saved_as.endswith((".gz", ".fz")):
         with _plain(file, first, axes) as output:
             yield output
