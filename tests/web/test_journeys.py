@@ -145,6 +145,8 @@ def test_a_dark_photo_is_filtered_in_colour_and_saved_as_the_command_saves_it(ta
     assert main(shlex.split("filter dark.jpg -k gaussian:sigma=2 -o soft.jpg")) == 0
     saved = download(tab, "#download-picture")
     assert saved == ("dark-gaussian-sigma-2.jpg", Path("soft.jpg").read_bytes()) == run_shown_command(tab)
+    choose(tab, "#format", "png")
+    assert run_shown_command(tab)[0] == "dark-gaussian-sigma-2.png"
 
     drag(tab, ".window", (0.5, 0.5), (0.2, 0.5))
     assert tab.input_value("#split") == "20"

@@ -22,7 +22,8 @@ function create(choices) {
   const figures = [];
   const stage = h("div", { class: "stage" }, input.element);
   const status = h("p", { class: "status faint" });
-  const element = h("section", { class: "card lead", id: "maps", "aria-label": "The photo and its maps" }, stage, status);
+  const attributes = { class: "card lead", id: "maps", "aria-label": "The photo and its maps" };
+  const element = h("section", attributes, stage, status);
 
   const probe = createProbe(SETTINGS, markProbed);
   function markProbed({ rows, columns, at: [row, column] }) {

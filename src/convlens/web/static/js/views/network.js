@@ -66,7 +66,8 @@ function create(choices) {
       askAboutNetwork();
       const wanted = kinds[aboutNetwork().kind];
       Object.values(kinds).forEach((each) => each !== wanted && each.withdraw?.());
-      if (element.firstChild !== (wanted?.element ?? null)) element.replaceChildren(...(wanted ? [wanted.element] : []));
+      if (!wanted) element.replaceChildren();
+      else if (element.firstChild !== wanted.element) element.replaceChildren(wanted.element);
       wanted?.update?.();
     },
   };

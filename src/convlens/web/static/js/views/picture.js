@@ -18,7 +18,8 @@ function create() {
     button("Fit", () => adjust({ zoom: "" }), { id: "fit" }),
     button("1:1", () => adjust({ zoom: "1" }), { id: "zoom", title: "Pixel for pixel; drag the photo to move it" }),
   ];
-  const format = h("select", { id: "format", "aria-label": "Format", onchange: () => adjust({ format: format.value }) });
+  const format = h("select", { id: "format", "aria-label": "Format" });
+  format.addEventListener("change", () => adjust({ format: format.value }));
   const request = () => ({ ...filtering(), ...picked(["format", "strip"]) });
   const download = downloadButton("picture", "Download", request, { class: "primary" });
   const tools = h(
@@ -62,4 +63,9 @@ function create() {
   return { element: [element, recipe.element], update };
 }
 
-export const pictureView = { id: "picture", title: "Picture", panels: [picturePanel, kernelPanel, filterPanel], create };
+export const pictureView = {
+  id: "picture",
+  title: "Picture",
+  panels: [picturePanel, kernelPanel, filterPanel],
+  create,
+};
