@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import cv2
@@ -8,6 +9,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from convlens.images import imread, imwrite
+from convlens.images.picture import Picture, Place, Tiling
+from convlens.images.writing import open_tile_writer
 
 EXACT = [
     *((".png", dtype, channels) for dtype in ("uint8", "uint16") for channels in ((), (2,), (3,), (4,))),
@@ -119,3 +122,13 @@ def test_a_thin_image_in_column_order(suffix, shape, noise):
 def test_floats_get_the_advice_of_a_dtype_first(suffix):
     with pytest.raises(ValueError, match=r'cannot hold float32 pixels; pass dtype="uint8".*or write \.tif'):
         imwrite(f"a.{suffix}", np.zeros((4, 4), np.float32))
+
+
+@pytest.mark.parametrize("name", ["a.fits", "a.npy", "a.ome.tif", "a.ome.zarr"])
+def test_an_encoder_and_its_pieces_can_travel_to_a_worker(name, noise):
+    pytest.importorskip({".fits": "astropy", ".zarr": "zarr"}.get(Path(name).suffix, "numpy"))
+    page = Picture(noise(32, 32, dtype="uint16"), pyramid=1)
+    with open_tile_writer(Path(name), [page], [Tiling((32, 32), compressed=False)]) as writer:
+        encode = pickle.loads(pickle.dumps(writer.encoders[0], 4))
+        writer.put(pickle.loads(pickle.dumps(encode(Place(0, 0), page), 4)))
+    assert np.array_equal(imread(name), page.pixels)

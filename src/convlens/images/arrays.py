@@ -82,8 +82,9 @@ class FlatArray:
     It is written and not mapped: under a map, a full disk would end the process without a word.
     """
 
-    def __init__(self, file: BinaryIO, axes: Axes) -> None:
+    def __init__(self, file: BinaryIO, axes: Axes, dtype: np.dtype[Any]) -> None:
         self._file, self._axes, self._start = file, axes, file.tell()
+        self._dtype = dtype  # a piece that has come through pickle has lost its byte order
 
     def put(self, piece: tuple[int, Place, Pixels]) -> None:
         (page, place, pixels), shape = piece, self._axes.shape
@@ -92,7 +93,7 @@ class FlatArray:
             range(size)[at] if isinstance(at, slice) else range(at, at + 1)
             for at, size in zip(index, shape, strict=True)
         ]
-        block = np.ascontiguousarray(self._axes.block_of(pixels)).reshape([len(span) for span in spans])
+        block = np.ascontiguousarray(self._axes.block_of(pixels), self._dtype).reshape([len(span) for span in spans])
         # One write takes all that lies in one run of the file: from the last axis that the block does not fill.
         outer = max((axis for axis, size in enumerate(shape) if block.shape[axis] < size), default=0)
         steps = [math.prod(shape[axis + 1 :]) * pixels.itemsize for axis in range(len(shape))]

@@ -54,4 +54,4 @@ def _encode(page: int, place: Place, piece: Picture) -> tuple[int, Place, Pixels
 def _output(file: BinaryIO, first: Picture, total: int) -> arrays.FlatArray:
     axes = first.output_axes(total)
     npy.write_array_header_1_0(file, {"descr": first.pixels.dtype.str, "fortran_order": False, "shape": axes.shape})
-    return arrays.FlatArray(file, axes)
+    return arrays.FlatArray(file, axes, first.pixels.dtype)

@@ -107,7 +107,7 @@ def _plain(file: BinaryIO, first: Picture, axes: Axes) -> Iterator[arrays.FlatAr
     with quietly():
         before, after = _around_pixels(first, axes)
     file.write(before)
-    yield arrays.FlatArray(file, axes)
+    yield arrays.FlatArray(file, axes, _stored_type(first.pixels.dtype))
     file.write(bytes(-file.seek(0, os.SEEK_END) % _BLOCK) + after)
 
 
