@@ -8,6 +8,8 @@ from random_calls import large_fft
 from reference import assert_accurate, pads, reference, reference_nd
 
 import convlens as cl
+from convlens.cpu.fft import engine
+from convlens.cpu.planning import fourier_cost, planner
 
 SCENES = {
     "hot pixels": lambda rng, x: np.where(rng.random(x.shape) < 1e-3, 1e12, x),
@@ -110,3 +112,14 @@ def test_memory_is_a_small_multiple_of_the_weights(set_threads, shape, taps):
         assert tracemalloc.get_traced_memory()[1] < 14e6 + 10 * kernel.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("decades", "starts_anew"), [(7, False), (30, True)])
+def test_an_image_of_many_decades_goes_to_small_tiles(monkeypatch, fresh_plans, decades, starts_anew):
+    rng, loads, load = np.random.default_rng(0), [], engine.Engine.load
+    monkeypatch.setattr(engine.Engine, "load", lambda *arguments: loads.append(1) or load(*arguments))
+    monkeypatch.setitem(planner._COSTS, "fft", fourier_cost._large_fft)
+    x = (rng.random((1, 30, 200, 1)) * 10 ** np.linspace(0, -decades, 200)[:, None]).astype("f4")
+    w, bias = rng.random((5, 6, 1, 2)), [0, 1e-20]
+    assert_accurate(cl.conv2d(x, w, bias=bias, method="fft"), *reference(x, w, bias=bias), np.float32, 1000)
+    assert bool(loads) == starts_anew

@@ -6,6 +6,7 @@ It keeps the accuracy rule as small tiles do, in levels of magnitude. Each level
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import itertools
 import math
@@ -16,9 +17,9 @@ import numpy as np
 
 from convlens.cpu.blocking import blocks, transfer
 from convlens.cpu.compiler import jit
-from convlens.cpu.fft import butterflies, large_task
+from convlens.cpu.fft import butterflies, engine, large_task
 from convlens.cpu.fft.marks import Marks
-from convlens.cpu.planning import large_tiles
+from convlens.cpu.planning import fourier_cost, large_tiles, tuning
 from convlens.cpu.planning.cost import Plan
 from convlens.cpu.planning.large_tiles import Side, Window
 from convlens.cpu.planning.problem import CpuProblem
@@ -31,6 +32,10 @@ REACH = 860
 # Scaling leaves this many powers of two between itself and the ends of the computing type.
 _HEADROOM = 40
 _LINES_A_TASK, _CYCLES_A_POINT = 32, 50
+
+
+class _ManyLevelsError(Exception):
+    """The call is better done anew in small tiles."""
 
 
 class _Strips(NamedTuple):
@@ -213,12 +218,21 @@ class _Filter(NamedTuple):
 
 class Engine:
     def __init__(self, problem: CpuProblem, plan: Plan) -> None:
-        self._problem, self._limits = problem, np.finfo(problem.compute)
+        self._problem, self._plan, self._limits = problem, plan, np.finfo(problem.compute)
         self._code = jit.compiled(large_task.emit, transfer.vector_type(problem), problem.machine)
 
     def load(self, weights: Array, bias: Array | None) -> Run:
         weights = weights if weights.nbytes > KEPT_BYTES else weights.copy(order="K")
-        return functools.partial(self._run, weights, [0.0] * weights.shape[3] if bias is None else bias.tolist())
+        return functools.partial(self._run, weights, None if bias is None else bias.copy())
+
+    def _run(self, weights: Array, bias: Array | None, dimensions: bytes, source: Array, target: Array) -> int:
+        with contextlib.suppress(_ManyLevelsError):
+            biases = [0.0] * weights.shape[3] if bias is None else bias.tolist()
+            return self._each_tile(weights, biases, dimensions, source, target)
+        plan = fourier_cost.for_many_levels(self._problem, self._plan)
+        assert plan is not None
+        with np.errstate(all="ignore"):
+            return engine.Engine(self._problem, plan).load(weights, bias)(dimensions, source, target)
 
     def _sides(self, whole: Dimensions, planes: Array) -> list[Side]:
         problem, geometry = self._problem, self._problem.geometry
@@ -240,7 +254,7 @@ class Engine:
         return max(-most, min(math.frexp(size)[1], most))
 
     @np.errstate(all="ignore")
-    def _run(self, weights: Array, bias: list[float], dimensions: bytes, source: Array, target: Array) -> int:
+    def _each_tile(self, weights: Array, bias: list[float], dimensions: bytes, source: Array, target: Array) -> int:
         problem, geometry, whole, found = self._problem, self._problem.geometry, Dimensions.unpacked(dimensions), 0
         if problem.is_volume:  # one address for each plane of the padded volume
             source = np.concatenate([source[:, 0], source[-1, 1:]])
@@ -340,6 +354,10 @@ class Engine:
             transform.survey(pixels, least, marks)
             yield left & ~(nonzero := cells.reached(marks)), 0.0
             left &= nonzero
+        if left.any() and fourier_cost.for_many_levels(self._problem, self._plan):
+            transform.survey(pixels, max(ceiling / REACH**tuning.LARGE_FFT_MANY_LEVELS, least), marks)
+            if (left & ~cells.reached(marks)).any():
+                raise _ManyLevelsError
         while left.any():
             below = transform.survey(pixels, max(ceiling / REACH, least), marks)
             if (served := cells.reached(marks) & left).any():

@@ -107,7 +107,8 @@ def _large_fft(problem: CpuProblem) -> Plan:
     return Plan("fft", cycles + _memory_once(problem), tiling=tiling, memory=memory, engine="large fft")
 
 
-def fft(problem: CpuProblem) -> Plan:
+def _in_own_tiles(problem: CpuProblem) -> list[Plan]:
+    """The plans in which each thread has tiles of its own."""
     fixed = tuning.FFT_MEMORY_SHOWN * cost.memory(problem) + 2 * cost.packing(problem)
     copies = functools.cache(functools.partial(_fft_copies, problem))
 
@@ -122,6 +123,18 @@ def fft(problem: CpuProblem) -> Plan:
     plans = list(map(planned, fourier.tilings(problem)))
     if problem.is_volume:
         plans += [_volume_fft(problem, tiling) for tiling in fourier.volume_tilings(problem)]
+    return plans
+
+
+def for_many_levels(problem: CpuProblem, large: Plan) -> Plan | None:
+    """The plan, if any, that beats a `large` one on an image that spans many decades. Its levels are local."""
+    most = tuning.LARGE_FFT_MANY_LEVELS * large.cycles
+    plans = [plan for plan in _in_own_tiles(problem) if cost.fits(problem, plan) and plan.cycles < most]
+    return min(plans, key=lambda plan: plan.cycles, default=None)
+
+
+def fft(problem: CpuProblem) -> Plan:
+    plans = _in_own_tiles(problem)
 
     def rank(plan: Plan) -> tuple[int, float]:
         return 0 if cost.fits(problem, plan) else plan.memory, plan.cycles

@@ -112,4 +112,6 @@ FALLBACK_PATCH, FALLBACK_SCAN, FALLBACK_STACK = 150, 10, 20
 LARGE_FFT_FROM_TERMS = 64 * 64
 # There, a vector of complex points on its way through a band of rows, and along a line, beside the butterflies.
 LARGE_FFT_ROW, LARGE_FFT_LINE = 55.0, 20.0
+# With more levels than this below the first, own tiles are quicker, unless they cost so many times as much.
+LARGE_FFT_MANY_LEVELS = 4
 LARGE_FFT_STEP = 300_000.0  # Python's share of one step of such a tile, during which the other threads wait
