@@ -199,7 +199,7 @@ class Engine:
         rows = min(total.rows, MOST_PIXELS // columns)
         wanted = Extent(MOST_PIXELS // (rows * columns), rows, columns, 1, total.filters)
         least = Extent(1, 1, 1, 1, round_up(total.filters, self._width) if self._packed else self._width)
-        fewest = FEWEST_PIXELS * (2 if self._problem.weights_bytes > layers.NEAR_WEIGHTS_BYTES else 1)
+        fewest = FEWEST_PIXELS * (2 if self._problem.weights_bytes > tuning.NEAR_WEIGHTS_BYTES else 1)
 
         def too_large(block: Extent) -> bool:
             self._lay_out(block)

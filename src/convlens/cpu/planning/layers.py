@@ -12,22 +12,6 @@ from convlens.cpu.planning.tiles import LONGEST_RUN, Tile
 from convlens.geometry import Axis, ceil_div, round_up
 from convlens.plan.problem import KEPT_BYTES
 
-JOINED_PAIRS = 1.08  # what a sum in pairs of terms costs, beside a plain one
-WINOGRAD_MOST_TILES = 96
-# With shorter runs of channels, packing them as they are needed costs more than it saves.
-FEWEST_STREAMED_CHANNELS = 32
-# In Winograd's transforms: a vector of inputs, a vector of products, and the start of a piece.
-WINOGRAD_INPUT, WINOGRAD_PRODUCT, WINOGRAD_PIECE = 3.0, 4.0, 10.0
-# Each block fetches the weights: a byte of up to this many from the second-level cache, or else from the last.
-NEAR_WEIGHTS_BYTES, NEAR_WEIGHTS_BYTE, FAR_WEIGHTS_BYTE = 512 << 10, 0.003, 0.02
-# Transformed weights over this size are dearer to keep for a call than to make again for each of a few blocks.
-HEAVY_WEIGHTS_BYTES, HEAVY_STREAMED_TILES = 2 << 20, 256
-# The tallest tile of each width, since each pixel takes an address register too, and LLVM spills a taller one's sums.
-# A wider panel's block of weights leaves the first-level cache.
-TALLEST_TILES = (10, 8, 6, 6, 6)
-# The share of a task's time for which the other threads are idle at the end of a call.
-LAST_TASK = 0.2
-
 
 class Piece(NamedTuple):
     """Up to three taps a stride apart, in each of some neighbouring phases. It repeats, from each of its `firsts`."""
@@ -103,19 +87,19 @@ def microkernel(
     lanes, registers, choices = problem.lanes, problem.machine.registers, []
     for together in (1, 2) if may_pair else (1,):
         vectors = ceil_div(filters * together, lanes)
-        for width in range(1, min(vectors, 4 if packed else len(TALLEST_TILES)) + 1):
+        for width in range(1, min(vectors, 4 if packed else len(tuning.TALLEST_TILES)) + 1):
             panel = width * lanes // together
             if packed:
                 tallest = min(8 if packed == (1, 1) else 4, (registers - 2) // (width + 1))
             else:
-                tallest = min(TALLEST_TILES[width - 1], registers // 2, (registers - width - 1) // width)
+                tallest = min(tuning.TALLEST_TILES[width - 1], registers // 2, (registers - width - 1) // width)
             for height in range(tallest, 0 if pixels else tallest - 1, -1):
                 if packed:
                     step = height * width * (0.75 if packed != (1, 1) else 0.5) + width / 2
                 else:
                     loads = height + width
                     step = max(height * width, 1.4 * loads, 2 * tuning.FMA_LATENCY) / 2 + 0.1 * loads
-                waste = round_up(filters, panel) / filters * (JOINED_PAIRS if together > 1 else 1)
+                waste = round_up(filters, panel) / filters * (tuning.JOINED_PAIRS if together > 1 else 1)
                 choices.append(Choice(Tile(panel, height, width), (step + 0.3) / (height * width) * waste))
     return min(choices, key=lambda choice: choice.cycles * round_up(pixels or 1, choice.tile.rows if pixels else 1))
 
@@ -125,6 +109,8 @@ def _pixel_copies(problem: CpuProblem, channels: int, filters: int, load: bool, 
     dense = source.column == channels * source.channel  # then a row is one long run
     run = channels * geometry.columns.size if dense else channels
     loads = cost.inputs(problem) * cost.copy(problem, source, source.channel, run, source.column, geometry.columns.size)
+    if source.column == source.dtype.itemsize and 1 < channels < 4:  # a few planes are interleaved a vector at a time
+        loads = cost.inputs(problem) * tuning.SHUFFLED_VECTOR / problem.lanes
     stores = problem.outputs * cost.copy(problem, target, target.channel, filters, target.column, geometry.columns.out)
     planar = target.channel != target.dtype.itemsize  # then each store goes to another plane
     return loads * load + stores * store * (1.5 if planar else 1)
@@ -201,7 +187,7 @@ def _winograd_inputs(problem: CpuProblem) -> float:
     cycles = 0.0
     for firsts, taps, phases in pieces(geometry.columns):
         vectors = (geometry.rows.taps + down) * (taps + 1) * ceil_div(phases * geometry.channels, problem.lanes)
-        cycles += len(firsts) * (WINOGRAD_INPUT * vectors + WINOGRAD_PIECE * down)
+        cycles += len(firsts) * (tuning.WINOGRAD_INPUT * vectors + tuning.WINOGRAD_PIECE * down)
     return cycles
 
 
@@ -212,7 +198,7 @@ def winograd_block(problem: CpuProblem, plan: Plan) -> tuple[int, int, int, int]
     total, terms, panels = _tiles(problem), _winograd_terms(problem), ceil_div(geometry.filters, width)
     tiles, weights = math.prod(total), terms * panels * width * itemsize
     sums, inputs = weights / problem.machine.vector_bytes / 2, _winograd_inputs(problem)
-    byte = FAR_WEIGHTS_BYTE if weights > NEAR_WEIGHTS_BYTES else NEAR_WEIGHTS_BYTE
+    byte = tuning.FAR_WEIGHTS_BYTE if weights > tuning.NEAR_WEIGHTS_BYTES else tuning.NEAR_WEIGHTS_BYTE
     fetch = weights * (tuning.STREAMED_BYTE if plan.streamed else byte)
     held = (terms + 16 * width) * itemsize
     pixel = tuning.COPIED_VECTOR * geometry.channels / problem.lanes
@@ -226,11 +212,13 @@ def winograd_block(problem: CpuProblem, plan: Plan) -> tuple[int, int, int, int]
         uncached = 1 + min(1, size * held / tuning.WINOGRAD_BLOCK_BYTES)
         loading = tiles * inputs * uncached + count * (images * window + 2 * tuning.TASK_START)
         tasks = count * shares * geometry.groups
-        return ((tiles + idle) * sums + count * fetch + shares * loading) * (round_up(tasks, 2) + LAST_TASK) / tasks
+        return (
+            ((tiles + idle) * sums + count * fetch + shares * loading) * (round_up(tasks, 2) + tuning.LAST_TASK) / tasks
+        )
 
     # Channels that lie in planes are copied in squares of a vector's length, which the last block must hold too.
     planar = any(layout.channel != layout.dtype.itemsize for layout in (problem.source, problem.target))
-    most, blocks = WINOGRAD_MOST_TILES, list[tuple[int, int, int, int]]()
+    most, blocks = tuning.WINOGRAD_MOST_TILES, list[tuple[int, int, int, int]]()
     widths = {ceil_div(total[2], ceil_div(total[2], size)) for size in range(1, most + 1)}
     wide = {size for size in widths if 2 * (total[2] % size or size) > problem.lanes}
     for across in sorted((wide or {max(widths)}) if planar else widths):
@@ -246,10 +234,10 @@ def winograd_block(problem: CpuProblem, plan: Plan) -> tuple[int, int, int, int]
 def winograd(problem: CpuProblem) -> Plan:
     geometry, lanes, itemsize = problem.geometry, problem.lanes, problem.compute.itemsize
     axes, count, terms = (geometry.rows, geometry.columns), math.prod(_tiles(problem)), _winograd_terms(problem)
-    is_heavy = terms * geometry.filters * itemsize > HEAVY_WEIGHTS_BYTES
-    streamed = _streams(problem, count, HEAVY_STREAMED_TILES if is_heavy else tuning.STREAMED_TILES)
-    streamed &= geometry.channels >= FEWEST_STREAMED_CHANNELS
-    blocks, may_pair = ceil_div(count, WINOGRAD_MOST_TILES), _can_pair(problem, staged=True) and not streamed
+    is_heavy = terms * geometry.filters * itemsize > tuning.HEAVY_WEIGHTS_BYTES
+    streamed = _streams(problem, count, tuning.HEAVY_STREAMED_TILES if is_heavy else tuning.STREAMED_TILES)
+    streamed &= geometry.channels >= tuning.FEWEST_STREAMED_CHANNELS
+    blocks, may_pair = ceil_div(count, tuning.WINOGRAD_MOST_TILES), _can_pair(problem, staged=True) and not streamed
     tile, cycles = microkernel(problem, geometry.filters, None, may_pair, count if streamed and blocks == 1 else 0)
 
     # A tile that an odd size cuts short leaves out about a quarter of its products along that axis.
@@ -257,7 +245,9 @@ def winograd(problem: CpuProblem) -> Plan:
     products = cycles * geometry.filters / lanes * terms * needed * round_up(count, tile.rows) / count
     planes = math.prod([min(3, ceil_div(axis.taps, axis.stride)) + 1 for axis in axes])
     vectors = round_up(geometry.filters, tile.filters) / math.gcd(lanes, tile.filters)
-    cycles = count * geometry.groups * (products + _winograd_inputs(problem) + WINOGRAD_PRODUCT * planes * vectors)
+    cycles = (
+        count * geometry.groups * (products + _winograd_inputs(problem) + tuning.WINOGRAD_PRODUCT * planes * vectors)
+    )
     store = not problem.pixels_writable or geometry.filters < tile.filters
     cycles += _pixel_copies(problem, geometry.channels, geometry.filters, True, store) + cost.memory(problem) / 2
     weights = terms * _panels(problem, 1, tile)

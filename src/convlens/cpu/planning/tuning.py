@@ -67,11 +67,19 @@ WIDEST_ROW_BYTES = 16 << 10
 NARROWEST_CUT_VECTORS, NARROWEST_CUT_KERNELS = 16, 16
 # The pixels of a block: fewer do not repay fetching the weights, or adding a gradient's block to the others.
 LAYER_PIXELS = (96, 1024)
+WINOGRAD_MOST_TILES = 96
 FEWEST_GRADIENT_PIXELS = 256
 # A sum of fewer terms than this is over before its last results are stored.
 SHORT_SUM_TERMS = 64
 # With fewer uses than this, weights that are too large to keep do not repay a packed copy.
 STREAMED_PIXELS, STREAMED_TILES = 512, 64
+# With shorter runs of channels, packing them as they are needed costs more than it saves.
+FEWEST_STREAMED_CHANNELS = 32
+# Transformed weights over this size are dearer to keep for a call than to make again for each of a few blocks.
+HEAVY_WEIGHTS_BYTES, HEAVY_STREAMED_TILES = 2 << 20, 256
+# The tallest tile of each width, since each pixel takes an address register too, and LLVM spills a taller one's sums.
+# A wider panel's block of weights leaves the first-level cache.
+TALLEST_TILES = (10, 8, 6, 6, 6)
 # An integer pixel that is loaded more often than this is converted once, into a buffer.
 MOST_CONVERSIONS = 12
 
@@ -90,6 +98,14 @@ PYTHON_STEP = 100_000.0
 RANK_SEARCH = 4000
 # The FFT takes ten times as long to compile as 1-D passes, so it must save this share of them, or this many cycles.
 FFT_LEAD, FFT_LEAD_CYCLES = 0.25, 1_500_000
+
+JOINED_PAIRS = 1.08  # what a sum in pairs of terms costs, beside a plain one
+# In Winograd's transforms: a vector of inputs, a vector of products, and the start of a piece.
+WINOGRAD_INPUT, WINOGRAD_PRODUCT, WINOGRAD_PIECE = 3.0, 4.0, 10.0
+# Each block fetches the weights: a byte of up to this many from the second-level cache, or else from the last.
+NEAR_WEIGHTS_BYTES, NEAR_WEIGHTS_BYTE, FAR_WEIGHTS_BYTE = 512 << 10, 0.003, 0.02
+# The share of a task's time for which the other threads are idle at the end of a call.
+LAST_TASK = 0.2
 
 FFT_CACHED_POINTS = 256  # of a transform, that stay in the first-level cache
 # Transforms slow down from these sizes of a plane, and of a band of rows, on.
