@@ -201,7 +201,8 @@ def winograd_block(problem: CpuProblem, plan: Plan) -> tuple[int, int, int, int]
     byte = tuning.FAR_WEIGHTS_BYTE if weights > tuning.NEAR_WEIGHTS_BYTES else tuning.NEAR_WEIGHTS_BYTE
     fetch = weights * (tuning.STREAMED_BYTE if plan.streamed else byte)
     held = (terms + 16 * width) * itemsize
-    pixel = tuning.COPIED_VECTOR * geometry.channels / problem.lanes
+    in_planes = problem.source.channel != problem.source.dtype.itemsize
+    pixel = (2 * tuning.SHUFFLED_VECTOR if in_planes else tuning.COPIED_VECTOR) * geometry.channels / problem.lanes
 
     def cycles(block: tuple[int, int, int, int]) -> float:
         images, down, across, shares = block
