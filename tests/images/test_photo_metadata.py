@@ -46,7 +46,7 @@ def packet(attributes="", elements=""):
 
 def camera_exif():
     exif = Image.Exif()
-    exif.update({271: "Maker", 274: 6, 33432: "(c) Zoe.."})
+    exif.update({270: "A pier", 271: "Maker", 274: 6, 33432: "(c) Zoe.."})
     exif[PHOTO] = {36867: "2024:05:06 07:08:09", 40962: 48, 40963: 32, 37500: THUMBNAIL, 45000: THUMBNAIL}
     exif[GPS] = {1: "N", 2: (51.0, 30.0, 1.5)}
     return exif.tobytes().replace(b"(c) Zoe..", "© Zoë !".encode())
@@ -66,7 +66,7 @@ def test_tags_survive_each_format(suffix, monkeypatch):
     for name in ["c.jpg"] if suffix == "zarr" else ["c.jpg", middle]:
         image = Image.open(name)
         exif, xmp = image.getexif(), image.info["xmp"]
-        assert (image.size, exif.get(274, 1), exif[271]) == ((16, 24), 1, "Maker")
+        assert (image.size, exif.get(274, 1), exif[270], exif[271]) == ((16, 24), 1, "A pier", "Maker")
         assert exif.get_ifd(PHOTO) == {36867: "2024:05:06 07:08:09", 40962: 16, 40963: 24}
         assert exif.get_ifd(GPS) == {1: "N", 2: (51, 30, 1.5)}
         assert "© Zoë !".encode() in Path(name).read_bytes()

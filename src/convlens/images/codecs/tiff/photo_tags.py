@@ -42,13 +42,20 @@ def read(page: Any) -> dict[str, Any]:
     }
 
 
-def extra_tags(picture: Picture, *, has_description: bool) -> list[Any]:
+def caption(picture: Picture) -> bytes | None:
+    """EXIF's description, unless a reader would take it for that of a stack or a slide."""
+    tag = (picture.exif or {}).get(exif.DESCRIPTION)
+    text = tag.data.rstrip(b"\0") if tag else b""
+    return text if text and not text.startswith((b"{", b"<", b"ImageJ=", b"shape=", b"Aperio")) else None
+
+
+def extra_tags(picture: Picture) -> list[Any]:
     """For the first page. `append_directories` completes them."""
     tags: list[Any] = [(_XMP, "B", len(picture.xmp), picture.xmp, False)] if picture.xmp else []
     for code, tag in (picture.exif or {}).items():
         if code in _DIRECTORIES:
             tags.append((code - 1, "I", 1, 0, False))
-        elif code != exif.SOFTWARE and not (code == exif.DESCRIPTION and has_description):
+        elif code not in (exif.SOFTWARE, exif.DESCRIPTION):
             is_text = tag.type in (ifd.ASCII, ifd.UTF8)
             values = (
                 tag.data.rstrip(b"\0") if is_text else tag.data if tag.numbers.itemsize == 1 else tag.numbers.tolist()

@@ -149,11 +149,11 @@ def _write_page(
         **storage,
         **options,
         iccprofile=page.profile,
-        description=description,
+        description=description or (None if keeps_axis else photo_tags.caption(page)),
         metadata={} if keeps_axis else None,
         software="convlens",
         extratags=[
-            *photo_tags.extra_tags(page, has_description=bool(description or keeps_axis)),
+            *photo_tags.extra_tags(page),
             *_map_tags(page),
             *_table_tags(page),
             *stacks.imagej_tags(page, tiff.tiff.byteorder),
