@@ -62,10 +62,11 @@ def copy(problem: CpuProblem, layout: Layout, step: int, length: int, other_step
     return tuning.SINGLE_VALUE + tuning.RUN_START / length
 
 
-def _cuts_edges(problem: CpuProblem) -> bool:
+def _cuts_edges(problem: CpuProblem, tile: Tile) -> bool:
     """Whether the image loop reads the interior in place, and buffers only the edges."""
     columns = problem.geometry.columns
-    is_wide = columns.out * problem.interleaved > tuning.NARROWEST_CUT_VECTORS * problem.lanes
+    vectors = max(tuning.NARROWEST_CUT_VECTORS, tuning.NARROWEST_CUT_TILES * tile.vectors)
+    is_wide = columns.out * problem.interleaved > vectors * problem.lanes
     return not problem.padded or (is_wide and columns.out > tuning.NARROWEST_CUT_KERNELS * columns.taps)
 
 
@@ -112,7 +113,7 @@ def direct(problem: CpuProblem) -> Plan:
     for stride in tiles.strides(problem):
         sweep = tiles.down(problem, geometry.columns.taps * geometry.channels, geometry.filters, stride)
         converts, in_place = _reading(problem, sweep, geometry.columns.taps, geometry.filters, stride)
-        in_place &= _cuts_edges(problem) and geometry.terms <= tuning.MOST_OFFSETS
+        in_place &= _cuts_edges(problem, sweep.tile) and geometry.terms <= tuning.MOST_OFFSETS
         cycles = overlapping(_vectors(problem) * sweep.cycles, memory(problem), 0.2 if stride == 1 else 0.8)
         cycles += _row_copies(problem, in_place, stride > 1) + packing(problem)
         plans.append(Plan("direct", cycles, sweeps=(sweep,), converts=converts, in_place=in_place))
@@ -146,8 +147,9 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, s
 
 
 def byte_blur(problem: CpuProblem) -> Plan:
-    sweep, in_place = tiles.byte_blur(problem), _cuts_edges(problem)
+    sweep = tiles.byte_blur(problem)
     assert sweep is not None
+    in_place = _cuts_edges(problem, sweep.tile)
     cycles = overlapping(_vectors(problem) * sweep.cycles, memory(problem), 0.2) + _row_copies(problem, in_place, False)
     return Plan("lowrank", cycles, sweeps=(sweep,), converts=True, in_place=in_place, rank=1, engine="byte blur")
 

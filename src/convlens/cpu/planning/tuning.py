@@ -36,11 +36,13 @@ GEMM_RESULTS_PREFETCH, GEMM_WEIGHTS_PREFETCH = 8 << 10, 16 << 10
 COPY_PREFETCH_ROWS = 4
 
 # Less work than this does not repay a thread's start.
-CYCLES_PER_THREAD = 40_000
+CYCLES_PER_THREAD = 20_000
 # Python gets to see Ctrl-C after this much work a thread: about 20 ms.
 CYCLES_PER_SLICE = 60_000_000
 # A worker yields its core this many times, about 0.1 ms, before it goes to sleep.
 SPIN_COUNT = 400
+# The caller waits about as long for the last task before it yields, since another process may then keep the core.
+POLLS_BEFORE_YIELD = 200_000
 # A task is short enough for Ctrl-C, and for threads to finish together; small calls still get a few each.
 LONGEST_TASK, SHORTEST_TASK, FEWEST_TASKS = 1_500_000, 20_000, 24
 # Under a tall kernel a task may be this long, since short blocks would load the same rows again and again.
@@ -48,7 +50,7 @@ LONGEST_TALL_TASK = 30_000_000
 
 FOLD_FROM_OUTPUTS, MOST_FOLDED_TAPS = 4 << 20, 11
 # From this many taps, a box repays its own passes, and a kernel of one row repays the low-rank method.
-FEWEST_BOX_ROWS, FEWEST_BOX_COLUMNS, FEWEST_ROW_TAPS = 17, 9, 14
+FEWEST_BOX_ROWS, FEWEST_BOX_COLUMNS, FEWEST_ROW_TAPS = 17, 9, 9
 BOX_ROW_BYTES = 16 << 10
 # Rows that a tile may read from memory at once.
 MOST_STREAMS = 16
@@ -64,7 +66,7 @@ FEWEST_PATCHES, WIDEST_PATCH = 64, 5
 FEWEST_TERMS_SPLIT = 28
 WIDEST_ROW_BYTES = 16 << 10
 # In a narrower padded image, cutting off the edges costs more than copying the interior too.
-NARROWEST_CUT_VECTORS, NARROWEST_CUT_KERNELS = 16, 16
+NARROWEST_CUT_VECTORS, NARROWEST_CUT_TILES, NARROWEST_CUT_KERNELS = 16, 6, 16
 # The pixels of a block: fewer do not repay fetching the weights, or adding a gradient's block to the others.
 LAYER_PIXELS = (96, 1024)
 WINOGRAD_MOST_TILES = 96

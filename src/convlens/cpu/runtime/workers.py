@@ -7,7 +7,7 @@ steals work from the other ranges. The caller never waits for a worker that has 
 from __future__ import annotations
 
 from convlens.cpu.compiler.ir import INT, Function, Module, Operand, Record, Value
-from convlens.cpu.planning.tuning import CACHE_LINE, SPIN_COUNT
+from convlens.cpu.planning.tuning import CACHE_LINE, POLLS_BEFORE_YIELD, SPIN_COUNT
 
 MOST_THREADS = 256
 # The job slot, with a cache line for each thing that threads contend for.
@@ -81,8 +81,11 @@ def emit(module: Module) -> Function:
     _atomic("xchg", slot + _OPEN_ROUND, _atomic("add", slot + _LAST_ROUND, 1) + 1)
     fn.call(work, 0, scratch)
     _atomic("xchg", slot + _OPEN_ROUND, 0)
+    polls = fn.variable(0)
     with fn.repeat_while(lambda: _read(slot + _JOINED).differs(0)):
-        fn.call_address(fn.job.yield_core)
+        polls.value += 1
+        with fn.when(polls.value > POLLS_BEFORE_YIELD):
+            fn.call_address(fn.job.yield_core)
     fn.result.value = _read(slot + _RESULT)
     _atomic("xchg", slot + _OWNED, 0)
     return fn
