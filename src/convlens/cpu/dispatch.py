@@ -106,12 +106,12 @@ class Dispatcher:
         plan = self._plan(split)
         whole = whole_weights.whole(weights) if self._may_narrow else None
         if whole and (whole.factors or self._method != "lowrank") and (narrow := self._narrowed(whole.compute)):
-            is_blur = whole.is_blur and self._method != "direct" and "byte_blur" in narrow.planner.special_passes
-            own = (
-                narrow.planner.byte_blur
-                if is_blur
-                else narrow._plan(None if self._method == "direct" else whole.factors)
-            )
+            if self._method == "direct":
+                own = narrow.planner.dense
+            elif whole.is_blur and "byte_blur" in narrow.planner.special_passes:
+                own = narrow.planner.byte_blur
+            else:
+                own = narrow._plan(whole.factors)
             if own.cycles < plan.cycles or self._method != "auto":
                 shifts = np.full(whole.weights.shape[3], whole.shift, whole.compute)
                 return _Way(narrow, own, whole.factors if whole.factors and own.rank else whole.weights, shifts)

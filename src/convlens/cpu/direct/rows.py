@@ -46,28 +46,13 @@ class RowBlocks:
         self._writes_in_place = fits and problem.rows_writable
         self.writes = problem.target.dtype if self._writes_in_place else problem.compute
 
-        pixel = self._interleaved * self.reads.itemsize * plan.sweeps[-1].stride
         is_box, taps = "box_down" in plan.special, geometry.rows.taps
-        row_bytes = min(tuning.WIDEST_ROW_BYTES, tuning.DIRECT_BLOCK_BYTES // ((taps + least.rows) * geometry.channels))
-        width = max(row_bytes // pixel, 2 * geometry.columns.taps)
-        if is_box:  # it reads each row just twice
-            width = max(tuning.BOX_ROW_BYTES // (self._interleaved * self._itemsize), 8 * geometry.columns.taps)
-        if self._stages:
-            width = 1 if self._singly else min(width, tiles.widest_block(problem))
-        else:
-            room = SCRATCH_BYTES * 7 // 8 // (extra_rows * self._interleaved * self._itemsize) - geometry.columns.span
-            width = min(width, max(room // geometry.columns.stride, geometry.columns.taps))
-        cached = tuning.DIRECT_BLOCK_BYTES // (
-            min(width, self.total.columns) * pixel * geometry.channels * geometry.rows.stride
-        )
-        wanted = Extent(1, max(16, (8 if is_box else 4) * taps, cached), width, self._interleaved, MOST_FILTERS)
+        wanted = self._wanted(is_box, self._interleaved * self.reads.itemsize * plan.sweeps[-1].stride)
 
         def too_large(block: Extent) -> bool:
             count = self.total.blocks(block)
             # Short blocks under a tall kernel would spend their time loading the same rows again.
-            is_short = (
-                block.rows < (3 * taps if is_box else taps / 2) and plan.cycles / count < tuning.LONGEST_TALL_TASK
-            )
+            is_short = block.rows < taps * (3 if is_box else 0.5) and plan.cycles / count < tuning.LONGEST_TALL_TASK
             if blocks.too_long(self.total, block, plan.cycles) and not (is_short and count > 3):
                 return True
             self._lay_out(block)
@@ -78,6 +63,24 @@ class RowBlocks:
         self._lay_out(blocks.shrunk(self.total, wanted, self._least, ["rows", "columns", "filters"], too_large))
         if self._stages:
             self.reads_in_place &= len(self.stage.columns.table) == 1 and self.scratch <= SCRATCH_BYTES
+
+    def _wanted(self, is_box: bool, pixel: int) -> Extent:
+        """A block whose windows stay in the cache, if each column of outputs reads `pixel` bytes of a row."""
+        geometry, summed = self.problem.geometry, self._interleaved * self._itemsize
+        rows, columns = geometry.rows, geometry.columns
+        if is_box:  # it reads each row just twice
+            width = max(tuning.BOX_ROW_BYTES // summed, 8 * columns.taps)
+        else:
+            row_bytes = tuning.DIRECT_BLOCK_BYTES // ((rows.taps + self._least.rows) * geometry.channels)
+            width = max(min(tuning.WIDEST_ROW_BYTES, row_bytes) // pixel, 2 * columns.taps)
+        if self._stages:
+            width = 1 if self._singly else min(width, tiles.widest_block(self.problem))
+        else:
+            room = SCRATCH_BYTES * 7 // 8 // (self._extra_rows * summed) - columns.span
+            width = min(width, max(room // columns.stride, columns.taps))
+        line = min(width, self.total.columns) * pixel * geometry.channels * rows.stride
+        height = max(16, (8 if is_box else 4) * rows.taps, tuning.DIRECT_BLOCK_BYTES // line)
+        return Extent(1, height, width, self._interleaved, MOST_FILTERS)
 
     def _lay_out(self, block: Extent) -> None:
         if block == self.block:
