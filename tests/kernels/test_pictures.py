@@ -60,9 +60,39 @@ def test_what_a_point_spread_function_needs_is_said(shell):
     assert f"sums to {PSF.sum()}" in said
     assert "--normalize keeps it" in said
     assert said.endswith("pass --flip\n")
-    for line, is_off_centre in (([0, 2, 9, 2], True), ([1, 8, 9, 1], False), ([1, 2, 9, 2, 1], False)):
-        cl.imwrite("psf.png", np.outer(line, line).astype(np.uint8))
-        assert ("half a pixel" in shell.ok("filter a.npy -k psf.png --normalize --flip -o b.npy")) == is_off_centre
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "filter {} --flip",
+        "filter {}",
+        "filter {} --padding valid --dilation 2",
+        "filter {} -k box:3 {} --flip --padding full",
+        "filter {} --flip --stride 2",
+        "maps {} --flip --padding same",
+    ],
+)
+@pytest.mark.parametrize("profile", [[0, 0, 3, 9, 3, 0], [0, 1, 8, 8, 1, 0], [0, 3, 9, 3, 0]])
+def test_a_star_keeps_its_coordinates_wherever_the_psf_is_centred(line, profile, shell):
+    fits = pytest.importorskip("astropy.io.fits")
+    star = np.zeros((25, 30, 31), np.float32)
+    star[11:13, 14:16, 15:17] = 1
+    cards = {f"CRPIX{axis}": centre for axis, centre in enumerate((16.5, 15.5, 12.5), 1)}
+    psf = np.outer(profile, [0, 2, 9, 2]).astype(np.float32)
+    if line.startswith("maps"):
+        star = star[11]
+        del cards["CRPIX3"]
+    else:
+        psf = np.multiply.outer(profile, psf)
+    fits.writeto("star.fits", star, fits.Header(cards))
+    fits.writeto("psf.fits", psf)
+    if "stride" in line:
+        line += " -k box:2x2x2"  # so that every second sample still has the centroid of all
+    shell.ok(line.format(*["-k psf.fits"] * 2) + " star.fits --border constant -o seen.fits")
+    seen, header = fits.getdata("seen.fits", header=True)
+    centroid = np.array(ndimage.center_of_mass(seen.astype(float)))[::-1] + 1
+    assert_allclose(centroid[: star.ndim], [header[key] for key in cards], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,19 @@ def test_they_reach_the_figure(line, shell, in_pieces, monkeypatch):
     assert any(each.get_cmap().name == "magma" for each in figure.findobj(lambda each: hasattr(each, "get_cmap")))
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_kernel_is_drawn_the_same_way_up_as_a_fits(is_large, shell, in_pieces, monkeypatch):
+    fits = pytest.importorskip("astropy.io.fits")
+    fits.writeto("sky.fits", cl.imread("a.tif"))
+    weights = np.arange(6.0).reshape(3, 2)
+    np.save("k.npy", weights)
+    figures = []
+    monkeypatch.setattr("convlens.figures.saving.save_figure", lambda draw, path: figures.append(draw()))
+    (in_pieces if is_large else shell.ok)("maps sky.fits -k k.npy")
+    (drawn,) = (each.get_array() for each in figures[0].findobj(AxesImage) if each.get_array().shape == (3, 2))
+    assert drawn.tolist() == weights[::-1].tolist()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -124,5 +124,5 @@ def _from_file(text: str, order: str | None) -> NamedKernel | SingleKernel:
     if is_picture(path):
         from convlens.kernels.pictures import read_picture_kernel
 
-        return SingleKernel(path.name, read_picture_kernel(path), is_picture=True)
+        return read_picture_kernel(path)
     return NamedKernel(path.name, read_file(path, order), is_bare=order is None)

@@ -21,11 +21,13 @@ class SingleKernel:
     weights: NDArray[Any] | Separable
     is_picture: bool = False
     is_bare: bool = False  # an array that may as well have been meant as a bank
+    late_axes: tuple[int, ...] = ()  # the even ones, counted from -1, along which its centre is cell n // 2
 
     def named(self) -> NamedKernel:
         """In its dense form, if it is real and 2-D."""
         check_real_2d(self.name, self.weights.ndim, self.weights.dtype)
-        return NamedKernel(self.name, as_weights(self.weights) if isinstance(self.weights, Separable) else self.weights)
+        weights = as_weights(self.weights) if isinstance(self.weights, Separable) else self.weights
+        return NamedKernel(self.name, weights, late_axes=self.late_axes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +38,7 @@ class NamedKernel:
     weights: NDArray[np.float64]
     members: tuple[str, ...] = ()
     is_bare: bool = False  # nothing says that three axes are a bank, and not z, y and x
+    late_axes: tuple[int, ...] = ()  # as in `SingleKernel`
 
     def named(self) -> NamedKernel:
         return self

@@ -13,12 +13,13 @@ from convlens.images.metadata.nodata import with_nans
 from convlens.images.picture import Pages, Picture, full_scale
 from convlens.images.reading import open_pages
 from convlens.kernels.limits import check_size
+from convlens.kernels.named import SingleKernel
 from convlens.kernels.weights import as_weights
 
 _COLOUR_PLANES = 3
 
 
-def read_picture_kernel(path: Path) -> NDArray[np.float64]:
+def read_picture_kernel(path: Path) -> SingleKernel:
     """The values that the file holds, as (kh, kw) or (kz, kh, kw). They are never scaled by their type."""
     with open_pages(path, AxesRequest(as_stored=True)) as pages:
         first = pages.raster(0).header if pages.raster else pages.read(0)
@@ -35,7 +36,20 @@ def read_picture_kernel(path: Path) -> NDArray[np.float64]:
         if len({picture.pixels.shape for picture in pictures}) > 1:
             raise ValueError("its pages differ in size, so they are no 3-D kernel")
         planes = [_values(picture) for picture in pictures]
-        return as_weights(planes[0] if len(planes) == 1 else np.stack(planes))
+        weights = as_weights(planes[0] if len(planes) == 1 else np.stack(planes))
+    late_axes = tuple(axis for axis in range(-weights.ndim, 0) if _peaks_past_the_middle(weights, axis))
+    return SingleKernel(path.name, weights, is_picture=True, late_axes=late_axes)
+
+
+def _peaks_past_the_middle(weights: NDArray[np.float64], axis: int) -> bool:
+    """Whether it is a spot on the later of two middle pixels, as a PSF from a Fourier transform is."""
+    lines = np.moveaxis(weights, axis, -1).reshape(-1, weights.shape[axis])
+    line = lines[lines.max(axis=1).argmax()]
+    middle = len(line) // 2
+    if len(line) % 2 or middle < 2 or line.argmax() != middle or line[0] > line[middle] / 2:
+        return False
+    before, peak, after = line[middle - 1 : middle + 2]
+    return bool(abs(before - after) < peak - before)
 
 
 def _is_array_tagged_as_colours(pages: Pages, first: Picture) -> bool:

@@ -25,14 +25,14 @@ Weights: TypeAlias = Pixels | Separable
 class Link:
     """One kernel of two or three axes, or a gradient pair, which gives its magnitude."""
 
-    def __init__(self, name: str, weights: Weights, partner: Pixels | None = None) -> None:
+    def __init__(self, name: str, weights: Weights, partner: Pixels | None, late_axes: tuple[int, ...]) -> None:
         """`partner` is the second of a pair."""
-        self.name, self.weights, self.partner = name, weights, partner
+        self.name, self.weights, self.partner, self.late_axes = name, weights, partner, late_axes
 
     @classmethod
     def of(cls, kernel: NamedKernel | SingleKernel) -> Link:
         if isinstance(kernel, SingleKernel):
-            return cls(kernel.name, kernel.weights)
+            return cls(kernel.name, kernel.weights, None, kernel.late_axes)
         if kernel.channels > 1:
             raise InputError(
                 f"{kernel.name} sums {kernel.channels} channels into one, but filtering keeps each channel apart; ",
@@ -45,7 +45,7 @@ class Link:
                 Argument("maps_file"),
                 " shows them all",
             )
-        return cls(kernel.name, kernel.bank[0], kernel.bank[1] if len(kernel.bank) > 1 else None)
+        return cls(kernel.name, kernel.bank[0], kernel.bank[1] if len(kernel.bank) > 1 else None, kernel.late_axes)
 
     @cached_property
     def _sums(self) -> tuple[float, float]:
@@ -93,7 +93,7 @@ class Link:
         if self.weights.ndim == 3:
             return self
         weights = Separable([1], *self._parts) if isinstance(self.weights, Separable) else self.weights[np.newaxis]
-        return Link(self.name, weights, None if self.partner is None else self.partner[np.newaxis])
+        return Link(self.name, weights, None if self.partner is None else self.partner[np.newaxis], self.late_axes)
 
 
 def slidings(sliding: Sliding, count: int) -> list[Sliding]:

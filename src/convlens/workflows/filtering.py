@@ -84,10 +84,16 @@ class Filter:
         check_fits(rows, columns)
         return rows, columns
 
+    def placing(self, axis: int, size: int) -> Axis:
+        """The window at whose centre each output lies, for a map position or a WCS."""
+        pairs = zip(self.links, self.windows(axis, size), strict=True)
+        return overall([self.sliding.about_peak(each) if axis in link.late_axes else each for link, each in pairs])
+
     def header(self, picture: Picture, *, numbers: bool = False) -> Picture:
         """The result's rows, columns, type and metadata. No pixel of the input is read."""
         rows, columns = self.grid(picture)
-        return self.meaning(picture.on_grid(rows, columns), numbers).header(rows.out, columns.out)
+        placed = picture.on_grid(self.placing(-2, rows.size), self.placing(-1, columns.size))
+        return self.meaning(placed, numbers).header(rows.out, columns.out)
 
     def viewing_scale(self, picture: Picture, *, numbers: bool = False) -> tuple[float, int] | None:
         """The divisor and the offset that bring a plain picture's zero-sum result into its unsigned type."""

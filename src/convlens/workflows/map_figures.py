@@ -30,6 +30,10 @@ class Legend(NamedTuple):
         cmap, title, labels = style.for_panels(len(self.labels), "map")
         return Legend(self.weights, labels or self.labels, self.title if title is None else title, cmap)
 
+    def upside_down(self) -> Legend:
+        """For a picture that is drawn with its first row at the bottom, so that each kernel lies as it does there."""
+        return self._replace(weights=self.weights and [each[::-1] for each in self.weights])
+
 
 def wants_figure(target: Path) -> bool:
     if suffix_of(target).lower() not in SUFFIXES:

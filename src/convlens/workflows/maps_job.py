@@ -85,7 +85,13 @@ class MapsJob:
             with about(source):
                 sample = prepare(picture.header(1, 1))
                 grids = [self._sliding.grid(picture.pixels.shape, kernel.size) for kernel in self._kernels]
-                header = mapping.header_of(sample, grids[0], banks, bare=is_bare)
+                rows, columns = (
+                    self._sliding.about_peak(window) if axis in self._kernels[0].late_axes else window
+                    for axis, window in enumerate(grids[0], -2)
+                )
+                header = mapping.header_of(sample, (rows, columns), banks, bare=is_bare)
+            if picture.bottom_up:
+                self._legend = self._legend.upside_down()
             shapes = [(rows.out, columns.out) for (rows, columns), bank in zip(grids, banks, strict=True) for _ in bank]
             if needs_pieces(source, pages, (picture, header), on_cluster=client is not None) and raster:
                 from convlens.workflows.streaming.jobs import Maps

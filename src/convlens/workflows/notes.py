@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from convlens.errors import Argument, Message
 from convlens.images.metadata.calibration import Calibration
-from convlens.images.picture import Pixels
 from convlens.kernels.analysis import is_zero_sum, keeps_brightness
 from convlens.kernels.named import SingleKernel
 
@@ -40,18 +38,3 @@ def picture_kernel_notes(kernel: SingleKernel, *, flip: bool) -> Iterator[Messag
     if not flip and np.abs(weights - np.flip(weights)).sum() > _ASYMMETRY * np.abs(weights).sum():
         turned = f"{kernel.name} is asymmetric, and spreads each point the opposite way; "
         yield Message(turned, "for a point spread function, pass ", Argument("flip", True))
-    peak = np.unravel_index(weights.argmax(), weights.shape)
-    if flip and any(_is_past_the_middle(weights, peak, axis) for axis in range(weights.ndim)):
-        yield Message(
-            f"{kernel.name} peaks half a pixel past the middle of an even side, which a map position or WCS follows; "
-            "crop its first row, column or slice to centre it"
-        )
-
-
-def _is_past_the_middle(weights: Pixels, peak: tuple[Any, ...], axis: int) -> bool:
-    """Whether it is centred on the later of two middle pixels, as a PSF from a Fourier transform is."""
-    line = weights[(*peak[:axis], slice(None), *peak[axis + 1 :])]
-    middle = len(line) // 2
-    if len(line) % 2 or middle < 2 or peak[axis] != middle:
-        return False
-    return bool(abs(line[middle - 1] - line[middle + 1]) < line[middle] - line[middle - 1])

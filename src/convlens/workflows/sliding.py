@@ -53,6 +53,11 @@ class Sliding:
     def window(self, axis: int, size: int, taps: int) -> Axis:
         return Axis.padded(size, taps, self.strides[axis], self.dilations[axis], self.paddings[axis])
 
+    def about_peak(self, window: Axis) -> Axis:
+        """For a kernel whose centre is cell n // 2: the window without cell 0 has that peak in its middle."""
+        end = "after" if self.flip else "before"
+        return window._replace(taps=window.taps - 1, **{end: getattr(window, end) - window.dilation})
+
     def windows(self, size: tuple[int, ...], taps: tuple[int, ...]) -> tuple[Axis, ...]:
         return tuple(map(self.window, range(len(self.strides)), size, taps))
 

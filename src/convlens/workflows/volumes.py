@@ -78,7 +78,7 @@ class Volumes:
     """Of a file with those pages, whose pixels are not read, and the series that it has `declared`."""
 
     def __init__(self, pages: Sequence[Picture], declared: Sequence[Axes], apply: Filter) -> None:
-        self._pages, self._border, first = pages, apply.sliding.border, pages[0]
+        self._pages, self._apply, self._border, first = pages, apply, apply.sliding.border, pages[0]
         series = declared or (Axes.plain(first.pixels.shape, len(pages)),)
         kernel = next(each for each in apply.chain if isinstance(each, SingleKernel) and each.weights.ndim == 3)
         depths = [_depth_axis(axes, kernel, first) for axes in series]
@@ -127,7 +127,7 @@ class Volumes:
             channels = math.prod(volume.folding) * volume.window.out
             sample = replace(result, pixels=np.empty((0, 0, channels), result.pixels.dtype), rgb=False)
             result = sample.header(*result.pixels.shape[:2])
-        return replace(result, axes=self._axes).along_z(volume.window)
+        return replace(result, axes=self._axes).along_z(self._apply.placing(-3, volume.window.size))
 
     def blocks(
         self,
