@@ -78,6 +78,40 @@ class TestFolders:
         os.symlink("../[2024]", "far/up")
         assert shell.ok("filter [2024] -r -k box -o out") == "4 of 4 files filtered\n"
 
+    @pytest.mark.skipif(os.name != "posix", reason="needs links")
+    @pytest.mark.parametrize("names", ["in/**", "in/**/*.png", "in/**/**/[ab].png"])
+    def test_a_pattern_follows_no_loop_of_links(self, names, shell):
+        make("in/a.png", "in/sub/b.png", "in/__MACOSX/a.png")
+        for link in ("in/sub/up", "in/sub/back"):
+            os.symlink("..", link)
+        shell.ok(f"filter {names} -r -k box -o out")
+        assert tree("out") == ["a.png", "sub/b.png"]
+
+    def test_a_tilde_is_the_home_folder_in_the_target_too(self, monkeypatch):
+        make("home/in/a.png", "home/out.d/notes.txt")
+        for name in ("HOME", "USERPROFILE"):
+            monkeypatch.setenv(name, os.path.abspath("home"))
+        cl.filter_file("~/in/*.png", "~/out", "box")
+        cl.filter_file("~/in/a.png", "~/out.d", "box")
+        assert tree(".") == ["home/in/a.png", "home/out.d/a.png", "home/out.d/notes.txt", "home/out/a.png"]
+
+    @pytest.mark.parametrize("output", ["out.heic", "out.pdf"])
+    def test_a_file_name_is_not_made_a_folder(self, output, shell):
+        make("in/a.png", "in/b.png")
+        assert shell.refused(f"filter in -k box -o {output}").endswith("give -o a folder")
+
+    @pytest.mark.parametrize(
+        ("line", "folder"),
+        [("filter in -k box --format png -o in", "in"), ("filter in out -k box --format png -o out", "out")],
+    )
+    def test_a_resumed_batch_does_not_take_its_outputs_for_inputs(self, line, folder, shell):
+        make("in/a.jpg", "in/b.jpg", "in/c.jpg", f"{folder}/a.png")
+        Path(folder, "b.png").touch()
+        before = Path(folder, "a.png").read_bytes()
+        assert shell.ok(f"{line} --skip-existing") == "2 of 3 files filtered, 1 skipped as done already\n"
+        assert Path(folder, "a.png").read_bytes() == before
+        assert cl.imread(Path(folder, "b.png")).shape == GREY.shape
+
     def test_a_batch_is_resumed(self, shell):
         make("in/a.png", "in/b/c.png")
         Path("in/b/c.png").write_bytes(b"")
@@ -139,6 +173,32 @@ def test_exif_and_xmp_stay_unless_they_are_stripped(shell):
 
 
 class TestStreams:
+    def test_an_open_input_is_not_overwritten(self):
+        make("a.png")
+        before = Path("a.png").read_bytes()
+        with open("a.png", "rb") as source, open("a.png", "ab") as target:
+            for ends in ((source, "a.png"), ("a.png", target)):
+                with pytest.raises(ValueError, match="would overwrite the input"):
+                    cl.filter_file(*ends, "box")
+        assert Path("a.png").read_bytes() == before
+
+    @pytest.mark.parametrize(
+        ("call", "name", "start"), [(cl.filter_file, "b.png", b"\x89PNG"), (cl.maps_file, "b.npy", b"\x93NUMPY")]
+    )
+    def test_an_open_target_gets_the_format_of_its_name(self, call, name, start):
+        make("a.jpg")
+        with open(name, "wb") as target:
+            call("a.jpg", target, "box")
+            with pytest.raises(ValueError, match="contradicts"):
+                call("a.jpg", target, "box", format="tif")
+        assert Path(name).read_bytes().startswith(start)
+
+    def test_a_notebook_has_no_binary_output(self, monkeypatch):
+        make("a.png")
+        monkeypatch.setattr(sys, "stdout", io.StringIO())
+        with pytest.raises(ValueError, match="takes only text here"):
+            cl.filter_file("a.png", "-", "box")
+
     @pytest.fixture
     def piped(self, monkeypatch, shell):
         def run(line, content=b""):

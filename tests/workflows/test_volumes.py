@@ -172,6 +172,7 @@ def test_a_long_stack_is_never_in_memory(monkeypatch):
         ("stack.tif -k box --stride 2,1,1", "only a 3-D kernel slides along z"),
         ("stack.tif -k box:3x3x3 --padding 1,1", "--padding 1,2,3"),
         ("stack.tif -k box:3x3x3x3", "is 4-D"),
+        ("stack.tif -k box:3x3x3 --page 2", "--page 2 picks one plane"),
         ("stack.tif -k kirsch", "a bank of 8"),
         ("uneven.tif -k box:3x3x3", "make no volume"),
     ],

@@ -32,7 +32,7 @@ def check_binary(file: Any, method: str) -> None:
 
 def is_on_disk(file: Any) -> bool:
     """Whether the file's descriptor holds the very bytes that it reads, unlike that of `gzip.open`."""
-    raw = file.raw if isinstance(file, io.BufferedReader | io.BufferedRandom) else file
+    raw = file.raw if isinstance(file, io.BufferedReader | io.BufferedRandom | io.BufferedWriter) else file
     return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
 

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from convlens.errors import USER_ERRORS, Argument, InputError
-from convlens.images.formats import suffix_of
+from convlens.images.file_objects import name_of
+from convlens.images.formats import is_picture_name, suffix_of
 from convlens.images.limits import on_size_check
+from convlens.ops.arguments import flag
 from convlens.workflows import paths
 from convlens.workflows.options import Progress
 from convlens.workflows.paths import TARGET
@@ -44,8 +46,7 @@ class Naming(NamedTuple):
     """How a command names its outputs."""
 
     name: Callable[[Path], str]  # of a source's output in a folder
-    is_file: Callable[[Path], bool]  # whether a target's name is that of one output
-    check: Callable[[Path], object]  # of such a name
+    check: Callable[[Path], object]  # of the name of one output
 
 
 class Batch(NamedTuple):
@@ -54,6 +55,7 @@ class Batch(NamedTuple):
     folder: Path | None
     stream: Any  # that takes the one output, or None
     streams: Streams
+    skip_existing: bool
 
     @property
     def names_no_file(self) -> bool:
@@ -63,22 +65,25 @@ class Batch(NamedTuple):
 
 @contextmanager
 def planned(
-    source: Any, target: Any, naming: Naming, others: Iterable[str | Path], *, recursive: bool
+    source: Any, target: Any, naming: Naming, others: Sequence[str | Path], *, recursive: bool, skip_existing: bool
 ) -> Iterator[Batch]:
     """No output would overwrite a source, one of the `others` among the inputs, or another output."""
+    recursive, skip_existing = flag(recursive, "recursive"), flag(skip_existing, "skip_existing")
     is_one = isinstance(source, str | bytes | os.PathLike | np.ndarray) or is_stream(source)
     is_one = is_one or not isinstance(source, Iterable)
     given = [source] if is_one else list(source)
     path = None if is_stream(target) else paths.as_path(target, "target")
-    if any(map(is_stream, given)) and (len(given) > 1 or (path and paths.names_a_folder(os.fspath(target)))):
+    is_folder = path is not None and paths.names_a_folder(target)
+    if any(map(is_stream, given)) and (len(given) > 1 or is_folder):
         raise InputError("a piped picture has no name; pipe it alone, and give ", TARGET, " a file")
     # An output file is not left out of a search: it may be one of the user's pictures, which must not be overwritten.
-    outputs = path if path and (paths.names_a_folder(os.fspath(target)) or not naming.is_file(path)) else None
+    outputs = path if path and (is_folder or not _is_file_name(path)) else None
     with Streams() as streams:
         found = find_pictures([streams.source(each) for each in given], recursive=recursive, outputs=outputs)
         sources, is_one, folder = list(dict.fromkeys(found.files)), is_one and not found.was_searched, None
-        if path and (paths.names_a_folder(os.fspath(target)) or not (is_one or naming.is_file(path))):
-            folder, files = path, paths.outputs_in(path, sources, naming.name, found.root if recursive else None)
+        if outputs and (is_folder or not is_one):
+            folder, root = outputs, found.root if recursive else None
+            files = paths.outputs_in(folder, sources, naming.name, root, resumes=skip_existing)
         elif len(sources) > 1:
             one = f"{path}: one file" if path else "one stream"
             raise InputError(f"{one} cannot take {len(sources)} pictures; give ", TARGET, " a folder")
@@ -86,9 +91,21 @@ def planned(
             naming.check(path)
             files = {sources[0]: path}
         else:
-            files = {sources[0]: streams.target(target, suffix_of(Path(naming.name(sources[0]))))}
-        paths.refuse_overwriting([*sources, *others], files.values())
-        yield Batch(files, is_one, folder, None if path else target, streams)
+            files = {sources[0]: streams.target(target, _stream_suffix(target, sources[0], naming))}
+        paths.refuse_overwriting([*files, *others], files.values(), streams.files)
+        yield Batch(files, is_one, folder, None if path else target, streams, skip_existing)
+
+
+def _is_file_name(target: Path) -> bool:
+    return is_picture_name(target) or target.suffix.lower() in paths.FIGURES
+
+
+def _stream_suffix(stream: Any, source: Path, naming: Naming) -> str:
+    """A file object that has a format's name gets that format, as from `imwrite`."""
+    if not isinstance(stream, str) and _is_file_name(own := Path(name_of(stream))):
+        naming.check(own)
+        return suffix_of(own)
+    return suffix_of(Path(naming.name(source)))
 
 
 class Task(NamedTuple):
@@ -100,14 +117,11 @@ class Task(NamedTuple):
     at_once: bool = True
 
 
-def run(
-    batch: Batch, task: Task, progress: Progress, on_file: Callable[[Record], object], *, skip_existing: bool
-) -> Record | list[Record]:
+def run(batch: Batch, task: Task, progress: Progress, on_file: Callable[[Record], object]) -> Record | list[Record]:
     """One file's error is raised as it is. Those of several are raised together, once the rest are written."""
 
     def work(source: Path, target: Path, resources: Resources) -> Record:
-        # An output appears whole or not at all, so one that exists is finished.
-        if skip_existing and os.path.exists(target):
+        if batch.skip_existing and paths.is_finished(target):
             record = task.record(source=source, target=target, skipped=True)
         else:
             record = task.work(source, target, resources)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from convlens.errors import Argument, InputError, Message
-from convlens.images.formats import BY_SUFFIX, format_of_name, output_name, suffix_of
+from convlens.images.formats import BY_SUFFIX, format_of_name, output_name
 from convlens.images.metadata.axes import AxesRequest
 from convlens.kernels.lookup import KernelLike
 from convlens.kernels.named import SingleKernel
@@ -139,9 +139,9 @@ def filter_file(
         raise InputError(Argument("quality"), f" must be from 1 to 100, not {quality}")
     progress, on_file = options.callback("progress", progress), options.callback("on_file", on_file)
     request = AxesRequest(axes, as_stored=True, page=options.whole_number("page", page), alone=True)
-    strip, skip_existing = flag(strip, "strip"), flag(skip_existing, "skip_existing")
+    strip, others = flag(strip, "strip"), kernel_files(sources)
 
-    plan = batch.planned(source, target, _naming(format), kernel_files(sources), recursive=flag(recursive, "recursive"))
+    plan = batch.planned(source, target, _naming(format), others, recursive=recursive, skip_existing=skip_existing)
     with plan as files, dask_client(scheduler) as client:
         job = FilterJob(apply, request, quality, strip, files.names_no_file, client)
 
@@ -149,7 +149,7 @@ def filter_file(
             return FilteredFile(source, target, job.run(source, target, resources) + notes)
 
         task = Task(work, FilteredFile, "were not filtered")
-        return batch.run(files, task, progress, on_file, skip_existing=skip_existing)
+        return batch.run(files, task, progress, on_file)
 
 
 def _dtype(dtype: Any) -> np.dtype[Any] | None:
@@ -170,4 +170,4 @@ def _naming(format: str | None) -> Naming:
         if suffix and own is not BY_SUFFIX[suffix]:
             raise batch.contradiction(path, format)
 
-    return Naming(partial(output_name, suffix=suffix), lambda path: suffix_of(path).lower() in BY_SUFFIX, check)
+    return Naming(partial(output_name, suffix=suffix), check)

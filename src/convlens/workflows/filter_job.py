@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from convlens.errors import Message, about
+from convlens.errors import Argument, InputError, Message, about
 from convlens.images.formats import NPY, Format, format_of_name
 from convlens.images.metadata.axes import AxesRequest
 from convlens.images.old_sidecars import refuse_old_sidecars
@@ -89,6 +89,10 @@ class _File:
         # A file that has no pieces is in memory as a whole anyway.
         inputs = [raster(index).header if raster else pages.read(index) for index in range(pages.total)]
         with about(self._source):
+            if self.axes.page is not None and pages.total == 1:
+                raise InputError(
+                    Argument("page", self.axes.page), " picks one plane, and a 3-D kernel needs a stack; leave it out"
+                )
             volumes = Volumes(inputs, pages.series, job.apply)
         headers = [self._result(volumes.input_header(page), job.apply.header) for page in range(volumes.total)]
         with about(self._source):

@@ -13,7 +13,6 @@ from convlens.images.old_sidecars import refuse_old_sidecars
 from convlens.images.picture import Picture
 from convlens.images.writing import write_pages
 from convlens.kernels.lookup import KernelLike
-from convlens.ops.arguments import flag
 from convlens.workflows import batch, options, paths
 from convlens.workflows.batch import Naming, Resources, Task
 from convlens.workflows.kernels import kernel_files, kernel_list, read_kernels
@@ -142,7 +141,7 @@ def maps_file(
         options.refuse_given(given, " does not go with ", Argument("model"), ", whose layers run as they are")
         others = [paths.as_path(model, "model")]
 
-    plan = batch.planned(source, target, _naming(format), others, recursive=flag(recursive, "recursive"))
+    plan = batch.planned(source, target, _naming(format), others, recursive=recursive, skip_existing=skip_existing)
     with plan as files, dask_client(scheduler) as client:
         first = next(iter(files.files.items()))
         if not (as_figure := wants_figure(first[1])):
@@ -177,7 +176,7 @@ def maps_file(
         task = Task(
             under_kernels if model is None else in_layer, partial(WrittenMaps, shapes=[]), "gave no maps", at_once
         )
-        return batch.run(files, task, progress, on_file, skip_existing=flag(skip_existing, "skip_existing"))
+        return batch.run(files, task, progress, on_file)
 
 
 def _naming(format: str | None) -> Naming:
@@ -189,10 +188,7 @@ def _naming(format: str | None) -> Naming:
         if suffix and BY_SUFFIX.get(own, own) != BY_SUFFIX.get(suffix, suffix):
             raise batch.contradiction(path, format)
 
-    def is_file(path: Path) -> bool:
-        return suffix_of(path).lower() in (*SUFFIXES, *BY_SUFFIX)
-
-    return Naming(partial(output_name, suffix=suffix or ".png"), is_file, check)
+    return Naming(partial(output_name, suffix=suffix or ".png"), check)
 
 
 def _write_layer(target: Path, layer: LayerMaps, pick: Pick | None, title: str, style: Style | None) -> WrittenMaps:

@@ -35,8 +35,6 @@ def find_pictures(names: Sequence[Path], *, recursive: bool, outputs: Path | Non
     tops: list[Path] = []
     searched: list[Path] = []
     for name in names:
-        if not os.path.lexists(name):
-            name = Path(os.path.expanduser(name))  # a shell that leaves patterns leaves the tilde too
         if _is_plain_folder(name):
             top, found = name, [name]
         elif os.path.lexists(name) or _WILDCARDS.isdisjoint(str(name)):
@@ -96,25 +94,36 @@ def _in_folder(folder: Path, recursive: bool, left_out: Path | None, above: froz
 
 def _matches(pattern: Path) -> tuple[Path, list[Path]]:
     """The part of the pattern that names a folder as it stands, and the pictures and folders that match."""
-    import glob
-
     fixed = (each for each in pattern.parents if os.path.isdir(each) or _WILDCARDS.isdisjoint(str(each)))
     top = next(fixed)
-    rest = str(pattern.relative_to(top))
+    rest = pattern.relative_to(top).parts
     # Brackets are a set of letters to a shell, but far more often part of a name.
-    for text in dict.fromkeys([rest.replace("[", "[[]"), rest]):
-        if names := glob.glob(text, root_dir=top, recursive=True):
+    for parts in dict.fromkeys([tuple(part.replace("[", "[[]") for part in rest), rest]):
+        if matches := sorted(set(_glob(top, parts, frozenset()))):
             break
     has_own_suffix = bool(pattern.suffix) and _WILDCARDS.isdisjoint(pattern.suffix)
-    found: list[Path] = []
-    for name in sorted(map(Path, names)):
-        path = top / name
-        if any(part in _OF_SYSTEMS for part in name.parts) or any(is_zarr(top / each) for each in name.parents[:-1]):
-            continue
-        if has_own_suffix or is_picture_name(path) or os.path.isdir(path):
-            found.append(path)
+    found = [path for path in matches if has_own_suffix or is_picture_name(path) or os.path.isdir(path)]
     # Under `**`, a folder's pictures have matched by themselves.
-    return top, [path for path in found if "**" not in pattern.parts or not _is_plain_folder(path)]
+    return top, [path for path in found if "**" not in rest or not _is_plain_folder(path)]
+
+
+def _glob(folder: Path, parts: Sequence[str], above: frozenset[Path]) -> Iterator[Path]:
+    """One level at a time: the library's `**` would list every chunk of a Zarr, and follow a loop of links."""
+    import glob
+
+    first, *rest = parts
+    if first == "**":
+        if (real := _real(folder)) in above:
+            return
+        yield from _glob(folder, rest or ["*"], above)
+        first, rest, above = "*", list(parts), above | {real}
+    for name in glob.glob(first, root_dir=folder):
+        if name in _OF_SYSTEMS:
+            continue
+        if not rest:
+            yield folder / name
+        elif _is_plain_folder(folder / name):
+            yield from _glob(folder / name, rest, above)
 
 
 def _nothing_found(name: Path, recursive: bool) -> Exception:

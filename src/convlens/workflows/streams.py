@@ -5,6 +5,7 @@ They go through temporary files. So a picture of any size is read in pieces, and
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from types import TracebackType
 from typing import IO, Any, TypeAlias
 
 from convlens.errors import USER_ERRORS, Argument, InputError, InputTypeError, parts_of, reworded
+from convlens.images.file_objects import is_on_disk, write_all
 from convlens.images.formats import SIGNATURE_BYTES, format_of_content
 from convlens.workflows.paths import PathLike, as_path
 
@@ -33,6 +35,7 @@ class Streams(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._names: dict[str, str] = {}
+        self.files: dict[str, int] = {}  # by its temporary file, the descriptor of a stream that is a file on disk
 
     def source(self, value: Any) -> Path:
         """The file of that name, or a copy of that stream under its format's suffix."""
@@ -42,7 +45,7 @@ class Streams(ExitStack):
         if isinstance(value, str):
             if name in self._names.values():
                 raise InputError("standard input can be read only once; give - once")
-            if sys.stdin is None or sys.stdin.isatty():
+            if not hasattr(sys.stdin, "buffer") or sys.stdin.isatty():
                 raise InputError("- reads standard input, and nothing is piped in; name a file, or add < FILE")
             value = sys.stdin.buffer
         path = self._folder() / "picture"
@@ -54,37 +57,42 @@ class Streams(ExitStack):
             file.seek(0)
             format = format_of_content(file.read(SIGNATURE_BYTES))
         path = path.rename(path.with_suffix(format.suffixes[0])) if format else path
-        self._names[str(path)] = name
-        return path
+        return self._standing_for(value, name, path)
 
     def target(self, stream: Any, suffix: str) -> Path:
         """A file to write, which `send` then copies to `stream`."""
         name = "standard output" if isinstance(stream, str) else "the target"
-        if isinstance(stream, str) and (sys.stdout is None or sys.stdout.isatty()):
-            raise InputError(
-                "standard output is a terminal; add > FILE or a pipe, or give ", Argument("target"), " a name"
-            )
+        if isinstance(stream, str):
+            if not hasattr(sys.stdout, "buffer"):  # as in a notebook
+                raise InputError("standard output takes only text here; give ", Argument("target"), " a name")
+            if sys.stdout.isatty():
+                raise InputError(
+                    "standard output is a terminal; add > FILE or a pipe, or give ", Argument("target"), " a name"
+                )
+            stream = sys.stdout.buffer
+        if isinstance(stream, io.TextIOBase):
+            raise InputTypeError(Argument("target"), " must be open in binary mode")
         if suffix.lower().endswith(".zarr"):
             raise InputError(f"{name} cannot take Zarr, which is a folder; use ", Argument("format", "tif"))
-        path = self._folder() / f"output{suffix}"
+        return self._standing_for(stream, name, self._folder() / f"output{suffix}")
+
+    def _standing_for(self, stream: Any, name: str, path: Path) -> Path:
         self._names[str(path)] = name
+        if is_on_disk(stream):
+            self.files[str(path)] = stream.fileno()
         return path
 
     def send(self, path: Path, stream: Any) -> None:
-        import io
-        import shutil
-
         if len(os.listdir(path.parent)) > 1:
             raise InputError(
                 f"{path}: cannot take the sidecar files that hold the map position; use ", Argument("format", "tif")
             )
-        if isinstance(stream, io.TextIOBase):
-            raise InputTypeError(Argument("target"), " must be open in binary mode")
         if isinstance(stream, str):
             sys.stdout.flush()
         output = sys.stdout.buffer if isinstance(stream, str) else stream
         with path.open("rb") as file:
-            shutil.copyfileobj(file, output, _CHUNK_BYTES)
+            while chunk := file.read(_CHUNK_BYTES):
+                write_all(output, chunk)
         if hasattr(output, "flush"):
             output.flush()
 
