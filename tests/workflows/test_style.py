@@ -30,6 +30,16 @@ def test_they_reach_the_figure(line, shell, in_pieces, monkeypatch):
     assert any(each.get_cmap().name == "magma" for each in figure.findobj(lambda each: hasattr(each, "get_cmap")))
 
 
+@pytest.mark.parametrize("cmap", ["gray", "gray_r"])
+def test_the_winning_class_stands_out_in_grey(cmap, shell, monkeypatch):
+    figures = []
+    monkeypatch.setattr("convlens.figures.saving.save_figure", lambda draw, path: figures.append(draw()))
+    shell.ok(f"maps a.tif --model lenet5 --layer output --cmap {cmap}")
+    (bars,) = (axes.patches for axes in figures[0].axes if len(axes.patches) == 10)
+    winner, *others = (bar.get_facecolor()[0] for bar in sorted(bars, key=lambda bar: bar.get_height()))
+    assert winner < min(others) - 0.5
+
+
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_kernel_is_drawn_the_same_way_up_as_a_fits(is_large, shell, in_pieces, monkeypatch):
     fits = pytest.importorskip("astropy.io.fits")

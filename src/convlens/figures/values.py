@@ -66,6 +66,8 @@ def plot_values(
 
     axes = add_axes(figure, _CHART)
     red, blue = palette.signed(0.85), palette.signed(0.15)
+    if kind is not MAPS and palette.is_chosen:  # the winner must stand out from the other bars' pale grey
+        red, blue = sorted((red, blue), key=lambda colour: sum(colour[:3]))
     # One end of a chosen colour map may be as pale as the page.
     outline: dict[str, Any] = {"edgecolor": FAINT, "linewidth": 0.4} if palette.is_chosen else {}
     if len(values) <= _MOST_BARS:
