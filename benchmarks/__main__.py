@@ -18,7 +18,7 @@ PARTS = {
     "huge": "Dask arrays beside dask-image, and a 3.6 GB TIFF beside libvips (needs 12 GB of temporary disk)",
     "scipy": "convlens.scipy beside SciPy, OpenCV and DIPlib, and scikit-image under accelerate()",
     "page": "the explorer, from an edit to new maps on screen (needs Chromium and the test extra)",
-    "training": "an epoch of LeNet-5 beside PyTorch",
+    "training": "an epoch of LeNet-5, and of the modern network, beside PyTorch",
 }
 
 

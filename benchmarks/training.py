@@ -1,8 +1,9 @@
-"""An epoch of LeNet-5 beside the same network, weights, batches, loss and optimiser in PyTorch."""
+"""An epoch of LeNet-5 and of `modern`, beside the same network, weights, batches, loss and optimiser in PyTorch."""
 
 import multiprocessing
 import statistics
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,46 +11,40 @@ from benchmarks.timing import PAUSE_SECONDS
 from convlens.cpu.nn.formulas import HEIGHT, SLOPE
 from convlens.learn.data.datasets import MARK_OFFSET, MARK_SCALE, Dataset
 from convlens.learn.data.preparation import Preparation
+from convlens.learn.layers import is_learned
 from convlens.learn.model import TEMPERATURE
-from convlens.learn.train import optimiser
-from convlens.learn.train.loop import Training
-from convlens.learn.train.recipes import RECIPES
+from convlens.learn.training import optimiser
+from convlens.learn.training.loop import Training
+from convlens.learn.training.recipes import RECIPES
+from convlens.learn.training.setup import Setup
+from convlens.networks import network
 
-SAMPLES, EPOCHS, CHECKED_STEPS = 60_000, 40, 20
-RECIPE = RECIPES["lenet5"]
+# An epoch of `modern` is timed on a fifth of MNIST's size, and scaled up.
+SAMPLES = {"lenet5": 60_000, "modern": 12_000}
+EPOCH_SAMPLES, EPOCHS, CHECKED_STEPS = 57_000, 40, 20
 WAYS = ("convlens", "PyTorch", "PyTorch, channels last", "PyTorch, channels last, compiled")
 
 
-def new_training(count=SAMPLES):
-    """On random pictures of MNIST's size, since no step's time depends on what they show."""
-    rng = np.random.default_rng(0)
+def new_training(name, count):
+    """On random pictures of MNIST's size, since no step's time depends on what they show. None is distorted."""
+    rng, recipe = np.random.default_rng(0), replace(RECIPES[name], always_distorts=())
     labels = rng.integers(10, size=count)
-    samples = rng.random((count, 28, 28), np.float32)
-    samples *= rng.random((10, 28, 28), np.float32)[labels]
-    data = Dataset(tuple("0123456789"), labels, samples, Preparation("mark", 28, 28, 2, MARK_SCALE, MARK_OFFSET))
-    return Training("lenet5", RECIPE, data, 0, EPOCHS, False), data
+    samples = rng.random((count, 28, 28, 1), np.float32)
+    samples *= rng.random((10, 28, 28, 1), np.float32)[labels]
+    preparation = Preparation("mark", 28, 28, recipe.margin, MARK_SCALE, MARK_OFFSET)
+    data = Dataset(tuple("0123456789"), labels, samples, preparation)
+    return Training(Setup(network(name), preparation, recipe, recipe.learning_rate), data, 0, EPOCHS, False), data
 
 
-def pytorch_step(training, way):
-    """A function like `Training.step`, which starts from the same weights."""
+def pytorch_lenet5(tensors, layers):
     import torch
     from torch.nn import functional
 
-    layout = torch.channels_last if "channels last" in way else torch.contiguous_format
-    tensors = {name: torch.tensor(each) for name, each in training.model.tensors.items()}
-    targets = tensors.pop("output.targets")
-    for name in ("C1.weight", "C3.weight"):
-        tensors[name] = tensors[name].permute(3, 2, 0, 1).contiguous(memory_format=layout)
     # As a dense layer, C5 is faster than as a convolution.
-    tensors["C5.weight"] = tensors["C5.weight"].reshape(400, 120)
-    connected = tensors["C3.weight"] != 0
-    groups = [[each.requires_grad_() for each in tensors.values() if (each.ndim > 1) == big] for big in (True, False)]
-    settings = [{"params": groups[0], "weight_decay": RECIPE.weight_decay}, {"params": groups[1], "weight_decay": 0}]
-    adam = torch.optim.AdamW(settings, RECIPE.learning_rate, optimiser.BETAS, optimiser.EPSILON, fused=True)
-    steps = training.epochs * training.steps
-    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: optimiser.rate_share(step + 1, steps))
+    tensors["C5.weight"] = tensors["C5.weight"].permute(2, 3, 1, 0).reshape(400, 120).contiguous()
+    targets, connected = tensors["output.targets"], tensors["C3.weight"] != 0
 
-    def losses(x, labels):
+    def logits(x):
         # Each activation's two constants are folded into the weights around it, which saves two passes.
         for conv, subsample in (("C1", "S2"), ("C3", "S4")):
             weight = tensors[f"{conv}.weight"] * (SLOPE if conv == "C1" else connected * (SLOPE * HEIGHT))
@@ -61,9 +56,56 @@ def pytorch_step(training, way):
             x = torch.addmm(tensors[f"{name}.bias"], x, tensors[f"{name}.weight"], beta=SLOPE, alpha=SLOPE * HEIGHT)
             x = x.tanh_()
         x = x * HEIGHT
-        logits = (2 * x @ targets - x.square().sum(1, keepdim=True) - len(targets)) / TEMPERATURE
-        smoothed = functional.cross_entropy(logits, labels, label_smoothing=RECIPE.smoothing)
-        return smoothed + RECIPE.target_weight * functional.nll_loss(logits, labels), smoothed.detach(), logits.detach()
+        return (2 * x @ targets - x.square().sum(1, keepdim=True) - len(targets)) / TEMPERATURE
+
+    return logits
+
+
+def pytorch_modern(tensors, layers):
+    import torch
+    from torch.nn import functional
+
+    steps = [(sized.layer.kind, sized.layer.name, sized.axes and sized.axes[0].before) for sized in layers]
+
+    def logits(x):
+        for kind, name, padding in steps[:-2]:
+            if kind == "conv":
+                x = functional.conv2d(x, tensors[f"{name}.weight"], padding=padding)
+            elif kind == "maxpool":
+                x = functional.max_pool2d(x, 2)
+            else:
+                own = (tensors[f"{name}.{part}"] for part in ("mean", "variance", "weight", "bias"))
+                x = functional.batch_norm(x, *own, training=True).relu_()
+        return torch.addmm(tensors["output.bias"], x.mean((2, 3)), tensors["output.weight"])
+
+    return logits
+
+
+def pytorch_step(training, way):
+    """A function like `Training.step`, which starts from the same weights."""
+    import torch
+    from torch.nn import functional
+
+    model, layout = training.model, torch.channels_last if "channels last" in way else torch.contiguous_format
+    recipe, tensors = RECIPES[model.name], {name: torch.tensor(each) for name, each in model.tensors.items()}
+    for name, each in tensors.items():
+        if each.ndim == 4:
+            tensors[name] = each.permute(3, 2, 0, 1).clone(memory_format=layout)
+    logits_of = {"lenet5": pytorch_lenet5, "modern": pytorch_modern}[model.name](tensors, model.layers)
+    learned = [each.requires_grad_() for name, each in tensors.items() if is_learned(name)]
+    groups = [[each for each in learned if (each.ndim > 1) == big] for big in (True, False)]
+    settings = [{"params": groups[0], "weight_decay": recipe.weight_decay}, {"params": groups[1], "weight_decay": 0}]
+    adam = torch.optim.AdamW(settings, training.rate, optimiser.BETAS, optimiser.EPSILON, fused=True)
+    steps = training.epochs * training.steps
+    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: optimiser.rate_share(step + 1, steps))
+
+    def losses(x, labels):
+        logits = logits_of(x)
+        smoothed = functional.cross_entropy(logits, labels, label_smoothing=recipe.smoothing)
+        loss = (
+            smoothed + recipe.target_weight * functional.nll_loss(logits, labels) if recipe.target_weight else smoothed
+        )
+        return loss, smoothed.detach(), logits.detach()
 
     losses = torch.compile(losses) if "compiled" in way else losses
 
@@ -84,8 +126,8 @@ def first_losses(training, data, steps=CHECKED_STEPS):
     return [training.step(data.preparation.inputs(data.samples[each]), data.labels[each])[0] for each in batches]
 
 
-def _serve(way, pipe):
-    training, data = new_training()
+def _serve(name, way, pipe):
+    training, data = new_training(name, SAMPLES[name])
     start = time.perf_counter()
     if way != "convlens":
         training.step = pytorch_step(training, way)
@@ -97,14 +139,19 @@ def _serve(way, pipe):
     while pipe.recv():
         start = time.perf_counter()
         training.epoch()
-        pipe.send(time.perf_counter() - start)
+        pipe.send((time.perf_counter() - start) * (EPOCH_SAMPLES // training.batch) / training.steps)
 
 
 def run(rounds):
+    for name in SAMPLES:
+        _compare(name, rounds)
+
+
+def _compare(name, rounds):
     context, pipes, starts = multiprocessing.get_context("spawn"), {}, {}
     for way in WAYS:
         pipe, theirs = context.Pipe()
-        context.Process(target=_serve, args=(way, theirs)).start()
+        context.Process(target=_serve, args=(name, way, theirs)).start()
         theirs.close()
         if start := pipe.recv():
             pipes[way], starts[way] = pipe, start
@@ -115,7 +162,7 @@ def run(rounds):
             time.sleep(PAUSE_SECONDS)
             pipes[way].send(True)
             times[way].append(pipes[way].recv())
-    print(f"Batches of {RECIPE.batch}; the first {CHECKED_STEPS} losses agree within 1e-4.\n")
+    print(f"\n{name}, in batches of {RECIPES[name].batch}; the first {CHECKED_STEPS} losses agree within 1e-4.\n")
     print("| way | s an epoch | times ours | s to start |\n|---|--:|--:|--:|")
     for way, pipe in pipes.items():
         pipe.send(False)

@@ -32,7 +32,7 @@ def test_runs_as_a_module():
 
 def test_help_lists_the_commands_in_order_and_explains_arguments(shell):
     listed = [line.split()[0] for line in shell.ok("--help").partition("Commands:\n")[2].splitlines()]
-    assert listed == ["demo", "maps", "filter", "kernels", "net", "serve", "train", "predict", "embed"]
+    assert listed == ["demo", "maps", "filter", "kernels", "net", "serve", "train", "predict", "embed", "export"]
     text = " ".join(shell.ok("filter -h").split())
     assert "IMAGE... Pictures, folders or patterns" in text
     assert "propagate, interpolate or preserve. [default: propagate]" in text

@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 
 import convlens as cl
 from convlens.learn import load_model
-from convlens.learn.train.loop import Training
+from convlens.learn.training.loop import Training
 
 DIGITS = load_digits()
 PIXELS = (DIGITS.images * 255 / 16).astype(np.uint8)
@@ -78,6 +78,7 @@ def test_ctrl_c_keeps_the_best_model_so_far(data):
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert "parameters" in process.stderr.readline()
         assert "taken whole" in process.stderr.readline()
+        assert "batches of 128" in process.stderr.readline()
         assert process.stderr.readline().startswith("epoch 1/")
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=60)
@@ -99,7 +100,17 @@ def test_ctrl_c_before_any_model_leaves_the_old_file(shell, data, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("vgg16 data -o m.safetensors", "NET must be lenet5 or deepface-small"),
+        ("modem data -o m.safetensors", "did you mean 'modern'"),
+        ("'conv 512 3x3, big: dense 999999, dense' data -o m.safetensors --input 999", "GB are free; layer big has"),
+        ("'conv 99999 3x3, gap' data -o m.safetensors --input 999", "give a smaller --batch or --input"),
+        ("'maxpool 1 stride=99999' data -o m.safetensors --input 99999 --batch 1", "most is for the 1,400 pictures"),
+        ("'dense 9, batchnorm' data -o m.safetensors --batch 1", "needs --batch 2"),
+        ("'a: dense 9, a: dense' data -o m.safetensors", "the name 'a' is taken"),
+        ("'dense, relu, dense' data -o m.safetensors", "only the last layer may leave out"),
+        ("'maxpool 2, distance' data -o m.safetensors", "nothing to learn"),
+        ("lenet5 data -o m.safetensors --input 8", "does not fit"),
+        ("lenet5 data -o m.safetensors --input 32x32x5", "the network takes (H, W, 5)"),
+        ("lenet5 data -o m.safetensors --rate nan", "--rate must be a number over 0"),
         ("lenet5 data -o m.pt", "must end in .safetensors"),
         ("lenet5 data -o nowhere/m.safetensors", "its folder does not exist"),
         ("lenet5 data -o m.safetensors --plot nowhere/p.png", "its folder does not exist"),

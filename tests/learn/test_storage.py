@@ -51,7 +51,8 @@ def test_a_trained_bank_is_a_kernel_like_any_other():
 @pytest.mark.parametrize(
     ("picture", "message"),
     [
-        *((each, r"grey pictures of shape \(H, W\)") for each in (np.ones((9, 9, 3)), np.ones((0, 9)), [[1j]])),
+        *((each, r"pictures of shape \(H, W\)") for each in (np.ones((2, 9, 9, 3)), np.ones((0, 9)), [[1j]])),
+        (np.ones((9, 9, 5)), r"the network takes \(H, W, 1\)"),
         *(([[0, each]], "missing or infinite pixels") for each in (np.nan, 1e300)),
     ],
 )
@@ -94,6 +95,8 @@ def preprocessed(**changes):
         (lambda content: preprocessed(form="sketch"), "do not fit its network"),
         (lambda content: preprocessed(margin=3), "do not fit its network"),
         (lambda content: preprocessed(height=34, width=34, margin=-1), "impossible sizes"),
+        (lambda content: preprocessed(channels=3), "do not fit its network"),
+        (lambda content: preprocessed(channels=1.0), "impossible sizes"),
         (lambda content: preprocessed(height=28.0), "impossible sizes"),
         (lambda content: preprocessed(offset=float("nan")), "scale and offset are no numbers"),
         (lambda content: preprocessed(scale="2"), "scale and offset are no numbers"),

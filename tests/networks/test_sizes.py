@@ -98,3 +98,10 @@ def test_a_layer_that_cannot_be_is_named(text, size, message):
 def test_groups_must_divide_both_the_channels_and_the_filters(channels, filters):
     with pytest.raises(ValueError, match="groups=2 must divide"):
         measure(network(f"input 8x8x{channels}, conv {filters} 3x3 groups=2"))
+
+
+def test_normalisation_keeps_the_field_and_a_global_average_ends_it():
+    layers = measure(network("conv 4 3x3, BatchNorm2d, conv 6 3x3, batch norm bias=no, global average pooling, dense"))
+    assert [sized.parameters for sized in layers] == [40, 8, 222, 6, 0, 70]
+    assert [sized.receptive_field for sized in layers] == [(3, 3), (3, 3), (5, 5), (5, 5), None, None]
+    assert (layers[4].output, layers[1].multiply_adds, layers[4].multiply_adds) == ((1, 1, 6), 0, 0)

@@ -37,6 +37,7 @@ def ask(store, view_request, tmp_path_factory):
         ("input 8x8, conv 1 1x1 pad=4000, maxpool 1 stride=4000, dense 2", {}, "8,008 pixels"),
         ("input 8x8, maxpool 9999 stride=1 pad=same, dense 2", {}, "in a window"),
         ("input 50x50, maxpool 50, dense 2", {}, "pooling windows"),
+        ("input 50x50, avgpool 50, dense 2", {}, "pooling windows"),
         ("input 1000x1000, conv 1 64x64, maxpool 1 stride=999, dense 2", {}, "operations"),
         ("input 8x8, " + "maxpool 1, " * 70 + "dense 2", {}, "71 layers"),
         (SMALL + ", relu" * 2000, {}, "10,000 letters"),
@@ -77,6 +78,14 @@ def test_odd_networks_pass_and_their_answers_are_small(ask, untrained, grey, not
     answer = ask(model, layer="1", unit="999")
     assert answer["scores"] == pytest.approx(model.scores([grey])[0], rel=1e-4)
     assert len(packed(answer)) < 600_000
+
+
+def test_a_colour_model_with_normalisation_gets_the_photo_in_colour(ask, untrained, photo):
+    model = untrained("input 12x12x3, conv 4 3x3, batchnorm, relu, avgpool 2, globalavgpool, dense", channels=3)
+    answer = ask(model, layer="1", unit="2")
+    assert answer["scores"] == pytest.approx(model.scores([cl.imread(photo)])[0], rel=1e-4)
+    assert [layer["does"] for layer in answer["layers"]][1::2] == ["batchnorm, relu", "globalavgpool"]
+    assert answer["unit"]["reads"] == [0, 1, 2]
 
 
 def test_a_grouped_map_shows_the_maps_of_its_own_group(ask, untrained):

@@ -31,6 +31,7 @@ _COMMANDS = {
     "train": ("train", "train"),
     "predict": ("predict", "predict"),
     "embed": ("predict", "embed"),
+    "export": ("export", "export"),
 }
 # The others multiply only small matrices, and BLAS's idle threads would spin on the engine's cores.
 _USE_BLAS_THREADS = ("train", "predict", "embed")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.argument(
     "text",
     metavar="NET",
-    help="lenet5, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or a model.",
+    help="lenet5, modern, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or a model.",
 )
 @click.option("--input", "input_size", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or 32x32x1]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
@@ -28,7 +28,8 @@ def net(text: str, input_size: str | None, as_json: bool) -> None:
 
     \b
     Layers:  conv FILTERS HxW, local FILTERS HxW, maxpool SIZE, avgpool SIZE,
-             subsample SIZE, dense OUTPUTS, distance OUTPUTS
+             globalavgpool, subsample SIZE, batchnorm, dense OUTPUTS, distance OUTPUTS
+    Steps:   relu, tanh, sigmoid, softmax, dropout
     Options: stride=N pad=valid|same|full|N dilation=N groups=N bias=no
     """
     import json

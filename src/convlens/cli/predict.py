@@ -32,20 +32,22 @@ _inputs = click.argument(
 @click.option("--labels", type=Path, metavar="IDX", help="The true labels: print the error, in place of each answer.")
 @options.recursive
 def predict(model_file: Path, inputs: tuple[str, ...], as_json: bool, labels: Path | None, recursive: bool) -> None:
-    """Say which class each picture shows."""
+    """Say which class each picture shows. For a folder with a folder for each class, print the error."""
     from convlens.workflows.predicting import predict_files
 
     with showing("reading") as progress:
         found = predict_files(model_file, inputs, labels, progress, recursive=recursive)
     if as_json:
         print(_as_json(found))
-    elif found.wrong is None:
+    elif found.truth is None:
         for origin, label, score in zip(found.origins, found.answers, found.scores.max(axis=1), strict=True):
             print(printable(f"{origin}: no mark found" if label is None else f"{origin}: {label} ({score:.1%})"))
-    if found.wrong is not None:
-        count = len(found.answers)
-        summary = f"{found.wrong:,} of {count:,} wrong: an error of {found.wrong / count:.2%}"
-        print(summary, file=sys.stderr if as_json else sys.stdout)
+    if found.truth is not None:
+        mistakes, count = found.mistakes(), len(found.answers)
+        lines = [f"{name}: {wrong:,} of {all:,} wrong" for name, (wrong, all) in mistakes.items() if labels is None]
+        wrong = sum(wrong for wrong, _ in mistakes.values())
+        lines.append(f"{wrong:,} of {count:,} wrong: an error of {wrong / count:.2%}")
+        print(*map(printable, lines), sep="\n", file=sys.stderr if as_json else sys.stdout)
 
 
 def _as_json(found: Predictions) -> str:

@@ -15,23 +15,47 @@ from convlens.cli.signals import INTERRUPTED
 from convlens.errors import printable
 
 if TYPE_CHECKING:
-    from convlens.learn.train.loop import Epoch, Training
+    from convlens.learn.training.loop import Epoch, Training
 
 MOST_LINES = 50
 
 
 @click.command()
-@click.argument("network", metavar="NET", help="lenet5 or deepface-small.")
+@click.argument(
+    "network",
+    metavar="NET",
+    help="modern, lenet5, any other network of `convlens net`, typed layers, or a file of them.",
+)
 @click.argument("data", type=Path, help="A folder of IDX files, or one with a folder of pictures a class.")
 @options.output(required=True, metavar="MODEL", help="A .safetensors file.")
-@click.option("--distort", is_flag=True, help="Shift, scale, squeeze, shear and turn the pictures. Faces always are.")
+@click.option(
+    "--input", "input_size", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or the pictures']"
+)
+@click.option("--distort", is_flag=True, help="Shift, scale, squeeze, shear and turn the pictures.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same model.")
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over the data. [default: by its size]")
+@click.option("--rate", type=float, metavar="X", help="The peak learning rate. [default: by the network]")
+@click.option(
+    "--batch", type=click.IntRange(1), metavar="N", help="Pictures in each step. [default: 64; 128 for lenet5]"
+)
 @click.option("--plot", type=Path, metavar="FIGURE", help="Draw the curves and a confusion matrix: .png, .svg or .pdf.")
 def train(
-    network: str, data: Path, output: Path, distort: bool, seed: int, epochs: int | None, plot: Path | None
+    network: str,
+    data: Path,
+    output: Path,
+    input_size: str | None,
+    distort: bool,
+    seed: int,
+    epochs: int | None,
+    rate: float | None,
+    batch: int | None,
+    plot: Path | None,
 ) -> None:
     """Learn a network's kernels from labelled pictures. Ctrl-C keeps the best model so far.
+
+    \b
+    Your own stack, on a folder with a folder of pictures for each class:
+      convlens train "conv 32 3x3 pad=same, batchnorm, relu, maxpool 2, dense" FOLDER -o my.safetensors
 
     \b
     MNIST's digits: put train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz from
@@ -40,9 +64,9 @@ def train(
 
     That model also comes with convlens: give lenet5 wherever a command takes a model.
     """
-    from convlens.workflows.training import TrainingJob, sample_form, save_best, save_curves
+    from convlens.workflows.training import Request, TrainingJob, save_best, save_curves
 
-    job = TrainingJob(network, data, output, plot)
+    job = TrainingJob(Request.read(network, input_size, rate, batch), data, output, plot)
     if skipped := job.source.skipped:
         _say(f"Leaving out what is no picture that convlens reads: {len(skipped)}, such as {skipped[0]}")
     with showing("reading") as progress:
@@ -50,7 +74,9 @@ def train(
     del job  # and with it the pictures as they were read
     parameters = sum(sized.parameters for sized in training.model.layers)
     _say(f"{training.model.name}: {parameters:,} parameters; {_shares(training)}")
-    _say(f"Each picture is {sample_form(training)}")
+    form = training.model.preparation
+    _say(f"Each picture is {form.description}, to {form.height}x{form.width}x{form.channels}")
+    _say(f"{training.epochs:,} epochs in batches of {training.batch:,}, at a learning rate of up to {training.rate:g}")
     stopped = _run(training)
     best = save_best(training, output)
     if best is None:

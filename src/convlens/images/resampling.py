@@ -1,8 +1,6 @@
-"""A float32 plane at another size, or under an affine map."""
+"""A float32 plane at another size."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +14,3 @@ def resized(plane: Plane, height: int, width: int) -> Plane:
     if plane.ndim == 3:
         return np.dstack([resized(each, height, width) for each in np.moveaxis(plane, 2, 0)])
     return np.asarray(Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR))
-
-
-def warped(plane: Plane, mapping: Sequence[float]) -> Plane:
-    """With `mapping` (a, b, c, d, e, f), the point (x, y) shows (ax + by + c, dx + ey + f), or 0 outside."""
-    picture = Image.fromarray(plane)
-    return np.asarray(picture.transform(picture.size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR))

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.learn.data.preparation import FORMS, Preparation
-from convlens.learn.layers import outputs_of
+from convlens.learn.data.preparation import Preparation
+from convlens.learn.passes import Passes, values_held
 from convlens.networks.notation import read_network
 from convlens.networks.size_table import size_table
 from convlens.networks.sizes import SizedLayer, measure
 from convlens.ops.tables import ShownAsTable, Table
+from convlens.outputs import check_writable, replacing
 from convlens.plan.problem import Array
 
-BATCH = 64
+BATCH, BATCH_BYTES = 64, 256 << 20  # a network that holds more than this takes fewer pictures at a time
 # Squared distances run into the hundreds, so they are divided by this before a softmax.
 TEMPERATURE = 8.0
 _LISTED_CLASSES = 12
@@ -30,8 +32,8 @@ def layers_for(notation: str, classes: int) -> list[SizedLayer]:
     return measure(replace(network, layers=(*network.layers[:-1], replace(network.layers[-1], channels=classes))))
 
 
-def logits_of(last: SizedLayer, output: Any) -> Any:
-    scores = output.reshape(output.shape[0], -1)
+def logits_of(last: SizedLayer, output: Array) -> Array:
+    scores = output.reshape(len(output), last.output.channels)
     return scores * (-1 / TEMPERATURE) if last.layer.kind == "distance" else scores
 
 
@@ -41,9 +43,16 @@ def log_softmax(logits: Array) -> Array:
     return result
 
 
+def checked_target(path: str | os.PathLike[str], suffix: str) -> Path:
+    if Path(path).suffix.lower() != suffix:
+        raise ValueError(f"{path}: a model's name must end in {suffix}")
+    check_writable(Path(path))
+    return Path(path)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ShownAsTable):
-    """Its methods take grey pictures of any size, with white at 1, such as `imread(path, gray=True)` gives."""
+    """Its methods take pictures of any size, (H, W) or (H, W, C), of integers or with white at 1."""
 
     name: str
     notation: str
@@ -60,7 +69,7 @@ class Model(ShownAsTable):
         sizes, classes = size_table(self.layers[0].input, self.layers), ", ".join(self.classes[:_LISTED_CLASSES])
         if len(self.classes) > _LISTED_CLASSES:
             classes += ", ..."
-        notes = [f"{len(self.classes):,} classes: {classes}", f"A picture is {FORMS[self.preparation.form]}."]
+        notes = [f"{len(self.classes):,} classes: {classes}", f"A picture is {self.preparation.description}."]
         return sizes._replace(title=self.name, notes=[*notes, *sizes.notes])
 
     def scores(self, pictures: Iterable[ArrayLike]) -> Array:
@@ -73,9 +82,10 @@ class Model(ShownAsTable):
 
     def maps(self, picture: ArrayLike) -> dict[str, Array]:
         """The (H, W, C) input that the network gets, under "input", and each layer's output under its name."""
-        batch = self.preparation.inputs(self.preparation.samples([picture]))
-        names = ["input", *(sized.layer.name for sized in self.layers)]
-        outputs = [batch, *outputs_of(self.layers, self.tensors, batch)]
+        passes = Passes(self.layers, self.tensors, 1)
+        passes.input[...] = self.preparation.inputs(self.preparation.samples([picture]))
+        passes.forward()
+        names, outputs = ["input", *(sized.layer.name for sized in self.layers)], [passes.input, *passes.outputs]
         return {name: output[0] for name, output in zip(names, outputs, strict=True)}
 
     def kernels(self, layer: str) -> Array | None:
@@ -83,26 +93,42 @@ class Model(ShownAsTable):
         weights = self.tensors.get(f"{layer}.weight")
         return None if weights is None or weights.ndim != 4 else np.moveaxis(weights, -1, 0)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.safetensors` file, which `load_model` and the commands read."""
+        from convlens.learn.storage import model_bytes
+
+        with replacing(checked_target(path, ".safetensors")) as temporary:
+            temporary.write_bytes(model_bytes(self))
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write an `.onnx` file, with the scaling of its input inside. This needs the `onnx` extra."""
+        from convlens.learn.export import onnx_bytes
+
+        with replacing(checked_target(path, ".onnx")) as temporary:
+            temporary.write_bytes(onnx_bytes(self))
+
     def log_scores(self, samples: Array) -> Array:
-        logits = self._in_batches(samples, len(self.layers), functools.partial(logits_of, self.layers[-1]))
+        logits = logits_of(self.layers[-1], self._in_batches(samples, -1))
         logits[self.preparation.blanks(samples)] = 0
         return log_softmax(logits)
 
     def features(self, samples: Array) -> Array:
-        return self._in_batches(samples, len(self.layers) - 1, lambda y: y.reshape(len(y), -1))
+        return self._in_batches(samples, -2)
 
     def vectors(self, samples: Array) -> Array:
         features = (self.features(samples) - self.tensors["embedding.centre"]) * self.tensors["embedding.scale"]
         result: Array = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.float32(1e-30))
         return result
 
-    def _in_batches(self, samples: Array, depth: int, finish: Callable[[Array], Array]) -> Array:
-        """Batches are padded to one size, so that one plan serves all and a picture's bits depend on no other's."""
-        results = []
-        for first in range(0, max(1, len(samples)), BATCH):
-            batch = np.zeros((BATCH, *samples.shape[1:]), np.float32)
-            count = len(some := samples[first : first + BATCH])
-            batch[:count] = some
-            *_, output = outputs_of(self.layers[:depth], self.tensors, self.preparation.inputs(batch))
-            results.append(finish(output)[:count])
-        return np.concatenate(results)
+    def _in_batches(self, samples: Array, layer: int) -> Array:
+        """That layer's flat outputs. Batches are padded to one size, so that a picture's bits depend on no other's."""
+        batch = min(BATCH, max(1, BATCH_BYTES // (4 * values_held(self.layers))))
+        passes = Passes(self.layers, self.tensors, batch)
+        output = [passes.input, *passes.outputs][layer].reshape(batch, -1)
+        results = np.empty((len(samples), output.shape[1]), np.float32)
+        for first in range(0, len(samples), batch):
+            count = len(some := samples[first : first + batch])
+            passes.input[:count], passes.input[count:] = self.preparation.inputs(some), 0
+            passes.forward()
+            results[first : first + count] = output[:count]
+        return results

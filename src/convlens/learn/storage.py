@@ -16,11 +16,12 @@ import safetensors.numpy
 from convlens.learn.data.preparation import FORMS, Preparation
 from convlens.learn.layers import tensor_shapes
 from convlens.learn.model import Model
+from convlens.networks.notation import HEADS
 from convlens.networks.shipped import model_path
 from convlens.networks.weight_files import MODEL_KEY, open_safetensors, safetensors_header_length
 from convlens.plan.problem import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # By rank, from the order in memory to PyTorch's: (outputs, inputs), (F, C, kh, kw) and (H', W', F, C, kh, kw).
 _STORED_AXES = {2: (1, 0), 4: (3, 2, 0, 1), 6: (3, 4, 5, 2, 0, 1)}
 
@@ -95,8 +96,13 @@ def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model
         model = Model(str(description["name"]), description["network"], classes, preparation, tensors)
         wanted = {name: shape for sized in model.layers for name, shape in tensor_shapes(sized).items()}
         wanted |= dict.fromkeys(("embedding.centre", "embedding.scale"), (math.prod(model.layers[-1].input),))
-        framed = (*(side + 2 * preparation.margin for side in (preparation.height, preparation.width)), 1)
-        fits = str(preparation.form) in FORMS and framed == model.layers[0].input and model.layers[-1].axes is None
+        framed = (
+            *(side + 2 * preparation.margin for side in (preparation.height, preparation.width)),
+            preparation.channels,
+        )
+        fits = (
+            str(preparation.form) in FORMS and framed == model.layers[0].input and model.layers[-1].layer.kind in HEADS
+        )
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"is damaged: its description cannot be read ({error})") from None
     if not fits or wanted != {name: each.shape for name, each in tensors.items()}:
@@ -108,7 +114,12 @@ def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model
 def _check_values(model: Model) -> None:
     form, names = model.preparation, {"input", *(sized.layer.name for sized in model.layers)}
     sides = (form.height - 1, form.width - 1, form.margin)
-    if not all(type(side) is int and side >= 0 for side in sides) or (form.form == "mark" and sides[0] != sides[1]):
+    is_grey_square = form.height == form.width and form.channels == 1
+    if (
+        not all(type(side) is int and side >= 0 for side in sides)
+        or type(form.channels) is not int
+        or (form.form == "mark" and not is_grey_square)
+    ):
         raise ValueError("is damaged: its preprocessing has impossible sizes")
     if not all(type(number) in (int, float) and abs(number) < 1e38 for number in (form.scale, form.offset)):
         raise ValueError("is damaged: its preprocessing's scale and offset are no numbers")
@@ -116,3 +127,5 @@ def _check_values(model: Model) -> None:
         raise ValueError("is damaged: it needs classes, and a name of its own for each layer")
     if not all(np.isfinite(each).all() for each in model.tensors.values()):
         raise ValueError("is damaged: it holds NaN or infinity")
+    if any(name.endswith(".variance") and each.min() < 0 for name, each in model.tensors.items()):
+        raise ValueError("is damaged: it holds a negative variance")

@@ -1,4 +1,4 @@
-"""Classic networks, in the notation that users type."""
+"""The built-in networks, in the notation that users type."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -87,6 +87,33 @@ _DEEPFACE_SMALL = """
     F8: dense 40, softmax
 """
 
+# Today's usual parts, at a size that one core trains in minutes: 3x3 layers with batch normalisation, and a global
+# average in place of large dense layers. Pooling comes before normalising, which then has a quarter of the values.
+_MODERN = """
+    input 28x28x1
+    conv1: conv 32 3x3 pad=same bias=no
+    pool1: maxpool 2x2
+    norm1: batchnorm, relu
+    conv2: conv 32 3x3 pad=same bias=no
+    norm2: batchnorm, relu
+    conv3: conv 64 3x3 pad=same bias=no
+    pool3: maxpool 2x2
+    norm3: batchnorm, relu
+    conv4: conv 64 3x3 pad=same bias=no
+    norm4: batchnorm, relu
+    conv5: conv 128 3x3 bias=no
+    norm5: batchnorm, relu
+    average: globalavgpool
+    output: dense 10, softmax
+"""
+
 CLASSICS: Mapping[str, str] = MappingProxyType(
-    {"lenet5": _LENET5, "alexnet": _ALEXNET, "vgg16": _VGG16, "deepface": _DEEPFACE, "deepface-small": _DEEPFACE_SMALL}
+    {
+        "lenet5": _LENET5,
+        "modern": _MODERN,
+        "alexnet": _ALEXNET,
+        "vgg16": _VGG16,
+        "deepface": _DEEPFACE,
+        "deepface-small": _DEEPFACE_SMALL,
+    }
 )

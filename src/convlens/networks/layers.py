@@ -22,9 +22,9 @@ class Layer:
     """One layer. Pairs are (rows, columns)."""
 
     name: str
-    kind: str  # conv, local, maxpool, avgpool, subsample, dense or distance
+    kind: str  # conv, local, maxpool, avgpool, globalavgpool, subsample, batchnorm, dense or distance
     channels: int | None = None  # of the output; None keeps the input's
-    window: tuple[int, int] | None = None  # None where each output sees the whole input
+    window: tuple[int, int] | None = None  # None where nothing slides
     stride: tuple[int, int] = (1, 1)
     dilation: tuple[int, int] = (1, 1)
     padding: tuple[AxisPadding, AxisPadding] = ("valid", "valid")
@@ -32,6 +32,7 @@ class Layer:
     bias: bool = False
     connections: tuple[tuple[int, ...], ...] = ()  # the input channels of each filter; () for all
     then: tuple[str, ...] = ()  # steps that change no size, such as relu
+    before: tuple[str, ...] = ()  # such steps on the input, for the first layer
 
 
 @dataclass(frozen=True, repr=False)

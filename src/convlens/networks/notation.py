@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
 
 from convlens.errors import Argument, InputError, Part
 from convlens.geometry import PADDINGS, AxisPadding, read_padding, read_whole_numbers
 from convlens.networks.layers import Layer, Network, Shape
 from convlens.unicode import plain_signs
 
+InputSize: TypeAlias = int | str | Sequence[int]
+
 DEFAULT_INPUT = Shape(32, 32, 1)
+DEFAULT_CLASSES = 10  # the outputs of a last layer that leaves their number to the data
+HEADS = ("dense", "distance")
 
 _SLIDING = ("stride", "pad", "dilation")
 _OPTIONS = {
@@ -21,23 +28,35 @@ _OPTIONS = {
     "maxpool": _SLIDING,
     "avgpool": _SLIDING,
     "subsample": (*_SLIDING, "bias"),
+    "globalavgpool": (),
+    "batchnorm": ("bias",),
     "dense": ("bias",),
     "distance": (),
 }
 _POOLS = ("maxpool", "avgpool", "subsample")
 _SIZELESS = ("relu", "tanh", "sigmoid", "softmax", "dropout", "flatten")
-_SPELLINGS = {"pool": "maxpool", "fc": "dense", "linear": "dense", "padding": "pad", "strides": "stride"}
+_SPELLINGS = {
+    "pool": "maxpool",
+    "fc": "dense",
+    "linear": "dense",
+    "bn": "batchnorm",
+    "gap": "globalavgpool",
+    "padding": "pad",
+    "strides": "stride",
+}
+_GLOBAL_POOL = re.compile(r"\b(global[ _-]?(avg|average)?[ _-]?pool(ing)?(2d)?|avgpool global)\b")
+_BATCHNORM = re.compile(r"\bbatch[ _-]?norm(ali[sz]ation)?([12]d)?\b")
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 
 _INPUT_SIZE = Argument("input_size")
 _NEXT_STEP = re.compile(r"[;\n]|-?>|,(?!\s*\d+(?![\w:]))")  # a comma before a number stays, for pad=1,2
 
 
-def read_network(text: str, name: str) -> Network:
-    """The network that `text` spells."""
+def read_network(text: str, name: str, default: Shape = DEFAULT_INPUT) -> Network:
+    """The network that `text` spells. What it does not say of its input is taken from `default`."""
     lines = "\n".join(line.partition("#")[0] for line in plain_signs(text).splitlines())
     steps = [" ".join(step.split()) for step in _NEXT_STEP.split(lines) if step.strip()]
-    shape, layers = DEFAULT_INPUT, list[Layer]()
+    shape, layers, before, unsized = default, list[Layer](), list[str](), None
     for position, step in enumerate(steps):
         label, _, rest = step.rpartition(":")
         kind, *words = _words(rest) or [""]
@@ -45,19 +64,55 @@ def read_network(text: str, name: str) -> Network:
             if kind == "input":
                 if position:
                     raise ValueError("the input comes first")
-                shape = read_shape(" ".join(words), DEFAULT_INPUT.channels, "the input size")
+                shape = read_shape(" ".join(words), default.channels, "the input size")
             elif kind in _SIZELESS:
                 if words:
                     raise ValueError(f"{kind} takes nothing after it; separate layers with commas")
-                if layers and kind != "flatten":  # dense flattens by itself
+                if kind == "flatten":  # dense flattens by itself
+                    continue
+                if layers:
                     layers[-1] = replace(layers[-1], then=(*layers[-1].then, kind))
+                else:
+                    before.append(kind)
             else:
+                if unsized:
+                    step = unsized
+                    raise ValueError(
+                        f"only the last layer may leave out its number of outputs, as in '{layers[-1].kind} 10'"
+                    )
+                if kind in HEADS and not any(word[0].isdigit() for word in words):
+                    unsized, words = step, [str(DEFAULT_CLASSES), *words]
                 layers.append(_read_layer(label.strip() or str(len(layers) + 1), kind, words))
         except ValueError as error:
             raise ValueError(f"in {step[:60]!r}: {error}") from None
     if not layers:
         raise ValueError("no layers found; write them like 'conv 6 5x5, maxpool 2, dense 10'")
-    return Network(name, shape, tuple(layers))
+    return Network(name, shape, (replace(layers[0], before=tuple(before)), *layers[1:]))
+
+
+def written(network: Network) -> str:
+    """The text that `read_network` reads as this network, with a line for each layer."""
+    height, width, channels = network.input
+    lines = [f"input {height}x{width} channels={channels}", *network.layers[0].before]
+    return "\n".join([*lines, *(", ".join([_written_layer(layer), *layer.then]) for layer in network.layers)])
+
+
+def _written_layer(layer: Layer) -> str:
+    sizes = [str(layer.channels) if layer.channels else "", "{}x{}".format(*layer.window) if layer.window else ""]
+    pads = [str(cells) for axis in layer.padding for cells in (axis if isinstance(axis, tuple) else [])]
+    options = {
+        "stride": (
+            "{}x{}".format(*layer.stride),
+            "{}x{}".format(*layer.window or (1, 1)) if layer.kind in _POOLS else "1x1",
+        ),
+        "pad": (",".join(pads) or str(layer.padding[0]), "valid"),
+        "dilation": ("{}x{}".format(*layer.dilation), "1x1"),
+        "groups": (str(layer.groups), "1"),
+        "bias": ("yes" if layer.bias else "no", "yes"),
+        "connections": ("/".join("+".join(map(str, inputs)) for inputs in layer.connections), ""),
+    }
+    unusual = [f"{key}={options[key][0]}" for key in _OPTIONS[layer.kind] if len(set(options[key])) > 1]
+    return " ".join(filter(None, [f"{layer.name}:", layer.kind, *sizes, *unusual]))
 
 
 def read_shape(text: str, channels: int, what: Part = _INPUT_SIZE) -> Shape:
@@ -76,6 +131,11 @@ def read_shape(text: str, channels: int, what: Part = _INPUT_SIZE) -> Shape:
     return Shape(height, width, channels)
 
 
+def size_text(size: InputSize) -> str:
+    """A number or a shape in the notation of `read_shape`."""
+    return size if isinstance(size, str) else "x".join(map(str, np.array(size, object).flat))
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message, which offers the nearest of `choices`; empty if none is near."""
     close = difflib.get_close_matches(word, list(choices), n=1)
@@ -83,7 +143,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def _words(text: str) -> list[str]:
-    text = " ".join(text.lower().split())
+    text = _BATCHNORM.sub("batchnorm", _GLOBAL_POOL.sub("globalavgpool", " ".join(text.lower().split())))
     text = re.sub(r"(?<=\d) ?\* ?(?=\d)", "x", text)
     text = re.sub(r" ?= ?", "=", text)
     text = re.sub(r"(?<=\d) ?([x,]) ?(?=\d)", r"\1", text)
@@ -132,12 +192,16 @@ def _read_options(kind: str, words: list[str]) -> dict[str, str]:
 
 def _read_sizes(kind: str, words: list[str]) -> tuple[int | None, tuple[int, int] | None]:
     """The layer's output channels and window."""
+    if kind in ("batchnorm", "globalavgpool"):
+        if words:
+            raise ValueError(f"{kind} takes no size")
+        return None, None
     if kind in _POOLS:
         if len(words) != 1:
             raise ValueError(f"{kind} needs one window size, as in '{kind} 2x2'")
         return None, _pair("the window", words[0])
     windows, counts = [word for word in words if "x" in word], [word for word in words if "x" not in word]
-    if kind in ("dense", "distance"):
+    if kind in HEADS:
         if windows or len(counts) != 1:
             raise ValueError(f"{kind} needs its number of outputs, as in '{kind} 10'")
         return _one("the number of outputs", counts[0]), None

@@ -67,9 +67,10 @@ def measure(network: Network) -> SizedLayers:
 def _with_receptive_fields(sized: list[SizedLayer]) -> list[SizedLayer]:
     field = ReceptiveField()
     for index, step in enumerate(sized):
-        if step.axes is None:
+        if step.axes:
+            field = field.after(*step.axes)
+        elif step.layer.kind != "batchnorm":
             break
-        field = field.after(*step.axes)
         sized[index] = replace(step, receptive_field=field.size)
     return sized
 
@@ -77,6 +78,10 @@ def _with_receptive_fields(sized: list[SizedLayer]) -> list[SizedLayer]:
 def _size(layer: Layer, shape: Shape) -> SizedLayer:
     channels = layer.channels or shape.channels
     biases = channels if layer.bias else 0
+    if layer.kind == "batchnorm":
+        return SizedLayer(layer, shape, shape, None, channels, biases, 0)
+    if layer.kind == "globalavgpool":
+        return SizedLayer(layer, shape, Shape(1, 1, channels), None, 0, 0, 0)
     if layer.window is None:
         products = math.prod(shape) * channels
         learned = products if layer.kind == "dense" else 0  # a distance layer's targets are fixed

@@ -44,7 +44,7 @@ def bounded_network(path: Path, description: str) -> Model:
     try:
         _check_small(model.layers)
         with np.errstate(all="ignore"):
-            model.maps(np.ones((1, 1), np.float32))
+            model.maps(np.ones((1, 1, model.preparation.channels), np.float32))
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{path}: {error}") from None
     return model
@@ -53,7 +53,7 @@ def bounded_network(path: Path, description: str) -> Model:
 def _check_small(layers: list[SizedLayer]) -> None:
     axes = [axis for sized in layers for axis in sized.axes or ()]
     reaches = [reach for axis in axes for reach in (axis.size, axis.span, axis.stride, axis.before, axis.after)]
-    pooled = sum(math.prod(each.layer.window or ()) for each in layers if each.layer.kind in ("maxpool", "subsample"))
+    pooled = sum(math.prod(each.layer.window or ()) for each in layers if each.layer.kind not in ("conv", "local"))
     asked = [
         (len(layers), limits.MAX_LAYERS, "layers"),
         (max((axis.taps for axis in axes), default=1), limits.MAX_WINDOW_SIDE, "cells a side in a window"),

@@ -175,7 +175,7 @@ class TrainedFile(ModelFile):
 
     @property
     def channels(self) -> int:
-        return 1
+        return self._model.preparation.channels
 
     def sizes(self, input_size: InputSize | None = None) -> NetworkSizes:
         if input_size is not None:
@@ -183,15 +183,16 @@ class TrainedFile(ModelFile):
         return NetworkSizes(self.path.name, self._model.layers[0].input, self._model.layers)
 
     def layer_maps(self, source: ModelInput, request: LayerRequest) -> LayerMaps:
-        from convlens.learn.data.pictures import plane_of
+        from convlens.learn.data.pictures import planes_of
 
         if any(each is not None for each in (request.mean, request.std, request.input_size)):
             raise InputError(f"{self.path}: prepares its own input; leave out ", MEAN, ", ", STD, " and ", _INPUT_SIZE)
         if request.layer is None:
             raise NoLayerError.listing(self.sizes())
         model, picture, name = self._model, source.picture, self._layer_named(_layer_name(request.layer))
-        grey = source.planes(len(picture.pixels), picture.pixels.shape[1], 1)[..., 0]
-        maps = model.maps(plane_of(picture) if picture.alpha and source.channel is None else grey)  # as in predicting
+        planes = source.planes(len(picture.pixels), picture.pixels.shape[1], self.channels)
+        is_layered = picture.alpha and source.channel is None
+        maps = model.maps(planes_of(picture, self.channels) if is_layered else planes)  # as in predicting
         seen, form, last = maps["input"] - maps["input"].min(), model.preparation, model.layers[-1].layer
         preparation = _PREPARATIONS[form.form].format(form.height, form.width)
         if form.margin:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
-
-import numpy as np
 
 from convlens.errors import Argument, InputError
 from convlens.networks import Shape, SizedLayer
+from convlens.networks.notation import InputSize, size_text
 from convlens.networks.size_table import size_table
 from convlens.ops.tables import ShownAsTable, Table
 
-InputSize: TypeAlias = int | str | Sequence[int]
+__all__ = ["InputSize", "NetworkSizes", "NoLayerError", "size_text"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,8 +34,3 @@ class NoLayerError(InputError):
         error = cls(f"{sizes.name}: name one of its {len(sizes.layers)} layers, as in ", example)
         error.sizes = sizes
         return error
-
-
-def size_text(size: InputSize) -> str:
-    """A number or a shape in the notation of `read_shape`."""
-    return size if isinstance(size, str) else "x".join(map(str, np.array(size, object).flat))

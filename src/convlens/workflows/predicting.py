@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,8 @@ import numpy as np
 from convlens.errors import Argument, InputError, about
 from convlens.learn import Model, load_model
 from convlens.learn.data import idx
-from convlens.learn.data.pictures import read_plane
+from convlens.learn.data.datasets import class_folders, holds_only_folders
+from convlens.learn.data.pictures import read_planes
 from convlens.outputs import check_writable, replacing
 from convlens.plan.problem import Array
 from convlens.workflows.options import Progress, no_axes_option
@@ -35,22 +37,48 @@ class Predictions(NamedTuple):
     classes: tuple[str, ...]
     scores: Array  # (pictures, classes)
     answers: list[str | None]  # None for a blank picture
-    wrong: int | None  # how many answers differ from the true labels, if those were given
+    truth: list[str] | None  # the true labels, if a file of them or a folder for each class gave them
+
+    def mistakes(self) -> dict[str, tuple[int, int]]:
+        """For each true label, how many of its pictures got another answer, and how many it has."""
+        pairs = zip(self.truth or (), self.answers, strict=False)
+        wrong = Counter(true for true, answer in pairs if true != answer)
+        return {name: (wrong[name], count) for name, count in Counter(self.truth).items()}
 
 
 def predict_files(
     model_file: Path, inputs: Sequence[FileLike], labels: Path | None, progress: Progress, *, recursive: bool = False
 ) -> Predictions:
-    model = load_model(model_file)
+    """A folder that holds only a folder for each class gives the true labels, unless it is searched `recursive`ly."""
+    model, truth = load_model(model_file), None
     with Streams() as streams:
-        origins, samples = _samples(model, _files(inputs, streams, recursive), streams, progress)
-    truth = None if labels is None else list(map(str, idx.read_labels(labels, len(origins))))
-    if truth is not None and set(truth).isdisjoint(model.classes):
-        raise ValueError(f"{labels}: its labels are numbers, and none names a class, such as {model.classes[0]!r}")
+        paths = list(map(streams.source, inputs))
+        if paths and labels is None and not recursive and all(map(holds_only_folders, paths)):
+            files, truth = _labelled(paths, model.classes)
+        else:
+            files = find_pictures(paths, recursive=recursive).files
+        origins, samples = _samples(model, files, streams, progress)
+    if labels is not None:
+        truth = list(map(str, idx.read_labels(labels, len(origins))))
+        if set(truth).isdisjoint(model.classes):
+            raise ValueError(f"{labels}: its labels are numbers, and none names a class, such as {model.classes[0]!r}")
     scores, blanks = np.exp(model.log_scores(samples)), model.preparation.blanks(samples)
     answers = [None if blank else model.classes[best] for best, blank in zip(scores.argmax(1), blanks, strict=True)]
-    wrong = None if truth is None else sum(answer != true for answer, true in zip(answers, truth, strict=True))
-    return Predictions(origins, model.classes, scores, answers, wrong)
+    return Predictions(origins, model.classes, scores, answers, truth)
+
+
+def _labelled(folders: Sequence[Path], classes: Sequence[str]) -> tuple[list[Path], list[str]]:
+    files, truth = list[Path](), list[str]()
+    for folder in folders:
+        source = class_folders(folder)
+        if unknown := [name for name in source.classes if name not in classes]:
+            problem = (
+                f"{folder / unknown[0]}: names no class of the model, such as {classes[0]!r}, so it cannot be scored; "
+            )
+            raise InputError(problem, Argument("recursive", True), " labels each picture without scoring")
+        files += source.files
+        truth += [source.classes[label] for label in source.labels]
+    return files, truth
 
 
 def embed_files(
@@ -105,7 +133,7 @@ def _samples(model: Model, inputs: Sequence[Path], streams: Streams, progress: P
             origins += [Origin(streams.shown(path), position) for position in range(len(pictures))]
         else:
             with no_axes_option():
-                pictures = read_plane(path)[None]
+                pictures = read_planes(path, model.preparation.channels)[None]
             origins.append(Origin(streams.shown(path)))
         with about(path):
             samples.append(model.preparation.samples(pictures))

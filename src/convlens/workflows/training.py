@@ -7,42 +7,36 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from convlens.learn.data.datasets import prepared, source_in
-from convlens.learn.data.preparation import FORMS
-from convlens.learn.storage import model_bytes
-from convlens.learn.train.loop import Epoch, Training
-from convlens.learn.train.recipes import RECIPES
-from convlens.networks.lookup import classic_named
-from convlens.outputs import check_writable, replacing
-from convlens.workflows.options import Progress, no_axes_option, one_of
+from convlens.learn.model import checked_target
+from convlens.learn.training.loop import Epoch, Training
+from convlens.learn.training.setup import Request
+from convlens.outputs import check_writable
+from convlens.workflows.options import Progress, no_axes_option
 from convlens.workflows.paths import check_figure_name, refuse_overwriting
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+__all__ = ["Request", "TrainingJob", "run_epochs", "save_best", "save_curves"]
+
 
 class TrainingJob:
-    """Names and outputs are checked at once, before any picture is read."""
+    """The network and the outputs are checked at once, and the memory before most pictures are read."""
 
-    def __init__(self, network: str, data: Path, target: Path, plot: Path | None) -> None:
-        self.network = one_of("network", classic_named(network) or network, tuple(RECIPES))
-        if target.suffix.lower() != ".safetensors":
-            raise ValueError(f"{target}: a model's name must end in .safetensors")
+    def __init__(self, request: Request, data: Path, target: Path, plot: Path | None) -> None:
+        checked_target(target, ".safetensors")
         if plot:
             check_figure_name(plot)
-        self.source, outputs = source_in(data), [target, plot] if plot else [target]
-        refuse_overwriting(self.source.files, outputs)
-        for path in outputs:
-            check_writable(path)
+            check_writable(plot)
+        self.source = source_in(data)
+        refuse_overwriting(self.source.files, [target, plot] if plot else [target])
+        with no_axes_option():
+            self._setup = request.setup(self.source)
 
     def prepare(self, seed: int, epochs: int | None, distort: bool, progress: Progress) -> Training:
         with no_axes_option():
-            data = prepared(self.source, self.network, _counting(len(self.source.labels), progress))
-        return Training(self.network, RECIPES[self.network], data, seed, epochs, distort)
-
-
-def sample_form(training: Training) -> str:
-    """What is done to each picture, in words."""
-    return FORMS[training.model.preparation.form]
+            data = prepared(self.source, self._setup.preparation, _counting(len(self.source.labels), progress))
+        return Training(self._setup, data, seed, epochs, distort)
 
 
 def run_epochs(training: Training, progress: Progress) -> Iterator[Epoch]:
@@ -54,8 +48,7 @@ def save_best(training: Training, target: Path) -> Epoch | None:
     if training.best is None:
         return None
     epoch, model = training.best
-    with replacing(target) as temporary:
-        temporary.write_bytes(model_bytes(training.finished(model)))
+    training.finished(model).save(target)
     return epoch
 
 

@@ -3,10 +3,15 @@ import pytest
 from idx_files import write_idx
 from PIL import Image
 
-from convlens.learn.data.datasets import Source, prepared, source_in
+from convlens.learn.data.datasets import prepared, source_in, source_of
+from convlens.learn.training.setup import Request
 
 IMAGES = np.random.default_rng(0).integers(256, size=(6, 28, 28), dtype=np.uint8)
 LABELS = np.uint8([7, 2, 10, 2, 7, 10])
+
+
+def for_lenet5(source):
+    return prepared(source, Request.read("lenet5", None, None, None).setup(source).preparation)
 
 
 def mnist_like(folder, images="train-images-idx3-ubyte", labels="train-labels-idx1-ubyte"):
@@ -36,7 +41,7 @@ def test_idx_files_as_they_are_found(tmp_path, names):
         (tmp_path / name).write_text("never opened")
     source = source_in(tmp_path)
     assert (source.classes, source.labels.tolist()) == (("2", "7", "10"), [1, 0, 2, 0, 1, 2])
-    assert np.array_equal(source.picture(4), IMAGES[4])
+    assert np.array_equal(source.picture(4, None)[..., 0], np.float32(IMAGES[4] / 255))
 
 
 def test_a_file_beside_its_gzipped_form_and_one_that_a_browser_unpacked(tmp_path):
@@ -51,7 +56,7 @@ def test_any_range_of_values_gives_the_same_inputs(tmp_path, unit):
     mnist_like(tmp_path / "bytes")
     mnist_like(tmp_path / "floats")
     write_idx(tmp_path / "floats/train-images-idx3-ubyte", (IMAGES * unit).astype(">f4"), 0x0D)
-    first, second = (prepared(source_in(tmp_path / name), "lenet5") for name in ("bytes", "floats"))
+    first, second = (for_lenet5(source_in(tmp_path / name)) for name in ("bytes", "floats"))
     inputs = [each.preparation.inputs(each.samples) for each in (first, second)]
     np.testing.assert_allclose(*inputs, atol=1e-5)
     assert unit > 1 or second.preparation.scale == pytest.approx(first.preparation.scale)
@@ -120,10 +125,10 @@ def test_a_marks_place_size_or_shade_is_kept_where_it_tells_the_class(telling, f
     if telling is not None:
         facts[:, telling] = labels
     discs = [(np.hypot(y - 30, x - 20 - 20 * right) < 5 + 5 * large) != dark for right, large, dark in facts]
-    assert prepared(Source(("0", "1"), labels, discs.__getitem__, [], []), "lenet5").preparation.form == form
+    assert for_lenet5(source_of(discs, labels)).preparation.form == form
 
 
 def test_equal_pictures_are_refused(tmp_path):
     pictures(tmp_path, "a/1.png", "b/1.png")
     with pytest.raises(ValueError, match="nothing to learn"):
-        prepared(source_in(tmp_path), "lenet5")
+        for_lenet5(source_in(tmp_path))

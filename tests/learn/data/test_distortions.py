@@ -12,7 +12,7 @@ BLOB = np.exp(-(X**2 / 32 + Y**2 / 8)).astype(np.float32)  # of standard deviati
 
 
 def distorted(frame, **changes):
-    return replace(NONE, **changes).apply(np.tile(frame, (300, 1, 1)), np.random.default_rng(0))
+    return replace(NONE, **changes).apply(np.tile(frame[..., None], (300, 1, 1, 1)), np.random.default_rng(0))[..., 0]
 
 
 def mean_of(values, frames):
@@ -32,6 +32,15 @@ def test_no_distortion_changes_nothing_and_a_mirror_only_flips():
     kept, flipped = (np.abs(mirrored - each).max(axis=(1, 2)) < 1e-6 for each in (frame, frame[:, ::-1]))
     assert (kept ^ flipped).all()
     assert flipped.mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_colours_are_distorted_alike():
+    frames, distortion = (
+        np.random.default_rng(1).random((4, 9, 7, 3), np.float32),
+        Distortion(*[0.3] * 5, True, 0.5, 0.5),
+    )
+    alone = [distortion.apply(frames[..., [each]], np.random.default_rng(0)) for each in range(3)]
+    assert_allclose(distortion.apply(frames, np.random.default_rng(0)), np.concatenate(alone, axis=3), atol=1e-6)
 
 
 def test_a_shift_is_a_share_of_each_side():

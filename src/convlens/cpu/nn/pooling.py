@@ -1,4 +1,7 @@
-"""Emits the sum or the maximum of each window, and its gradient, for float32 NHWC batches. Vectors span channels."""
+"""Emits the sum, mean or maximum of each window, and its gradient, for float32 NHWC batches. Vectors span channels.
+
+Padding adds zeros to a sum and to a mean. A maximum ignores it, and is 0 for a window that holds nothing else.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,10 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from convlens.cpu.blocking import blocks
 from convlens.cpu.compiler import jit
 from convlens.cpu.compiler.ir import Function, Module, Operand, Type, Value
+from convlens.cpu.nn.pointwise import is_plain
 from convlens.cpu.planning.machine import Machine
 from convlens.cpu.runtime import pool
 from convlens.geometry import Axis
@@ -23,39 +25,53 @@ MOST_UNROLLED_CELLS = 9
 
 
 class Spec(NamedTuple):
-    largest: bool
+    reduction: str  # "max", "sum" or "mean"
     taps: tuple[int, int] | None  # of a window that is unrolled
     lanes: int
     padded: bool
+    tiled: bool  # each pixel lies in exactly one window
 
 
-def _each_window(fn: Function, spec: Spec, image: Value) -> Iterator[tuple[Value, Callable[[], Iterator[Value]]]]:
-    """The offset of a vector of outputs, and a loop over the offsets in its window.
+class Cell(NamedTuple):
+    offset: Value  # in the padding, that of the nearest pixel
+    inside: Value | None  # None without padding
 
-    A cell in the padding repeats one in the image.
-    """
+    def masked(self, value: Value, outside: float) -> Value:
+        return value if self.inside is None else self.inside.select(value, outside)
+
+
+def _each_window(fn: Function, spec: Spec, image: Value) -> Iterator[tuple[Value, Callable[[], Iterator[Cell]]]]:
+    """The offset of a vector of outputs, and a loop over the cells of its window."""
     job = fn.job
-    pixel, width, columns = job.pixel, job.column_size, job.column_out
+    pixel, width, rows, columns = job.pixel, job.column_size, job.row_out, job.column_out
+    fields = ("stride", "before", "size", "dilation", "taps")
+    axes = [[job[f"{name}_{field}"] for field in fields] for name in ("row", "column")]
 
-    def cells(axis: int, output: Value, start: Operand, step: Value) -> Callable[[], Iterable[Value]]:
-        name = ("row", "column")[axis]
-        first, last = output * job[f"{name}_stride"] - job[f"{name}_before"], job[f"{name}_size"] - 1
+    def cells(axis: int, output: Value, start: Operand, step: Value) -> Callable[[], Iterable[Cell]]:
+        stride, before, size, dilation, taps = axes[axis]
 
-        def offset(tap: Operand) -> Value:
-            return ((first + tap).max(0).min(last) if spec.padded else first + tap) * step + start
+        def cell(tap: Operand) -> Cell:
+            place = output * stride - before + dilation * tap
+            nearest = place.max(0).min(size - 1) if spec.padded else place
+            return Cell(nearest * step + start, nearest.equals(place) if spec.padded else None)
 
         if spec.taps is None:
-            return lambda: map(offset, fn.range(0, job[f"{name}_taps"]))
-        offsets = [offset(tap) for tap in range(spec.taps[axis])]
-        return lambda: offsets
+            return lambda: map(cell, fn.range(0, taps))
+        unrolled = [cell(tap) for tap in range(spec.taps[axis])]
+        return lambda: unrolled
 
-    for row in fn.range(0, job.row_out):
+    def joined(y: Cell, x: Cell, channel: Value) -> Cell:
+        inside = None if y.inside is None or x.inside is None else y.inside & x.inside
+        return Cell(y.offset + x.offset + channel, inside)
+
+    for row in fn.range(0, rows):
         lines = cells(0, row, image * job.image, width * pixel)
-        results = (image * job.row_out + row) * columns * pixel
+        results = (image * rows + row) * columns * pixel
         for column in fn.range(0, columns):
             across = cells(1, column, 0, pixel)
-            for channel in fn.range(0, pixel, 4 * spec.lanes):
-                yield results + column * pixel + channel, lambda: (y + x + channel for y in lines() for x in across())
+            for channel in fn.range(0, pixel, 4 * spec.lanes, at_least_once=True):
+                output = results + column * pixel + channel
+                yield output, lambda: (joined(y, x, channel) for y in lines() for x in across())
 
 
 def _larger(a: Value, b: Value) -> Value:
@@ -63,68 +79,74 @@ def _larger(a: Value, b: Value) -> Value:
 
 
 def emit(spec: Spec) -> Module:
-    module, vector = Module(), Type(True, 32, spec.lanes)
+    module, vector, largest = Module(), Type(True, 32, spec.lanes), spec.reduction == "max"
+    neutral = -math.inf if largest else 0
 
-    def reduce(source: Value, cells: Iterator[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    def read(source: Value, cell: Cell) -> Value:
+        return cell.masked((source + cell.offset).load(vector), neutral)
+
+    def reduce(source: Value, cells: Iterator[Cell], combine: Callable[[Value, Value], Value]) -> Value:
         if spec.taps:
-            return functools.reduce(combine, [(source + cell).load(vector) for cell in cells])
-        result = source.fn.variable(-math.inf if spec.largest else 0, vector)
+            return functools.reduce(combine, [read(source, cell) for cell in cells])
+        result = source.fn.variable(neutral, vector)
         for cell in cells:
-            result.value = combine(result.value, (source + cell).load(vector))
+            result.value = combine(result.value, read(source, cell))
         return result.value
 
+    def weight(fn: Function) -> Operand:
+        count = (fn.job.row_taps * fn.job.column_taps).cast("sitofp", vector.scalar).splat(spec.lanes)
+        return fn.value(1, vector) / count if spec.reduction == "mean" else 1
+
     fn = blocks.task(module, "forward", hot=True)
-    source, target, (_, first, last) = fn.frame.source, fn.frame.target, fn.args
+    source, target, each, (_, first, last) = fn.frame.source, fn.frame.target, weight(fn), fn.args
     for image in fn.range(first, last):
         for output, window in _each_window(fn, spec, image):
-            (target + output).store(reduce(source, window(), _larger if spec.largest else Value.__add__))
+            result = reduce(source, window(), _larger if largest else Value.__add__) * each
+            (target + output).store(result.equals(neutral).select(0, result) if largest and spec.padded else result)
 
     fn = blocks.task(module, "backward", hot=True)
     source, target, grad, (_, first, last) = fn.frame.source, fn.frame.target, fn.frame.weights, fn.args
+    each = weight(fn)
     for image in fn.range(first, last):
         start = target + image * fn.job.image
-        for address in fn.range(start, start + fn.job.image, vector.size):
+        for address in () if spec.tiled else fn.range(start, start + fn.job.image, vector.size):
             address.store(fn.value(0, vector))
         for output, window in _each_window(fn, spec, image):
-            left = fn.variable((grad + output).load(vector))
-            best = reduce(source, window(), Value.max) if spec.largest else None
-            cells = ((cell, (source + cell).load(vector)) for cell in window())
+            left = fn.variable((grad + output).load(vector) * each)
+            best = reduce(source, window(), Value.max) if largest else None
+            cells = ((cell, read(source, cell)) for cell in window())
             for cell, value in list(cells) if spec.taps else cells:  # loads before stores, where they can be
-                share = left.value
+                share, place = left.value, target + cell.offset
                 if best is not None:  # the first of equal cells takes all
                     wins = value.equals(best)
                     share, left.value = wins.select(share, 0), wins.select(0, share)
-                (target + cell).store((target + cell).load(vector) + share)
+                place.store(share if spec.tiled else place.load(vector) + cell.masked(share, 0))
     return module
 
 
 class Pooling:
-    def __init__(self, largest: bool, shape: tuple[int, ...], rows: Axis, columns: Axis, machine: Machine) -> None:
-        batch, channels = shape[0], shape[3]
-        self._shape = (batch, rows.size, columns.size, channels)
-        self._result = (batch, rows.out, columns.out, channels)
-        padded = any(axis.before or axis.after for axis in (rows, columns))
-        if rows.dilation != 1 or columns.dilation != 1 or (padded and not largest):
-            raise ValueError("pooling takes no dilation, and only a maximum takes padding")
+    def __init__(self, reduction: str, shape: tuple[int, ...], rows: Axis, columns: Axis, machine: Machine) -> None:
+        batch, channels, axes = shape[0], shape[3], (rows, columns)
+        self._sizes = batch * rows.size * columns.size * channels, batch * rows.out * columns.out * channels
+        padded = any(axis.before or axis.after for axis in axes)
+        tiled = not padded and all(axis.taps == axis.span == axis.stride == axis.size / axis.out for axis in axes)
         lanes = max(n for n in range(1, MOST_LANES + 1) if channels % n == 0)
         settings = {"pixel": 4 * channels, "image": 4 * channels * rows.size * columns.size}
         for name, axis in (("row", rows), ("column", columns)):
-            settings |= {f"{name}_{key}": getattr(axis, key) for key in ("size", "taps", "stride", "before", "out")}
+            settings |= {f"{name}_{key}": getattr(axis, key) for key in (*Axis._fields, "out")}
         taps = (rows.taps, columns.taps) if rows.taps * columns.taps <= MOST_UNROLLED_CELLS else None
-        bound = jit.compiled(emit, Spec(largest, taps, lanes, padded), machine).bind(settings)
+        bound = jit.compiled(emit, Spec(reduction, taps, lanes, padded, tiled), machine).bind(settings)
         cycles = 2 * batch * rows.out * columns.out * rows.taps * columns.taps * (channels // lanes)
         self._forward, self._backward = (pool.Tasks(bound, name, batch, cycles) for name in ("forward", "backward"))
 
-    def forward(self, source: Array) -> Array:
-        source, result = _plain(source, self._shape), np.empty(self._result, np.float32)
-        self._forward.run(source, pool.NO_DIMENSIONS, source, result)
-        return result
+    def forward(self, source: Array, out: Array) -> None:
+        self._check(source, out)
+        self._forward.run(source, pool.NO_DIMENSIONS, source, out)
 
-    def backward(self, source: Array, grad: Array) -> Array:
-        source, result = _plain(source, self._shape), np.empty(self._shape, np.float32)
-        self._backward.run(_plain(grad, self._result), pool.NO_DIMENSIONS, source, result)
-        return result
+    def backward(self, source: Array, grad: Array, out: Array) -> None:
+        self._check(source, grad, out)
+        self._backward.run(grad, pool.NO_DIMENSIONS, source, out)
 
-
-def _plain(array: Array, shape: tuple[int, ...]) -> Array:
-    return np.ascontiguousarray(array, np.float32).reshape(shape)
+    def _check(self, *arrays: Array) -> None:
+        if not all(map(is_plain, arrays, self._sizes * 2)):
+            raise TypeError("pooling takes float32 arrays of the planned sizes, in C order")

@@ -1,1 +1,1 @@
-"""The operations of a network, each with its gradient for `autograd`."""
+"""Operations that `autograd` can differentiate, for networks that users write themselves."""

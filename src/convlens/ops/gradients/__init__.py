@@ -100,7 +100,7 @@ def conv2d_grad_filters(
     options = (data_format, padding, border, strides, dilations, fill, flip, dtype, "auto", "propagate")
     forward = _forward(input, _stand_in(filters_shape, "filters_shape", dtype), grad, options)
     grad = _nhwc(grad, data_format)
-    result = _engine(forward, grad.strides, grad.dtype).run(input, grad)
+    result = filter_gradient(forward, grad.strides, grad.dtype).run(input, grad)
     return np.ascontiguousarray(result[::-1, ::-1]) if flip else result
 
 
@@ -137,7 +137,7 @@ def _nhwc(batch: Array, data_format: str | None) -> Array:
 
 
 @functools.lru_cache(call.CACHED_CALLS)
-def _engine(forward: call.Call, strides: tuple[int, int, int, int], dtype: DType) -> FilterGradient:
+def filter_gradient(forward: call.Call, strides: tuple[int, ...], dtype: DType) -> FilterGradient:
     dimensions, problem = Dimensions.unpacked(forward.dimensions), forward.of_class.problem
     image, row, column, channel = strides
     exact = problem._replace(geometry=forward.geometry, smallest=(dimensions.all_rows, dimensions.all_columns))

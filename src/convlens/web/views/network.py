@@ -55,20 +55,21 @@ def network(request: ViewRequest) -> dict[str, Any]:
 
 def forward(request: ViewRequest) -> dict[str, Any]:
     model = _model(request)
-    from convlens.learn.data.pictures import plane_of
+    from convlens.learn.data.pictures import planes_of
 
     source = request.fields.text("source", "drawing") if _reads_drawings(model) else "photo"
     with field_errors("picture"), np.errstate(over="ignore", invalid="ignore"):
-        maps = model.maps(plane_of(request.photo.picture) if source == "photo" else _drawing(request))
+        channels = model.preparation.channels
+        maps = model.maps(planes_of(request.photo.picture, channels) if source == "photo" else _drawing(request))
     if not all(np.isfinite(each).all() for each in maps.values()):
         raise FieldError("model", "this input drives the model's numbers past float32's range")
-    seen = maps["input"][..., 0]
+    seen = maps["input"].mean(axis=2)
     low, high = float(seen.min()), float(seen.max())
     return {
         "model": request.fields.text("model"),
         "source": source,
         "form": model.preparation.form,
-        "blank": low == high,
+        "blank": bool(np.ptp(maps["input"]) == 0),
         "input": display.shaded(seen, display.SMALL, Scale(UNSIGNED, low, high if high > low else low + 1, "neither")),
         "layers": [_layer(model, sized, maps[sized.layer.name]) for sized in model.layers[:-1]],
         "unit": _unit(request, model, maps),

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from autograd import make_vjp
 
+from convlens.errors import Argument, InputError
 from convlens.geometry import ceil_div
 from convlens.learn.data.datasets import Dataset
-from convlens.learn.layers import initial_weights, outputs_of
+from convlens.learn.layers import initial_weights, is_learned
 from convlens.learn.model import Model, layers_for, log_softmax, logits_of
+from convlens.learn.passes import Passes
 from convlens.learn.targets import targets_for
-from convlens.learn.train.optimiser import AdamW
-from convlens.learn.train.recipes import Recipe
-from convlens.learn.train.weights import Weights
-from convlens.networks.classics import CLASSICS
+from convlens.learn.training.optimiser import AdamW
+from convlens.learn.training.setup import Setup
+from convlens.learn.training.weights import Weights
+from convlens.networks.notation import written
 from convlens.plan.problem import Array
 
 MOST_HELD_OUT = 3000
 FEWEST_HELD_OUT = 10  # a smaller validation set says nothing
 FEWEST_TO_CHOOSE = 100  # a smaller one would choose the best epoch by luck
-CALIBRATION_SAMPLES = 4096  # of the training set, from which an embedding is centred and scaled
+DIVERGED = 1e18  # the square of a larger number nears the end of float32
+# An embedding is centred and scaled from so many training samples, or from fewer if it is very wide.
+CALIBRATION_SAMPLES, CALIBRATION_VALUES = 4096, 1 << 25
 # A component's range counts as at least this, so that a nearly constant one is not magnified.
 _LEAST_RANGE_SHARE, _LEAST_RANGE = 0.05, 1e-6
 
@@ -48,23 +52,27 @@ class Epoch(NamedTuple):
 class Training:
     """All that is random comes from `seed`."""
 
-    def __init__(self, name: str, recipe: Recipe, data: Dataset, seed: int, epochs: int | None, distort: bool) -> None:
+    def __init__(self, setup: Setup, data: Dataset, seed: int, epochs: int | None, distort: bool) -> None:
+        recipe, notation = setup.recipe, written(setup.network)
         self._recipe, self._data, self._rng = recipe, data, np.random.default_rng(seed)
         keep_freed_memory()
-        self._distorts = distort or recipe.always_distorts
+        self._distorts = distort or data.preparation.form in recipe.always_distorts
         self.held_out, self.shown = _split(data.labels, recipe.validation, self._rng)
-        self.batch = min(recipe.batch, len(self.shown))
+        self.batch, self.rate = min(recipe.batch, len(self.shown)), setup.rate
         self.steps = len(self.shown) // self.batch
         self.epochs = epochs or max(recipe.epochs, ceil_div(recipe.fewest_steps, self.steps))
 
-        layers = layers_for(CLASSICS[name], len(data.classes))
-        self._weights, self._fixed = Weights(initial_weights(layers, self._rng)), {}
-        if layers[-1].layer.kind == "distance":
-            targets = targets_for(data.classes, layers[-1].input.channels, self._rng)
-            self._fixed[f"{layers[-1].layer.name}.targets"] = targets
-        tensors = self._weights.named(self._weights.vector) | self._fixed
-        self.model = Model(name, CLASSICS[name], data.classes, data.preparation, tensors)
-        self._optimiser = AdamW(self._weights, recipe.learning_rate, recipe.weight_decay, self.epochs * self.steps)
+        layers = layers_for(notation, len(data.classes))
+        tensors = initial_weights(layers, self._rng)
+        for sized in layers:
+            if sized.layer.kind == "distance":
+                names = data.classes if sized is layers[-1] else [""] * sized.output.channels
+                tensors[f"{sized.layer.name}.targets"] = targets_for(names, math.prod(sized.input), self._rng)
+        weights = Weights({name: each for name, each in tensors.items() if is_learned(name)})
+        tensors |= weights.named(weights.vector)
+        self.model = Model(setup.network.name, notation, data.classes, data.preparation, tensors)
+        self._passes = Passes(layers, tensors, self.batch, weights.named(weights.gradient), self._rng)
+        self._optimiser = AdamW(weights, self.rate, recipe.weight_decay, self.epochs * self.steps)
         self.history: list[Epoch] = []
         self.best: tuple[Epoch, Model] | None = None
 
@@ -72,6 +80,7 @@ class Training:
         """`best` always holds a complete model, so this may be interrupted anywhere."""
         for number in range(1, self.epochs + 1):
             training = self.epoch(advance)
+            self._check_finite(*(float(np.abs(each).max()) for each in self.model.tensors.values()))
             validation = Score.of(*self.answers(self.model), self._recipe.smoothing) if len(self.held_out) else None
             epoch = Epoch(number, training, validation)
             self.history.append(epoch)
@@ -88,24 +97,29 @@ class Training:
             frames = preparation.framed(self._data.samples[chosen])
             if self._distorts:
                 frames = self._recipe.distortion.apply(frames, self._rng)
-            scores.append(self.step(preparation.scaled(frames), self._data.labels[chosen]))
+            scores.append(self.step(preparation.scaled(frames, self._passes.input), self._data.labels[chosen]))
             advance(1)
         return Score(*np.mean(scores, axis=0).tolist())
 
     def step(self, inputs: Array, labels: Array) -> Score:
         recipe, last = self._recipe, self.model.layers[-1]
-
-        def logits(vector: Any) -> Any:
-            *_, output = outputs_of(self.model.layers, self._weights.named(vector) | self._fixed, inputs, self._rng)
-            return logits_of(last, output)
-
-        backward, values = make_vjp(logits)(self._weights.vector)
-        log_scores = log_softmax(values)
+        self._passes.input[...] = inputs
+        logits = logits_of(last, self._passes.forward())
+        self._check_finite(float(np.abs(logits).max()))
+        log_scores = log_softmax(logits)
         # The gradient by the logits of the cross-entropy, less `target_weight` times the true class's logit.
-        gradient = np.exp(log_scores) - recipe.smoothing / values.shape[1]
+        gradient = np.exp(log_scores) - recipe.smoothing / logits.shape[1]
         gradient[np.arange(len(labels)), labels] -= 1 - recipe.smoothing + recipe.target_weight
-        self._optimiser.step(backward(gradient / len(labels)))
+        self._passes.backward(logits_of(last, gradient / len(labels)))  # that map is a factor, and so its own gradient
+        self._optimiser.step()
         return Score.of(log_scores, labels, recipe.smoothing)
+
+    def _check_finite(self, *magnitudes: float) -> None:
+        if not all(each < DIVERGED for each in magnitudes):
+            raise InputError(
+                "training diverged; try a lower rate, such as ",
+                Argument("rate", float(f"{min(self.rate / 10, 0.001):.1g}")),
+            )
 
     def answers(self, model: Model) -> tuple[Array, Array]:
         """The model's log scores and the true labels, of the samples held out or, without any, of those shown."""
@@ -114,7 +128,9 @@ class Training:
 
     def finished(self, model: Model) -> Model:
         """`model` with its embedding calibrated: each component's mean, and its largest distance from that."""
-        features = model.features(self._data.samples[self.shown[:CALIBRATION_SAMPLES]])
+        widest = max(math.prod(model.layers[place].input) for place in (0, -1))
+        count = min(CALIBRATION_SAMPLES, max(2, CALIBRATION_VALUES // widest))
+        features = model.features(self._data.samples[self.shown[:count]])
         centre = features.mean(axis=0)
         largest = np.abs(features - centre).max(axis=0)
         scale = 1 / np.maximum(largest, max(_LEAST_RANGE_SHARE * float(largest.max()), _LEAST_RANGE))

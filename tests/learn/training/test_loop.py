@@ -1,23 +1,24 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
 from convlens.cpu.compiler import jit
-from convlens.learn.data.datasets import Source, prepared
+from convlens.learn.data.datasets import prepared, source_of
 from convlens.learn.storage import model_bytes
-from convlens.learn.train.loop import Training
-from convlens.learn.train.optimiser import rate_share
-from convlens.learn.train.recipes import RECIPES
+from convlens.learn.training.loop import Training
+from convlens.learn.training.optimiser import rate_share
+from convlens.learn.training.recipes import RECIPES
+from convlens.learn.training.setup import Request
 
 DIGITS = load_digits()
 PICTURES = DIGITS.images / 16
 
 
-def training_of(name, count, epochs, seed=0, distort=False, **changes):
-    source = Source(tuple("0123456789"), DIGITS.target[:count], PICTURES.__getitem__, [], [])
-    return Training(name, replace(RECIPES[name], **changes), prepared(source, name), seed, epochs, distort)
+def training_of(name, count, epochs, seed=0, distort=False, labels=None):
+    source = source_of(PICTURES[:count], DIGITS.target[:count])
+    setup = Request.read(name, None, None, None).setup(source)
+    data = prepared(source, setup.preparation)
+    return Training(setup, data if labels is None else data._replace(labels=labels), seed, epochs, distort)
 
 
 def trained(training):
@@ -71,19 +72,19 @@ def test_each_class_holds_out_its_share_and_no_more_than_it_can_spare():
 @pytest.mark.parametrize(("count", "chooses"), [(1100, True), (900, False)])
 def test_the_best_epoch_is_kept_unless_too_few_pictures_are_held_out(count, chooses):
     labels = DIGITS.target[:count].copy()
-    data = prepared(Source(tuple("0123456789"), labels, PICTURES.__getitem__, [], []), "lenet5")
-    training = Training("lenet5", RECIPES["lenet5"], data, 0, 12, False)
+    training = training_of("lenet5", count, 12, labels=labels)
     labels[training.held_out] = 9 - labels[training.held_out]  # so that learning makes the validation worse
     losses = [epoch.validation.loss for epoch in training.run()]
     assert np.argmin(losses) < 11
     assert training.best[0].number == (np.argmin(losses) + 1 if chooses else 12)
 
 
-def test_steps_match_pytorchs():
+@pytest.mark.parametrize("name", ["lenet5", "modern"])
+def test_steps_match_pytorchs(name):
     pytest.importorskip("torch")
     from benchmarks.training import first_losses, new_training, pytorch_step
 
-    (ours, data), (theirs, _) = new_training(2000), new_training(2000)
+    (ours, data), (theirs, _) = new_training(name, 2000), new_training(name, 2000)
     theirs.step = pytorch_step(theirs, "PyTorch")
     np.testing.assert_allclose(first_losses(ours, data, 10), first_losses(theirs, data, 10), rtol=1e-4)
 
