@@ -165,3 +165,12 @@ def test_a_filtered_gif_is_quantised_again(has_alpha):
     assert np.abs(quantised - exact)[shown][:, :3].mean() <= np.abs(of_pillow - exact[..., :3])[shown].mean()
     assert not has_alpha or np.array_equal(quantised[..., 3], 255 * shown)
     assert [read_picture("b.gif", page).duration for page in (0, 1)] == [30, 70]
+
+
+def test_the_exif_that_gdal_has_copied_is_stripped_too():
+    items = {"EXIF_GPSLatitude": "(43) (28)", "EXIF_MakerNote": "0xff 0xd8", "SURVEY": "north"}
+    xml = "".join(f'<Item name="{name}">{text}</Item>' for name, text in items.items())
+    Image.fromarray(PIXELS).save("a.tif", tiffinfo={42112: f"<GDALMetadata>{xml}</GDALMetadata>"})
+    for strip in (False, True):
+        cl.filter_file("a.tif", "b.tif", "box", strip=strip)
+        assert [name.encode() in Path("b.tif").read_bytes() for name in items] == [not strip, False, True]

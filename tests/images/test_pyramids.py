@@ -73,3 +73,10 @@ def test_what_is_missing_or_transparent_is_left_out_of_a_mean():
     assert halved(Picture(np.int16([[-9, 4, -9, -9], [6, -9, -9, -9]]), nodata=-9)).pixels.tolist() == [[5, -9]]
     assert halved(Picture(np.float32([[np.nan, 4], [6, 2]]))).pixels.tolist() == [[4]]
     assert halved(Picture.of_colours(np.uint8([[[0, 0], [200, 100]]]))).pixels.tolist() == [[[200, 50]]]
+
+
+@pytest.mark.parametrize("gap", [{"nodata": 0}, {"missing": np.array([[True, False]] * 2)}])
+@pytest.mark.parametrize("hidden_alpha", [0, 255])
+def test_a_missing_pixels_alpha_does_not_change_the_colour_beside_it(gap, hidden_alpha):
+    pixels = np.uint8([[[0, hidden_alpha], [100, 200]]] * 2)
+    assert halved(Picture(pixels, alpha=True, **gap)).pixels[0, 0, 0] == 100

@@ -76,6 +76,13 @@ def check_one_meaning(pages: Sequence[Picture]) -> None:
         raise RefusedError("one array cannot hold pages with different no-data values or calibrations")
 
 
+def spans_of(index: Sequence[int | slice], shape: Sequence[int]) -> list[range]:
+    """What `index` picks along each axis."""
+    return [
+        range(size)[at] if isinstance(at, slice) else range(at, at + 1) for at, size in zip(index, shape, strict=True)
+    ]
+
+
 class FlatArray:
     """An array in C order from the file's position on, which takes pieces of pages in any order.
 
@@ -89,10 +96,7 @@ class FlatArray:
     def put(self, piece: tuple[int, Place, Pixels]) -> None:
         (page, place, pixels), shape = piece, self._axes.shape
         index = self._axes.index(page, *place.window(Picture(pixels)))
-        spans = [
-            range(size)[at] if isinstance(at, slice) else range(at, at + 1)
-            for at, size in zip(index, shape, strict=True)
-        ]
+        spans = spans_of(index, shape)
         block = np.ascontiguousarray(self._axes.block_of(pixels), self._dtype).reshape([len(span) for span in spans])
         # One write takes all that lies in one run of the file: from the last axis that the block does not fill.
         outer = max((axis for axis, size in enumerate(shape) if block.shape[axis] < size), default=0)

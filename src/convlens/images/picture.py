@@ -169,16 +169,19 @@ class Picture:
         scales = self.scales and replace(self.scales, channels=())
         return Picture(pixels, scales=scales, **{name: getattr(self, name) for name in placing}, **metadata)
 
+    @property
+    def moves(self) -> dict[str, tuple[int, float]]:
+        """The stride and the corner along each axis that a kernel may slide along."""
+        (down, across), (top, left) = self.strides, self.corner
+        return {"x": (across, left), "y": (down, top), "z": (self.z_stride, self.z_corner)}
+
     def step(self, letter: str) -> Step:
         """Of this picture's own samples along an axis."""
-        moves = dict(
-            zip("yxz", zip((*self.strides, self.z_stride), (*self.corner, self.z_corner), strict=True), strict=True)
-        )
-        return (self.scales or Scales()).steps.get(letter, Step()).moved(*moves.get(letter, (1, 0)))
+        return (self.scales or Scales()).steps.get(letter, Step()).moved(*self.moves.get(letter, (1, 0)))
 
     def stripped(self) -> Picture:
         """This picture without EXIF and XMP."""
-        return replace(self, exif=None, xmp=None)
+        return replace(self, exif=None, xmp=None, gdal=self.gdal and self.gdal.stripped())
 
     def output_axes(self, total: int) -> Axes:
         """Of a file that holds `total` pages like this one."""
@@ -299,6 +302,11 @@ def stretched(pixels: Pixels, white: int, dtype: type[np.unsignedinteger[Any]]) 
     """Levels from 0 to `white` spread over the whole range of `dtype`."""
     levels = np.rint(np.linspace(0, np.iinfo(dtype).max, white + 1)).astype(dtype)
     return levels[pixels]
+
+
+def not_premultiplied(colours: Pixels, alpha: Pixels) -> Pixels:
+    opacity = alpha / full_scale(alpha.dtype)
+    return rounded(colours / np.where(opacity > 0, opacity, 1), colours.dtype)
 
 
 def rounded(values: Pixels, dtype: np.dtype[Any]) -> Pixels:

@@ -39,10 +39,12 @@ def halved(piece: Picture) -> Picture:
         values = np.array(with_nans(planes, piece.nodata, piece.missing), np.result_type(dtype, np.float32))
         if piece.alpha:
             values[..., -1] = planes[..., -1]  # it has no missing value
-            values[..., :-1] *= values[..., -1:]
+            weights = np.where(np.isnan(values[..., :-1]), np.nan, values[..., -1:])
+            values[..., :-1] *= weights
         means = _mean(values, values.dtype)
         if piece.alpha:
-            means[..., :-1] /= np.where(means[..., -1:] > 0, means[..., -1:], 1)
+            totals = _mean(weights, weights.dtype)  # of the same pixels as each colour's own mean
+            means[..., :-1] /= np.where(totals > 0, totals, 1)
         missing = None if piece.missing is None else np.asarray(np.isnan(means).any(axis=2))
         if piece.nodata is None and dtype.kind != "f":
             np.nan_to_num(means, copy=False)  # the mask alone marks them

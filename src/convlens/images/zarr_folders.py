@@ -35,7 +35,7 @@ def check_replaceable(folder: Path) -> None:
         raise OSError(errno.EEXIST, "it exists, and is not a Zarr array")
     for entry in folder.rglob("*"):
         path = entry.relative_to(folder)
-        is_node = entry.name.isdecimal() and members and is_zarr(entry)  # named like a chunk, but added by another
+        is_node = entry.is_dir() and is_zarr(entry)  # even one that is named like a chunk
         if path.as_posix() not in members and (is_node or not _OWN_NAME.fullmatch(entry.name)):
             raise OSError(errno.EEXIST, f"it holds {path}, which is no part of a Zarr array")
 

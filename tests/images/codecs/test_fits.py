@@ -158,3 +158,27 @@ def test_without_astropy_the_extra_is_named(monkeypatch):
     monkeypatch.setattr(extras, "has_extra", lambda extra: False)
     with pytest.raises(ValueError, match="FITS needs the fits extra; install it with"):
         cl.imread("a.fits")
+
+
+@pytest.mark.parametrize(
+    ("cards", "moved"),
+    [
+        ([("CRPIX1", "9")], {"CRPIX1": 5}),
+        ([("CDELT1", "N/A"), ("CD1_1", None), ("LTV1", "none"), ("A_2_0", "")], {"CDELT1": 2}),
+        ([("A_2_0", 1.0), ("A_2_0", 3.0), ("CDELT1", 4.0), ("CDELT1", 5.0)], {"A_2_0": 6, "CDELT1": 10}),
+    ],
+)
+def test_cards_that_are_text_or_repeated(cards, moved, noise):
+    fits.writeto("a.fits", noise(9, 9), fits.Header([("CTYPE1", "RA---TAN"), *cards]))
+    cl.filter_file("a.fits", "b.fits", "identity", strides=2)
+    header = fits.getheader("b.fits")
+    assert {key: header[key] for key in moved} == moved
+    assert all(header.count(key) == 1 for key in moved)
+
+
+@pytest.mark.parametrize("blocks", [2.2, 3.01])
+def test_a_lost_image_does_not_turn_its_number_into_a_planes(blocks, noise):
+    fits.HDUList([fits.PrimaryHDU(noise(3, 9, 9)), fits.ImageHDU(noise(9, 9))]).writeto("a.fits")
+    Path("a.fits").write_bytes(Path("a.fits").read_bytes()[: round(blocks * 2880)])
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        cl.imread("a.fits", page=1)

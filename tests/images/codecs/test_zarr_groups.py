@@ -140,3 +140,34 @@ def test_a_cf_array_opens_in_xarray_as_it_would_have_come_from_filter2d(
         assert (list(result), result.title, result.sst.units, result.sst.grid_mapping) == (["sst"], "sea", "K", "crs")
         xr.testing.assert_allclose(result.sst, expected, rtol=0, atol=0.011)
         assert result.crs.GeoTransform.replace(".0", "") == expected.crs.GeoTransform.replace(".0", "")
+
+
+@pytest.mark.parametrize("name", ["c", "7", "0/9"])
+def test_an_array_that_was_added_to_an_output_is_not_deleted(name, noise):
+    cl.imwrite("a.ome.zarr", noise(9, 9))
+    zarr.create_array(f"a.ome.zarr/{name}", shape=(3,), dtype="f4")
+    with pytest.raises(OSError, match=f"it holds {name}"):
+        cl.imwrite("a.ome.zarr", noise(9, 9))
+
+
+def test_a_channels_name_cannot_break_ome_xml(noise):
+    cl.imwrite("a.ome.zarr", noise(2, 9, 9), axes="cyx")
+    ome = ome_of("a.ome.zarr")
+    ome["omero"]["channels"][0]["label"] = "<GFP> & µ\0"
+    zarr.open_group("a.ome.zarr").attrs["ome"] = ome
+    cl.filter_file("a.ome.zarr", "b.ome.tif", "box")
+    pixels = tifffile.xml2dict(tifffile.tiffcomment("b.ome.tif"))["OME"]["Image"]["Pixels"]
+    assert pixels["Channel"][0]["Name"] == "<GFP> & µ"
+
+
+def test_odd_numbers_in_ome_xml(noise):
+    tifffile.imwrite("a.ome.tif", noise(9, 9), metadata={"PhysicalSizeX": 0.5})
+    xml = tifffile.tiffcomment("a.ome.tif")
+    tifffile.tiffcomment("a.ome.tif", xml.replace('"0.5"', '"0,5"').encode())
+    cl.filter_file("a.ome.tif", "b.ome.tif", "box", strides=2)
+    cl.filter_file("a.ome.tif", "b.ome.zarr", "box", strides=2)
+    assert 'PhysicalSizeX="1.0"' in tifffile.tiffcomment("b.ome.tif")
+    assert transformations("b.ome.zarr", 0)[0][-1] == 1
+    tifffile.tiffcomment("a.ome.tif", xml.replace('"0.5"', '"?"').encode())
+    with pytest.raises(ValueError, match=r"^b\.ome\.tif: the input's OME-XML is damaged"):
+        cl.filter_file("a.ome.tif", "b.ome.tif", "box")

@@ -8,7 +8,7 @@ import pillow_heif
 from convlens.images.limits import check_size
 from convlens.images.metadata import profiles
 from convlens.images.metadata.exif import with_exif
-from convlens.images.picture import Pages, Picture, full_scale, rounded
+from convlens.images.picture import Pages, Picture, not_premultiplied
 
 
 def read(file: BinaryIO) -> Pages:
@@ -26,8 +26,7 @@ def _decode(image: Any) -> Picture:
     info, nclx = image.info, image.info.get("nclx_profile")
     picture = Picture.of_lossy(np.array(image), info["bit_depth"], profile=info.get("icc_profile"), xmp=info.get("xmp"))
     if image.premultiplied_alpha:
-        colours, alpha = picture.pixels[..., :-1], picture.pixels[..., -1:]
-        colours[:] = rounded(colours * (np.float32(full_scale(alpha.dtype)) / np.maximum(alpha, 1)), alpha.dtype)
+        picture.pixels[..., :-1] = not_premultiplied(picture.pixels[..., :-1], picture.pixels[..., -1:])
     if nclx:
         picture = profiles.with_codes(picture, nclx["color_primaries"], nclx["transfer_characteristics"])
     # libheif has turned and cropped the pixels, and EXIF's orientation only repeats that.

@@ -35,6 +35,7 @@ class GdalNotes:
             _Item(item.attrib, item.text or "")
             for item in root.iterfind("Item")
             if not item.get("name", "").startswith("STATISTICS_")
+            and item.get("name") != "EXIF_MakerNote"  # it may hold a preview
             and item.get("domain") not in _ABOUT_STORAGE
             and (same_bands or item.get("sample") is None)
         )
@@ -66,6 +67,10 @@ class GdalNotes:
         added = (_Item({"name": role.upper(), "sample": str(band), "role": role}, text) for band, role, text in new)
         return GdalNotes((*kept, *added))
 
+    def stripped(self) -> GdalNotes:
+        """Without the EXIF and XMP that GDAL copies from a photo."""
+        return GdalNotes(tuple(item for item in self.items if not _is_about_photo(item.attributes)))
+
     @property
     def missing_colour(self) -> list[float] | None:
         """A pixel is missing where all of its bands have these values."""
@@ -80,6 +85,10 @@ class GdalNotes:
         for attributes, text in self.items:
             ElementTree.SubElement(root, "Item", attributes).text = text
         return ElementTree.tostring(root, "unicode").encode()
+
+
+def _is_about_photo(attributes: dict[str, str]) -> bool:
+    return attributes.get("name", "").startswith("EXIF_") or attributes.get("domain") in ("EXIF", "xml:XMP")
 
 
 def parse_nodata(text: str) -> float | None:

@@ -32,7 +32,7 @@ def without_spacing(attributes: Mapping[Any, Any]) -> dict[Any, Any]:
 
 def of_result(array: Any, moved: Mapping[Hashable, Axis]) -> Any:
     """A new Dataset of coordinates alone. `moved` holds the dimensions whose outputs are not at their pixels."""
-    slices = {dim: found for dim, axis in moved.items() if (found := _as_slice(axis))}
+    slices = {dim: found for dim, axis in moved.items() if (found := as_slice(axis))}
     between = {dim: axis for dim, axis in moved.items() if dim not in slices}
     labels = array.coords.to_dataset().isel(slices, missing_dims="ignore").copy()
     old = {name: variable for name, variable in labels.variables.items() if between.keys() & variable.dims}
@@ -47,7 +47,7 @@ def of_result(array: Any, moved: Mapping[Hashable, Axis]) -> Any:
     return labels
 
 
-def _as_slice(axis: Axis) -> slice | None:
+def as_slice(axis: Axis) -> slice | None:
     """The pixels at the outputs' centres, if there is one at each."""
     first = first_centre(axis)
     last = first + (axis.out - 1) * axis.stride
@@ -67,7 +67,7 @@ def _placed(name: Hashable, variable: Any, between: Mapping[Hashable, Axis]) -> 
         attributes = conventions.still_true(attributes)
     for number, dim in enumerate(variable.dims):
         if dim in between and values is not None:
-            values = _along(values, number, between[dim], _is_longitude(name, attributes))
+            values = along(values, number, between[dim], is_longitude(name, attributes))
     if values is None:
         return None
     if zone:
@@ -75,13 +75,13 @@ def _placed(name: Hashable, variable: Any, between: Mapping[Hashable, Axis]) -> 
     return sys.modules["xarray"].Variable(variable.dims, values, attributes)
 
 
-def _is_longitude(name: Hashable, attributes: Mapping[Any, Any]) -> bool:
+def is_longitude(name: Hashable, attributes: Mapping[Any, Any]) -> bool:
     units = str(attributes.get("units", "degrees")).lower()
     names = f"{name} {attributes.get('standard_name', '')}".lower()
     return bool(_DEGREES_EAST.fullmatch(units) or (units.startswith(("deg", "°")) and _LONGITUDE.search(names)))
 
 
-def _along(values: Any, number: int, axis: Axis, is_longitude: bool) -> Any:
+def along(values: Any, number: int, axis: Axis, wraps: bool) -> Any:
     """Interpolate and extend along one axis of a NumPy or Dask array."""
     if axis.size < 2:
         return None
@@ -93,20 +93,20 @@ def _along(values: Any, number: int, axis: Axis, is_longitude: bool) -> Any:
     if values.dtype.kind in "mM":
         return _times(start, end, share)
     if values.dtype.kind in "iuf":
-        return _numbers(start, end, share, is_longitude)
+        return _numbers(start, end, share, wraps)
     if isinstance(values, np.ndarray) and all(hasattr(each, "calendar") for each in values.flat):  # cftime's dates
         return start + (end - start) * share
     return None
 
 
-def _numbers(start: Any, end: Any, share: Any, is_longitude: bool) -> Any:
+def _numbers(start: Any, end: Any, share: Any, wraps: bool) -> Any:
     """`share` of the way from `start` to `end`. Integers keep their type if every result fits it."""
     dtype = start.dtype
     wide = np.float64 if dtype.kind == "f" else np.int64
     with np.errstate(invalid="ignore"):
         step = end.astype(wide) - start.astype(wide)
         change = step * share
-        if is_longitude:  # the short way round, and back into the range that the two labels use
+        if wraps:  # the short way round, and back into the range that the two labels use
             turns = np.round(step / 360)
             west = np.where(np.minimum(start, end) < 0, -180, 0)
             wrapped = (start + (step - 360 * turns) * share - west) % 360 + west

@@ -46,9 +46,22 @@ def read(file: BinaryIO) -> Images:
         # A real file is mapped, so that a few compressed tiles are read without all the others.
         units = list(fits.open(file, mode="readonly", do_not_scale_image_data=True, memmap=is_on_disk(file)))
         images = [unit for unit in units if _is_image(unit)]
+    _check_end(file, units[-1])
     if not images:
         raise RefusedError("holds no image of two or more axes, only tables, spectra or headers")
     return Images(len(images), lambda index: _array(file, units, images[index]), in_pieces=not is_packed)
+
+
+def _check_end(file: BinaryIO, last: Any) -> None:
+    """astropy only warns of a unit that is cut, and the loss of an image would change what a page's number means."""
+    place = last.fileinfo()
+    # Some writers leave out the padding of the last block, which holds no pixel.
+    is_plain = last.is_image and not isinstance(last, fits.CompImageHDU)
+    if file.seek(0, io.SEEK_END) < place["datLoc"] + (last.size if is_plain else place["datSpan"] - 2879):
+        raise EOFError("its data run past the end of the file")
+    file.seek(place["datLoc"] + place["datSpan"])
+    if file.read(8) == b"XTENSION":
+        raise EOFError("the header of an extension cannot be read")
 
 
 def _unpacked(file: BinaryIO) -> BinaryIO:
@@ -74,10 +87,6 @@ def _is_image(unit: Any) -> bool:
 def _array(file: BinaryIO, units: list[Any], unit: Any) -> StoredArray:
     header, shape, is_tiled = unit.header, tuple(unit.shape), isinstance(unit, fits.CompImageHDU)
     stored, place = np.dtype(TYPES[header["BITPIX"]]), unit.fileinfo()
-    # Some writers leave out the padding of the last block, which holds no pixel.
-    length = place["datSpan"] - 2879 if is_tiled else math.prod(shape) * stored.itemsize
-    if file.seek(0, io.SEEK_END) < place["datLoc"] + length:
-        raise EOFError("its pixels run past the end of the file")
     scale, zero = float(header.get("BSCALE", 1)), float(header.get("BZERO", 0))
     dtype = other_sign(stored) if stored.kind != "f" and (scale, zero) == (1, sign_offset(stored)) else stored
     shift = 0 if dtype == stored else sign_offset(stored)

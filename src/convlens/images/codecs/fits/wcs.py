@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from convlens.images.limits import RefusedError
@@ -11,6 +12,9 @@ _OF_AXIS = re.compile(r"(?:CTYPE|CRPIX|CRVAL|CDELT|CUNIT|CROTA|CNAME|CRDER|CSYER
 _MATRIX = re.compile(r"(CD|PC)(?:0*(\d+)_0*(\d+)|0(\d\d)0(\d\d))([A-Z]?)")  # also in the drafts' form, PC001002
 _PARAMETER = re.compile(r"P[VS](\d+)_\d+[A-Z]?")
 _SIP = re.compile(r"([AB])P?_(\d+)_(\d+)")
+_NUMERIC = re.compile(
+    r"(CRPIX|CDELT|LTV|CNPIX|CPERR|D2IMERR|(CD|PC|LTM|[AB]P?_)\d+_|(CD|PC)0\d\d)\d+[A-Z]?|[AB]_DMAX|[XY]PIXELSZ"
+)
 _SECTIONS = ("DATASEC", "TRIMSEC", "BIASSEC")  # of the old pixels
 
 
@@ -34,6 +38,7 @@ def move(header: Any, moves: Mapping[int, Move]) -> None:
         return
     if any(str(header.get(f"CPDIS{axis}", "lookup")).lower() != "lookup" for axis in (1, 2)):
         raise RefusedError("the polynomial distortion (CPDIS) of its WCS cannot be moved with a stride or padding")
+    _keep_numbers(header)
     found = [match[match.re.groups] for key in header if (match := _OF_AXIS.fullmatch(key) or _MATRIX.fullmatch(key))]
     for letter in dict.fromkeys(found):
         _move_linear(header, moves, letter)
@@ -56,6 +61,17 @@ def move(header: Any, moves: Mapping[int, Move]) -> None:
                 header[key] /= along.stride
     for key in _SECTIONS:
         header.remove(key, ignore_missing=True, remove_all=True)
+
+
+def _keep_numbers(header: Any) -> None:
+    """Leave each card that must hold a number once, and with one. Readers pass over the rest, such as 'N/A'."""
+    for key in dict.fromkeys(filter(_NUMERIC.fullmatch, list(header))):
+        if header.count(key) > 1 or not isinstance(header[key], int | float):
+            values = [header[key, number] for number in range(header.count(key))]
+            header.remove(key, remove_all=True)
+            for value in values:  # in wcslib the last one counts
+                with suppress(TypeError, ValueError):
+                    header[key] = float(value)
 
 
 def _move_linear(header: Any, moves: Mapping[int, Move], letter: str) -> None:

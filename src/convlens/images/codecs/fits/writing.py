@@ -171,9 +171,8 @@ def _header(start: Sequence[tuple[str, Any]], cards: Any) -> str:
 
 
 def _moves(picture: Picture, axes: Axes) -> dict[int, wcs.Move]:
-    moves = {2 - axis: wcs.Move.of(picture.strides[axis], picture.corner[axis]) for axis in (1, 0)}
-    if "z" in axes.letters:
-        moves[len(axes.letters) - axes.letters.index("z")] = wcs.Move.of(picture.z_stride, picture.z_corner)
+    numbers = {letter: len(axes.letters) - place for place, letter in enumerate(axes.letters)}
+    moves = {numbers[letter]: wcs.Move.of(*move) for letter, move in picture.moves.items() if letter in numbers}
     return {number: move for number, move in moves.items() if move != wcs.Move()}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
 
 from convlens.images.limits import RefusedError
-from convlens.images.picture import Picture, Pixels, full_scale, rounded, stretched
+from convlens.images.picture import Picture, Pixels, full_scale, not_premultiplied, rounded, stretched
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MASK, PHOTOMETRIC.CFA)
 _COLOUR_SAMPLES: dict[int, int] = {
@@ -50,7 +50,7 @@ def interpreted(raw: Picture, page: Any, *, intensities: bool) -> Picture:
     alpha = next((index for index, kind in enumerate(kinds) if kind != EXTRASAMPLE.UNSPECIFIED), None)
     if alpha is not None:
         if kinds[alpha] == EXTRASAMPLE.ASSOCALPHA:
-            colours = _not_premultiplied(colours, extras[..., alpha : alpha + 1])
+            colours = not_premultiplied(colours, extras[..., alpha : alpha + 1])
         extras = extras[..., [*range(alpha), *range(alpha + 1, extras.shape[2]), alpha]]
 
     inverted = model == PHOTOMETRIC.MINISWHITE
@@ -87,11 +87,6 @@ def _expanded(indices: Pixels, alpha: Pixels, colormap: Pixels, nodata: float | 
     if nodata is not None and not alpha.shape[2]:
         alpha = (indices != nodata)[..., None] * np.uint8(255)
     return palette[indices], alpha[..., -1:], None
-
-
-def _not_premultiplied(colours: Pixels, alpha: Pixels) -> Pixels:
-    opacity = alpha / full_scale(alpha.dtype)
-    return rounded(colours / np.where(opacity > 0, opacity, 1), colours.dtype)
 
 
 def _rgb_of_inks(inks: Pixels) -> Pixels:

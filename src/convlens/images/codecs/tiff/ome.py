@@ -99,11 +99,16 @@ def description(xml: str, pages: Sequence[Written]) -> bytes | None:
     for uuid in root.getElementsByTagNameNS("*", "UUID"):
         uuid.parentNode.removeChild(uuid)
     every = root.getElementsByTagNameNS("*", "Pixels")
-    if pages[0].z_size is not None:
-        _describe_depth(every, pages)
-    for pixels in every:
-        for planes in pixels.getElementsByTagNameNS("*", "TiffData")[:1]:
-            _describe(pixels, pages[min(int(planes.getAttribute("IFD") or 0), len(pages) - 1)])
+    try:
+        if pages[0].z_size is not None:
+            _describe_depth(every, pages)
+        for pixels in every:
+            for planes in pixels.getElementsByTagNameNS("*", "TiffData")[:1]:
+                _describe(pixels, pages[min(int(planes.getAttribute("IFD") or 0), len(pages) - 1)])
+    except RefusedError:
+        raise
+    except (ValueError, IndexError) as error:
+        raise RefusedError(f"the input's OME-XML is damaged ({error})") from None
     text: str = '<?xml version="1.0" encoding="UTF-8"?>' + root.toxml()
     return text.encode("ascii", "xmlcharrefreplace")
 
@@ -114,7 +119,7 @@ def _describe(pixels: Any, page: Written) -> None:
     for axis, size, stride in zip("YX", page.shape, page.strides, strict=False):
         pixels.setAttribute(f"Size{axis}", str(size))
         if length := pixels.getAttribute(f"PhysicalSize{axis}"):
-            pixels.setAttribute(f"PhysicalSize{axis}", repr(float(length) * stride))
+            pixels.setAttribute(f"PhysicalSize{axis}", repr(_length(length) * stride))
 
 
 def _describe_depth(every: Sequence[Any], pages: Sequence[Written]) -> None:
@@ -124,7 +129,7 @@ def _describe_depth(every: Sequence[Any], pages: Sequence[Written]) -> None:
         samples = (each.getAttribute("SamplesPerPixel") for each in pixels.getElementsByTagNameNS("*", "Channel"))
         own["C"] = max(1, own["C"] // int(next(samples, "") or 1))
         if (length := pixels.getAttribute("PhysicalSizeZ")) and pages[0].z_stride > 1:
-            pixels.setAttribute("PhysicalSizeZ", repr(float(length) * pages[0].z_stride))
+            pixels.setAttribute("PhysicalSizeZ", repr(_length(length) * pages[0].z_stride))
     if sum(math.prod(own.values()) for own in sizes) == len(pages):
         return
     start = 0
@@ -184,6 +189,10 @@ def _channel_notes(channel: Channel) -> dict[str, Any]:
     return {key: value for key, value in (("Name", channel.name), ("Color", colour)) if value}
 
 
+def _length(text: str) -> float:
+    return float(text.replace(",", "."))  # some locales write a decimal comma
+
+
 def _remove_attributes(element: Any, *names: str) -> None:
     for name in filter(element.hasAttribute, names):
         element.removeAttribute(name)
@@ -197,7 +206,7 @@ def scales(xml: str) -> Scales | None:
         steps = {}
         for letter, (key, unit) in _STEPS.items():
             stating = (each for image in images for each in image.iterfind(f"{{*}}Pixels[@{key}]"))
-            found = {Step.spelled(float(each.attrib[key]), each.get(f"{key}Unit", unit)) for each in stating}
+            found = {Step.spelled(_length(each.attrib[key]), each.get(f"{key}Unit", unit)) for each in stating}
             if len(found) == 1 and 0 < (step := found.pop()).size < math.inf:
                 steps[letter] = step
         channels = tuple(

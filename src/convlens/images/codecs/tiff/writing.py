@@ -94,7 +94,14 @@ def _write(
                 levels = levels_of(each, first, total)
                 tiles = {"tile": _TILE} if levels and tiling is None else {}
                 options = tiles | ({"subifds": len(levels)} if levels and nests else {})
-                _write_page(tiff, each.stripped() if written else each, tiling, text, options, is_alone=total == 1)
+                _write_page(
+                    tiff,
+                    replace(each, exif=None, xmp=None) if written else each,
+                    tiling,
+                    text,
+                    options,
+                    is_alone=total == 1,
+                )
                 written.append(ome.Written.of(each))
                 for level in levels:
                     each = level if tiling else pyramids.halved(each)

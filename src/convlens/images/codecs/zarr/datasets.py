@@ -43,7 +43,7 @@ def create(folder: Path, first: Picture, axes: Axes) -> dict[str, Any]:
     shared = source.attrs.asdict() if source is not None else {}
     references = references | {"coordinates": f"{references.get('coordinates', '')} {shared.pop('coordinates', '')}"}
     moves = {
-        dimensions[axes.letters.index(letter)]: move for letter, move in _moves(first).items() if letter in axes.letters
+        dimensions[axes.letters.index(letter)]: move for letter, move in first.moves.items() if letter in axes.letters
     }
     sizes = dict(zip(dimensions, axes.shape, strict=True))
     wanted, members = [*dimensions, *" ".join(references.values()).replace(":", " ").split()], [name]
@@ -80,11 +80,6 @@ def finish(folder: Path) -> None:
         zarr.consolidate_metadata(folder)
 
 
-def _moves(picture: Picture) -> dict[str, tuple[int, float]]:
-    strides, corners = (*picture.strides, picture.z_stride), (*picture.corner, picture.z_corner)
-    return dict(zip("yxz", zip(strides, corners, strict=True), strict=True))
-
-
 def _grid(size: int, outputs: int, stride: int, corner: float) -> Axis:
     """A kernel's axis whose outputs lie where those of the whole chain of kernels do."""
     taps, before = stride + bool(corner % 1), -math.floor(corner)
@@ -107,7 +102,7 @@ def _copy(
         else None
     )
     nodata = cf.Encoding.of(given, dtype, fill).nodata if is_number else None
-    if not all(map(placing._as_slice, grids.values())):
+    if not all(map(placing.as_slice, grids.values())):
         if not is_number or min(grid.size for grid in grids.values()) < 2:
             return None
         dtype = dtype if dtype.kind == "f" else np.dtype(float)
@@ -118,7 +113,7 @@ def _copy(
         given = {key: value for key, value in given.items() if key not in _OF_OLD_GRID}
     if isinstance(transform := given.get("GeoTransform"), str):
         geo = GeoTags({}).with_transform([float(word) for word in transform.replace(",", " ").split()])
-        moved = geo.on_grid(*(_grid(1, 1, *_moves(first)[letter]) for letter in "yx")).transform
+        moved = geo.on_grid(*(_grid(1, 1, *first.moves[letter]) for letter in "yx")).transform
         given["GeoTransform"] = " ".join(map(repr, moved or ()))
     shape = tuple(grids[dim].out if dim in grids else size for dim, size in zip(dimensions, array.shape, strict=True))
     band = max(1, _BAND_VALUES // max(1, math.prod(array.shape[1:])))
@@ -134,14 +129,14 @@ def _copy(
     for start in range(0, shape[0] if shape else 0, band):
         rows = range(start, min(start + band, shape[0]))
         copy[rows.start : rows.stop] = _band(
-            array, rows, [grids.get(dim) for dim in dimensions], nodata, placing._is_longitude(name, given)
+            array, rows, [grids.get(dim) for dim in dimensions], nodata, placing.is_longitude(name, given)
         )
     return given
 
 
-def _band(array: Any, rows: range, grids: list[Axis | None], nodata: float | None, is_longitude: bool) -> Any:
+def _band(array: Any, rows: range, grids: list[Axis | None], nodata: float | None, wraps: bool) -> Any:
     """Those rows of a moved coordinate, from the few that they need."""
-    picks = [placing._as_slice(grid) if grid else slice(None) for grid in grids]
+    picks = [placing.as_slice(grid) if grid else slice(None) for grid in grids]
     if picks[0] and all(picks):
         own = range(array.shape[0])[picks[0]][rows.start : rows.stop]
         return array[(slice(own.start, own.stop, own.step), *picks[1:])]
@@ -153,5 +148,5 @@ def _band(array: Any, rows: range, grids: list[Axis | None], nodata: float | Non
         grids = [_grid(high - low, len(rows), down.stride, corner - low), *grids[1:]]
     values = with_nans(array[low:high], nodata).astype(float)
     for number, grid in enumerate(grids):
-        values = placing._along(values, number, grid, is_longitude) if grid else values
+        values = placing.along(values, number, grid, wraps) if grid else values
     return values

@@ -35,7 +35,8 @@ def scales_of(image: dict[str, Any], level: int, letters: str, omero: Any) -> Sc
     with suppress(KeyError, TypeError, AttributeError):
         for each in omero["channels"]:
             colour = re.fullmatch("#?([0-9A-F]{6})", str(each.get("color")).upper())
-            channels.append(Channel(each.get("label"), colour[1] if colour else None))
+            label = "".join(filter(str.isprintable, str(each.get("label") or "")))  # as XML needs it
+            channels.append(Channel(label or None, colour[1] if colour else None))
     return Scales(steps, tuple(channels), image.get("name"))
 
 

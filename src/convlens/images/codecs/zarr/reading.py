@@ -55,10 +55,10 @@ def _declared_fill(found: Found) -> float | None:
 
 def _check_chunks(found: Found, index: tuple[Any, ...]) -> None:
     """Zarr would read a lost chunk as the fill value."""
-    array, touched = found.array, []
-    for at, size, chunk in zip(index, array.shape, array.chunks, strict=True):
-        span = range(size)[at] if isinstance(at, slice) else range(at, at + 1)
-        touched.append(range(span.start // chunk, ceil_div(span.stop, chunk)))
+    array, spans = found.array, arrays.spans_of(index, found.array.shape)
+    touched = [
+        range(span.start // size, ceil_div(span.stop, size)) for span, size in zip(spans, array.chunks, strict=True)
+    ]
     for place in product(*touched):
         if not (found.folder / (key := array.metadata.encode_chunk_key(place))).is_file():
             raise EOFError(f"its chunk {key} is missing; if another program dropped it, delete the attribute convlens")

@@ -55,11 +55,7 @@ class _Array(NamedTuple):
         """One chunk a call: given several, Zarr goes on writing the rest after one has failed."""
         # Opening the array anew shows that this process sees the folder, and that the job still stands.
         array = self.open() if array is None else array
-        index = self.axes.index(page, *place.window(piece))
-        spans = [
-            range(size)[at] if isinstance(at, slice) else range(at, at + 1)
-            for at, size in zip(index, array.shape, strict=True)
-        ]
+        spans = arrays.spans_of(self.axes.index(page, *place.window(piece)), array.shape)
         block = self.axes.block_of(piece.pixels).reshape([len(span) for span in spans])
         for corner in product(*map(range, [0] * block.ndim, block.shape, array.chunks)):
             window = tuple(slice(start, start + size) for start, size in zip(corner, array.chunks, strict=True))
