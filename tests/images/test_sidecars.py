@@ -1,5 +1,6 @@
 """World files and `.aux.xml` as map positions."""
 
+import io
 import os
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def test_a_failure_leaves_the_old_picture_and_its_position():
     with pytest.raises(ValueError, match="transparency"):
         halve("a.png", "b.jpg")
     with pytest.raises(ValueError, match=r"b\.jgw \(a map position\) would apply to the new file"):
-        cl.imwrite("b.jpg", GREY)
+        cl.filter_file(io.BytesIO(b"P5 1 1 255 x"), "b.jpg", "box")
     assert Path("b.jgw").read_text() == Path("b.jpg").read_text() == WORLD
     assert len(os.listdir()) == 4
 
@@ -93,3 +94,23 @@ def test_the_inputs_own_world_file_is_not_overwritten():
     Path("a.jgw").write_text("10\n0\n")
     with pytest.raises(ValueError, match=r"^a\.jpg: its world file, a\.jgw, does not give a position"):
         cl.imread("a.jpg")
+
+
+def test_imwrite_leaves_a_world_file_to_its_caller():
+    Path("a.pgw").write_text(WORLD)
+    cl.imwrite("a.png", GREY)
+    cl.imwrite("a.png", cl.imread("a.png") + 1)
+    assert Path("a.pgw").read_text() == WORLD
+
+
+@pytest.mark.parametrize(
+    ("declared", "count"),
+    [
+        ('<Metadata><MDI key="NODATA_VALUES">1 2 3</MDI></Metadata>', 1),
+        ('<PAMRasterBand band="2"><NoDataValue>2</NoDataValue></PAMRasterBand>', 2),
+    ],
+)
+def test_a_missing_colour_or_one_bands_no_data(declared, count):
+    cl.imwrite("a.bmp", np.uint8([[[1, 2, 3], [0, 2, 3], [2, 0, 2]]]))
+    Path("a.bmp.aux.xml").write_text(f"<PAMDataset>{declared}</PAMDataset>")
+    assert np.ma.getmaskarray(cl.imread("a.bmp")).all(axis=2).sum() == count

@@ -51,3 +51,16 @@ def test_refusals(noise):
     imwrite("b.tif", noise(9, 6, 7), axes="zyx")
     with pixel_limit(50), pytest.raises(ValueError, match=r"^b\.tif: the stack has 378 values"):
         imread("b.tif", page="all")
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True, "byteorder": ">"}, {"ome": True}])
+def test_planes_that_lie_end_to_end(options, noise):
+    stack = noise(3, 2, 5, 6, dtype="uint16")
+    tifffile.imwrite("a.tif", stack, metadata={"axes": "ZCYX"}, **options)
+    assert np.array_equal(imread("a.tif", page="all"), stack)
+    assert np.array_equal(imread("a.tif", page=3), stack[1, 1])
+    np.testing.assert_allclose(imread("a.tif", page="all", gray=True), stack / 65535, rtol=1e-6)
+    with open("a.tif", "r+b") as file:
+        file.truncate(600)
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        imread("a.tif", page="all")

@@ -32,7 +32,9 @@ def refuse_old_sidecars(path: Path) -> None:
 
 
 @contextmanager
-def replacing_position(path: Path, format: Format, geo: GeoTags | None) -> Iterator[None]:
+def replacing_position(
+    path: Path, format: Format, geo: GeoTags | None, *, keeps_world_file: bool = False
+) -> Iterator[None]:
     """Write the sidecars that hold `geo`, which appear if the block ends without an error.
 
     A TIFF holds its own position, so it gets only those that an older file has left.
@@ -43,7 +45,7 @@ def replacing_position(path: Path, format: Format, geo: GeoTags | None) -> Itera
     is_placed = geo is not None and geo.is_placed
     # A .wld may be another picture's. GDAL tries it last, so it matters only where there is no position.
     own_names = [name for name in world_names(path) if not is_placed or name.suffix.lower() != ".wld"]
-    worlds, aux = [name for name in own_names if name.is_file()], Path(f"{path}.aux.xml")
+    worlds, aux = [name for name in own_names if name.is_file() and not keeps_world_file], Path(f"{path}.aux.xml")
     has_aux = bool(_declarations(str(aux)))
     texts: dict[Path, str | None] = dict.fromkeys([*worlds, *([aux] if has_aux else [])])
     if geo and is_placed:
@@ -52,7 +54,7 @@ def replacing_position(path: Path, format: Format, geo: GeoTags | None) -> Itera
             texts |= dict.fromkeys(worlds or ([] if format is TIFF else own_names[:1]), world_text(geo))
         if geo.fits_sidecars and (has_aux or needs_aux):
             texts[aux] = aux_text(geo)
-    shared = [name for name in worlds if _is_shared(name, path, format) and name.read_text("latin-1") != texts[name]]
+    shared = [name for name in worlds if _is_shared(name, path) and name.read_text("latin-1") != texts[name]]
     _refuse(path, [f"{name} (a map position)" for name, text in texts.items() if text is None or name in shared])
     with ExitStack() as stack:
         for name, text in texts.items():
@@ -60,9 +62,9 @@ def replacing_position(path: Path, format: Format, geo: GeoTags | None) -> Itera
         yield
 
 
-def _is_shared(world: Path, path: Path, format: Format) -> bool:
-    """As `a.tfw` is by `a.tif` and `a.tiff`."""
-    others = (path.with_suffix(each) for suffix in format.suffixes for each in (suffix, suffix.upper()))
+def _is_shared(world: Path, path: Path) -> bool:
+    """As `a.tfw` is by `a.tif` and `a.tiff`, and `a.pmw` by `a.pgm` and `a.ppm`."""
+    others = (path.with_suffix(each) for suffix in BY_SUFFIX for each in (suffix, suffix.upper()))
     return any(
         other.is_file() and world in world_names(other) and not (path.exists() and path.samefile(other))
         for other in others

@@ -287,6 +287,7 @@ class Pages(NamedTuple):
     is_picked: bool = False  # the request's `page` has chosen these pages
     # The same rows and columns of several pages, if a chunk holds more than one and would be decoded for each.
     together: Callable[[Sequence[int], slice, slice], list[Picture]] | None = None
+    flat: Callable[[], Pixels] | None = None  # the pixels of all pages end to end, if one read gives them
 
     def rasters(self) -> Iterator[Raster]:
         assert self.raster is not None

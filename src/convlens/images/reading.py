@@ -200,7 +200,14 @@ def _pages(path: str | os.PathLike[str], format: Format, file: Any, request: Axe
         with _decoding(path, format):
             return [replace(each, axes=axes) for each in pages.together(numbers, rows, columns)]
 
-    return pages._replace(read=read, raster=pages.raster and raster, together=pages.together and together)
+    def flat() -> Pixels:
+        assert pages.flat is not None
+        with _decoding(path, format):
+            return pages.flat()
+
+    return pages._replace(
+        read=read, raster=pages.raster and raster, together=pages.together and together, flat=pages.flat and flat
+    )
 
 
 def _alone(pages: Pages, page: int) -> Pages:

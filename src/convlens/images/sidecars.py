@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from convlens.images.limits import RefusedError
 from convlens.images.metadata.calibration import Calibration
 from convlens.images.metadata.exif import as_it_was_stored
+from convlens.images.metadata.nodata import are_one_value, masked
 from convlens.images.picture import Pages, Picture
 
 if TYPE_CHECKING:
@@ -83,13 +84,13 @@ def applied(path: str, pages: Pages) -> Pages:
 
     def read(index: int) -> Picture:
         picture = pages.read(index)
-        values = set(beside.nodata(picture.bands))
+        values, calibration = beside.nodata(picture.bands), beside.calibration(picture.bands)
         # GDAL also writes a PNG's no-data value as its transparent colour, which has become alpha.
-        nodata = values.pop() if len(values) == 1 and not picture.alpha else None
-        calibration = beside.calibration(picture.bands)
-        picture = replace(
-            picture, nodata=nodata, calibration=calibration, measured=bool(calibration) or nodata is not None
-        )
+        if not picture.alpha:
+            picture = masked(picture, values, beside.missing_colour)
+            picture = replace(picture, nodata=values[0] if are_one_value(values) else None)
+        has_gaps = picture.nodata is not None or picture.missing is not None
+        picture = replace(picture, calibration=calibration, measured=bool(calibration) or has_gaps)
         # A position refers to the rows and columns as they are stored.
         return replace(as_it_was_stored(picture), geo=geo) if geo else picture
 

@@ -29,6 +29,8 @@ def whole_stack(pages: Pages, convert: Callable[[Picture], Pixels], *, drops_cha
             if pages.total == 1:
                 return axes.block_of(pixels).reshape(axes.shape)
             check_stack_size(math.prod(axes.shape))
+            if pages.flat and axes.pages is None and pixels is page.pixels and axes.plane[1] == len(axes.shape) - 1:
+                return pages.flat().reshape(axes.shape)
             stack = np.empty(axes.shape, pixels.dtype)
         if (pixels.shape, pixels.dtype) != (shape, stack.dtype):
             raise RefusedError(

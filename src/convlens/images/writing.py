@@ -84,14 +84,8 @@ def imwrite(
             f'{target}: {chosen.name} cannot hold {dtype} pixels; pass dtype="uint8" to the call that made them '
             "(multiply its input by 255 if white is 1), or write .tif to keep the floats"
         )
-    with _writer(
-        target,
-        suffix if file is not None else _suffix(target),
-        pages.total,
-        quality,
-        in_folder=file is not None,
-        stream=file,
-    ) as write:
+    suffix = _suffix(target) if file is None else suffix
+    with _writer(target, suffix, pages.total, quality, file is not None, file, keeps_world_file=True) as write:
         write(chain([first], map(pages.read, range(1, pages.total))))
 
 
@@ -108,9 +102,19 @@ def write_pages(
 
 @contextmanager
 def _writer(
-    path: Path, suffix: str, total: int, quality: int | None, in_folder: bool, stream: BinaryIO | None = None
+    path: Path,
+    suffix: str,
+    total: int,
+    quality: int | None,
+    in_folder: bool,
+    stream: BinaryIO | None = None,
+    *,
+    keeps_world_file: bool = False,
 ) -> Iterator[Callable[[Iterable[Picture]], None]]:
-    """Yield the function that writes the pages, once `path` has proved writable. A `stream` takes its place."""
+    """Yield the function that writes the pages, once `path` has proved writable. A `stream` takes its place.
+
+    A bare array has no position, so its caller may be keeping a world file beside it.
+    """
     format = BY_SUFFIX[suffix]
     if quality is not None and quality not in range(1, 101):
         raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
@@ -125,7 +129,7 @@ def _writer(
             )
             _check_held(format, page, total)
             if stream is None and not index:
-                sidecars.enter_context(replacing_position(path, format, page.geo))
+                sidecars.enter_context(replacing_position(path, format, page.geo, keeps_world_file=keeps_world_file))
             yield page
 
     codec = format.codec
@@ -193,11 +197,13 @@ def _as_written(page: Picture, suffix: str) -> Picture:
     page, format = replace(page, saved_as=suffix), BY_SUFFIX[suffix]
     if page.bottom_up and format.dtypes:  # a picture is for looking at, while an array keeps its indices
         page = replace(page.through(np.flipud), bottom_up=False)
-    if (
-        page.png_colour_chunks and (format is TIFF or page.bands in format.profiles) and format is not PNG
-    ):  # a profile stands in for the gamma
-        page = replace(page, profile=profiles.profile_of(page))
+    if page.png_colour_chunks and format is not PNG and (format is TIFF or page.bands in format.profiles):
+        page = replace(page, profile=profiles.profile_of(page))  # it stands in for the gamma
     if page.lossy_bits and page.pixels.dtype == np.uint16 and format.dtypes == ("uint8",):
+        if codes := profiles.hdr_codes(page):
+            from convlens.images.tone_mapping import tone_mapped
+
+            page = tone_mapped(page, *codes)
         page = replace(page, pixels=np.rint(np.arange(65536) / 257).astype(np.uint8)[page.pixels])
     if page.xmp:
         from convlens.images.metadata import xmp

@@ -69,7 +69,27 @@ def test_colour_codes_are_kept(name):
     cl.filter_file(name, "b.png", "identity")
     assert b"cICP\x09\x10\0\1" in Path("b.png").read_bytes()
     with pytest.raises(ValueError, match=r"cannot hold HDR.*; write \.png"):
-        cl.filter_file(name, "b.jpg", "identity")
+        cl.filter_file(name, "b.tif", "identity")
+
+
+# Black, 18% grey, paper white and the peak of BT.2408, and 26 nits of sRGB's red in the primaries of BT.2020.
+@pytest.mark.parametrize(
+    ("curve", "greys", "red"), [(16, [0, 0.3803, 0.5807, 1], [0.3368, 0.17, 0.1002]), (18, [0, 0.3785, 0.75, 1], None)]
+)
+def test_hdr_is_tone_mapped_for_a_format_of_8_bits(curve, greys, red):
+    levels = np.rint(np.array([[[grey] * 3 for grey in greys] + [red or [0] * 3]] * 2) * 4095).astype(np.uint16)
+    Path("a.avif").write_bytes(imagecodecs.avif_encode(levels, bitspersample=12, primaries=9, transfer=curve))
+    for name in ("b.bmp", "b.jpg"):
+        cl.filter_file("a.avif", name, np.ones((1, 1)))
+        expected = [[level] * 3 for level in (0, 100, 231, 254 if red else 251)] + [[100 if red else 0, 0, 0]]
+        np.testing.assert_allclose(cl.imread(name)[0], expected, atol=1 if name == "b.bmp" else 6)
+
+
+@pytest.mark.parametrize("premultiplied", [False, True])
+def test_avif_with_alpha(premultiplied):
+    pixels = np.uint8(np.dstack([RAMP, 0.5 + RAMP[..., 0] / 2]) * 255)
+    Image.fromarray(pixels).save("a.avif", quality=100, subsampling="4:4:4", alpha_premultiplied=premultiplied)
+    np.testing.assert_allclose(cl.imread("a.avif"), pixels.astype(int), atol=4)
 
 
 @pytest.mark.parametrize("name", ["a.heic", "a.avif"])

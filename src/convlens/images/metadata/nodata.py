@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from convlens.errors import Argument, InputError
-from convlens.images.picture import Pixels, rounded
+from convlens.images.picture import Picture, Pixels, rounded
 
 
 def fits(nodata: float, dtype: np.dtype[Any]) -> bool:
@@ -32,6 +35,20 @@ def with_nans(pixels: Pixels, nodata: float | None, missing: Pixels | None = Non
     values = pixels.astype(np.result_type(pixels.dtype, np.float32))
     values[missing] = np.nan
     return values
+
+
+def are_one_value(values: Sequence[float | None]) -> bool:
+    return len({"nan" if value != value else value for value in values}) == 1
+
+
+def masked(picture: Picture, by_band: Sequence[float | None], colour: Sequence[float] | None) -> Picture:
+    """`picture` with a mask for what no single no-data value can mark: a value for each band, or a colour."""
+    planes, masks = picture.planes, [] if picture.missing is None else [picture.missing]
+    if colour and len(colour) == planes.shape[2]:
+        masks.append((planes == colour).all(axis=2))
+    if not are_one_value(by_band):
+        masks += [np.isnan(with_nans(planes[..., band], value)) for band, value in enumerate(by_band)]
+    return replace(picture, missing=reduce(np.logical_or, masks)) if masks else picture
 
 
 def stored(values: Pixels, dtype: np.dtype[Any], nodata: float | None) -> Pixels:

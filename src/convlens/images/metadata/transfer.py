@@ -11,7 +11,8 @@ from convlens.images.picture import Picture, Pixels
 
 _STEPS = 65535  # so that every level of 8 and of 16 bits is a point of the table
 _BLOCK = 1 << 15  # values that are encoded at once, which stay in the cache
-_PNG_UNIT = 100_000
+PNG_UNIT = 100_000
+SRGB, PQ, HLG = 13, 16, 18
 
 
 def _srgb(v: Pixels) -> Pixels:
@@ -37,9 +38,9 @@ CURVES: dict[int, Callable[[Pixels], Pixels]] = {
     4: lambda v: v**2.2,
     5: lambda v: v**2.8,
     8: lambda v: v,
-    13: _srgb,
-    16: _pq,
-    18: _hlg,
+    SRGB: _srgb,
+    PQ: _pq,
+    HLG: _hlg,
 }
 
 
@@ -87,19 +88,19 @@ def curve_of(picture: Picture) -> Curve | None:
     """What the picture declares, or else sRGB. None if it is linear already, as measurements and bare floats are."""
     chunks = dict(picture.png_colour_chunks)
     if b"cICP" in chunks and chunks[b"cICP"][1] in CURVES:
-        return _of_code(chunks[b"cICP"][1])
+        return curve_of_code(chunks[b"cICP"][1])
     if picture.profile and (curve := _of_profile(picture.profile, picture.rgb)):
         return curve
     if b"sRGB" not in chunks and (gamma := int.from_bytes(chunks.get(b"gAMA", b""))):
-        return _of_gamma(_PNG_UNIT / gamma)
+        return _of_gamma(PNG_UNIT / gamma)
     is_photo = picture.pixels.dtype.kind == "u" and (
         not picture.measured or (picture.rgb and picture.pixels.itemsize == 1)
     )
-    return _of_code(13) if is_photo else None
+    return curve_of_code(SRGB) if is_photo else None
 
 
 @lru_cache(maxsize=4)
-def _of_code(code: int) -> Curve:
+def curve_of_code(code: int) -> Curve:
     return Curve(CURVES[code](np.linspace(0, 1, _STEPS + 1)))
 
 

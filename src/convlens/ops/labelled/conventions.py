@@ -117,11 +117,11 @@ def _valid_range(array: Any, dtype: DType) -> tuple[float, float]:
     are_whole = all(isinstance(end, int) or math.isinf(end) for end in ends)
     if _is_packed(array.attrs):
         if dtype.kind != "f" and not are_whole:  # limits in floats are measurements
-            scale, offset = _packing(array.attrs)
+            scale, offset = packing(array.attrs)
             ends = sorted((end - offset) / scale for end in ends) if scale else ends
             ends = [ends[0] - 0.5, ends[1] + 0.5]
     elif _is_packed(array.encoding):
-        scale, offset = _packing(array.encoding)
+        scale, offset = packing(array.encoding)
         is_from_integers = np.dtype(array.encoding.get("dtype", int)).kind != "f"
         if are_whole or not is_from_integers:
             ends = sorted(end * scale + offset for end in ends)
@@ -136,7 +136,7 @@ def _is_packed(attributes: Mapping[Any, Any]) -> bool:
     return "scale_factor" in attributes or "add_offset" in attributes
 
 
-def _packing(attributes: Mapping[Any, Any]) -> tuple[float, float]:
+def packing(attributes: Mapping[Any, Any]) -> tuple[float, float]:
     return float(np.ravel(attributes.get("scale_factor", 1))[0]), float(np.ravel(attributes.get("add_offset", 0))[0])
 
 

@@ -4,7 +4,7 @@ import math
 import os
 from bisect import bisect
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache, partial, reduce
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate, takewhile
 from typing import Any, BinaryIO
 
@@ -19,12 +19,13 @@ from convlens.images.limits import RefusedError, check_size
 from convlens.images.metadata import exif
 from convlens.images.metadata.gdal import NODATA_TAG, NOTES_TAG, GdalNotes
 from convlens.images.metadata.geotiff import TAG_TYPES, GeoTags
-from convlens.images.metadata.nodata import with_nans
+from convlens.images.metadata.nodata import are_one_value, masked
 from convlens.images.picture import Pages, Picture, Pixels, Raster, Resolution, StoredArray
 from convlens.images.sidecars import Sidecars
 
 _SLIDE_SCANNERS = {"svs", "ndpi", "qpi", "scn", "bif", "philips"}
 _PLACES = (273, 279, 324, 325, 330)  # of strips, tiles and smaller levels
+_STACK_TAGS = (270, 305, 306, 50838, 50839)  # the description, the writer, the date, and ImageJ's extras
 # Size, type, storage and resolution.
 _PLAIN_TAGS = frozenset((254, 256, 257, 258, 259, 262, 277, 278, 282, 283, 284, 296, 305, 317, 322, 323, 339))
 
@@ -37,19 +38,40 @@ def read(file: BinaryIO) -> Pages | StoredArray:
     )
     if len(tiff.pages) and photo_tags.is_camera_raw(tiff.pages.first):
         raise RefusedError(CAMERA_RAW)
-    pages, masks = _full_size_pages(tiff)
+    is_one_run = _is_one_run(tiff)
+    pages, masks = ([tiff.pages.first] * len(tiff.pages), {}) if is_one_run else _full_size_pages(tiff)
     # ImageJ's large stacks, and MetaMorph's, have tags for the first plane only, and the rest behind it.
     is_truncated = len(pages) == 1 and tiff.flags & {"imagej", "shaped", "stk"} and tiff.series[0].is_truncated
     if len(pages) == 1 and not masks and path and (mask := sidecars.mask_page(path, pages[0])):
         masks = {0: mask}
     reader = _Reader(tiff, pages, masks, Sidecars.beside(path))
-    planes = reader.planes_behind() if is_truncated else reader.planes()
+    if is_one_run or is_truncated:
+        planes = reader.planes_behind(len(pages) if is_one_run else tiff.series[0].size // pages[0].size)
+    else:
+        planes = reader.planes()
     series, shaped = stacks.read_series(pages, planes.total), stacks.Shaped.of(pages[0])
     if shaped is None or math.prod(shaped.shape) != planes.total * pages[0].size // pages[0].imagedepth:
         return planes._replace(series=series)
     if not shaped.fits(pages[0]):
         return reader.array(shaped)
     return planes._replace(series=series, array=partial(reader.array, shaped))
+
+
+def _is_one_run(tiff: tifffile.TiffFile) -> bool:
+    """Whether the file is a described stack of plain grey planes that lie end to end, so that one page tells of all.
+
+    In a long stack, reading each page's tags would take longer than reading its pixels.
+    """
+    if len(tiff.pages) < 2 or not tiff.filehandle.is_file:
+        return False
+    first = tiff.pages.first
+    is_described = first.is_ome or first.imagej_description or first.shaped_description
+    if not (is_described and first.is_final and _is_plain_grey(first)):
+        return False
+    last = tiff.pages[-1].aspage()
+    is_in_place = last.dataoffsets[:1] == (first.dataoffsets[0] + (len(tiff.pages) - 1) * first.nbytes,)
+    own = _describing_tags(first, _STACK_TAGS)
+    return is_in_place and own is not None and own == _describing_tags(last, _STACK_TAGS)
 
 
 def _full_size_pages(tiff: tifffile.TiffFile) -> tuple[list[Any], dict[int, Any]]:
@@ -117,13 +139,7 @@ class _Reader:
 
     def _is_like_second(self, page: Any) -> bool:
         """Whether a page is plain grey with the second page's tags. In a long stack, reading those takes most time."""
-        if (
-            page is self._pages[0]
-            or page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
-            or page.size != math.prod(page.shaped[2:4])
-        ):
-            return False
-        if page.dtype.kind == "b" or page.bitspersample != 8 * page.dtype.itemsize or self._beside.aux is not None:
+        if page is self._pages[0] or not _is_plain_grey(page) or self._beside.aux is not None:
             return False
         own = _describing_tags(page)
         return own is not None and own == self._tags_of_second
@@ -132,20 +148,29 @@ class _Reader:
     def _tags_of_second(self) -> list[Any] | None:
         return _describing_tags(self._pages[1])
 
-    def planes_behind(self) -> Pages:
-        (page,), file = self._pages, self._tiff.filehandle
-        total = self._tiff.series[0].size // page.size
+    def planes_behind(self, total: int) -> Pages:
+        """Planes that follow the first page's own, and share its tags."""
+        page, file = self._pages[0], self._tiff.filehandle
         if page.dataoffsets[0] + total * page.nbytes > file.size:
             raise EOFError("its pixels run past the end of the file")
+        is_plain = _is_plain_grey(page) and self._beside.aux is None and _describing_tags(page, _STACK_TAGS) is not None
+
+        @cache
+        def sample() -> Picture:
+            _check_whole(page)
+            return self._sample(page)
+
+        def run(start: int, count: int) -> Pixels:
+            sample()
+            file.seek(page.dataoffsets[0] + start * page.nbytes)
+            return np.asarray(file.read_array(self._tiff.byteorder + page.dtype.char, count * page.size))
 
         def plane(index: int) -> Picture:
-            _check_whole(page)
-            file.seek(page.dataoffsets[0] + index * page.nbytes)
-            samples = file.read_array(self._tiff.byteorder + page.dtype.char, page.size)
-            picture = self._picture(page, samples.reshape(page.shaped)[:, 0])
+            samples = run(index, 1).reshape(page.shaped)[:, 0]
+            picture = replace(sample(), pixels=samples[0, ..., 0]) if is_plain else self._picture(page, samples)
             return picture if index else self._with_notes(picture, page)
 
-        return Pages(total, plane, partial(self._raster, page))
+        return Pages(total, plane, partial(self._raster, page), flat=partial(run, 0, total) if is_plain else None)
 
     def array(self, shaped: stacks.Shaped) -> StoredArray:
         """The array that tifffile was given. Its pages may cut across the rows or columns, so it is read whole."""
@@ -175,21 +200,15 @@ class _Reader:
     def _nodata(self, page: Any) -> float | None:
         """The no-data value, if all bands have the same."""
         values = self._nodata_by_band(page)
-        return values[0] if _are_one_value(values) else None
+        return values[0] if are_one_value(values) else None
 
     def _nodata_by_band(self, page: Any) -> list[float | None]:
         has_alpha = any(kind != tifffile.EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples)
         return self._beside.nodata(max(1, page.samplesperpixel - has_alpha), str(page.tags.valueof(NODATA_TAG, "")))
 
     def _masked(self, raw: Picture, page: Any, gdal: GdalNotes | None) -> Picture:
-        """`raw` with a mask for what no single no-data value can mark: a colour, or a value for each band."""
-        masks = [] if raw.missing is None else [raw.missing]
-        colour = self._beside.missing_colour or (gdal and gdal.missing_colour)
-        if colour and len(colour) == raw.pixels.shape[2]:
-            masks.append((raw.pixels == colour).all(axis=2))
-        if not _are_one_value(values := self._nodata_by_band(page)):
-            masks += [np.isnan(with_nans(raw.pixels[..., band], value)) for band, value in enumerate(values)]
-        return replace(raw, missing=reduce(np.logical_or, masks)) if masks else raw
+        colour = self._beside.missing_colour or (gdal.missing_colour if gdal else None)
+        return masked(raw, self._nodata_by_band(page), colour)
 
     def _sample(self, page: Any, *, is_masked: bool = False) -> Picture:
         """One pixel with the page's metadata."""
@@ -230,7 +249,7 @@ class _Reader:
         gdal = GdalNotes.parse(xml, same_bands=same_bands) if xml else None
         tags = {code: _tag_values(self._tiff, page.tags[code]) for code in TAG_TYPES if code in page.tags}
         geo = self._beside.position(GeoTags(tags) if tags else None)
-        has_nodata = picture.nodata is not None or not _are_one_value(self._nodata_by_band(page))
+        has_nodata = picture.nodata is not None or not are_one_value(self._nodata_by_band(page))
         picture = replace(
             picture,
             measured=self._measured or has_nodata or bool(geo or gdal or self._calibration),
@@ -256,9 +275,16 @@ class _Reader:
         return None if is_placed else page.tags.valueof(exif.ORIENTATION)
 
 
-def _describing_tags(page: Any) -> list[Any] | None:
+def _is_plain_grey(page: Any) -> bool:
+    """Whether a page's samples are its pixels."""
+    if page.photometric != tifffile.PHOTOMETRIC.MINISBLACK or page.size != math.prod(page.shaped[2:4]):
+        return False
+    return page.dtype is not None and page.dtype.kind in "uif" and page.bitspersample == 8 * page.dtype.itemsize
+
+
+def _describing_tags(page: Any, ignored: tuple[int, ...] = ()) -> list[Any] | None:
     """None if it has any but the plain ones."""
-    tags = [tag for tag in page.tags if tag.code not in _PLACES]
+    tags = [tag for tag in page.tags if tag.code not in (*_PLACES, *ignored)]
     return [(tag.code, tag.value) for tag in tags] if all(tag.code in _PLAIN_TAGS for tag in tags) else None
 
 
@@ -282,10 +308,6 @@ def _smaller_levels(tiff: tifffile.TiffFile, first: Any, beside: Sidecars) -> in
 def _hidden(mask: Pixels) -> Pixels:
     """Where any band of a mask's samples is 0."""
     return np.logical_not(mask.all(axis=(0, 3)))
-
-
-def _are_one_value(values: list[float | None]) -> bool:
-    return len({"nan" if value != value else value for value in values}) == 1
 
 
 def _check_whole(page: Any) -> None:
