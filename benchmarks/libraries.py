@@ -97,6 +97,7 @@ def opencv(case, x, w):
     if case.call == "layer" or case.channels > 1 < w.shape[2]:
         return
     image, bank, size = _picture(x), [_spread(case, each) for each in _bank(w)], case.window[::-1]
+    image = image if case.layout == "crop" else np.ascontiguousarray(image)
     borders = {"constant": cv2.BORDER_CONSTANT, "edge": cv2.BORDER_REPLICATE, "symmetric": cv2.BORDER_REFLECT}
     name = case.own_border if case.own_border in borders and any(case.pads) else "reflect"
     border = {"borderType": borders.get(name, cv2.BORDER_REFLECT_101)}

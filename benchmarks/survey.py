@@ -76,8 +76,8 @@ def cases(seed):
 def run(chosen, peers, rounds, verbose):
     own, rows = timing.Worker("convlens"), []
     for case in chosen:
-        ours, (peer, *_) = timing.race(case, peers, rounds, own, TURN_SECONDS)
-        if not peer.right:
+        ours, others = timing.race(case, peers, rounds, own, TURN_SECONDS)
+        if not (others and (peer := others[0]).right):
             print(f"{case.name}: no peer is right")
             continue
         copy = case.traffic / limits.bandwidth(case.traffic, TURN_SECONDS)
@@ -92,6 +92,8 @@ def run(chosen, peers, rounds, verbose):
     print("\n| case | method | ms | fastest peer | its ms | ratio | of a copy's speed |\n|---|---|--:|---|--:|--:|--:|")
     print(*(row.strip() for _, row in sorted(rows)[:SHOWN]), sep="\n")
     ratios = [ratio for ratio, _ in rows]
+    if not ratios:
+        return
     print(f"\nOver {len(ratios)} calls: lowest {min(ratios):.2f}x, median {statistics.median(ratios):.2f}x, ", end="")
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x; ", end="")
     print(f"{sum(ratio < 1.5 for ratio in ratios)} under 1.5x, {sum(ratio < 2 for ratio in ratios)} under 2x")

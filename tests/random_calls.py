@@ -232,7 +232,7 @@ def random_call(seed, theme):
 def random_picture_call(rng, theme, seed):
     """On pictures that are wide enough to be read in place."""
     function, channels = pick(
-        rng, [(cl.filter2d, pick(rng, [1, 1, 2, 3, 3, 4, 5, 16])), (cl.filter2d, 1), (cl.conv, 1)]
+        rng, [(cl.filter2d, pick(rng, [1, 1, 2, 3, 3, 4, 5, 16, 64])), (cl.filter2d, 1), (cl.conv, 1)]
     )
     filters, strides = pick(rng, [1, 1, 2, 3]) if function is cl.conv else 1, [1, 1]
     source, result = np.dtype(pick(rng, ["f4", "f4", "f8", "u1", "u1", "u2", "i2", "i4"])), None

@@ -15,6 +15,8 @@ BORDERS = ("constant", "edge", "symmetric", "reflect", "wrap")
 PADDINGS = ("valid", "same", "full")
 
 AxisPadding: TypeAlias = str | tuple[int, int]
+# No register tile has more columns.
+WIDE_AXIS = 256
 
 
 class Axis(NamedTuple):
@@ -61,9 +63,14 @@ class Axis(NamedTuple):
         return (self.span - self.stride) / 2 - self.before
 
     def pads_locally(self, border: str) -> bool:
-        """Whether each padded cell of a window shows the fill or one of that window's own pixels."""
-        is_short = max(self.before, self.after) <= self.span // 2 and self.before + self.after < self.span
-        return is_short and (border != "wrap" or self.before == self.after == 0)
+        """Whether the padding of a run of two or more windows shows only the fill, or that run's own pixels.
+
+        The run then also holds as many pixels as it has windows, or `WIDE_AXIS` of them.
+        """
+        longer = max(self.before, self.after)
+        if border == "constant" and self.size >= WIDE_AXIS:
+            return longer < self.span
+        return longer <= (0 if border == "wrap" else self.span // 2) and self.before + self.after < self.span
 
     def reach(self, outputs: int) -> int:
         """Cells that a run of `outputs` neighbouring outputs covers."""

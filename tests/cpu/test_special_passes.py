@@ -94,3 +94,13 @@ def test_shrinking_reads_the_picture_in_place(plans, channels, side):
     result = cl.filter2d(image, np.full((side, side), side**-2), strides=side, padding="valid")
     assert plans[-1].plan.in_place
     assert np.allclose(result, image.reshape(20, side, 70, side, channels).mean((1, 3), np.float64), 0, 1e-6)
+
+
+@pytest.mark.parametrize("padding", ["same", ((2, 1), (2, 1)), "full"])
+@pytest.mark.parametrize("border", ["reflect", "symmetric", "constant"])
+@pytest.mark.parametrize("shape", [(40, 33, 64), (12, 257, 32), (20, 256, 1), (20, 4094, 1)])
+def test_a_narrow_last_block_finds_the_pixels_of_its_padding(machine, shape, border, padding):
+    image, kernel = rng.random(shape, np.float32), cl.kernels.box(4)
+    result = cl.filter2d(image, kernel, padding=padding, border=border, channel_axis=-1, method="lowrank")
+    exact = reference(image[None], kernel[..., None, None].repeat(shape[2], 3), padding=padding, border=border)[0][0]
+    assert np.abs(result - exact).max() < 1e-5

@@ -40,8 +40,7 @@ class RowBlocks:
         fits = problem.smallest[0] >= least.rows and problem.smallest[1] >= tile_width and not self._singly
         self.reads = problem.source.dtype if plan.converts else problem.compute
         self._by_phase = plan.sweeps[-1].stride == 1
-        # Taps that lie further apart than a block is wide are staged in strips of their own.
-        self.reads_in_place = plan.in_place and fits and not (extra_rows and geometry.columns.dilation > tile_width)
+        self.reads_in_place = plan.in_place and fits
         self._stages = not (self.reads_in_place and extra_rows)
         self._writes_in_place = fits and problem.rows_writable
         self.writes = problem.target.dtype if self._writes_in_place else problem.compute

@@ -62,9 +62,8 @@ def bound(
         most = max(1, block_terms // taps) if is_blocked else count
         steps += (taps, most) * (count // most) + ((taps, count % most) if count % most else ())
     compensated = is_blocked and len(steps) // 2 > summation.PLAIN_BLOCKS
-    vector = transfer.vector_type(problem)
-    spec = Spec(vector, plan.tile, plan.lengths, plan.spacing, compensated, biased, source, target, reports_sign)
-    spec = spec._replace(listed=listed, picks=picks, signed=problem.compute.kind == "i")
+    loop = transfer.vector_type(problem), plan.tile, plan.lengths, plan.spacing, compensated, biased
+    spec = Spec(*loop, source, target, reports_sign, listed, picks, signed=problem.compute.kind == "i")
     schedule: jit.Settings = {
         "steps": np.array(steps, np.int64),
         "step_bytes": 8 * len(steps),

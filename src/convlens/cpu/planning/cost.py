@@ -98,7 +98,7 @@ def _reading(problem: CpuProblem, sweep: Sweep, columns: int, filters: int, stri
     """
     rows = problem.geometry.rows.taps + (sweep.tile.rows - 1) * len(sweep.runs)
     loads = rows / sweep.tile.rows * columns * ceil_div(filters, sweep.tile.filters) / stride
-    is_seldom = loads <= tuning.MOST_CONVERSIONS or not sweep.lengths or problem.compute.kind != "f"
+    is_seldom = loads <= tuning.MOST_CONVERSIONS or problem.compute.kind != "f"
     as_rows = problem.rows_readable and stride == problem.geometry.columns.stride
     converts = as_rows and is_seldom and problem.rows_convertible
     return converts, converts or (as_rows and problem.source.dtype == problem.compute)
@@ -125,6 +125,14 @@ def passes_at_least(problem: CpuProblem) -> int:
     return problem.geometry.rows.taps * problem.geometry.channels + problem.geometry.columns.taps + 4
 
 
+def _pads_its_sums(problem: CpuProblem, vectors: int) -> bool:
+    """Whether every block, which is at least `vectors` wide, can make its padding as `listing` does."""
+    columns, narrowest = problem.geometry.columns, ceil_div(vectors * problem.lanes, problem.interleaved)
+    # One window of an even span lacks the last pixel that it reflects, and taps far apart lie in strips.
+    is_wide = narrowest >= max(columns.dilation, 1 + (problem.padded and columns.span % 2 == 0))
+    return is_wide and problem.pads_locally and not (problem.shows_fill and problem.fill != 0)
+
+
 def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, str]) -> Plan:
     geometry, columns, plans = problem.geometry, problem.geometry.columns, []
     own_down, own_across = (tiles.SPECIAL_PASSES[name](problem) if name else None for name in special)
@@ -133,8 +141,9 @@ def lowrank(problem: CpuProblem, rank: int, floored: bool, special: tuple[str, s
     cold = 1 + min(1, max(0, geometry.rows.taps - 32) / 200)
     for stride in tiles.strides(problem):
         across = own_across or tiles.across(problem, rank, down.tile, stride)
-        converts, in_place = _reading(problem, down, stride, rank * geometry.filters, stride)
-        in_place &= problem.pads_locally and not (problem.shows_fill and problem.fill != 0)  # see `listing`
+        columns_read = 0 if own_down else stride  # a box loads a pixel just twice
+        converts, in_place = _reading(problem, down, columns_read, rank * geometry.filters, stride)
+        in_place &= _pads_its_sums(problem, max(down.tile.vectors, across.tile.vectors))
         width = max(1024, (8 if own_down else 2) * columns.taps)
         width = min(columns.out, width if in_place else min(width, tiles.widest_block(problem)))
         wider = min(columns.reach(width) / width, columns.taps * stride)

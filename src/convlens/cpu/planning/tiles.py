@@ -284,7 +284,8 @@ def _cycles(
             arithmetic = max(arithmetic, sums * (2 * taps - 1) / 3) if apart < 1 else arithmetic  # with the shifts
         else:
             inputs = (tile.rows + taps - 1) * tile.vectors
-        loads = (inputs * min(stride, 16) * (1 + lines) + tile.filters * taps) / 2
+        picking = min(stride, 16) * (1 if stride == 1 or machine.vector_bytes == 64 else 2)  # more shuffles
+        loads = (inputs * picking * (1 + lines) + tile.filters * taps) / 2
         cycles += count * (max(arithmetic, loads, tuning.FMA_LATENCY * taps) + 0.2 * loads + 1)
     if not apart:  # each row of the window comes up from the second-level cache once a tile
         cycles += tuning.L2_LINE * lines * (tile.rows + window_rows - 1) * tile.vectors * stride
