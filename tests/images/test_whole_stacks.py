@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import tifffile
@@ -64,3 +66,10 @@ def test_planes_that_lie_end_to_end(options, noise):
         file.truncate(600)
     with pytest.raises(ValueError, match="truncated or damaged"):
         imread("a.tif", page="all")
+
+
+def test_an_ome_tiff_has_the_same_bytes_each_time(noise):
+    stack, files = noise(3, 5, 6), [io.BytesIO(), io.BytesIO()]
+    for file in files:
+        imwrite(file, stack, axes="zyx", format="ome.tif")
+    assert files[0].getvalue() == files[1].getvalue()

@@ -1,6 +1,7 @@
 """The OME-XML that describes a TIFF's pages."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -181,7 +182,8 @@ def made(first: Picture, axes: Axes, *, splits: bool) -> bytes:
     xml = tifffile.OmeXml(Creator="convlens")
     for _ in range(series):
         xml.addimage(dtype, tuple(sizes.values()), stored, axes="".join(sizes), **notes)  # type: ignore[arg-type]
-    return xml.tostring(declaration=True).encode("ascii", "xmlcharrefreplace")
+    # tifffile makes the optional UUID of the time and the machine's network address.
+    return re.sub(r'UUID="[^"]*" ', "", xml.tostring(declaration=True), count=1).encode("ascii", "xmlcharrefreplace")
 
 
 def _channel_notes(channel: Channel) -> dict[str, Any]:
