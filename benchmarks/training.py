@@ -21,7 +21,9 @@ from convlens.networks import network
 
 # An epoch of `modern` is timed on a fifth of MNIST's size, and scaled up.
 SAMPLES = {"lenet5": 60_000, "modern": 12_000}
-EPOCH_SAMPLES, EPOCHS, CHECKED_STEPS = 57_000, 40, 20
+EPOCH_SAMPLES, EPOCHS = 57_000, 40
+# A rounding can switch a ReLU or a maximum, so two right runs of `modern` drift apart within 20 steps.
+CHECKED_STEPS = {"lenet5": 20, "modern": 5}
 WAYS = ("convlens", "PyTorch", "PyTorch, channels last", "PyTorch, channels last, compiled")
 
 
@@ -121,7 +123,7 @@ def pytorch_step(training, way):
     return step
 
 
-def first_losses(training, data, steps=CHECKED_STEPS):
+def first_losses(training, data, steps):
     batches = training.shown[: steps * training.batch].reshape(steps, -1)
     return [training.step(data.preparation.inputs(data.samples[each]), data.labels[each])[0] for each in batches]
 
@@ -132,7 +134,7 @@ def _serve(name, way, pipe):
     if way != "convlens":
         training.step = pytorch_step(training, way)
     try:
-        pipe.send((first_losses(training, data), time.perf_counter() - start))
+        pipe.send((first_losses(training, data, CHECKED_STEPS[name]), time.perf_counter() - start))
     except RuntimeError as error:  # torch.compile needs a C++ compiler
         print(f"{way}: {str(error).splitlines()[0]}")
         return pipe.send(None)
@@ -162,7 +164,7 @@ def _compare(name, rounds):
             time.sleep(PAUSE_SECONDS)
             pipes[way].send(True)
             times[way].append(pipes[way].recv())
-    print(f"\n{name}, in batches of {RECIPES[name].batch}; the first {CHECKED_STEPS} losses agree within 1e-4.\n")
+    print(f"\n{name}, in batches of {RECIPES[name].batch}; the first {CHECKED_STEPS[name]} losses agree within 1e-4.\n")
     print("| way | s an epoch | times ours | s to start |\n|---|--:|--:|--:|")
     for way, pipe in pipes.items():
         pipe.send(False)

@@ -12,7 +12,7 @@ import numpy as np
 from convlens.errors import Argument, InputError, about
 from convlens.learn import Model, load_model
 from convlens.learn.data import idx
-from convlens.learn.data.datasets import class_folders, holds_only_folders
+from convlens.learn.data.datasets import class_folders, class_names
 from convlens.learn.data.pictures import read_planes
 from convlens.outputs import check_writable, replacing
 from convlens.plan.problem import Array
@@ -53,7 +53,7 @@ def predict_files(
     model, truth = load_model(model_file), None
     with Streams() as streams:
         paths = list(map(streams.source, inputs))
-        if paths and labels is None and not recursive and all(map(holds_only_folders, paths)):
+        if paths and labels is None and not recursive and all(map(class_names, paths)):
             files, truth = _labelled(paths, model.classes)
         else:
             files = find_pictures(paths, recursive=recursive).files
@@ -70,12 +70,12 @@ def predict_files(
 def _labelled(folders: Sequence[Path], classes: Sequence[str]) -> tuple[list[Path], list[str]]:
     files, truth = list[Path](), list[str]()
     for folder in folders:
-        source = class_folders(folder)
-        if unknown := [name for name in source.classes if name not in classes]:
+        if unknown := [name for name in class_names(folder) if name not in classes]:
             problem = (
                 f"{folder / unknown[0]}: names no class of the model, such as {classes[0]!r}, so it cannot be scored; "
             )
             raise InputError(problem, Argument("recursive", True), " labels each picture without scoring")
+        source = class_folders(folder)
         files += source.files
         truth += [source.classes[label] for label in source.labels]
     return files, truth

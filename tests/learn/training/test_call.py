@@ -105,6 +105,7 @@ def test_a_stack_is_written_as_it_was_read(stack):
         ((np.ones((4, 5, 5)), [1] * 4), {}, "at least two classes"),
         ((np.ones((2, 5, 5)), [0.5, 1]), {}, "whole numbers or names"),
         ((np.ones((2, 5, 5), int), [0, 1]), {}, "picture 0: int64 has no white"),
+        ((np.ones((2, 3, 9, 9)), [[0], [1]]), {}, "put its channels last"),
         ((np.ones((2, 25)), [0, 1]), {}, r"of shape \(H, W\)"),
         ((np.full((2, 5, 5), np.nan), [0, 1]), {}, "picture 0: .*missing"),
         (discs(4), {"epochs": 0}, "epochs must be a whole number from 1"),

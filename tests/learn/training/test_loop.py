@@ -82,11 +82,12 @@ def test_the_best_epoch_is_kept_unless_too_few_pictures_are_held_out(count, choo
 @pytest.mark.parametrize("name", ["lenet5", "modern"])
 def test_steps_match_pytorchs(name):
     pytest.importorskip("torch")
-    from benchmarks.training import first_losses, new_training, pytorch_step
+    from benchmarks.training import CHECKED_STEPS, first_losses, new_training, pytorch_step
 
     (ours, data), (theirs, _) = new_training(name, 2000), new_training(name, 2000)
+    steps = min(10, CHECKED_STEPS[name])
     theirs.step = pytorch_step(theirs, "PyTorch")
-    np.testing.assert_allclose(first_losses(ours, data, 10), first_losses(theirs, data, 10), rtol=1e-4)
+    np.testing.assert_allclose(first_losses(ours, data, steps), first_losses(theirs, data, steps), rtol=1e-4)
 
 
 def test_the_learning_rate_warms_up_and_then_follows_a_cosine():

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlens.errors import about
+from convlens.geometry import ends_in_channels
 from convlens.images.formats import BY_SUFFIX, SIGNATURE_BYTES, format_of_content
 from convlens.images.zarr_folders import is_zarr
 from convlens.learn.data import idx, marks
@@ -72,7 +73,7 @@ def source_in(folder: Path) -> Source:
 def source_of(pictures: Sequence[ArrayLike] | Array, labels: ArrayLike) -> Source:
     """The classes are the distinct `labels`, in sorted order."""
     given = np.asarray(labels)
-    if given.shape != (len(pictures),):
+    if given.shape not in ((len(pictures),), (len(pictures), 1)):
         raise ValueError(
             f"{len(pictures):,} pictures need as many labels, one number or name each, not shape {given.shape}"
         )
@@ -80,7 +81,7 @@ def source_of(pictures: Sequence[ArrayLike] | Array, labels: ArrayLike) -> Sourc
         if not (np.isfinite(given).all() and (given == given.round()).all()):
             raise ValueError("the labels must be whole numbers or names")
         given = given.astype(np.int64)
-    names, numbers = np.unique(given, return_inverse=True)
+    names, numbers = np.unique(given.ravel(), return_inverse=True)
     if len(names) < 2:
         raise ValueError(f"training needs at least two classes, and the labels hold {len(names)}")
 
@@ -89,6 +90,8 @@ def source_of(pictures: Sequence[ArrayLike] | Array, labels: ArrayLike) -> Sourc
             array: Any = np.asanyarray(pictures[number])
             if array.dtype.kind in "iu" and array.itemsize > 2:  # as from lists of whole numbers: all would be black
                 raise ValueError(f"{array.dtype} has no white; pass uint8, uint16, or floats from 0 to 1")
+            if array.ndim == 3 and len(array) in (1, 3) and not ends_in_channels(array.shape):
+                raise ValueError(f"has the shape {array.shape}; put its channels last, as (H, W, C)")
             return as_planes(array, channels)
 
     return Source(tuple(map(str, names)), numbers, picture, [], [])
@@ -113,10 +116,10 @@ def _is_picture(path: Path) -> bool:
         return format_of_content(file.read(SIGNATURE_BYTES)) is not None
 
 
-def holds_only_folders(folder: Path) -> bool:
-    """Whether it has folders, and no picture beside them."""
+def class_names(folder: Path) -> list[str]:
+    """The names of its folders, unless it has a picture beside them."""
     entries = _entries(folder) if folder.is_dir() and not is_zarr(folder) else []
-    return any(map(Path.is_dir, entries)) and not any(map(_is_picture, entries))
+    return [] if any(map(_is_picture, entries)) else [_name(each) for each in entries if each.is_dir()]
 
 
 def class_folders(folder: Path) -> Source:
