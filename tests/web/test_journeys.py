@@ -284,6 +284,44 @@ def test_back_and_undo_bring_a_typed_kernel_back(tab):
     assert tab.input_value("#kernel-text") == "box"
 
 
+@on("low")
+def test_a_held_key_is_one_step(tab):
+    tab.open("kernel=box")
+    tab.focus("#size")
+    for _ in range(5):
+        tab.keyboard.down("ArrowRight")
+    tab.keyboard.up("ArrowRight")
+    settle(tab)
+    assert tab.input_value("#size-text") == "8"
+    back(tab)
+    assert tab.input_value("#kernel-text") == "box"
+
+
+@on("laptop")
+def test_a_fits_has_its_first_row_lowest_in_every_view(tab):
+    pytest.importorskip("astropy")
+    cl.imwrite("sky.fits", np.repeat(np.float32([0, 1]), 200).reshape(20, 20))
+
+    def assert_bright_on_top(*selectors):
+        for selector in selectors:
+            Path("shot.png").write_bytes(tab.locator(selector).first.screenshot())
+            top, bottom = np.array_split(cl.imread("shot.png", gray=True), 2)
+            assert top.mean() > bottom.mean() + 0.3, selector
+
+    tab.open("kernel=[[[1]],[[1]],[[1]]]")
+    send(tab, "picture", "sky.fits")
+    assert_bright_on_top(".file canvas", ".sheet .plane", ".stage .plane", ".map .plane", ".close-ups .plane")
+    click(tab, ".map .plane", position={"x": 5, "y": 5})
+    assert (tab.input_value("#row"), tab.inner_text("#probe .sum")) == ("19", "1")
+    press(tab, "ArrowDown")
+    assert tab.input_value("#row") == "18"
+    Path("map.png").write_bytes(download(tab, "#download-png")[1])
+    assert cl.imread("map.png")[[0, -1], 0, 0].tolist() == [255, 0]
+    for place, selector in ((2, ".window"), (4, "#both-ways .plane")):
+        click(tab, f"nav button:nth-child({place})")
+        assert_bright_on_top(selector)
+
+
 @on("laptop phone")
 def test_a_bookmark_names_its_files_and_opens_whole_once_they_are_back(tab, photo):
     save_network("net.onnx")
@@ -354,10 +392,15 @@ def test_the_editor_does_what_was_typed(tab):
     assert "edges horizontal" in tab.inner_text("#probe header")
     assert tab.input_value("#member") == "0"
     assert download(tab, "#download-png")[0] == "photo-maps-0.png"
+    fill(tab, "#kernel-text", "kirsch")
+    assert "of kirsch N." in tab.inner_text("#probe header")
+    fill(tab, "#kernel-text", "1e50 1")
+    assert each(tab, ".snippet button", "button => button.disabled") == [True, True]
+    choose(tab, "#kernel-name", "edges")
 
     fill(tab, cell(0), "x")
     fill(tab, cell(4), "1/4")
-    assert marked(tab) == ["Weight at row 0, column 0"]
+    assert (marked(tab), tab.input_value("#kernel-name")) == (["Weight at row 0, column 0"], "")
     assert [each[:20] for each in messages(tab)] == ["Row 0, column 0: 'x'"]
     assert each(tab, ".snippet button", "button => button.disabled") == [True, True]
     fill(tab, cell(0), "0.50")
@@ -383,13 +426,18 @@ def test_play_and_the_window_are_in_view_together(tab):
 
 @on()
 def test_a_picked_maps_arithmetic_is_in_view(tab):
-    np.savez("bank.npz", w=np.random.default_rng(0).normal(size=(64, 3, 7, 7)))
+    random = np.random.default_rng(0)
+    np.savez("bank.npz", w=random.normal(size=(64, 3, 7, 7)), small=random.normal(size=(8, 3, 3, 3)))
+    cl.imwrite("tall.png", random.integers(256, size=(60, 40, 3), dtype=np.uint8))
     tab.open("kernel=kirsch")
+    send(tab, "picture", "tall.png")
     click(tab, ".sheet button:first-child")
     assert_in_view(tab, ".map .plane", "#probe .arithmetic")
     send(tab, "model", "bank.npz")
-    click(tab, ".sheet button:nth-child(2)")
-    assert_in_view(tab, "#probe .arithmetic")
+    for tensor in ("small", "w"):
+        choose(tab, "#tensor", tensor)
+        click(tab, ".sheet button:nth-child(2)")
+        assert_in_view(tab, ".map .plane", "#probe .arithmetic")
     Path("kernel.npy").write_bytes(download(tab, "#download-kernel")[1])
     assert np.array_equal(cl.kernel("kernel.npy"), cl.kernel("bank.npz:w"))
     assert np.array_equal(np.load("kernel.npy"), cl.kernel("bank.npz:w"))

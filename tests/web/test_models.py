@@ -10,6 +10,7 @@ from onnx_models import save_model
 
 import convlens as cl
 from convlens.cli import main
+from convlens.web import limits
 from convlens.web.fields import FieldError
 from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
@@ -41,6 +42,10 @@ def add(store, tmp_path, monkeypatch):
         ([(3, 3, 3, 64), (3, 3, 64, 64)], ["HWCF"], "HWCF"),
         ([(32, 5, 5, 3), (64, 3, 3, 32)], ["FHWC"], "FHWC"),
         ([(16, 3, 3, 3)], ["", "FHWC"], ""),
+        ([(8, 1, 7, 7), (16, 8, 3, 3)], [""], ""),
+        ([(8, 7, 7, 1), (16, 3, 3, 4)], ["FHWC"], "FHWC"),
+        ([(8, 1, 1, 5), (8, 8, 5, 1)], [""], ""),
+        ([(2, 1, 1, 3)], ["", "FHWC"], ""),
     ],
 )
 def test_no_order_is_offered_that_makes_deeper_weights_look_like_kernels(add, view_request, shapes, orders, first):
@@ -50,8 +55,9 @@ def test_no_order_is_offered_that_makes_deeper_weights_look_like_kernels(add, vi
     assert list(QUERIES["model"](view_request(**settings))["orders"]) == orders
 
 
-def test_a_file_of_deeper_weights_alone_is_refused(add):
-    np.savez("m.npz", w=np.ones((64, 64, 3, 3)))
+@pytest.mark.parametrize("shape", [(64, 64, 3, 3), (16, 8, 3, 3)])
+def test_a_file_of_deeper_weights_alone_is_refused(add, shape):
+    np.savez("m.npz", w=np.ones(shape))
     with pytest.raises(FieldError, match="no tensor holds"):
         add("m.npz")
 
@@ -103,3 +109,29 @@ def test_a_model_with_no_convolution_opens_in_network_and_may_give_no_numbers(ad
     assert settings["view"] == "network"
     for layer in ("", "root", "y"):
         assert all(packed(QUERIES[name](view_request(**settings, layer=layer))) for name in ("layers", "layer", "unit"))
+
+
+def test_a_loop_that_does_not_end_is_stopped_once_and_earlier_layers_still_show(add, view_request, monkeypatch):
+    graph = """(float[1, 3, 4, 4] x) => (float[1, 3, 4, 4] y) {
+        first = Relu(x)
+        y = Loop(turns, "", first) <body = turn (int64 n, bool on, float[1, 3, 4, 4] a) => (bool more, b) {
+            more = Identity(on) b = Tanh(a)
+        }>
+    }"""
+    save_model("m.onnx", graph, turns=np.int64(10**15))
+    settings = add("m.onnx")
+    monkeypatch.setattr(limits, "MAX_SIZING_SECONDS", 0.05)
+    assert len(QUERIES["layer"](view_request(**settings, layer="first"))["maps"]) == 3
+    for query, seconds in (("layer", 0.05), ("unit", None), ("layer-recipe", None)):  # None would wait for ever
+        monkeypatch.setattr(limits, "MAX_LAYER_SECONDS", seconds)
+        with pytest.raises(FieldError, match=r"^m\.onnx: that layer takes too long"):
+            QUERIES[query](view_request(**settings, layer="y"))
+
+
+def test_a_file_that_is_gone_is_named(store, view_request, tmp_path, layer):
+    np.savez(tmp_path / "m.npz", w=layer)
+    store.first_model = UploadedModel.named(tmp_path / "m.npz")
+    settings = store.first_model.first_settings()
+    (tmp_path / "m.npz").unlink()
+    with pytest.raises(FieldError, match=r"^m\.npz: [Nn]o such file"):
+        QUERIES["maps"](view_request(**settings))

@@ -44,6 +44,14 @@ def brightness_scale(planes: Pixels) -> Scale:
     return scale_for(sample, float(sample.min()), float(sample.max()), may_centre=False)
 
 
+def layer_scale(values: Pixels, share: float = 0.995) -> Scale:
+    """One colour scale for a whole layer, so that weak maps look weak. It holds that `share` of the values."""
+    # After a ReLU, most values are 0 and a few are far above the rest.
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    reach = float(np.quantile(sizes, share, method="higher")) if sizes.size else 1
+    return Scale(SIGNED, -reach, reach, "neither") if (values < 0).any() else Scale(UNSIGNED, 0, reach, "neither")
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def levels(values: Pixels, scale: Scale) -> Pixels:
     shares = (values - scale.low) / (scale.high - scale.low)
@@ -57,6 +65,11 @@ def levels(values: Pixels, scale: Scale) -> Pixels:
 def shaded(plane: Pixels | Overview, longest: int, scale: Scale | None = None) -> dict[str, Any]:
     values, low, high, scale = reduced(plane, longest, scale)
     return {"levels": levels(values, scale), "size": plane.shape, "range": (low, high), "scale": described(scale)}
+
+
+def as_channels(shown: list[dict[str, Any]]) -> dict[str, Any]:
+    """The `shaded` planes of one picture, which share a scale, with their levels as (C, H, W)."""
+    return shown[0] | {"levels": np.stack([each["levels"] for each in shown]), "range": None}
 
 
 def described(scale: Scale) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from convlens.web.views.maps import kept_scale, panel_side
 from convlens.workflows import mapping
 
 
+@field_errors("download")
 def write_download(request: ViewRequest, folder: Path) -> tuple[Path, str]:
     """The file that the `download` field asks for, and the name to offer it under."""
     kind = request.fields.text("download")
@@ -37,8 +38,7 @@ def write_download(request: ViewRequest, folder: Path) -> tuple[Path, str]:
     if kind not in ("npy", "tif", "png"):
         raise FieldError("download", "a download is npy, tif, png, kernel, picture or layer")
     path = folder / f"result.{kind}"
-    with field_errors("download"):
-        write_pages(path, [_as_shown(request) if kind == "png" else _numbers(request, bare=kind == "npy")])
+    write_pages(path, [_as_shown(request) if kind == "png" else _numbers(request, bare=kind == "npy")])
     stem = f"{result_name(request)}-{request.chosen}" if kind == "png" else result_name(request)
     return path, stem + path.suffix
 
@@ -60,4 +60,4 @@ def _as_shown(request: ViewRequest) -> Picture:
     plane = request.map(request.chosen)
     scale = display.reduced(plane, panel_side(request), kept_scale(request, request.chosen)).scale
     palette = scale.colours(np.append(np.linspace(0, 1, 255), np.nan), bytes=True)[:, :3]
-    return Picture(palette[display.levels(plane, scale)], rgb=True)
+    return Picture(palette[display.levels(plane, scale)], rgb=True, bottom_up=request.photo.picture.bottom_up)

@@ -41,7 +41,7 @@ def field_errors(field: str, names: Mapping[Path, str] | None = None) -> Iterato
     """
     try:
         yield
-    except (ValueError, TypeError, MemoryError) as error:
+    except (ValueError, TypeError, MemoryError, OSError) as error:
         parts = parts_of(error)
         named = (FIELD_OF_ARGUMENT.get(part.name) for part in parts if isinstance(part, Argument))
         message = worded(parts, _on_page)

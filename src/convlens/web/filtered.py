@@ -11,7 +11,7 @@ from convlens.images.formats import BY_SUFFIX, TIFF, ZARR, Format, suffix_of
 from convlens.images.picture import Picture
 from convlens.kernels import NamedKernel
 from convlens.kernels.analysis import is_zero_sum
-from convlens.web.fields import FieldError, field_errors
+from convlens.web.fields import field_errors
 from convlens.web.request import ViewRequest
 from convlens.workflows.filter_file import filter_file
 from convlens.workflows.filtering import Filter
@@ -97,11 +97,8 @@ class FilteredPhoto:
         self._check_cost(photo.pages)
         sliding = self.request.sliding
         options: dict[str, Any] = sliding.arguments | {"fill": sliding.fill or None} | self.flags
-        try:
-            with field_errors("download", {photo.path: photo.name, target: self.name}):
-                filter_file(photo.path, target, self.kernel, **options)
-        except OSError as error:
-            raise FieldError("download", f"{self.name}: could not be made ({error.strerror})") from error
+        with field_errors("download", {photo.path: photo.name, target: self.name}):
+            filter_file(photo.path, target, self.kernel, **options)
         return target
 
     def _check_cost(self, pages: int) -> None:

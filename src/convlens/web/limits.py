@@ -17,6 +17,8 @@ MAX_DOWNLOAD_VALUES = 256_000_000
 # An ONNX model, on one picture.
 MAX_LAYER_VALUES = 128_000_000
 MAX_LAYER_OPERATIONS = 500_000_000_000  # multiply-adds: a wait of some 10 seconds
+# A loop's work is known only by running it. Past the first limit, the list of layers goes without some sizes.
+MAX_SIZING_SECONDS, MAX_LAYER_SECONDS = 5, 15
 
 # A trained network. Its description is a few words that can ask for any size.
 MAX_HEADER_BYTES = 8_000_000  # mostly class names

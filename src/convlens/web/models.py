@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,17 +11,13 @@ from convlens.kernels.learned import DEFAULT_ORDER, TensorInfo, banks_in, learne
 from convlens.networks.shipped import model_path, shipped_file
 from convlens.networks.weight_files import format_of
 from convlens.web.fields import FieldError
+from convlens.web.orders import ORDERS, plausible_orders
 from convlens.web.trained import bounded_network, description_in
 from convlens.web.uploads import Upload, file_key
 from convlens.workflows.models import OnnxFile, open_model
 
 if TYPE_CHECKING:
     from convlens import learn
-
-# The orders of a tensor's axes. Without one, a tensor that looks like Keras's is refused.
-ORDERS = {"": "As in PyTorch", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCHW": "FCHW"}
-# In a wrong order, counts of channels pass for a kernel's sides, which makes the kernels much larger.
-_WIDEST_PLAUSIBLE, _AREA_SLACK = 32, 1.5
 
 
 class UploadedModel:
@@ -79,17 +74,11 @@ class UploadedModel:
         if self.kind != "weights":
             return [""]
         fitting = [order for order in ORDERS if self.tensors(order)]
+        if DEFAULT_ORDER in fitting and self.tensors(DEFAULT_ORDER) == self.tensors(""):
+            fitting.remove(DEFAULT_ORDER)
         with self.upload.field_errors("model"):
             banks = [shape for shape in open_model(self.upload.path).kernels.values() if len(shape) == 4]
-        areas = {order: sum(math.prod(_sides(shape, order)) for shape in banks) for order in fitting}
-
-        def is_plausible(order: str) -> bool:
-            if order == DEFAULT_ORDER and self.tensors(order) == self.tensors(""):
-                return False
-            widest = max((max(_sides(shape, order)) for shape in banks), default=0)
-            return widest <= _WIDEST_PLAUSIBLE and areas[order] <= _AREA_SLACK * min(areas.values())
-
-        return list(filter(is_plausible, fitting)) or [""]
+        return plausible_orders(banks, fitting) or [""]
 
     def tensors(self, order: str) -> list[TensorInfo]:
         """The tensors over 1 or 3 channels. Banks over colours come before the depthwise ones of deeper layers."""
@@ -118,7 +107,3 @@ class UploadedModel:
                 kernel = learned_kernel(self.upload.path, tensor, order or None, external_data=self._external_data)
             self._last = (tensor, order), kernel
         return self._last[1]
-
-
-def _sides(shape: tuple[int, ...], order: str) -> list[int]:
-    return [shape[(order or DEFAULT_ORDER).index(letter)] for letter in "HW"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -22,15 +23,19 @@ class OnnxLayer:
         self.request, self.model = request, request.store.model(request.fields.text("model"))
         self.graph = self.model.graph
 
-    def _errors(self) -> AbstractContextManager[None]:
-        return self.model.upload.field_errors("model")
+    @contextmanager
+    def _running(self, seconds: float) -> Iterator[None]:
+        from convlens.networks.onnx.running import time_limit
+
+        with self.model.upload.field_errors("model"), time_limit(seconds):
+            yield
 
     @cached_property
     def size(self) -> Shape:
         """Of the model's input."""
         sides = self.request.photo.picture.pixels.shape[:2]
         reduced = tuple(max(1, round(side * min(1, _USUAL_SIDE / max(sides)))) for side in sides)
-        with self._errors():
+        with self.model.upload.field_errors("model"):
             size = self.graph.input_shape(self.request.fields.text("input") or None, reduced)
         if max(size[:2]) > limits.MAX_REACH:
             message = f"the input would be {size}, and the page takes {limits.MAX_REACH:,} pixels a side"
@@ -44,11 +49,11 @@ class OnnxLayer:
     @cached_property
     def layers(self) -> list[SizedLayer]:
         def measured() -> list[SizedLayer]:
-            self.graph.check_fits(self.size, limits.MAX_LAYER_VALUES)
-            return self.graph.sizes_at(self.size).layers
+            with self._running(limits.MAX_SIZING_SECONDS):
+                self.graph.check_fits(self.size, limits.MAX_LAYER_VALUES)
+                return self.graph.sizes_at(self.size).layers
 
-        with self._errors():
-            return self.request.store.latest("layers", (self.model, self.size), measured)
+        return self.request.store.latest("layers", (self.model, self.size), measured)
 
     @cached_property
     def place(self) -> int:
@@ -86,7 +91,7 @@ class OnnxLayer:
 
         def run() -> LayerMaps:
             seen = store.latest("model input", (photo, self.size), resized)
-            with self._errors():
+            with self._running(limits.MAX_LAYER_SECONDS):
                 return self.graph.maps_of_planes(seen, asked)
 
         return store.latest("layer", (self.model, photo, self.size, asked), run)

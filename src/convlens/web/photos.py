@@ -7,12 +7,16 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from convlens.figures.shading import Scale
 from convlens.images.limits import pixel_limit
+from convlens.images.overview import Overview
 from convlens.images.picture import Picture, Pixels
 from convlens.images.reading import open_pages
+from convlens.web import display
 from convlens.web.fields import field_errors
 from convlens.web.limits import MAX_PICTURE_PIXELS
 from convlens.web.tones import Tones, tones_of
@@ -54,6 +58,10 @@ class Photo:
     @cached_property
     def tones(self) -> Tones:
         return tones_of(self.picture)
+
+    def shaded(self, plane: Pixels | Overview, longest: int, scale: Scale | None = None) -> dict[str, Any]:
+        """`display.shaded` for this picture or a map of it. Rows keep their order, and the page turns them over."""
+        return display.shaded(plane, longest, scale) | {"bottomUp": self.picture.bottom_up}
 
     def planes(self, channels: int) -> Pixels:
         """What a bank over 1 or 3 channels reads, as (C, H, W)."""

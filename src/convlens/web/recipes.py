@@ -6,11 +6,12 @@ import shlex
 from pathlib import PurePath
 from typing import Any
 
-from convlens.web.fields import FIELD_OF_ARGUMENT
+from convlens.web.fields import FIELD_OF_ARGUMENT, field_errors
 from convlens.web.filtered import FilteredPhoto
 from convlens.web.onnx_layers import OnnxLayer
 from convlens.web.request import SLIDING_DEFAULTS, ViewRequest
 from convlens.web.typed import as_lists, as_rows
+from convlens.workflows.mapping import in_float32_range
 
 KERNEL_FILE = "kernel.npy"
 _MOST_WRITTEN_OUT = 1200  # weights: at 25 letters each, a command stays within every shell's limit
@@ -65,6 +66,8 @@ def result_name(request: ViewRequest) -> str:
 
 
 def _kernel_argument(request: ViewRequest) -> str:
+    with field_errors(request.kernel_field):
+        in_float32_range(request.kernel.bank)  # no command is offered for a kernel that the views refuse
     if request.model:
         return f"{_as_path(request.model.source)}:{request.fields.text('tensor')}"
     if request.catalogue_text:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from convlens.networks.shipped import LENET5
+from convlens.web.fields import FieldError
 from convlens.web.limits import KEPT_MODELS, KEPT_PICTURES
 from convlens.web.models import UploadedModel
 from convlens.web.photos import Photo
@@ -60,8 +61,13 @@ class Store:
         return settings
 
     def latest(self, kind: str, key: object, compute: Callable[[], Result]) -> Result:
-        """Keeps the last result of each kind, so that looking around in it does not compute it again."""
+        """Keeps the last result or refusal of each kind, so that the next query about it need not wait again."""
         if kind not in self._results or self._results[kind][0] != key:
             self._results.pop(kind, None)  # before the next takes as much memory again
-            self._results[kind] = key, compute()
-        return cast(Result, self._results[kind][1])
+            try:
+                self._results[kind] = key, compute()
+            except FieldError as error:  # a copy, since its traceback holds the arrays of the work
+                self._results[kind] = key, FieldError(error.field, str(error), **error.details)
+        if isinstance(result := self._results[kind][1], FieldError):
+            raise result.with_traceback(None)
+        return cast(Result, result)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +20,26 @@ from convlens.networks.onnx import loading, padding
 _LONGEST_SHAPE = 64  # a longer constant is no list of sizes or pads
 _MOST_WEIGHT_BYTES = 0.95 * loading.MAX_BYTES  # leaves room for the graph itself
 
+_run_options: ContextVar[Any] = ContextVar("run options", default=None)
+
 
 class RunError(InputError):
     """The runtime took the model, but not this input."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """In this thread, runs stop at their next node or turn of a loop once that long has passed."""
+    import onnxruntime  # type: ignore[import-untyped]
+
+    options = onnxruntime.RunOptions()
+    timer, token = threading.Timer(seconds, setattr, (options, "terminate", True)), _run_options.set(options)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        _run_options.reset(token)
 
 
 def inputs_of(node: onnx.NodeProto) -> Iterator[str]:
@@ -74,7 +94,7 @@ def run(
 
 
 def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[Any]:
-    import onnxruntime  # type: ignore[import-untyped]
+    import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -85,9 +105,12 @@ def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[An
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     except Exception as error:
         raise ValueError(f"ONNX Runtime cannot load it: {_cause(error)}") from None
+    limited = _run_options.get()
     try:
-        return list(session.run([each.name for each in model.graph.output], feed))
+        return list(session.run([each.name for each in model.graph.output], feed, limited))
     except Exception as error:
+        if limited and limited.terminate:
+            raise ValueError("that layer takes too long to run; pick an earlier one") from None
         (shape,) = (batch.shape for batch in feed.values())
         raise RunError(
             f"it does not run on an input of {shape}; try another ", Argument("input_size"), f" ({_cause(error)})"

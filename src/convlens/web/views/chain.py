@@ -45,8 +45,8 @@ def chain(request: ViewRequest) -> dict[str, Any]:
         "equivalent": _printed(equivalent),
         "text": as_rows(equivalent),
         "weights": {"chain": sum(np.size(link["weights"]) for link in links), "equivalent": equivalent.size},
-        "chained": display.shaded(chained, display.LARGE, scale),
-        "atOnce": display.shaded(at_once, display.LARGE, scale),
+        "chained": request.photo.shaded(chained, display.LARGE, scale),
+        "atOnce": request.photo.shaded(at_once, display.LARGE, scale),
         "difference": difference[1] if difference else 0,
     }
 

@@ -28,8 +28,7 @@ _RESPONSE_SAMPLES = 161
 def shown_input(request: ViewRequest) -> dict[str, Any]:
     planes = request.photo.planes(request.kernel.channels if request.model else 1)
     scale = display.brightness_scale(planes)
-    levels = [display.shaded(plane, display.LARGE, scale)["levels"] for plane in planes]
-    return {"levels": np.stack(levels), "size": planes.shape[1:], "scale": display.described(scale)}
+    return display.as_channels([request.photo.shaded(plane, display.LARGE, scale) for plane in planes])
 
 
 def kept_scale(request: ViewRequest, index: int) -> Scale | None:
@@ -52,7 +51,7 @@ def large_maps(request: ViewRequest) -> dict[str, Any]:
         start = time.perf_counter()
         plane = request.map(index)
         seconds += time.perf_counter() - start
-        shaded = display.shaded(plane, panel_side(request), kept_scale(request, index))
+        shaded = request.photo.shaded(plane, panel_side(request), kept_scale(request, index))
         maps.append({"index": index, "label": labels[index], **shaded})
     return {
         "maps": maps,
@@ -74,7 +73,7 @@ def sheet(request: ViewRequest) -> dict[str, Any]:
             "label": labels[index],
             "short": labels[index].removeprefix(request.kernel.name).strip(),
             "weights": request.applied(index),
-            **display.shaded(overview, side, kept_scale(request, index)),
+            **request.photo.shaded(overview, side, kept_scale(request, index)),
         }
         for index, overview in zip(shown, overviews(request, shown, side), strict=True)
     ]
@@ -100,6 +99,7 @@ def probe(request: ViewRequest) -> dict[str, Any]:
         "sum": np.asarray(plane[at]),
         "index": request.chosen,
         "label": request.kernel.labels[request.chosen],
+        "bottomUp": request.photo.picture.bottom_up,
         "brightness": display.described(brightness),
         "input": {"levels": display.levels(values, brightness), "padded": padded, "corner": _corner(down, across)},
         "output": {

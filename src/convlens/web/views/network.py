@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.figures.shading import SIGNED, UNSIGNED, Scale
+from convlens.figures.shading import UNSIGNED, Scale
 from convlens.images.picture import Pixels
 from convlens.networks.layers import Layer
 from convlens.networks.sizes import SizedLayer
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 PAD = 256  # pixels a side of a drawing
 _TILE = 96  # the longest side of a map
 _MOST_VALUES = 4096  # of a layer that is a list of numbers
-_WITHIN_SCALE = 0.995
 _MOST_CLASSES = 10
 _LONGEST_NAME = 200
 
@@ -86,15 +85,6 @@ def _drawing(request: ViewRequest) -> Pixels:
     return np.frombuffer(levels, np.uint8).reshape(PAD, PAD)
 
 
-def layer_scale(values: Pixels, share: float = _WITHIN_SCALE) -> Scale:
-    """One colour scale for a whole layer, so that weak maps look weak."""
-    sizes = np.abs(
-        values[np.isfinite(values) & (values != 0)]
-    )  # after a ReLU, most values are 0 and a few are far above the rest
-    reach = float(np.quantile(sizes, share, method="higher")) if sizes.size else 1
-    return Scale(SIGNED, -reach, reach, "neither") if (values < 0).any() else Scale(UNSIGNED, 0, reach, "neither")
-
-
 def _tiles(output: Pixels, places: Any, scale: Scale) -> Pixels:
     planes = np.moveaxis(output[..., places], 2, 0)
     if max(planes.shape[1:]) > _TILE:
@@ -108,7 +98,7 @@ def operation(layer: Layer) -> str:
 
 
 def _layer(model: Model, sized: SizedLayer, output: Pixels) -> dict[str, Any]:
-    layer, scale, kernels = sized.layer, layer_scale(output), model.kernels(sized.layer.name)
+    layer, scale, kernels = sized.layer, display.layer_scale(output), model.kernels(sized.layer.name)
     count = _MOST_VALUES if output.shape[:2] == (1, 1) else SHEET
     has_one_each = kernels is not None and kernels.shape[3] == 1 and count == SHEET
     return {
@@ -132,7 +122,7 @@ def _unit(request: ViewRequest, model: Model, maps: dict[str, Pixels]) -> dict[s
     layer, before, index = model.layers[place].layer, maps[names[place]], request.fields.place("unit", len(bank))
     first = index // (len(bank) // layer.groups) * bank.shape[3]
     reads = list(layer.connections[index] if layer.connections else range(first, first + bank.shape[3]))
-    shown, scale = reads[:SHEET], layer_scale(before)
+    shown, scale = reads[:SHEET], display.layer_scale(before)
     return {
         "layer": name,
         "index": index,

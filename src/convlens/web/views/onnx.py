@@ -13,7 +13,7 @@ from convlens.web import display
 from convlens.web.onnx_layers import OnnxLayer
 from convlens.web.request import ViewRequest
 from convlens.web.views.maps import SHEET
-from convlens.web.views.network import layer_scale, operation
+from convlens.web.views.network import operation
 
 _MOST_VALUES = 25_000  # of a layer that is a list of numbers; ImageNet-21k has 21,843 classes
 _MOST_RANKED = 5
@@ -37,16 +37,15 @@ def layer(request: ViewRequest) -> dict[str, Any]:
     height, width, count = found.maps.shape
     seen = np.moveaxis(found.seen if found.seen.shape[2] == 3 else found.seen[..., :1], 2, 0)
     brightness = Scale(UNSIGNED, 0, 1, "neither")
-    levels = np.stack([display.shaded(plane, display.MEDIUM, brightness)["levels"] for plane in seen])
     answer = {
         **_described(chosen.layers[chosen.place]),
         "shape": found.maps.shape,
         "count": count,
-        "input": {"levels": levels, "size": seen.shape[1:], "scale": display.described(brightness)},
+        "input": display.as_channels([display.shaded(plane, display.MEDIUM, brightness) for plane in seen]),
     }
     if (height, width) == (1, 1):
         values = found.maps[0, 0]
-        scale, ranked = layer_scale(values, 1), np.argsort(-values, kind="stable")[:_MOST_RANKED]
+        scale, ranked = display.layer_scale(values, 1), np.argsort(-values, kind="stable")[:_MOST_RANKED]
         strip = {"levels": display.levels(values[:_MOST_VALUES], scale), "scale": display.described(scale)}
         return answer | {"maps": [], "values": strip, "ranked": ranked.tolist(), "largest": values[ranked]}
     first = request.fields.place("unit", count) // SHEET * SHEET

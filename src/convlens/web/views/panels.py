@@ -11,7 +11,7 @@ from convlens.kernels import CATALOGUE
 from convlens.kernels.catalogue import read_request
 from convlens.web import display
 from convlens.web.limits import MAX_KERNEL_SIDE, MAX_MODEL_BYTES, MAX_PICTURE_BYTES
-from convlens.web.models import ORDERS
+from convlens.web.orders import ORDERS
 from convlens.web.request import ViewRequest
 from convlens.web.typed import MOST_EDITED_TOGETHER, exact_texts, typed_texts
 from convlens.web.views.chain import single_kernels
@@ -60,7 +60,7 @@ def photo(request: ViewRequest) -> dict[str, Any]:
     return {
         "name": request.photo.name,
         "pages": request.photo.pages,
-        **display.shaded(planes[0], display.SMALL, display.brightness_scale(planes)),
+        **request.photo.shaded(planes[0], display.SMALL, display.brightness_scale(planes)),
     }
 
 

@@ -56,7 +56,7 @@ export class Arithmetic {
     this.#explain();
   }
 
-  /** The three terms share a row, with their channels side by side. On a phone, each colour term has a row. */
+  /** The three terms share a row, with their channels side by side. On a phone, each channel has a row. */
   #fitted(channels) {
     const width = this.element.closest(".card")?.clientWidth ?? Infinity;
     const share = Math.floor(channels > 1 ? Math.max(62, (width - 280) / 9) : (width - 66) / 3);

@@ -14,12 +14,13 @@ export class Plane {
   #mark = h("span", { class: "mark", hidden: true });
   element = h("div", { class: "plane" }, this.canvas, this.#mark);
 
-  /** `size` is that of the map which the levels stand for. */
-  show({ levels, scale, padded, size = levels.shape.slice(-2) }) {
+  /** `size` is that of the map which the levels stand for. With `bottomUp`, its first row is shown lowest. */
+  show({ levels, scale, padded, bottomUp = false, size = levels.shape.slice(-2) }) {
     this.size = size;
     paint(this.canvas, levels, scale, padded);
     this.element.style.aspectRatio = Math.min(size[1] / size[0], 16);
     this.element.classList.toggle("sharp", Math.max(...size) <= LARGEST_SHARP);
+    this.element.classList.toggle("bottom-up", bottomUp);
     this.mark(...this.#marked); // it may have been set while the size was another
   }
 

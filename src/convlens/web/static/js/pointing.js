@@ -8,10 +8,12 @@ export const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1],
  */
 export function makePointable(element, label, { size, at, move }) {
   const inside = (cell) => cell.map((place, axis) => Math.max(0, Math.min(size()[axis] - 1, Math.floor(place))));
+  const isBottomUp = () => element.classList.contains("bottom-up");
 
-  function under(event) {
-    const { top, left, height, width } = element.getBoundingClientRect();
-    return inside([((event.clientY - top) / height) * size()[0], ((event.clientX - left) / width) * size()[1]]);
+  function under({ clientY, clientX }) {
+    const { top, bottom, left, height, width } = element.getBoundingClientRect();
+    const along = isBottomUp() ? bottom - clientY : clientY - top;
+    return inside([(along / height) * size()[0], ((clientX - left) / width) * size()[1]]);
   }
 
   element.classList.add("pointable");
@@ -25,6 +27,7 @@ export function makePointable(element, label, { size, at, move }) {
   element.addEventListener("keydown", (event) => {
     if (!ARROWS[event.key] || event.altKey || event.metaKey) return;
     event.preventDefault();
-    move(inside(at().map((place, axis) => place + ARROWS[event.key][axis] * (event.shiftKey ? 10 : 1))), "key");
+    const [down, across] = ARROWS[event.key].map((step) => step * (event.shiftKey ? 10 : 1));
+    move(inside([at()[0] + (isBottomUp() ? -down : down), at()[1] + across]), "key");
   });
 }

@@ -8,6 +8,7 @@ const listeners = [];
 export const settings = {};
 let saving;
 let isStepOpen = false; // one drag, or one burst of typing, is one step
+let isKeyHeld = false;
 let lastInput = 0;
 let place = history.state?.place ?? 0; // of this entry, among those of the explorer
 let lastPlace = place;
@@ -88,7 +89,11 @@ addEventListener("popstate", ({ state }) => {
   if (document.activeElement.matches("input, textarea")) document.activeElement.blur(); // it would keep what was typed
   refresh();
 });
-for (const name of ["pointerdown", "click", "paste", "change"]) addEventListener(name, endStep, true);
+for (const name of ["pointerdown", "click", "paste"]) addEventListener(name, endStep, true);
+// Browsers keep few entries, and a step for each notch of a slider, or each repeat of a held key,
+// would push all earlier steps out.
+for (const name of ["keydown", "keyup"]) addEventListener(name, ({ repeat }) => (isKeyHeld = repeat), true);
+addEventListener("change", ({ target }) => isKeyHeld || target.type === "range" || endStep(), true);
 addEventListener("focusin", ({ target }) => target.matches("input, textarea") && endStep(), true);
 addEventListener(
   "input",

@@ -64,6 +64,7 @@ export class Editor {
         min: 1,
         max: longest,
         required: true,
+        disabled: true,
         "aria-label": name,
       }),
     );

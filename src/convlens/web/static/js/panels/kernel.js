@@ -35,16 +35,26 @@ function create({ catalogue, limits }) {
   names.addEventListener("change", () => set(names.value, names, summary, { map: "0" }));
 
   let listed;
-  const query = new Query("kernel", null, draw, { onRefusal: (error) => editor.refused(error) });
+  const query = new Query("kernel", null, draw, { onRefusal: refused });
 
-  function draw(kernel, isCurrent) {
-    if (!isCurrent) return; // it would undo a later edit
-    const entry = catalogue.find(({ name }) => name === kernel.entry);
+  function showEntry(entry) {
     own.textContent = settings.tensor ? "from the model" : "your own";
     own.hidden = Boolean(entry);
     summary.hidden = !entry;
     names.value = entry?.name ?? "";
     summary.textContent = entry?.summary ?? "";
+  }
+
+  function refused(error) {
+    // A list that still showed the entry would not let it be picked again.
+    if (settings.kernel.split(":")[0] !== names.value) showEntry(null);
+    editor.refused(error);
+  }
+
+  function draw(kernel, isCurrent) {
+    if (!isCurrent) return; // it would undo a later edit
+    const entry = catalogue.find(({ name }) => name === kernel.entry);
+    showEntry(entry);
     parameters.show(entry, kernel.values, kernel.weights.shape[1]);
     if (listed !== String(kernel.labels))
       member.replaceChildren(...kernel.labels.map((label, place) => option(place, label)));

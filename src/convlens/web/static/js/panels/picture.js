@@ -15,6 +15,7 @@ function create(choices) {
 
   function draw(photo, isCurrent) {
     paint(thumbnail, photo.levels, photo.scale);
+    thumbnail.classList.toggle("bottom-up", photo.bottomUp);
     name.textContent = name.title = photo.name;
     facts.textContent = sizeText(photo.size) + (photo.pages > 1 ? `, first of ${photo.pages} pages` : "");
     // An address of 0.1.0 has no name.

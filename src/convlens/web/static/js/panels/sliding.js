@@ -3,7 +3,7 @@
 import { h, option, reflect, textBox } from "../dom.js";
 import { errorSlot, moveSlot } from "../errors.js";
 import { change, declare, settings } from "../settings.js";
-import { field } from "./field.js";
+import { borderField, field, flipField } from "./field.js";
 
 const DEFAULTS = { padding: "valid", border: "constant", fill: "0", stride: "1", dilation: "1", flip: "" };
 export const SLIDING = Object.keys(DEFAULTS);
@@ -12,14 +12,9 @@ declare(DEFAULTS);
 const BY_HAND = "pixels";
 
 function create({ paddings, borders }) {
-  function box(name, attributes) {
-    const input = textBox({ oninput: () => change({ [name]: input.value }), ...attributes });
-    return input;
-  }
-
   /** Arrow keys count a lone whole number up and down. */
   function countingBox(name, least, attributes) {
-    const input = box(name, attributes);
+    const input = textBox({ oninput: () => change({ [name]: input.value }), ...attributes });
     input.addEventListener("keydown", (event) => {
       const step = { ArrowUp: 1, ArrowDown: -1 }[event.key];
       if (!step || !/^\d+$/.test(input.value)) return;
@@ -36,12 +31,7 @@ function create({ paddings, borders }) {
   });
   const padding = h("select", {}, ...[...paddings, BY_HAND].map((name) => option(name)));
   padding.addEventListener("change", () => change({ padding: padding.value === BY_HAND ? "1" : padding.value }));
-  const border = h(
-    "select",
-    { onchange: () => change({ border: border.value }) },
-    ...borders.map((name) => option(name)),
-  );
-  const fill = box("fill", { id: "fill", class: "number", "aria-label": "Fill value", title: "The border's value" });
+  const [border, flip] = [borderField(borders, "", "The border's value"), flipField()];
   const steps = ["stride", "dilation"].map((name) => {
     const input = countingBox(name, 1, {
       class: "number",
@@ -53,15 +43,14 @@ function create({ paddings, borders }) {
     const label = name[0].toUpperCase() + name.slice(1);
     return { name, input, slider, element: field(name, label, [slider, input], errorSlot(name, input)) };
   });
-  const flip = h("input", { type: "checkbox", onchange: () => change({ flip: flip.checked ? "1" : "" }) });
 
   const element = h(
     "div",
     { class: "stack" },
     field("padding", "Padding", [padding, pixels], errorSlot("padding", padding)),
-    field("border", "Border", [border, fill], errorSlot("border", border), errorSlot("fill", fill)),
+    border.element,
     ...steps.map((step) => step.element),
-    field("flip", "Flip", [flip, h("label", { for: "flip", class: "faint" }, "by 180°: true convolution")]),
+    flip.element,
   );
 
   function update() {
@@ -70,14 +59,12 @@ function create({ paddings, borders }) {
     pixels.hidden = isNamed;
     moveSlot("padding", isNamed ? padding : pixels, padding.parentElement);
     reflect(pixels, isNamed ? "" : settings.padding);
-    reflect(border, settings.border);
-    reflect(fill, settings.fill);
-    fill.hidden = settings.border !== "constant";
+    border.update();
     for (const { name, input, slider } of steps) {
       reflect(input, settings[name]);
       reflect(slider, parseInt(settings[name]) || 1);
     }
-    flip.checked = settings.flip === "1";
+    flip.update();
   }
 
   return { element, update };
