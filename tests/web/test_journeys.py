@@ -264,6 +264,17 @@ def test_slow_work_is_shown_and_fades_the_old_maps(tab, photo):
     assert (tab.inner_text("#working"), opacity()) == ("", 1)
 
 
+@on("low")
+def test_a_slow_upload_gives_way_to_the_next(tab, photo):
+    tab.open()
+    held = []
+    tab.route("**/upload/picture*", lambda request: held.append(request), times=1)
+    tab.set_input_files("#picture-file", photo)
+    until(lambda: tab.inner_text("#working") and held)
+    send(tab, "picture", shutil.copy(photo, "next.png"))
+    assert (tab.inner_text("#picture-name"), tab.inner_text("#working"), messages(tab)) == ("next.png", "", [])
+
+
 @on("laptop phone", firefox="laptop")
 def test_back_and_undo_bring_a_typed_kernel_back(tab):
     tab.open()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from convlens.kernels.learned import DEFAULT_ORDER
 
@@ -11,7 +12,7 @@ ORDERS = {"": "As in PyTorch", "HWCF": "HWCF, as in Keras", "FHWC": "FHWC", "FCH
 _WIDEST_PLAUSIBLE, _AREA_SLACK = 32, 1.5
 
 
-def plausible_orders(shapes: list[tuple[int, ...]], fitting: list[str]) -> list[str]:
+def plausible_orders(shapes: Sequence[tuple[int, ...]], fitting: list[str]) -> list[str]:
     """Those of the `fitting` orders that suit all the `shapes`, which have four axes.
 
     In a wrong order, counts of channels stand for a kernel's sides, which makes the kernels oblong and mostly larger.

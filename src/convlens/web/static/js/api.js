@@ -24,14 +24,16 @@ function unpacked(buffer) {
   });
 }
 
+const answerOf = async (response) => unpacked(await response.arrayBuffer());
+
 /** What `read` makes of the response. Any failure is thrown as { field, message }. */
-export async function post(path, body, read = async (response) => unpacked(await response.arrayBuffer())) {
+export async function post(path, body, { read = answerOf, signal } = {}) {
   let refusal;
   try {
-    const response = await fetch(`api/${path}`, { method: "POST", body });
+    const response = await fetch(`api/${path}`, { method: "POST", body, signal });
     noteRun(response.headers.get("convlens-run"));
     if (response.ok) return await read(response);
-    if (response.status === 422) refusal = unpacked(await response.arrayBuffer());
+    if (response.status === 422) refusal = await answerOf(response);
     else if (response.status === 403) refusal = { field: "page", message: LOCKED };
     else refusal = { field: "page", message: `The server failed (${response.status}); its terminal says why.` };
   } catch {

@@ -13,21 +13,21 @@ const FRESH = {
   picture: { picture: "", "picture-name": "", row: "", column: "", x: "", y: "" },
   model: { model: "", "model-name": "", tensor: "", order: "", layer: "", unit: "0", mean: "", std: "", input: "" },
 };
-const latest = {};
+const uploading = {}; // each field's AbortController
 
 function upload(field, file, { limits }) {
   const wasLost = isLost(field); // now, since another file's arrival clears the messages
-  latest[field] = file;
+  uploading[field]?.abort();
+  const { signal } = (uploading[field] = new AbortController());
   report(field, null);
   if (file.size > limits[field]) {
     return report(field, { field, message: `${file.name} is over the limit of ${limits[field] / 1e6} MB` });
   }
   waitFor(`Reading ${file.name}…`, document.querySelector("main"), async () => {
     try {
-      const found = await post(`upload/${field}?name=${encodeURIComponent(file.name)}`, file);
-      if (latest[field] === file) take(field, found, wasLost);
+      take(field, await post(`upload/${field}?name=${encodeURIComponent(file.name)}`, file, { signal }), wasLost);
     } catch (error) {
-      if (latest[field] === file) report(field, error);
+      if (!signal.aborted) report(field, error);
     }
   });
 }
@@ -52,7 +52,7 @@ export function useFile(field, values) {
 
 /** Go without the field's file, and without any that is still on its way or was refused. */
 export function putAway(field) {
-  delete latest[field];
+  uploading[field]?.abort();
   report(field, null);
   change(FRESH[field]);
 }

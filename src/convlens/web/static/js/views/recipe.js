@@ -37,7 +37,8 @@ export function downloadButton(kind, label, request, attributes = {}) {
   async function download() {
     report("download", null);
     const body = JSON.stringify({ ...request(), download: kind });
-    await post("download", body, save).catch((error) => report("download", { ...error, field: "download" }));
+    const refused = (error) => report("download", { ...error, field: "download" });
+    await post("download", body, { read: save }).catch(refused);
   }
 
   const start = () => waitFor("Making the file…", null, download);
