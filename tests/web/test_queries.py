@@ -122,6 +122,7 @@ def test_a_name_that_is_not_utf8_can_name_a_download(store, view_request, photo,
 )
 def test_a_sheet_that_is_computed_in_bands_shows_the_whole_maps(view_request, monkeypatch, settings):
     monkeypatch.setattr(thumbnails, "_BAND_VALUES", 5000)
+    monkeypatch.setattr(thumbnails, "_MAPS_AT_ONCE", 3)
     request = view_request(kernel="kirsch", **settings)
     for index, found in enumerate(thumbnails.overviews(request, range(8), 40)):
         whole = Overview.of(request.map(index), found.step)

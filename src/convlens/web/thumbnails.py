@@ -15,7 +15,8 @@ from convlens.web.request import ViewRequest
 from convlens.web.window import padded_rows
 from convlens.workflows.mapping import in_float32_range
 
-_BAND_VALUES = 3 << 20  # 12 MB: still in the cache when it is reduced, and tall enough for a small FFT to pay
+_BAND_VALUES = 3 << 20  # of all the maps: tall enough for a small FFT to pay
+_MAPS_AT_ONCE = 16  # their part of a band is still in the cache when it is reduced
 _MOST_VALUES = 1 << 25
 _TALLEST_IN_BANDS = 32
 
@@ -33,18 +34,19 @@ def overviews(request: ViewRequest, indices: range, longest: int) -> list[Overvi
     height = step * max(1, _BAND_VALUES // (step * columns.out * len(indices)))
     options: dict[str, Any] = sliding.arguments | {"padding": ((0, 0), (columns.before, columns.after))}
 
-    def band(top: int) -> Overview:
+    def band(top: int) -> list[Overview]:
         start = top * rows.stride - rows.before
         stop = start + (min(height, rows.out - top) - 1) * rows.stride + rows.span
         pixels = np.dstack(list(padded_rows(planes, start, stop, sliding)))
         with dispatch.alone():
-            return Overview.of(conv(pixels, bank, channel_axis=-1, **options), step)
+            return [Overview.of(conv(pixels, group, channel_axis=-1, **options), step) for group in groups]
 
     with field_errors(request.kernel_field), ThreadPoolExecutor(dispatch.threads()) as threads:
         bank = in_float32_range(np.stack([np.atleast_3d(request.kernel.bank[index]) for index in indices]))
+        groups = np.split(bank, range(_MAPS_AT_ONCE, len(bank), _MAPS_AT_ONCE))
         bands = list(threads.map(band, range(0, rows.out, height)))
     parts = [
-        np.moveaxis(np.concatenate([getattr(each, name) for each in bands]), 2, 0).copy()
+        np.block([[[np.moveaxis(getattr(each, name), 2, 0)] for each in group] for group in zip(*bands, strict=True)])
         for name in ("counts", "sums", "lows", "highs")
     ]
     return [Overview((rows.out, columns.out), step, *blocks) for blocks in zip(*parts, strict=True)]
