@@ -15,7 +15,7 @@ from convlens.cpu.planning.problem import CpuProblem
 from convlens.cpu.planning.tuning import SCRATCH_BYTES
 from convlens.cpu.runtime import pool
 from convlens.cpu.runtime.launch import Positions
-from convlens.geometry import ceil_div, round_up
+from convlens.geometry import MOST_COLOUR_CHANNELS, ceil_div, round_up
 from convlens.plan.problem import Array
 
 _STEPS = "source_image source_row source_column target_image target_row target_column"
@@ -133,10 +133,13 @@ class Engine:
         paired = tile.vectors * problem.lanes > tile.filters
         if paired:  # joining the pair is one more rounding
             terms, block_terms = terms // 2, block_terms - 1
-        self._block_terms = ceil_div(terms, ceil_div(terms, block_terms))
-        sums = microkernel.summing(ceil_div(terms, block_terms))
         whole = total.filters >= self._width
         in_place = problem.pixels_readable(self._packed is not None) and (whole or not self._packed)
+        in_planes = in_place and problem.source.channel != itemsize and geometry.channels > MOST_COLOUR_CHANNELS
+        if in_planes:  # each term takes a line of the first-level cache, beside its weights
+            block_terms //= 2
+        self._block_terms = ceil_div(terms, ceil_div(terms, block_terms))
+        sums = microkernel.summing(ceil_div(terms, block_terms))
         traffic = (cost.inputs(problem) + problem.outputs) * itemsize
         is_cold = geometry.channels >= microkernel.PIXELS_AHEAD and traffic > tuning.PREFETCH_FROM_BYTES
         self._spec = microkernel.Spec(
@@ -147,7 +150,7 @@ class Engine:
             self._packed,
             streamed=plan.streamed,
             short=terms < tuning.SHORT_SUM_TERMS,
-            prefetches_pixels=in_place and is_cold,
+            prefetches_pixels=in_place and is_cold and not in_planes,
         )
         self._stages = problem.padded or not in_place
         self._writes_in_place = whole and problem.pixels_writable

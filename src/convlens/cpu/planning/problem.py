@@ -77,8 +77,9 @@ class CpuProblem:
             return False
         if self.source.channel == self.compute.itemsize:
             return True
-        # Many channels that lie far apart would thrash the cache.
-        return not as_vectors and self.geometry.channels <= MOST_COLOUR_CHANNELS
+        # Many channels that lie far apart use the cache badly. A copy repays that only if several taps read it.
+        geometry = self.geometry
+        return not as_vectors and (geometry.channels <= MOST_COLOUR_CHANNELS or geometry.terms == geometry.channels)
 
     @property
     def pixels_writable(self) -> bool:
