@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from convlens.cpu import dispatch
+from convlens.cpu.planning import fourier, tuning
 from convlens.cpu.runtime import results
 from convlens.geometry import Geometry
 from convlens.ops import arguments, shapes
@@ -221,6 +222,8 @@ def is_one_convolution(image: Any, kernel: Any, out: Any, options: tuple[Any, ..
     """Whether a 2-D filter has a dense kernel, no complex number and no rule for NaN, so that a `Call` can run it."""
     nan, dtype = options[-1], options[-3]
     if type(nan) is not str or nan != "propagate" or type(kernel) is not np.ndarray:
+        return False
+    if kernel.size >= tuning.THIN_FROM_TAPS and fourier.is_thin(kernel.shape):  # it may be cut into rows
         return False
     if image.dtype.kind == "c" or kernel.dtype.kind == "c" or (out is not None and np.iscomplexobj(out)):
         return False

@@ -22,12 +22,10 @@ _PLANNING, _PREPARING_A_WEIGHT, _MULTIPLY_ADD = 100_000, 4, 0.022
 _DOUBLING, _BOX_TAP, _MOST_CHANNELS, _LONGEST_DOUBLED_BOX = 0.2, 0.012, 4, 1 << 16
 # A cell of the padded image by FFT, under a kernel of one, two and three axes. With more, a plane at a time.
 _CELLS, _PLANE_CELL = (6, 2.5, 4), 1
-# A transform has at least so many rows and columns. Past the longest side, a kernel is done in many pieces.
-_LEAST_PLANE, _LONGEST_SIDE, _CELL_IN_PIECES = (16, 32), 1 << 14, 200
+# A transform has at least so many rows and columns.
+_LEAST_PLANE = (16, 32)
 # A kernel of more weights than this is planned on every call, which then takes so long.
 _MOST_KEPT_WEIGHTS, _PLANNING_AN_FFT = 1 << 13, 500_000
-# A volume is done in slabs, in which the planes of the result times those of the kernel are no more than this.
-_SLAB = 1 << 17
 # SciPy's running sum: a pixel, and a cell of a line's padding.
 _RUNNING_SUM, _PADDING_CELL = 2.5, 0.8
 # Its product in one axis and in several, a cell of one FFT stage, and a whole call.
@@ -72,11 +70,7 @@ def _by_fft(image: Sequence[int], kernel: Sequence[int], result: Sequence[int]) 
     plane = count * math.prod(map(max, sides[-2:], _LEAST_PLANE))
     if len(axes) > 3:
         return plane * math.prod(taps * outputs for _, taps, outputs in axes[:-2]) * _PLANE_CELL
-    depth = 1.0
-    if len(axes) == 3:
-        _, taps, outputs = axes[0]
-        depth = sides[0] + taps * (outputs * taps // _SLAB)
-    return plane * depth * (_CELL_IN_PIECES if max(kernel) > _LONGEST_SIDE else _CELLS[len(axes) - 1])
+    return plane * math.prod(sides[:-2]) * _CELLS[len(axes) - 1]
 
 
 def convolution(

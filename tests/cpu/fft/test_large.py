@@ -24,6 +24,15 @@ SCENES = {
 }
 
 
+def whole_sums(image, kernel, padding, border):
+    """Of whole numbers, which NumPy's float64 FFT gives exactly."""
+    widths = [pads(size, n, 1, 1, padding) for size, n in zip(image.shape, kernel.shape, strict=True)]
+    padded, axes = np.pad(image, widths, border), range(image.ndim)
+    spectrum = np.fft.rfftn(padded) * np.fft.rfftn(kernel, padded.shape, axes).conj()
+    inside = tuple(slice(size - n + 1) for size, n in zip(padded.shape, kernel.shape, strict=True))
+    return np.rint(np.fft.irfftn(spectrum, padded.shape, axes)[inside])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize(("shape", "taps"), [((40, 150), (6, 7)), ((6, 19, 75), (7, 6, 7))])
@@ -66,14 +75,9 @@ def test_a_nan_refuses_an_integer_result():
     ],
 )
 def test_a_kernel_as_large_as_its_image(machine, shape, taps, padding, border):
-    """Whole numbers, whose sums NumPy's float64 FFT gives exactly."""
     rng = np.random.default_rng(1)
     image, kernel = rng.integers(0, 256, shape, np.uint8), rng.integers(-9, 10, taps)
-    widths = [pads(size, n, 1, 1, padding) for size, n in zip(shape, taps, strict=True)]
-    padded, axes = np.pad(image, widths, border), range(len(shape))
-    spectrum = np.fft.rfftn(padded) * np.fft.rfftn(kernel, padded.shape, axes).conj()
-    inside = tuple(slice(size - n + 1) for size, n in zip(padded.shape, taps, strict=True))
-    exact = np.rint(np.fft.irfftn(spectrum, padded.shape, axes)[inside])
+    exact = whole_sums(image, kernel, padding, border)
     assert np.array_equal(cl.filternd(image, kernel, padding=padding, border=border, dtype="int32"), exact)
     single = cl.filternd(image, kernel, padding=padding, border=border)
     assert np.abs(single - exact).max() <= 1e-7 * 255 * np.abs(kernel).sum()
@@ -92,23 +96,59 @@ def test_a_nan_spoils_its_own_windows_under_a_giant_kernel():
 def test_a_long_line_on_zeros(size, taps, padding):
     rng = np.random.default_rng(3)
     line, kernel = rng.integers(0, 256, size, np.uint8), rng.integers(-9, 10, taps)
-    padded = np.pad(line, pads(size, taps, 1, 1, padding))
-    length = 1 << len(padded).bit_length()
-    exact = np.fft.irfft(np.fft.rfft(padded, length) * np.fft.rfft(kernel, length).conj())[: len(padded) - taps + 1]
     result = cl.filternd(line, kernel, padding=[padding], border="constant", dtype="int32", method="fft")
-    assert np.array_equal(result, np.rint(exact))
+    assert np.array_equal(result, whole_sums(line, kernel, padding, "constant"))
 
 
-@pytest.mark.parametrize(("shape", "taps"), [((1500, 2500), (600, 600)), ((40, 130, 130), (40, 90, 90))])
-def test_memory_is_a_small_multiple_of_the_weights(set_threads, shape, taps):
+@pytest.mark.parametrize(
+    ("shape", "taps", "padding", "border"),
+    [
+        ((60_000, 4), (50_001, 3), "same", "constant"),
+        ((5, 30_000), (2, 20_011), "full", "reflect"),
+        ((3, 25_000, 2), (2, 20_011, 2), "same", "wrap"),
+        ((2000, 9, 10), (1500, 3, 4), "same", "edge"),
+    ],
+)
+def test_a_thin_kernel_runs_by_fft(shape, taps, padding, border):
+    rng, options = np.random.default_rng(4), {"padding": padding, "border": border, "dtype": "int32"}
+    image, kernel = rng.integers(0, 256, shape, np.uint8), rng.integers(-9, 10, taps)
+    function = cl.filter2d if len(shape) == 2 else cl.filternd
+    assert cl.explain(function, image, kernel, **options).method == "fft"
+    assert np.array_equal(function(image, kernel, **options), whole_sums(image, kernel, padding, border))
+
+
+def test_a_nan_spoils_its_own_windows_under_a_thin_kernel():
+    image, kernel = np.ones((30_000, 6), np.complex64), np.random.default_rng(0).random((20_011, 2))
+    image[100, 3] = np.nan
+    spoiled = np.zeros((50_010, 7), bool)
+    spoiled[100:20_111, 3:5] = True
+    result = cl.filter2d(image, kernel, padding="full", border="constant")
+    assert np.array_equal(np.isnan(result), spoiled)
+    assert np.allclose(result[25_000, 1:6], kernel.sum())
+
+
+def test_explain_names_no_size_for_a_large_tile():
+    plan = cl.explain(cl.filter2d, np.ones((700, 700), np.float32), np.random.default_rng(0).random((600, 600)))
+    assert plan.why.endswith("in large tiles that all threads share")
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps", "options"),
+    [
+        ((1500, 2500), (600, 600), {}),
+        ((40, 130, 130), (40, 90, 90), {}),
+        ((2040, 30, 60), (2000, 4, 4), {"padding": 1, "border": "constant"}),
+    ],
+)
+def test_memory_is_a_small_multiple_of_the_weights(set_threads, shape, taps, options):
     rng = np.random.default_rng(0)
     image, kernel = rng.random(shape, np.float32), rng.random(taps, np.float32)
     image[..., 0, 0] = np.nan
     set_threads(1)
-    result = cl.filternd(image, kernel)
+    result = cl.filternd(image, kernel, **options)
     tracemalloc.start()
     try:
-        cl.filternd(image, kernel, out=result)
+        cl.filternd(image, kernel, out=result, **options)
         assert tracemalloc.get_traced_memory()[1] < 14e6 + 10 * kernel.nbytes
     finally:
         tracemalloc.stop()

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from convlens.cpu.planning.problem import CpuProblem
-from convlens.cpu.planning.tuning import CACHE_LINE, FFT_DOUBLING, SCRATCH_BYTES
+from convlens.cpu.planning.tuning import CACHE_LINE, FFT_DOUBLING, SCRATCH_BYTES, THIN_FROM_RATIO, THIN_FROM_TAPS
 from convlens.geometry import Axis, ceil_div
 
 RADICES = {
@@ -68,6 +68,11 @@ def radices(size: int) -> tuple[int, ...]:
 def butterfly_cycles(points: int) -> float:
     """For each vector of a transform of so many points, along any number of axes. The radices hardly matter."""
     return FFT_DOUBLING * math.log2(points)
+
+
+def is_thin(kernel: tuple[int, ...]) -> bool:
+    """Whether a tile would mostly hold padding beside this kernel, or only a short piece of it."""
+    return max(kernel) >= THIN_FROM_TAPS and max(kernel) ** 2 >= THIN_FROM_RATIO * math.prod(kernel)
 
 
 def pieces(axis: Axis, taps: int) -> list[range]:

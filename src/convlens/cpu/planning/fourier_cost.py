@@ -89,22 +89,13 @@ def _volume_fft(problem: CpuProblem, tiling: fourier.Tiling) -> Plan:
 
 def _large_fft(problem: CpuProblem) -> Plan:
     geometry, source, target = problem.geometry, problem.source, problem.target
-    sides = large_tiles.typical_sides(problem)
-    layout = large_tiles.layout(problem, sides)
-    # A call's own padding may spare less memory than is typical.
-    memory = large_tiles.layout(problem, tuple([side.without_zeros() for side in sides])).memory
-    depth, rows, columns = (
-        fourier.Cut(cut.size, side.taps, cut.outputs, 1, cut.tiles)
-        for cut, side in zip(layout.cuts, sides, strict=True)
-    )
-    tiling = fourier.Tiling(rows, columns, geometry.channels, geometry.filters, depth if problem.is_volume else None)
-    images = geometry.groups * (1 if problem.is_volume else geometry.batch)
+    typical, worst = zip(*large_tiles.sides_of_class(problem), strict=True)
+    layout, memory = large_tiles.layout(problem, typical), large_tiles.layout(problem, worst).memory
+    columns, images = layout.cuts[2], geometry.groups * (1 if problem.is_volume else geometry.batch)
     cycles = images * layout.cycles + layout.kernel_cycles * (1 if problem.shared else geometry.groups)
     cycles += problem.outputs * cost.copy(problem, target, target.column, columns.outputs, 0, 0)
     cycles += 2 * problem.outputs * cost.copy(problem, source, source.column, columns.size, 0, 0)
-    # It leaves most of a thread's scratch memory untouched.
-    memory -= tuning.SCRATCH_BYTES - large_tiles.SCRATCH_BYTES
-    return Plan("fft", cycles + _memory_once(problem), tiling=tiling, memory=memory, engine="large fft")
+    return Plan("fft", cycles + _memory_once(problem), memory=memory, engine="large fft")
 
 
 def _in_own_tiles(problem: CpuProblem) -> list[Plan]:
@@ -142,3 +133,12 @@ def fft(problem: CpuProblem) -> Plan:
     if large_tiles.suit(problem) and (not plans or min(map(rank, plans)) > (0, large_tiles.at_least(problem))):
         plans.append(_large_fft(problem))
     return min(plans, key=rank)
+
+
+def why(problem: CpuProblem, plan: Plan) -> str:
+    geometry = problem.geometry
+    kernel = f"{geometry.channels}x" * problem.indirect + f"{geometry.rows.taps}x{geometry.columns.taps}"
+    tiles = "large tiles that all threads share"  # their sizes are chosen as the call runs
+    if tiling := plan.tiling:
+        tiles = "tiles of " + "x".join(str(cut.size) for cut in (tiling.depth, tiling.rows, tiling.columns) if cut)
+    return f"a {kernel} kernel is cheaper as a product of spectra, in {tiles}"

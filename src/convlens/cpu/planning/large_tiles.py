@@ -6,6 +6,7 @@ import bisect
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from convlens.cpu.planning import fourier, tuning
@@ -104,16 +105,15 @@ def fills_with_zero(problem: CpuProblem) -> bool:
     return problem.fill == 0 and problem.reads != "presence"
 
 
-def typical_sides(problem: CpuProblem) -> tuple[Side, ...]:
-    """Of the class's largest call. A problem does not know its padding, so that is taken to keep the size."""
-    geometry, sides = problem.geometry, []
+def sides_of_class(problem: CpuProblem) -> Iterator[tuple[Side, Side]]:
+    """A problem does not know its padding. So each axis comes as if that kept the size, and as if it spared nothing."""
+    geometry = problem.geometry
     depth = (geometry.batch, geometry.channels) if problem.is_volume else (1, 1)
     axes = depth, *((axis.out, axis.taps) for axis in (geometry.rows, geometry.columns))
     for (outputs, taps), border in zip(axes, (geometry.borders[0], *geometry.borders), strict=True):
         side = Side(outputs, taps, taps // 2, taps // 2 + outputs)
         has_zeros = problem.padded and border == "constant" and fills_with_zero(problem)
-        sides.append(side.trimmed()[1] if has_zeros else side.without_zeros())
-    return tuple(sides)
+        yield side.trimmed()[1] if has_zeros else side.without_zeros(), side.without_zeros()
 
 
 def _cuts(side: Side, unit: int, longest: int) -> list[Cut]:

@@ -108,12 +108,8 @@ class Planner:
             return f'method="{self._method}" was asked for'
         if plan.method in ("layer", "winograd"):
             return layers.why(self._problem, plan)
-        kernel = f"{geometry.rows.taps}x{geometry.columns.taps}"
-        if plan.tiling:
-            rows, columns, _, _, depth = plan.tiling
-            tile = "x".join(str(cut.size) for cut in (depth, rows, columns) if cut)
-            kernel = f"{geometry.channels}x{kernel}" if self._problem.indirect else kernel
-            return f"a {kernel} kernel is cheaper as a product of spectra, in tiles of {tile}"
+        if plan.method == "fft":
+            return fourier_cost.why(self._problem, plan)
         passes = plan.rank * (geometry.rows.taps * geometry.channels + geometry.columns.taps)
         return {
             "direct": f"{geometry.terms} multiply-adds an output are cheapest done as they stand, along the rows",

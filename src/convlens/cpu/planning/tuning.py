@@ -58,6 +58,10 @@ MOST_STREAMS = 16
 WHOLE_FROM_OUTPUTS = 1 << 14
 # From this many taps, a 1-D kernel may repay the FFT as a matrix.
 LONG_FROM_TAPS = 128
+# So may a thin kernel of more axes: from this length, and from so many times the taps of its cross-section.
+THIN_FROM_TAPS, THIN_FROM_RATIO = 2048, 16
+# From this many planes on, a deep kernel's depth makes better rows.
+DEEP_FROM_TAPS = 128
 # A larger kernel may repay an FFT over three axes, which needs its depth as the batch.
 VOLUME_FROM_TERMS = 256
 # In a batch of so many planes that are no wider than this, the batch makes better columns.

@@ -1,4 +1,4 @@
-"""A long 1-D kernel as a matrix, so that the 2-D FFT can run it.
+"""A kernel's long axis as a matrix, so that the FFT can run it.
 
 Cut into rows of `width` taps, the kernel meets a signal whose overlapping rows start `width` cells apart. The few
 taps that fill no whole row are summed directly, since zeros in their place would widen the window for a NaN.
@@ -7,7 +7,8 @@ taps that fill no whole row are summed directly, since zeros in their place woul
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,13 +23,20 @@ from convlens.plan.problem import Array, DType
 BUFFER_BYTES, LARGE_BUFFER_BYTES = 2 << 20, 3 << 20
 # From so many taps and outputs on, on no more lines than this, only a box has a cheaper way.
 SURE_FROM, MOST_SURE_LINES = 4096, 8
+# A cell of halo is transformed, where a short run is only copied.
+_HALO_WEIGHT = 256
+_Item = TypeVar("_Item")
+
+
+def _with(items: Sequence[_Item], axis: int, item: _Item) -> tuple[_Item, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])
 
 
 def surely_wins(weights: Weights, axis: int, target: Shape) -> bool:
-    """Spares a long kernel the costing of its other ways, which takes a third as long as the convolution."""
-    taps = weights.parts[0].ravel()
-    is_long = min(len(taps), target[axis]) >= SURE_FROM and math.prod(target) <= MOST_SURE_LINES * target[axis]
-    return is_long and bool((taps != taps[0]).any())
+    """Spares a long 1-D kernel the costing of its other ways, which takes a third as long as the convolution."""
+    taps = weights.shape[axis]
+    is_long = min(taps, target[axis]) >= SURE_FROM and math.prod(target) <= MOST_SURE_LINES * target[axis]
+    return is_long and taps == math.prod(weights.shape) and not weights.is_box
 
 
 class _Steps(NamedTuple):
@@ -43,22 +51,26 @@ class _Steps(NamedTuple):
 
 
 class AsMatrix:
-    """A `Filter` into targets of one form. The kernel slides along `axis` alone, with no stride or dilation."""
+    """A `Filter` into targets of one form. The kernel is long along `axis`, and has no stride or dilation."""
 
     def __init__(self, source: Source, weights: Weights, axis: int, target: Form, compute: DType) -> None:
         self._source, self._axis, self._target, self._compute = source, axis, target, compute
-        taps = weights.parts[0].ravel()
-        side = math.isqrt(len(taps))
-        self._width = min(range(side // 2, side + 1), key=lambda width: (ceil_div(len(taps) % width, 8), -width))
-        self._taps, self._whole = len(taps), len(taps) - len(taps) % self._width
-        self._matrix = Weights(taps[: self._whole].reshape(1, -1, self._width))
-        self._rest, self._one = Weights(taps[None, self._whole :]), Weights(np.ones((1,) * len(source.slides)))
-        outputs = max(min(4 * len(taps), LARGE_BUFFER_BYTES // compute.itemsize), 2 * len(taps))
-        most = max(BUFFER_BYTES // compute.itemsize, outputs + len(taps))
-        self._box = box_shape(
-            source, target[0], lambda box: math.prod(box) // box[axis] * (box[axis] + len(taps)) <= most, {}
-        )
+        # The two parts of complex pixels lie along a last axis that the weights lack.
+        kernel, taps = weights.parts[0].reshape([slide.taps for slide in source.slides]), weights.shape[axis]
+        side = math.isqrt(taps)
+        width = min(range(side // 2, side + 1), key=lambda width: (ceil_div(taps % width, 8), -width))
+        self._taps, self._width, self._whole = taps, width, taps - taps % width
+        whole, rest = np.split(kernel, [self._whole], axis)
+        in_rows = whole.reshape(*kernel.shape[:axis], -1, width, *kernel.shape[axis + 1 :])
+        self._matrix, self._rest = Weights(np.moveaxis(in_rows, axis + 1, -1)), Weights(rest)
+        self._one = Weights(np.ones((1,) * kernel.ndim))
+        outputs = max(min(4 * taps, LARGE_BUFFER_BYTES // compute.itemsize), 2 * taps)
+        most = max(BUFFER_BYTES // compute.itemsize, (outputs + taps) * (2 * kernel.size // taps - 1))
+        self._box = box_shape(source, target[0], lambda box: math.prod(self._reach(box)) <= most, {axis: _HALO_WEIGHT})
         self._known: dict[tuple[Shape, range], _Steps] = {}
+
+    def _reach(self, box: Sequence[int]) -> Shape:
+        return tuple([size + slide.taps - 1 for size, slide in zip(box, self._source.slides, strict=True)])
 
     def _rows(self, outputs: int, first: int | None = None) -> range:
         """The signal's rows for a box whose first window starts at pixel `first`, without those that are all zeros."""
@@ -77,49 +89,46 @@ class AsMatrix:
     def _make_steps(self, box: Shape, live: range) -> _Steps:
         source, axis, compute, width = self._source, self._axis, self._compute, self._width
         item, border = compute.itemsize, None if live == self._rows(box[axis]) else "constant"
-        lines, rows, height = math.prod(box) // box[axis], ceil_div(box[axis], width), self._whole // width
-        outputs, order = rows * width, [axis, *(other for other in source.order if other != axis)]
-        cells = (len(live) + 1) * width - 1
+        rows, order = ceil_div(box[axis], width), [axis, *(other for other in source.order if other != axis)]
 
-        def along(length: int) -> Form:
-            shape = (*box[:axis], length, *box[axis + 1 :])
-            return shape, dense_strides(shape, order, item), compute
+        def buffer(shape: Sequence[int], length: int) -> Form:
+            own = _with(shape, axis, length)
+            return own, dense_strides(own, order, item), compute
 
+        cells, sums = buffer(self._reach(box), (len(live) + 1) * width - 1), buffer(box, rows * width)
         # The last row may reach past every window, and so past the array.
-        copying = Slide(source.slides[axis].size, border=source.slides[axis].border or "edge")
-        padded = source._replace(slides=(*source.slides[:axis], copying, *source.slides[axis + 1 :]))
-        slides = Slide(lines), Slide(len(live), height, border=border), Slide(2 * width - 1, width)
-        as_rows = Source(compute, (cells * item, width * item, item), slides)
-        as_lines = Source(
-            compute, (cells * item, item), (Slide(lines), Slide(cells, self._taps - self._whole, border=border))
-        )
-        sums = Source(compute, along(outputs)[1], tuple(map(Slide, box)))
-        in_rows, in_lines = (
-            (shape, dense_strides(shape, range(len(shape))[::-1], item), compute)
-            for shape in ((lines, rows, width), (lines, outputs))
-        )
+        copying = [slide._replace(taps=1) for slide in source.slides]
+        copying[axis] = Slide(copying[axis].size, border=copying[axis].border or "edge")
+        inside = [Slide(size, slide.taps) for size, slide in zip(cells[0], source.slides, strict=True)]
+        rest = Slide(cells[0][axis], self._taps - self._whole, border=border)
+        # The rows take the long axis's place, and their cells lie along a new last one.
+        down, across = Slide(len(live), self._whole // width, border=border), Slide(2 * width - 1, width)
+        as_rows = Source(compute, (*_with(cells[1], axis, width * item), item), (*_with(inside, axis, down), across))
+        in_rows = (*_with(box, axis, rows), width), (*_with(sums[1], axis, width * item), item), compute
+        as_lines = Source(compute, cells[1], _with(inside, axis, rest))
+        summed = Source(compute, sums[1], tuple(map(Slide, box)))
         return _Steps(
-            lines * cells,
-            lines * outputs,
-            Stage(padded, self._one, [axis], along(cells), compute, "direct"),
-            Stage(as_rows, self._matrix, [1, 2], in_rows, compute, "fft"),
-            Stage(as_lines, self._rest, [1], in_lines, compute, "direct") if self._whole < self._taps else None,
-            Stage(sums, self._one, [], (box, *self._target[1:]), compute, "direct"),
+            math.prod(cells[0]),
+            math.prod(sums[0]),
+            Stage(source._replace(slides=tuple(copying)), self._one, [axis], cells, compute, "direct"),
+            Stage(as_rows, self._matrix, [axis, len(box)], in_rows, compute, "fft"),
+            Stage(as_lines, self._rest, [axis], sums, compute, "direct") if rest.taps else None,
+            Stage(summed, self._one, [], (box, *self._target[1:]), compute, "direct"),
         )
 
     @np.errstate(all="ignore")
     def __call__(self, source: Array, target: Array, firsts: Shape) -> int:
-        found, axis = 0, self._axis
+        found, axis, origin = 0, self._axis, (0,) * len(firsts)
         for part, own in each_box(self._source, target, firsts, self._box):
             live = self._rows(part.shape[axis], own[axis])
             steps, skipped = self._steps(part.shape, live), live.start * self._width
             cells, sums = np.empty(steps.cells, self._compute), np.empty(steps.outputs, self._compute)
-            steps.gather(source, cells, (*own[:axis], own[axis] + skipped, *own[axis + 1 :]))
-            steps.matrix(cells, sums, (0, -live.start, 0))
+            steps.gather(source, cells, _with(own, axis, own[axis] + skipped))
+            steps.matrix(cells, sums, (*_with(origin, axis, -live.start), 0))
             if steps.rest:
-                steps.rest(cells, rest := np.empty_like(sums), (0, self._whole - skipped))
+                steps.rest(cells, rest := np.empty_like(sums), _with(origin, axis, self._whole - skipped))
                 sums += rest
-            found |= steps.store(sums, part, (0,) * len(own))
+            found |= steps.store(sums, part, origin)
         return found
 
     @property

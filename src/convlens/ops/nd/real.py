@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from convlens.cpu.dispatch import Estimate
-from convlens.cpu.planning import tuning
+from convlens.cpu.planning import fourier, tuning
 from convlens.ops.nd import passes
 from convlens.ops.nd.long_kernels import AsMatrix, surely_wins
 from convlens.ops.nd.source import SHORT_AXIS, Source
@@ -43,6 +43,11 @@ class RealFilter:
         if len(self._sliding) > 2 and method in ("auto", "lowrank"):
             self._weights = weights.factored(compute.itemsize) or weights
         self._plane = self._sliding[:2]
+        if len(self._sliding) > 2 and not self._weights.are_factors:
+            longest = max(self._sliding[1:], key=weights.shape.__getitem__)
+            # An FFT holds every plane of a deep kernel at the size of its tile's.
+            if weights.shape[longest] >= max(tuning.DEEP_FROM_TAPS, 2 * weights.shape[self._plane[1]]):
+                self._plane[1] = longest
         is_giant = self._weights.are_factors and math.prod([weights.shape[n] for n in self._plane]) > LARGEST_PLANE
         if is_giant or (method in ("auto", "direct") and _is_batch_of_patches(source, self._plane)):
             del self._plane[1:]
@@ -64,12 +69,12 @@ class RealFilter:
     @np.errstate(all="ignore")
     def _into(self, target: Form) -> _Bound:
         source, weights, plane = self._source, self._weights, self._plane
-        if (
-            len(self._sliding) == 1
-            and source.slides[plane[0]][2:4] == (1, 1)
-            and max(weights.shape) >= tuning.LONG_FROM_TAPS
-        ):
-            return self._long(plane[0], target)
+        taps, is_line = max(weights.shape), len(self._sliding) == 1
+        is_long = (
+            taps >= tuning.LONG_FROM_TAPS if is_line else not weights.are_factors and fourier.is_thin(weights.shape)
+        )
+        if is_long and all(source.slides[axis][2:4] == (1, 1) for axis in self._sliding):
+            return self._long(weights.shape.index(taps), target)
         if not weights.are_factors:
             return Stage(source, weights, plane, target, self.compute, self._method)
         if len(self._sliding) > len(plane):
@@ -80,7 +85,7 @@ class RealFilter:
         source, weights, method = self._source, self._weights.dense, self._method
         if method in ("auto", "fft") and surely_wins(weights, axis, target[0]):
             return AsMatrix(source, weights, axis, target, self.compute)
-        stage = Stage(source, weights, [axis], target, self.compute, "auto" if method == "fft" else method)
+        stage = Stage(source, weights, self._plane, target, self.compute, "auto" if method == "fft" else method)
         if method not in ("auto", "fft") or stage.estimate().method == "fft" == method:
             return stage
         matrix = AsMatrix(source, weights, axis, target, self.compute)
