@@ -238,7 +238,7 @@ class Engine:
         problem, geometry = self._problem, self._problem.geometry
         has_zeros, sides = large_tiles.fills_with_zero(problem), [Side()]
         if problem.is_volume:
-            shown = np.flatnonzero(planes) if has_zeros and planes.any() else (0, len(planes) - 1)
+            shown = np.flatnonzero(planes) if has_zeros and planes.any() else (0, planes.size - 1)
             sides = [Side(whole.all_images, geometry.channels, int(shown[0]), int(shown[-1]) + 1)]
         own = (
             (whole.all_rows, whole.row_before, whole.row_size),
@@ -256,9 +256,6 @@ class Engine:
     @np.errstate(all="ignore")
     def _each_tile(self, weights: Array, bias: list[float], dimensions: bytes, source: Array, target: Array) -> int:
         problem, geometry, whole, found = self._problem, self._problem.geometry, Dimensions.unpacked(dimensions), 0
-        if problem.is_volume:  # one address for each plane of the padded volume
-            source = np.concatenate([source[:, 0], source[-1, 1:]])
-            whole = whole._replace(source_image=source.itemsize)
         skipped, sides = zip(*(side.trimmed() for side in self._sides(whole, source)), strict=True)
         planes, down, across = (slice(first, first + side.taps) for first, side in zip(skipped, sides, strict=True))
         weights = weights[down, across, planes if problem.is_volume else slice(None)]

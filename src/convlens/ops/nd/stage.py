@@ -82,14 +82,15 @@ class Stage:
         columns, rows = sorted(own, key=lambda line: (line.outputs < SHORT_AXIS, line.distance))
 
         self._channels = math.prod([line.slide.taps for line in self._listed])
-        is_volume = (
+        self._is_volume = is_volume = (
             len(self._listed) == 1
             and math.prod(weights.shape) >= tuning.VOLUME_FROM_TERMS
             and all(line.slide[2:4] == (1, 1) for line in (rows, columns, *self._listed))
         )
         outer = sorted(plain + self._listed, key=lambda line: (is_volume and line.axis >= 0, line.outputs))
         self._rows, self._columns, self._images, self._outer = rows, columns, outer.pop() if outer else _UNIT, outer
-        self._at_once = min(self._images.outputs, max(1, LONGEST_TABLE // self._channels) if self._listed else 1 << 62)
+        entries = 1 if is_volume else self._channels  # that each image adds to the table
+        self._at_once = min(self._images.outputs, max(1, LONGEST_TABLE // entries) if self._listed else 1 << 62)
 
         def steps(dtype: DType, width: int, column: int, channel: int) -> tuple[int, int]:
             """An axis of length 1 gets the stride that lets the fastest loops run."""
@@ -105,7 +106,7 @@ class Stage:
         writing = steps(target[2], columns.outputs, columns.target, groups.target)
         self._steps = (
             *(
-                (8 * self._channels, rows.source, reading[0], 8)
+                (8 * entries, rows.source, reading[0], 8)
                 if self._listed
                 else (self._images.source, rows.source, *reading)
             ),
@@ -185,12 +186,16 @@ class Stage:
                 yield PACKING.pack(count, *sizes, *self._steps, source, target), None
 
     def _table(self, firsts: Shape, starts: dict[int, int], count: int) -> Array:
-        """The offset of the plane that each of `count` images meets under each plane of the kernel."""
+        """The offset of the plane that each of `count` images meets under each plane of the kernel.
+
+        The windows of a volume overlap in the table, as one window of all their planes would.
+        """
+        count, shared = (1, count - 1) if self._is_volume else (count, 0)
         table = np.arange(count)[:, None] * (self._images.source if self._images.axis < 0 else 0)
         for line in self._listed:
             size, taps, stride, dilation, border, _ = line.slide
             outputs = starts[line.axis] + np.arange(count if line is self._images else 1)
-            cells = firsts[line.axis] + outputs[:, None] * stride + np.arange(taps) * dilation
+            cells = firsts[line.axis] + outputs[:, None] * stride + np.arange(taps + shared) * dilation
             pixels = border_index(cells, size, border) if border else cells
             offsets = np.where(pixels < 0, _FILLED, pixels * line.source)
             table = (table[:, :, None] + offsets[:, None, :]).reshape(count, -1)
