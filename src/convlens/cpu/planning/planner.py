@@ -49,11 +49,11 @@ class Planner:
         geometry = self._problem.geometry
         if geometry.channels > MOST_COLOUR_CHANNELS:  # such filters are learned, and have no low rank
             return 0
-        if geometry.terms == geometry.columns.taps >= FEWEST_ROW_TAPS:
+        allowed = geometry.terms - 2 * RANK_SEARCH * self._problem.lanes / self._problem.outputs
+        if geometry.terms == geometry.columns.taps >= FEWEST_ROW_TAPS and allowed > 0:
             return 1  # one row: the pass across shares its loads between taps, and the direct method cannot
         if geometry.terms == geometry.rows.taps and "box_down" in self.special_passes:
             return 1
-        allowed = geometry.terms - 2 * RANK_SEARCH * self._problem.lanes / self._problem.outputs
         return max(0, min(MOST_RANK, int(allowed / cost.passes_at_least(self._problem))))
 
     def _plan(self, method: str) -> Plan:
