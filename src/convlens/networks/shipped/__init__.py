@@ -1,6 +1,6 @@
 """The trained models that come with the package.
 
-`lenet5` was made by `convlens train lenet5 mnist --distort`. MNIST is by LeCun, Cortes and Burges, under CC BY-SA 3.0.
+`lenet5` was trained on distorted MNIST digits. MNIST is by LeCun, Cortes and Burges, under CC BY-SA 3.0.
 """
 
 from __future__ import annotations
