@@ -133,6 +133,13 @@ def test_a_face_model_with_thousands_of_names_takes_the_photo(page, lenet, grey,
     assert (page.is_visible("#bitmap"), page.locator("img").count(), page.locator(".layer").count()) == (False, 1, 7)
 
 
+def test_a_colour_model_takes_the_photo_in_colour(page, lenet, lenet_file, photo):
+    file = lenet_file.with_name("colour-v2.safetensors")
+    give(page, "model", file.name, file.read_bytes())
+    assert scores(page) == pytest.approx(learn.load_model(file).scores([cl.imread(photo)])[0], rel=1e-3)
+    assert page.locator(".layer").count() == 5
+
+
 def test_bare_weights_are_sent_to_maps_and_a_trained_model_back(page, layer, lenet, lenet_file, grey):
     from safetensors.numpy import save
 

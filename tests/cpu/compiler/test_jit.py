@@ -59,7 +59,8 @@ def test_large_pools_share_one_loop(modules, set_threads, largest):
     x = np.random.default_rng(0).normal(size=(2, 96, 96, 3)).astype(np.float32)
     for side in (4, 32, 96):
         axis, windows = Axis(96, side, side), x.reshape(2, 96 // side, side, 96 // side, side, 3)
-        pooled = Pooling(largest, x.shape, axis, axis, jit.machines()[0]).forward(x)
+        pooled = np.empty((len(x), axis.out, axis.out, x.shape[3]), np.float32)
+        Pooling("max" if largest else "sum", x.shape, axis, axis, jit.machines()[0]).forward(x, pooled)
         np.testing.assert_allclose(pooled, (np.max if largest else np.sum)(windows, axis=(2, 4)), atol=1e-3)
     assert len(modules) == 1
 

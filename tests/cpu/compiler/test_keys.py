@@ -30,7 +30,7 @@ CPU = b"vendor_id\t: X\ncpu family\t: 6\nmodel\t\t: 1\nstepping\t: 2\ncpu MHz\t\
 def test_different_specs_have_different_keys():
     pairs = list(itertools.product(ATOMS, repeat=2))
     nests = [nest for a, b in pairs for nest in ((a, b), ((a,), b), (a, (b,)), ((a, b),), (a, b, ()))]
-    named = [(1,) * 5, Machine(*(1,) * 5), pointwise.Spec(*(1,) * 5), Type(1, 1, 1), (1, 1, 1), Type, Axis]
+    named = [(1,) * 5, Machine(*(1,) * 5), pooling.Spec(*(1,) * 5), Type(1, 1, 1), (1, 1, 1), Type, Axis]
     found = [keys.key(spec) for spec in [*ATOMS, *nests, *named]]
     assert None not in found
     assert len(set(found)) == len(found)

@@ -35,8 +35,9 @@ CALLS = """
             from convlens.cpu.nn import formulas, pointwise, pooling
             from convlens.geometry import Axis
             y, axes = np.float32(x), [Axis(90, 2, 2), Axis(200, 2, 2)]
-            pointwise.apply(formulas.relu, [y], [y], (), jit.machines()[0])
-            pooled = pooling.Pooling(True, y.shape, *axes, jit.machines()[0]).forward(y)
+            relu, pooled = pointwise.Formula(formulas.activate, 1, 1, options=("relu",)), y[:, ::2, ::2].copy()
+            pointwise.Pointwise(relu, y.size, 1, jit.machines()[0])([y, y])
+            pooling.Pooling("max", y.shape, *axes, jit.machines()[0]).forward(y, pooled)
             result = cl.conv2d_grad_filters(pooled, (1, 1, 3, 3), pooled)
         elif name == "depthwise":
             result = cl.conv2d(np.float32(x.repeat(8, 3)), np.float32(w[:, :, :1].repeat(6, 3)), method="layer")
@@ -110,10 +111,15 @@ def test_nothing_is_kept_once_the_source_has_changed_under_the_process(folder, m
 
 def test_a_closure_is_compiled_but_not_kept(folder):
     values, results = np.ones(100, np.float32), []
+
+    def apply(function, *options):
+        formula = pointwise.Formula(function, 1, 1, options=options)
+        pointwise.Pointwise(formula, values.size, 1, jit.machines()[0])([values, values])
+
     for factor in (2, 3):
-        pointwise.apply(lambda x: [x * factor], [values], [values], (), jit.machines()[0])  # noqa: B023
+        apply(lambda x: [x * factor])  # noqa: B023
         results.append(values.max())
-    pointwise.apply(formulas.relu, [values], [values], (), jit.machines()[0])
+    apply(formulas.activate, "relu")
     assert results == [2, 6]
     assert all(b"lambda" not in path.read_bytes() for path in folder.glob("*"))
 
