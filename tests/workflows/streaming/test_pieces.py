@@ -335,3 +335,10 @@ def test_the_number_of_parts_follows_the_area(shape):
     raster = Raster(Picture(np.zeros((1, 1), np.uint8)).header(*shape), None)
     part = partition.partition_for(raster, [Sliding().grid(shape, (3, 3))], 1).part
     assert np.prod(np.ceil(np.divide(shape, part))) < 120
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (2, 1, 40), (4, 30, 2)])
+def test_tifffile_reads_a_stack_of_tiny_pages(in_pieces, shape):
+    tifffile.imwrite("a.tif", stack := np.resize(GREY, shape), photometric="minisblack", metadata={"axes": "ZYX"})
+    in_pieces("filter a.tif -k identity -o b.tif")
+    assert_array_equal(tifffile.imread("b.tif"), stack)

@@ -1,6 +1,6 @@
 """A tiled BigTIFF whose tiles are encoded anywhere, and join the file in the order they are finished.
 
-A page that is thinner than a tile has uncompressed strips, in which each piece has its place from the start.
+A long page that is thinner than a tile has uncompressed strips, in which each piece has its place from the start.
 """
 
 import os
@@ -22,7 +22,7 @@ from convlens.images import pyramids
 from convlens.images.codecs.tiff.writing import (
     for_viewers,
     has_predictor,
-    is_thin,
+    has_strips,
     levels_of,
     nests_levels,
     splits_channels,
@@ -108,7 +108,7 @@ class _Output:
         for page, levels in enumerate(pages):
             for level, header in enumerate(levels):
                 counts = tuple(map(ceil_div, header.pixels.shape[:2], tilings[page].shape))
-                if level or not is_thin(header):
+                if level or not has_strips(header):
                     planes = header.planes.shape[2] if header.planar else 1
                     self.tables[_Key(page, level)] = np.zeros((2, planes, *counts), np.uint64)
                 if header.missing is not None:

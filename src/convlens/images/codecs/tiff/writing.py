@@ -19,7 +19,7 @@ from convlens.images.picture import Picture, Pixels, Resolution, Tiling
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28  # leaves room for tags, and for data that grows when compressed
 _COLOUR_MAP = 320
-_SMALLEST_TILE, _TILE = 16, (256, 256)
+_SMALLEST_TILE, _TILE, _SMALLEST_STRIP = 16, (256, 256), 64 << 10
 _REDUCED = tifffile.FILETYPE.REDUCEDIMAGE
 
 
@@ -35,9 +35,17 @@ def write_tiled_tags(file: BinaryIO, headers: Sequence[Picture], tilings: Sequen
     _write(file, headers[0], zip(headers, tilings, strict=True), len(headers), is_big=True)
 
 
-def is_thin(page: Picture) -> bool:
-    """Whether tiles would be mostly padding. Written in pieces, such a page is one plain strip for each plane."""
+def _is_thin(page: Picture) -> bool:
+    """Whether tiles would be mostly padding."""
     return min(page.pixels.shape[:2]) < _SMALLEST_TILE and not page.bits  # tifffile leaves no room for packed bits
+
+
+def has_strips(page: Picture) -> bool:
+    """Whether, written in pieces, the page is one plain strip for each plane.
+
+    tifffile takes plain pages that are smaller than their tags for one block, and reads other bytes.
+    """
+    return _is_thin(page) and page.pixels.nbytes >= _SMALLEST_STRIP
 
 
 def for_viewers(pages: Iterator[Picture], total: int) -> Iterator[Picture]:
@@ -72,7 +80,7 @@ def nests_levels(first: Picture, total: int) -> bool:
 def levels_of(page: Picture, first: Picture, total: int) -> list[Picture]:
     """The headers of the page's smaller levels."""
     has_no_place = page.missing is not None and nests_levels(first, total)
-    return pyramids.headers(page) if page.pyramid and not is_thin(page) and not has_no_place else []
+    return pyramids.headers(page) if page.pyramid and not _is_thin(page) and not has_no_place else []
 
 
 def _write(
@@ -148,7 +156,7 @@ def _write_page(
         samples = np.moveaxis(page.pixels, 2, 0) if page.planar else page.pixels
     else:
         samples = page.pixels if keeps_axis else page.planes[..., 0]
-    if tiling and is_thin(page) and "subfiletype" not in options:
+    if tiling and has_strips(page) and "subfiletype" not in options:
         storage: dict[str, Any] = {"shape": samples.shape, "dtype": samples.dtype}
     else:
         storage = _data_options(samples, page, tiling) | _storage_options(page, tiling)
