@@ -12,7 +12,7 @@ from convlens.cpu.nn.formulas import HEIGHT, SLOPE
 from convlens.learn.data.datasets import MARK_OFFSET, MARK_SCALE, Dataset
 from convlens.learn.data.preparation import Preparation
 from convlens.learn.layers import is_learned
-from convlens.learn.model import TEMPERATURE
+from convlens.learn.model import LOGIT_SCALES
 from convlens.learn.training import optimiser
 from convlens.learn.training.loop import Training
 from convlens.learn.training.recipes import RECIPES
@@ -58,7 +58,7 @@ def pytorch_lenet5(tensors, layers):
             x = torch.addmm(tensors[f"{name}.bias"], x, tensors[f"{name}.weight"], beta=SLOPE, alpha=SLOPE * HEIGHT)
             x = x.tanh_()
         x = x * HEIGHT
-        return (2 * x @ targets - x.square().sum(1, keepdim=True) - len(targets)) / TEMPERATURE
+        return (x.square().sum(1, keepdim=True) - 2 * x @ targets + len(targets)) * LOGIT_SCALES["distance"]
 
     return logits
 

@@ -14,6 +14,7 @@ STACKS = [
     "input 8x8x3, conv 6 3x3 pad=same, batchnorm, relu, avgpool 2, conv 4 2x3 groups=2 pad=full, sigmoid, gap, dense 3",
     "input 9x10x2, tanh, bn bias=no, conv 3 3x3 stride=2 pad=4,0,1,2, softmax, avgpool 2 dilation=2 pad=1, dense 2",
     "input 7x7x1, conv 4 2x2 dilation=2 pad=3, tanh, pool 2 dilation=2,3 pad=4, fc 6, bn, tanh, relu, conv 5 1x1, fc 2",
+    "input 6x5x2, conv 3 3x3, cosine 6, dense 5 bias=no, bn, cosine 4",
 ]
 
 

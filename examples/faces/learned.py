@@ -10,13 +10,13 @@ import numpy as np
 
 import convlens as cl
 
-IMAGES_A_COMMAND = 2500  # their names must fit on a command line
+FEWEST_PHOTOS = 4  # people with fewer slow the network's training, and do not improve it
 
 
 def convlens(folder, *arguments):
-    # Its progress goes to stderr, so that stdout holds the table alone.
+    # Its progress is on stderr. Its stdout, a line for each picture, is dropped.
     command = [sys.executable, "-m", "convlens", *map(str, arguments)]
-    if status := subprocess.run(command, cwd=folder, stdout=2).returncode:
+    if status := subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode:
         raise ValueError(f"convlens {arguments[0]} failed with status {status}")
 
 
@@ -27,24 +27,21 @@ def write_people(folder, crops, people):
 
 
 def embed(folder, model, crops):
-    vectors = []
-    for start in range(0, len(crops), IMAGES_A_COMMAND):
-        names = []
-        for number, crop in enumerate(crops[start : start + IMAGES_A_COMMAND]):
-            names.append(f"{number}.png")
-            cl.imwrite(folder / names[-1], crop)
-        convlens(folder, "embed", model, *names, "-o", "vectors.npy")
-        vectors.append(np.load(folder / "vectors.npy"))
-    return np.concatenate(vectors)
+    (folder / "crops").mkdir(exist_ok=True)
+    for number, crop in enumerate(crops):
+        cl.imwrite(folder / "crops" / f"{number:06}.png", crop)
+    convlens(folder, "embed", model, "crops", "--cropped", "-o", "vectors.npy")
+    return np.load(folder / "vectors.npy")
 
 
 def train_and_embed(crops, training, people, model, seed, epochs):
     """Each crop's vector plus its mirror image's, as for the designed features, and the seconds of training."""
     with tempfile.TemporaryDirectory() as temporary:
         folder, model = Path(temporary), model.absolute()
-        write_people(folder / "people", crops[training], people)
+        has_enough = np.bincount(people)[people] >= FEWEST_PHOTOS
+        write_people(folder / "people", crops[training[has_enough]], people[has_enough])
         length = [] if epochs is None else ["--epochs", epochs]
         start = time.perf_counter()
-        convlens(folder, "train", "deepface-small", "people", "-o", model, "--seed", seed, *length)
+        convlens(folder, "train", "modern-face", "people", "-o", model, "--seed", seed, *length)
         seconds = time.perf_counter() - start
         return embed(folder, model, crops) + embed(folder, model, crops[:, :, ::-1]), seconds

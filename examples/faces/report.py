@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from examples.faces.files import replacing
 from examples.faces.metrics import ROWS
 
-TITLES = {"eigenfaces": "eigenfaces", "gabor": "Gabor bank", "lbp": "high-dimensional LBP", "learned": "deepface-small"}
+TITLES = {"eigenfaces": "eigenfaces", "gabor": "Gabor bank", "lbp": "high-dimensional LBP", "learned": "modern-face"}
 SCORES = {"cosine": "cosine", "metric": "learned metric"}
 
 

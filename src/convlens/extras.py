@@ -6,10 +6,16 @@ from importlib.util import find_spec
 
 from convlens.errors import InputError, Part
 
-_MODULES = {"dask": ("dask", "distributed", "zarr"), "fits": ("astropy",), "onnx": ("onnx", "onnxruntime")}
+_MODULES = {
+    "dask": ("dask", "distributed", "zarr"),
+    "faces": ("skimage",),
+    "fits": ("astropy",),
+    "onnx": ("onnx", "onnxruntime"),
+}
 # As in pyproject.toml. A hint names these, because the name convlens on PyPI is not this project's.
 REQUIREMENTS = {
     "dask": ("dask[array,distributed]>=2025.9", "zarr>=3.1.6"),
+    "faces": ("scikit-image>=0.25",),
     "fits": ("astropy>=7.0",),
     "onnx": ("onnx>=1.19.1", "onnxruntime>=1.32"),
 }
@@ -19,9 +25,9 @@ def has_extra(extra: str) -> bool:
     return all(map(find_spec, _MODULES[extra]))
 
 
-def require_extra(extra: str, purpose: Part) -> None:
+def require_extra(extra: str, *purpose: Part) -> None:
     if not has_extra(extra):
-        raise InputError(purpose, f" needs the {extra} extra; install it with: {install_command(extra)}")
+        raise InputError(*purpose, f" needs the {extra} extra; install it with: {install_command(extra)}")
 
 
 def install_command(extra: str) -> str:

@@ -173,13 +173,14 @@ def test_the_network_trains_on_training_crops_alone_and_embeds_all_in_order(tmp_
             for path in (folder / arguments[0]).glob("*/*"):
                 trained[Image.open(path).getpixel((0, 0))] = int(path.parent.name)
         else:
-            np.save(folder / arguments[-1], [np.ravel(Image.open(folder / each)) / 1 for each in arguments[:-2]])
+            files = sorted((folder / arguments[0]).iterdir())
+            np.save(folder / arguments[-1], [np.ravel(Image.open(each)) / 1 for each in files])
 
     monkeypatch.setattr(learned, "convlens", command)
-    monkeypatch.setattr(learned, "IMAGES_A_COMMAND", 2)
+    monkeypatch.setattr(learned, "FEWEST_PHOTOS", 2)
     crops = np.arange(10, dtype=np.uint8).reshape(5, 1, 2)
     vectors, _ = learned.train_and_embed(crops, np.array([0, 3, 4]), np.array([8, 8, 9]), tmp_path / "model", 7, 2)
-    assert trained == {0: 8, 6: 8, 8: 9}
+    assert trained == {0: 8, 6: 8}
     assert vectors.tolist() == [[total, total] for total in (1, 5, 9, 13, 17)]
 
 
@@ -189,7 +190,7 @@ def test_the_table_gives_orls_deviation_and_lfws_standard_error():
     trained = {"learned": result | {"epochs": 7, "seed": 3}}
     table = report.table(trained, {"lbp": result})
     assert "| high-dimensional LBP | cosine |  | 80.0 ± 10.0 | 0.750 | PCA 5 |" in table
-    assert "| deepface-small | learned metric | 2.0 ± 1.4 |" in table
+    assert "| modern-face | learned metric | 2.0 ± 1.4 |" in table
     assert "on ORL: 7 epochs, seed 3, 61, 59 s to train" in table
 
 

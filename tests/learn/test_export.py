@@ -20,17 +20,21 @@ def assert_same_scores(model, path, pictures):
     session = onnxruntime.InferenceSession(path)
     assert tuple(json.loads(session.get_modelmeta().custom_metadata_map["classes"])) == model.classes
     (scores,) = session.run(["scores"], {"pixels": pictures.transpose(0, 3, 1, 2)})
-    np.testing.assert_allclose(scores, model.scores(pictures), rtol=2e-4, atol=1e-7)
+    np.testing.assert_allclose(scores, model.scores(pictures, cropped=True), rtol=2e-4, atol=1e-7)
+    if model.preparation.form == "face":
+        (vectors,) = session.run(["embedding"], {"pixels": pictures.transpose(0, 3, 1, 2)})
+        np.testing.assert_allclose(vectors, model.embed(pictures, cropped=True), atol=1e-5)
     assert np.ptp(scores, axis=0).max() > 1e-4  # the pictures do matter
 
 
-@pytest.mark.parametrize("stack", [*STACKS, "modern", "deepface-small"])
+@pytest.mark.parametrize("stack", [*STACKS, "modern", "deepface-small", "modern-face"])
 def test_onnx_runtime_gives_the_same_scores_for_every_kind_of_layer(tmp_path, stack):
     rng, layers = np.random.default_rng(0), measure(network(stack))
     height, width, channels = layers[0].input
     form = Preparation("face" if "face" in stack else "picture", height, width, 0, 3.0, -1.0, channels)
     classes = tuple(f'é "{n}"' for n in range(layers[-1].output.channels))
     tensors = (initial_weights if stack in CLASSICS else random_tensors)(layers, rng)
+    tensors |= {f"embedding.{name}": rng.random(np.prod(layers[-1].input), "f4") for name in ("centre", "scale")}
     model = Model("mine", CLASSICS.get(stack, stack), classes, form, tensors)
     model.export(tmp_path / "m.onnx")
     pictures = rng.random((3, *form.shape), np.float32)

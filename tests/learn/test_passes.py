@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from stacks import STACKS, random_tensors
 
 from convlens.learn.layers import initial_weights, is_learned
@@ -11,7 +12,7 @@ STEPS = {
     "relu": lambda x: np.maximum(x, 0),
     "tanh": lambda x: 1.7159 * np.tanh(2 * x / 3),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "softmax": lambda x: np.exp(x) / np.exp(x).sum(axis=3, keepdims=True),
+    "softmax": lambda x: softmax(x, axis=3),
 }
 
 
@@ -37,6 +38,12 @@ def plain_layer(sized, tensors, x):
     """In float64, a window at a time."""
     layer = sized.layer
     weight, bias, targets = (tensors.get(f"{layer.name}.{name}", 0) for name in ("weight", "bias", "targets"))
+    if layer.kind == "cosine":
+        units, vectors = (
+            x / np.linalg.norm(x, axis=3, keepdims=True),
+            weight[0, 0] / np.linalg.norm(weight[0, 0], axis=0),
+        )
+        return np.einsum("nyxc,cyxk->nyxk", units, vectors).mean(axis=(1, 2), keepdims=True)
     if layer.kind == "distance":
         return ((x.reshape(len(x), -1, 1) - targets) ** 2).sum(axis=1)[:, None, None]
     if layer.kind == "dense":

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from safetensors import safe_open
 
 import convlens as cl
 from convlens.learn import load_model
+from convlens.learn.faces.framing import Framing
+from convlens.learn.faces.threshold import Threshold
 from convlens.learn.storage import model_bytes
 
 # Files of every released format stay here for good, with the answers that they gave when they were written.
@@ -28,8 +31,15 @@ def seven():
 def test_a_released_file_opens_whole_and_answers_as_it_did(name, answers):
     model = load_model(KEPT / name)
     assert list(model.classes) == answers["classes"]
-    np.testing.assert_allclose(model.scores([seven()])[0], answers["scores"], rtol=1e-3)
-    np.testing.assert_allclose(model.embed([seven()])[0, :4], answers["embedding"], atol=1e-4)
+    options = answers.get("options", {})
+    np.testing.assert_allclose(model.scores([seven()], **options)[0], answers["scores"], rtol=1e-3)
+    np.testing.assert_allclose(model.embed([seven()], **options)[0, :4], answers["embedding"], atol=1e-4)
+
+
+def test_a_model_of_faces_keeps_its_framing_and_threshold():
+    model = load_model(KEPT / "face-v2.safetensors")
+    assert astuple(model.preparation.framing) == pytest.approx((1.2018, 1.5023, 0.5021, 0.5213), abs=1e-4)
+    assert astuple(model.threshold) == pytest.approx((0.0535, 21, 0, 24, 0), abs=1e-4)
 
 
 def test_saving_what_was_loaded_changes_nothing(tmp_path):
@@ -92,6 +102,10 @@ def preprocessed(**changes):
         (lambda content: rewritten("C3.bias"), "do not fit its network"),
         (lambda content: rewritten(classes=["a", "b"]), "do not fit its network"),
         (lambda content: rewritten(network=5), "description cannot be read"),
+        (lambda content: rewritten(face=[]), "framing and threshold"),
+        (lambda content: rewritten(face={"framing": {"width": 1}, "threshold": None}), "framing and threshold"),
+        (lambda content: rewritten(face={"framing": vars(Framing(1e9, 1, 0, 0)), "threshold": None}), "framing and"),
+        (lambda content: rewritten(face={"framing": None, "threshold": vars(Threshold(0, 0, 0, 1, 0))}), "framing and"),
         (lambda content: preprocessed(form="sketch"), "do not fit its network"),
         (lambda content: preprocessed(margin=3), "do not fit its network"),
         (lambda content: preprocessed(height=34, width=34, margin=-1), "impossible sizes"),

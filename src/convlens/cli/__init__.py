@@ -30,7 +30,7 @@ _COMMANDS = {
     "serve": ("serve", "serve"),
     "train": ("train", "train"),
     "predict": ("predict", "predict"),
-    "embed": ("predict", "embed"),
+    "embed": ("embed", "embed"),
     "export": ("export", "export"),
 }
 # The others multiply only small matrices, and BLAS's idle threads would spin on the engine's cores.

@@ -41,8 +41,8 @@ output_option = options.output(
 @options.pick
 @click.option("--model", type=Path, metavar="FILE", help="An .onnx, a trained model or lenet5, in place of -k.")
 @click.option("--layer", metavar="NAME", help="The model's layer. Without it, they are listed.")
-@click.option("--mean", metavar="X|R,G,B", help="Taken from the model's pixels, which are 0 to 1; or imagenet.")
-@click.option("--std", metavar="X|R,G,B", help="What they are then divided by; or imagenet.")
+@options.mean
+@options.std
 @click.option(
     "--input", "input_size", metavar="SIZE", help="N or HxW, for a model of any size.  [default: the picture's]"
 )

@@ -28,7 +28,8 @@ def net(text: str, input_size: str | None, as_json: bool) -> None:
 
     \b
     Layers:  conv FILTERS HxW, local FILTERS HxW, maxpool SIZE, avgpool SIZE,
-             globalavgpool, subsample SIZE, batchnorm, dense OUTPUTS, distance OUTPUTS
+             globalavgpool, subsample SIZE, batchnorm, dense OUTPUTS, distance OUTPUTS,
+             cosine OUTPUTS
     Steps:   relu, tanh, sigmoid, softmax, dropout
     Options: stride=N pad=valid|same|full|N dilation=N groups=N bias=no
     """

@@ -52,12 +52,22 @@ scheduler = click.option(
 order = click.option("--order", metavar="AXES", help="Axes of a tensor or a .npy: FCHW (PyTorch) or HWCF (Keras).")
 pick = click.option("--pick", metavar="LIST", help="Only these kernels or maps, from 0, as in 0-7,12.")
 normalize = click.option("--normalize", is_flag=True, help="Divide each kernel by its sum, which keeps the brightness.")
+mean = click.option("--mean", metavar="X|R,G,B", help="Taken from the model's pixels, which are 0 to 1; or imagenet.")
+std = click.option("--std", metavar="X|R,G,B", help="What they are then divided by; or imagenet.")
 recursive = click.option("-r", "--recursive", is_flag=True, help="Read the folders within folders too.")
 mirroring = click.option("-r", "--recursive", is_flag=True, help="Read folders within folders, and mirror the tree.")
 skip_existing = click.option("--skip-existing", is_flag=True, help="Leave out the files whose output exists.")
 cmap = click.option("--cmap", metavar="NAME", help="The figure's colour map, such as gray or viridis.")
 title = click.option("--title", metavar="TEXT", help="The figure's title.")
 labels = click.option("--labels", metavar="A,B,...", help="A name for each kernel or map in the figure.")
+cropped = click.option("--cropped", is_flag=True, help="Take each picture whole, with no search for a face.")
+inputs = click.argument(
+    "inputs",
+    nargs=-1,
+    required=True,
+    metavar="INPUT...",
+    help="Pictures, IDX files, folders or patterns; - is standard input.",
+)
 images = click.argument(
     "images", nargs=-1, required=True, metavar="IMAGE...", help="Pictures, folders or patterns; - is standard input."
 )

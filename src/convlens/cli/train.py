@@ -24,7 +24,7 @@ MOST_LINES = 50
 @click.argument(
     "network",
     metavar="NET",
-    help="modern, lenet5, any other network of `convlens net`, typed layers, or a file of them.",
+    help="modern, lenet5, modern-face, any other network of `convlens net`, typed layers, or a file of them.",
 )
 @click.argument("data", type=Path, help="A folder of IDX files, or one with a folder of pictures a class.")
 @options.output(required=True, metavar="MODEL", help="A .safetensors file.")
@@ -67,23 +67,29 @@ def train(
     from convlens.workflows.training import Request, TrainingJob, save_best, save_curves
 
     job = TrainingJob(Request.read(network, input_size, rate, batch), data, output, plot)
-    if skipped := job.source.skipped:
-        _say(f"Leaving out what is no picture that convlens reads: {len(skipped)}, such as {skipped[0]}")
     with showing("reading") as progress:
         training = job.prepare(seed, epochs, distort, progress)
+    for note in job.notes:
+        _say(note)
     del job  # and with it the pictures as they were read
     parameters = sum(sized.parameters for sized in training.model.layers)
     _say(f"{training.model.name}: {parameters:,} parameters; {_shares(training)}")
     form = training.model.preparation
     _say(f"Each picture is {form.description}, to {form.height}x{form.width}x{form.channels}")
-    _say(f"{training.epochs:,} epochs in batches of {training.batch:,}, at a learning rate of up to {training.rate:g}")
+    length = "1 epoch" if training.epochs == 1 else f"{training.epochs:,} epochs"
+    _say(f"{length} in batches of {training.batch:,}, at a learning rate of up to {training.rate:g}")
     stopped = _run(training)
-    best = save_best(training, output)
-    if best is None:
+    saved = save_best(training, output)
+    if saved is None:
         _say(f"Stopped within the first epoch, so there is no model to keep; {output} was not written")
         raise click.exceptions.Exit(INTERRUPTED)
+    best, model = saved
     opening = "Stopped. Kept the best model so far" if stopped else "Saved the model"
     print(printable(f"{opening}, of epoch {best.number}, as {output}: {_errors(best)}"))
+    if model.threshold:
+        print(f"The threshold for `embed` is {model.threshold.similarity:.4f}. {model.threshold.errors}")
+    elif form.form == "face":
+        print("It has no threshold for `embed`: too few people have four photos or more")
     if plot:
         save_curves(training, plot)
         print(printable(f"Drew {plot}"))

@@ -12,23 +12,27 @@ from convlens.cpu.nn.formulas import HEIGHT, SLOPE
 from convlens.geometry import Axis
 from convlens.learn.data.preparation import Preparation
 from convlens.learn.layers import connection_mask
-from convlens.learn.model import TEMPERATURE, Model
+from convlens.learn.model import LOGIT_SCALES, Model
 from convlens.learn.passes import steps_after
 from convlens.learn.steps.channels import NORM_EPSILON
+from convlens.learn.steps.linear import LENGTH_EPSILON, Axes
+from convlens.learn.storage import FACE_KEY, face_description
 from convlens.networks.onnx.writing import Chain
 from convlens.networks.sizes import SizedLayer
 from convlens.plan.problem import Array
 
-INPUT, OUTPUT = "pixels", "scores"
-Axes = tuple[Axis, Axis]
+INPUT, OUTPUT, EMBEDDING = "pixels", "scores", "embedding"
 
 
 def input_needed(form: Preparation) -> str:
     """What the caller must do to a picture, which the graph does not."""
     colours = {1: "grey", 3: "red, green and blue"}.get(form.channels, f"{form.channels} channels")
-    done = (
-        "a light mark on black, centred as MNIST's digits are" if form.form == "mark" else "the whole picture, resized"
-    )
+    stretched = "stretched to that size, bilinear with antialiasing"
+    done = {
+        "mark": "a light mark on black, centred as MNIST's digits are",
+        "picture": f"the whole picture, {stretched}",
+        "face": f"a face, cropped as in training and {stretched}",
+    }[form.form]
     return f"float32 (N, {form.channels}, {form.height}, {form.width}), {colours} from 0 to 1: {done}"
 
 
@@ -38,13 +42,16 @@ def onnx_bytes(model: Model) -> bytes:
     _prepare(chain, form)
     _sizeless(chain, "input", model.layers[0].layer.before)
     for sized in model.layers:
-        layer = sized.layer
+        layer, features, has_flat_features = sized.layer, chain.last, is_flat
         tensors = {
             name.rpartition(".")[2]: each
             for name, each in model.tensors.items()
             if name.rpartition(".")[0] == layer.name
         }
-        if layer.kind in ("dense", "distance"):
+        if layer.kind == "cosine":
+            _cosines(chain, sized, tensors["weight"])
+            is_flat = True
+        elif layer.kind in ("dense", "distance"):
             if not is_flat:
                 chain.add(f"{layer.name}.flatten", "Flatten")
             _product(chain, sized, tensors)
@@ -62,9 +69,9 @@ def onnx_bytes(model: Model) -> bytes:
                 chain.add(f"{layer.name}.unflatten", "Reshape", [-1, sized.input.channels, 1, 1])
             _sliding(chain, sized, tensors)
             is_flat = False
-        _sizeless(chain, layer.name, steps_after(sized, sized is last))
-    if last.layer.kind == "distance":
-        chain.add("logits", "Mul", -1 / TEMPERATURE)
+        _sizeless(chain, layer.name, steps_after(layer, sized is last))
+    if last.layer.kind in LOGIT_SCALES:
+        chain.add("logits", "Mul", LOGIT_SCALES[last.layer.kind])
     if form.form == "mark":  # blank paper gets equal scores
         logits = chain.last
         chain.add("ink", "Flatten", first=INPUT)
@@ -72,8 +79,23 @@ def onnx_bytes(model: Model) -> bytes:
         chain.add("ink.any", "Sign")
         chain.add("logits.inked", "Mul", logits)
     chain.add("softmax", "Softmax", axis=1)
+    chain.output(OUTPUT, [len(model.classes)])
     metadata = {"classes": json.dumps(model.classes), "input": input_needed(form), "network": model.notation}
-    return chain.model_bytes(model.name, OUTPUT, [len(model.classes)], metadata)
+    if form.form == "face":
+        _embedding(chain, model, features, has_flat_features)
+        metadata[FACE_KEY] = json.dumps(face_description(model))
+    return chain.model_bytes(model.name, metadata)
+
+
+def _embedding(chain: Chain, model: Model, features: str, is_flat: bool) -> None:
+    """A second output, from the last layer's input."""
+    if not is_flat:
+        features = chain.add("embedding.by_pixel", "Transpose", first=features, perm=[0, 2, 3, 1])
+    chain.add("embedding.flatten", "Flatten", first=features)
+    chain.add("embedding.centred", "Sub", model.tensors["embedding.centre"])
+    chain.add("embedding.scaled", "Mul", model.tensors["embedding.scale"])
+    chain.add("embedding.unit", "LpNormalization", axis=1)
+    chain.output(EMBEDDING, model.tensors["embedding.centre"].shape)
 
 
 def _prepare(chain: Chain, form: Preparation) -> None:
@@ -114,6 +136,17 @@ def _product(chain: Chain, sized: SizedLayer, tensors: dict[str, Array]) -> None
         features, squares = chain.last, chain.add(f"{name}.length", "ReduceSumSquare", axes=[1])
         chain.add(f"{name}.products", "Gemm", -2 * rows, (rows * rows).sum(axis=1), first=features, transB=1)
         chain.add(name, "Add", squares)
+
+
+def _cosines(chain: Chain, sized: SizedLayer, weight: Array) -> None:
+    """With unit vectors at each position, the mean cosine is one product."""
+    name, features = sized.layer.name, chain.last
+    chain.add(f"{name}.square", "ReduceSumSquare", axes=[1])
+    chain.add(f"{name}.floor", "Add", LENGTH_EPSILON)
+    chain.add(f"{name}.unit", "Div", chain.add(f"{name}.length", "Sqrt"), first=features)
+    chain.add(f"{name}.flatten", "Flatten")
+    units = weight / np.sqrt(np.square(weight).sum(axis=2, keepdims=True) + LENGTH_EPSILON)
+    chain.add(name, "Gemm", units.reshape(-1, sized.output.channels).T / math.prod(sized.input[:2]), transB=1)
 
 
 def _bias(tensors: dict[str, Array]) -> list[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from convlens.networks.sizes import SizedLayer
 from convlens.plan.problem import Array
 
-_BY_RELU = ("maxpool", "avgpool")  # a ReLU after these still belongs to the layer before them
+_PLAIN_POOLS = ("maxpool", "avgpool")  # a ReLU after one of these also sets how the layer before it is initialised
 
 
 def tensor_shapes(sized: SizedLayer) -> dict[str, tuple[int, ...]]:
@@ -20,6 +20,8 @@ def tensor_shapes(sized: SizedLayer) -> dict[str, tuple[int, ...]]:
     shapes: dict[str, tuple[int, ...]] = {"bias": outputs} if layer.bias else {}
     if layer.kind in ("dense", "distance"):
         shapes["weight" if layer.kind == "dense" else "targets"] = (math.prod(sized.input), filters)
+    elif layer.kind == "cosine":  # as a local 1x1 layer's
+        shapes["weight"] = (1, 1, channels, *sized.input[:2], filters)
     elif layer.window and layer.kind in ("conv", "local"):
         shapes["weight"] = (*layer.window, channels // layer.groups, *outputs)
     elif layer.kind == "subsample":
@@ -44,7 +46,7 @@ def initial_weights(network: Sequence[SizedLayer], rng: np.random.Generator) -> 
     tensors = {}
     for place, sized in enumerate(network):
         layer, pools = sized.layer, [each.layer for each in network[place + 1 : place + 2]]
-        steps = layer.then or [step for each in pools if each.kind in _BY_RELU for step in each.then]
+        steps = layer.then or [step for each in pools if each.kind in _PLAIN_POOLS for step in each.then]
         for name, shape in tensor_shapes(sized).items():
             if name.endswith((".bias", ".mean")):
                 tensors[name] = np.zeros(shape, np.float32)

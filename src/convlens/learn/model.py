@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlens.learn.data.preparation import Preparation
+from convlens.learn.faces.threshold import Threshold
 from convlens.learn.passes import Passes, values_held
 from convlens.networks.notation import read_network
 from convlens.networks.size_table import size_table
@@ -21,8 +22,8 @@ from convlens.outputs import check_writable, replacing
 from convlens.plan.problem import Array
 
 BATCH, BATCH_BYTES = 64, 256 << 20  # a network that holds more than this takes fewer pictures at a time
-# Squared distances run into the hundreds, so they are divided by this before a softmax.
-TEMPERATURE = 8.0
+# From a last layer's outputs to logits: squared distances run into the hundreds, and cosines only to 1.
+LOGIT_SCALES = {"distance": -1 / 8, "cosine": 16.0}
 _LISTED_CLASSES = 12
 
 
@@ -33,13 +34,18 @@ def layers_for(notation: str, classes: int) -> list[SizedLayer]:
 
 
 def logits_of(last: SizedLayer, output: Array) -> Array:
-    scores = output.reshape(len(output), last.output.channels)
-    return scores * (-1 / TEMPERATURE) if last.layer.kind == "distance" else scores
+    scores = output.reshape(-1, last.output.channels)
+    return scores * LOGIT_SCALES[last.layer.kind] if last.layer.kind in LOGIT_SCALES else scores
 
 
 def log_softmax(logits: Array) -> Array:
     shifted = logits - logits.max(axis=1, keepdims=True)
     result: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return result
+
+
+def unit_rows(vectors: Array) -> Array:
+    result: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-30))
     return result
 
 
@@ -52,13 +58,17 @@ def checked_target(path: str | os.PathLike[str], suffix: str) -> Path:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ShownAsTable):
-    """Its methods take pictures of any size, (H, W) or (H, W, C), of integers or with white at 1."""
+    """Its methods take pictures of any size, (H, W) or (H, W, C), of integers or with white at 1.
+
+    For `scores` and `embed`, a model of faces crops each picture to its one face, unless they are `cropped`.
+    """
 
     name: str
     notation: str
     classes: tuple[str, ...]
     preparation: Preparation
     tensors: Mapping[str, Array]
+    threshold: Threshold | None = None  # of a model of faces, if enough photos were held out
 
     @functools.cached_property
     def layers(self) -> list[SizedLayer]:
@@ -72,13 +82,13 @@ class Model(ShownAsTable):
         notes = [f"{len(self.classes):,} classes: {classes}", f"A picture is {self.preparation.description}."]
         return sizes._replace(title=self.name, notes=[*notes, *sizes.notes])
 
-    def scores(self, pictures: Iterable[ArrayLike]) -> Array:
+    def scores(self, pictures: Iterable[ArrayLike], *, cropped: bool = False) -> Array:
         """(pictures, classes): probabilities, in the order of `classes`. For blank paper they are all equal."""
-        return np.exp(self.log_scores(self.preparation.samples(pictures)))
+        return np.exp(self.log_scores(self.preparation.samples(pictures, not cropped)))
 
-    def embed(self, pictures: Iterable[ArrayLike]) -> Array:
+    def embed(self, pictures: Iterable[ArrayLike], *, cropped: bool = False) -> Array:
         """(pictures, features): the last hidden layer as vectors of length 1."""
-        return self.vectors(self.preparation.samples(pictures))
+        return self.vectors(self.preparation.samples(pictures, not cropped))
 
     def maps(self, picture: ArrayLike) -> dict[str, Array]:
         """The (H, W, C) input that the network gets, under "input", and each layer's output under its name."""
@@ -116,9 +126,7 @@ class Model(ShownAsTable):
         return self._in_batches(samples, -2)
 
     def vectors(self, samples: Array) -> Array:
-        features = (self.features(samples) - self.tensors["embedding.centre"]) * self.tensors["embedding.scale"]
-        result: Array = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.float32(1e-30))
-        return result
+        return unit_rows((self.features(samples) - self.tensors["embedding.centre"]) * self.tensors["embedding.scale"])
 
     def _in_batches(self, samples: Array, layer: int) -> Array:
         """That layer's flat outputs. Batches are padded to one size, so that a picture's bits depend on no other's."""

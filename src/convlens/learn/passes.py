@@ -12,20 +12,24 @@ from convlens.cpu.planning.tuning import CACHE_LINE
 from convlens.geometry import Axis, round_up
 from convlens.learn.layers import connection_mask
 from convlens.learn.steps import Parameter, Step, channels, linear
+from convlens.networks.layers import Layer
 from convlens.networks.sizes import SizedLayer
 from convlens.plan.problem import Array
 
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
-_REDUCTIONS = {"maxpool": "max", "avgpool": "mean", "globalavgpool": "mean", "subsample": "sum"}
+_REDUCTIONS = {"maxpool": "max", "avgpool": "mean", "globalavgpool": "mean", "cosine": "mean", "subsample": "sum"}
 
 
-def steps_after(sized: SizedLayer, is_last: bool) -> tuple[str, ...]:
+def steps_after(layer: Layer, is_last: bool) -> tuple[str, ...]:
     """A softmax at the very end is left to the loss, and to the scores."""
-    then = sized.layer.then
+    then = layer.then
     return then[:-1] if is_last and then[-1:] == ("softmax",) else then
 
 
-def _unfolded_values(sized: SizedLayer) -> int:
+def _inner_values(sized: SizedLayer) -> int:
+    """A local layer's windows, or a cosine layer's outputs before their mean."""
+    if sized.layer.kind == "cosine":
+        return sized.input.height * sized.input.width * sized.output.channels
     if sized.layer.kind != "local" or sized.axes is None:
         return 0
     return sized.input.channels * math.prod(axis.out * axis.taps for axis in sized.axes)
@@ -33,7 +37,7 @@ def _unfolded_values(sized: SizedLayer) -> int:
 
 def largest_output(network: Sequence[SizedLayer]) -> int:
     """The most values that one step gives for each picture."""
-    return max(max(math.prod(sized.input), math.prod(sized.output), _unfolded_values(sized)) for sized in network)
+    return max(max(math.prod(sized.input), math.prod(sized.output), _inner_values(sized)) for sized in network)
 
 
 def values_held(network: Sequence[SizedLayer]) -> int:
@@ -44,7 +48,9 @@ def values_held(network: Sequence[SizedLayer]) -> int:
         total += outputs * (1 + (layer.kind == "subsample") + len(layer.then[1:]) + 2 * layer.then.count("dropout"))
         if layer.kind == "local" and sized.axes:
             padded = math.prod(axis.before + axis.size + axis.after for axis in sized.axes)
-            total += 2 * padded * sized.input.channels + _unfolded_values(sized)
+            total += 2 * padded * sized.input.channels + _inner_values(sized)
+        elif layer.kind == "cosine":
+            total += math.prod(sized.input) + 5 * _inner_values(sized)  # with the arrays of the loss
     return total
 
 
@@ -52,7 +58,7 @@ class Passes:
     """Fill `input`, and call `forward`. `outputs` then holds each layer's NHWC output, after its activation.
 
     The passes read `tensors` in place. With `grads`, which has an array for each learned tensor, they are for training,
-    and `rng` draws the dropout.
+    and `rng` draws the dropout. A last cosine layer then gives each position's cosines, in place of their mean.
     """
 
     def __init__(
@@ -67,10 +73,13 @@ class Passes:
         self.input, self.outputs, self._steps = floats((batch, *network[0].input)), list[Array](), list[Step]()
         self._add_sizeless(network[0].layer.before)
         for sized, following in zip(network, [*network[1:], None], strict=True):
-            then = steps_after(sized, following is None)
+            then = steps_after(sized.layer, following is None)
             activation = then[0] if then and then[0] in ACTIVATIONS else ""
             is_centred = not then and following is not None and following.layer.kind == "batchnorm"
-            self._add_layer(sized, activation, is_centred)
+            if sized.layer.kind == "cosine" and following is None and grads is not None:
+                self._steps.append(self._cosines(sized))  # the loss takes each position by itself
+            else:
+                self._add_layer(sized, activation, is_centred)
             self._add_sizeless(then[1:] if activation else then)
             self.outputs.append(self._last)
         self._backward = [] if grads is None else self._plan_backward()
@@ -114,6 +123,8 @@ class Passes:
             return Parameter(self._tensors[f"{layer.name}.{name}"], self._grads.get(f"{layer.name}.{name}"))
 
         bias = parameter("bias") if layer.bias else None
+        if layer.kind == "cosine":
+            add(self._cosines(sized))
         if layer.kind in _REDUCTIONS:
             whole = Axis(sized.input.height, sized.input.height), Axis(sized.input.width, sized.input.width)
             add(channels.Pooling(self._last, sized.axes or whole, _REDUCTIONS[layer.kind]))
@@ -129,6 +140,10 @@ class Passes:
         bias_grad = bias.grad if bias and (layer.kind == "local" or not is_centred) else None
         if activation or bias_grad is not None:
             add(channels.Activation(self._last, self._last, activation, bias_grad))
+
+    def _cosines(self, sized: SizedLayer) -> Step:
+        name = f"{sized.layer.name}.weight"
+        return linear.Cosine(self._last, Parameter(self._tensors[name], self._grads.get(name)))
 
     def _add_product(self, sized: SizedLayer, weight: Parameter, bias: Array | None) -> None:
         layer, axes = sized.layer, sized.axes

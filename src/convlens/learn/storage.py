@@ -14,6 +14,8 @@ import numpy as np
 import safetensors.numpy
 
 from convlens.learn.data.preparation import FORMS, Preparation
+from convlens.learn.faces.framing import Framing
+from convlens.learn.faces.threshold import Threshold
 from convlens.learn.layers import tensor_shapes
 from convlens.learn.model import Model
 from convlens.networks.notation import HEADS
@@ -22,6 +24,7 @@ from convlens.networks.weight_files import MODEL_KEY, open_safetensors, safetens
 from convlens.plan.problem import Array
 
 FORMAT_VERSION = 2
+FACE_KEY = "face"  # in the description, and in the metadata of an ONNX file
 # By rank, from the order in memory to PyTorch's: (outputs, inputs), (F, C, kh, kw) and (H', W', F, C, kh, kw).
 _STORED_AXES = {2: (1, 0), 4: (3, 2, 0, 1), 6: (3, 4, 5, 2, 0, 1)}
 
@@ -37,6 +40,24 @@ def _digest(description: Mapping[str, Any], stored: Mapping[str, Array]) -> str:
     return digest.hexdigest()
 
 
+def face_description(model: Model) -> dict[str, Any]:
+    fields = {"framing": model.preparation.framing, "threshold": model.threshold}
+    return {name: value and dataclasses.asdict(value) for name, value in fields.items()}
+
+
+def read_face(description: Any) -> tuple[Framing | None, Threshold | None]:
+    """From a `face_description`, or from its JSON."""
+    try:
+        fields = json.loads(description) if isinstance(description, str) else description
+        framing = None if fields["framing"] is None else Framing(**fields["framing"])
+        threshold = None if fields["threshold"] is None else Threshold(**fields["threshold"])
+        if (framing is None or framing.is_possible) and (threshold is None or threshold.is_possible):
+            return framing, threshold
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise ValueError("is damaged: its framing and threshold for faces cannot be read")
+
+
 def model_bytes(model: Model) -> bytes:
     stored = {name: np.ascontiguousarray(each.transpose(_axes(each.ndim))) for name, each in model.tensors.items()}
     description = {
@@ -44,8 +65,10 @@ def model_bytes(model: Model) -> bytes:
         "name": model.name,
         "network": "\n".join(line.strip() for line in model.notation.strip().splitlines()),
         "classes": list(model.classes),
-        "preprocessing": dataclasses.asdict(model.preparation),
+        "preprocessing": {name: value for name, value in vars(model.preparation).items() if name != "framing"},
     }
+    if model.preparation.form == "face":
+        description[FACE_KEY] = face_description(model)
     return safetensors.numpy.save(
         stored, {MODEL_KEY: json.dumps(description | {"sha256": _digest(description, stored)})}
     )
@@ -91,9 +114,11 @@ def _model(description: Mapping[str, Any], stored: Mapping[str, Array]) -> Model
     tensors = {
         name: np.ascontiguousarray(each.transpose(np.argsort(_axes(each.ndim)))) for name, each in stored.items()
     }
+    framing, threshold = read_face(description[FACE_KEY]) if FACE_KEY in description else (None, None)
     try:
-        preparation, classes = Preparation(**description["preprocessing"]), tuple(map(str, description["classes"]))
-        model = Model(str(description["name"]), description["network"], classes, preparation, tensors)
+        preparation = Preparation(**description["preprocessing"], framing=framing)
+        classes = tuple(map(str, description["classes"]))
+        model = Model(str(description["name"]), description["network"], classes, preparation, tensors, threshold)
         wanted = {name: shape for sized in model.layers for name, shape in tensor_shapes(sized).items()}
         wanted |= dict.fromkeys(("embedding.centre", "embedding.scale"), (math.prod(model.layers[-1].input),))
         framed = (

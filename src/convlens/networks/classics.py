@@ -107,6 +107,24 @@ _MODERN = """
     output: dense 10, softmax
 """
 
+# Today's parts, for faces. Each of the 20 regions of the local layer must tell the people apart by itself, which
+# carries over to new people far better than one dense embedding does when there are only thousands of photos.
+_MODERN_FACE = """
+    input 80x64x1
+    conv1: conv 32 3x3 pad=same bias=no
+    pool1: maxpool 2x2
+    norm1: batchnorm, relu
+    conv2: conv 64 3x3 pad=same bias=no
+    pool2: maxpool 2x2
+    norm2: batchnorm, relu
+    conv3: conv 128 3x3 pad=same bias=no
+    pool3: maxpool 2x2
+    norm3: batchnorm, relu
+    regions: local 128 2x2 stride=2 bias=no
+    norm4: batchnorm
+    output: cosine 40
+"""
+
 CLASSICS: Mapping[str, str] = MappingProxyType(
     {
         "lenet5": _LENET5,
@@ -115,5 +133,6 @@ CLASSICS: Mapping[str, str] = MappingProxyType(
         "vgg16": _VGG16,
         "deepface": _DEEPFACE,
         "deepface-small": _DEEPFACE_SMALL,
+        "modern-face": _MODERN_FACE,
     }
 )

@@ -22,7 +22,7 @@ class Layer:
     """One layer. Pairs are (rows, columns)."""
 
     name: str
-    kind: str  # conv, local, maxpool, avgpool, globalavgpool, subsample, batchnorm, dense or distance
+    kind: str  # conv, local, maxpool, avgpool, globalavgpool, subsample, batchnorm, dense, distance or cosine
     channels: int | None = None  # of the output; None keeps the input's
     window: tuple[int, int] | None = None  # None where nothing slides
     stride: tuple[int, int] = (1, 1)

@@ -19,7 +19,7 @@ InputSize: TypeAlias = int | str | Sequence[int]
 
 DEFAULT_INPUT = Shape(32, 32, 1)
 DEFAULT_CLASSES = 10  # the outputs of a last layer that leaves their number to the data
-HEADS = ("dense", "distance")
+HEADS = ("dense", "distance", "cosine")
 
 _SLIDING = ("stride", "pad", "dilation")
 _OPTIONS = {
@@ -32,6 +32,7 @@ _OPTIONS = {
     "batchnorm": ("bias",),
     "dense": ("bias",),
     "distance": (),
+    "cosine": (),
 }
 _POOLS = ("maxpool", "avgpool", "subsample")
 _SIZELESS = ("relu", "tanh", "sigmoid", "softmax", "dropout", "flatten")

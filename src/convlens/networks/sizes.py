@@ -84,7 +84,7 @@ def _size(layer: Layer, shape: Shape) -> SizedLayer:
         return SizedLayer(layer, shape, Shape(1, 1, channels), None, 0, 0, 0)
     if layer.window is None:
         products = math.prod(shape) * channels
-        learned = products if layer.kind == "dense" else 0  # a distance layer's targets are fixed
+        learned = 0 if layer.kind == "distance" else products  # a distance layer's targets are fixed
         return SizedLayer(layer, shape, Shape(1, 1, channels), None, learned, biases, products)
 
     rows, columns = map(Axis.padded, shape[:2], layer.window, layer.stride, layer.dilation, layer.padding)

@@ -13,8 +13,10 @@ def export_file(model_file: Path, target: Path) -> str:
     refuse_overwriting([model_file], [target])
     model = load_model(model_file)
     model.export(target)
-    from convlens.learn.export import INPUT, OUTPUT, input_needed
+    from convlens.learn.export import EMBEDDING, INPUT, OUTPUT, input_needed
 
-    return (
-        f"{INPUT}: {input_needed(model.preparation)}\n{OUTPUT}: (N, {len(model.classes)}), a probability for each class"
-    )
+    lines = [f"{INPUT}: {input_needed(model.preparation)}"]
+    lines.append(f"{OUTPUT}: (N, {len(model.classes)}), a probability for each class")
+    if model.preparation.form == "face":
+        lines.append(f"{EMBEDDING}: (N, {model.tensors['embedding.centre'].size}), a vector of length 1")
+    return "\n".join(lines)

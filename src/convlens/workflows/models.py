@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -164,23 +165,23 @@ class TrainedFile(ModelFile):
         from convlens.learn import load_model
 
         super().__init__(path)
-        self._model = load_model(path)
+        self.model = load_model(path)
 
     def table(self) -> Table:
-        return self._model.table()._replace(title=str(self.path))
+        return self.model.table()._replace(title=str(self.path))
 
     @property
     def layers(self) -> tuple[str, ...]:
-        return tuple(sized.layer.name for sized in self._model.layers)
+        return tuple(sized.layer.name for sized in self.model.layers)
 
     @property
     def channels(self) -> int:
-        return self._model.preparation.channels
+        return self.model.preparation.channels
 
     def sizes(self, input_size: InputSize | None = None) -> NetworkSizes:
         if input_size is not None:
             raise InputError(f"{self.path}: was trained at one size; leave out ", _INPUT_SIZE)
-        return NetworkSizes(self.path.name, self._model.layers[0].input, self._model.layers)
+        return NetworkSizes(self.path.name, self.model.layers[0].input, self.model.layers)
 
     def layer_maps(self, source: ModelInput, request: LayerRequest) -> LayerMaps:
         from convlens.learn.data.pictures import planes_of
@@ -189,7 +190,7 @@ class TrainedFile(ModelFile):
             raise InputError(f"{self.path}: prepares its own input; leave out ", MEAN, ", ", STD, " and ", _INPUT_SIZE)
         if request.layer is None:
             raise NoLayerError.listing(self.sizes())
-        model, picture, name = self._model, source.picture, self._layer_named(_layer_name(request.layer))
+        model, picture, name = self.model, source.picture, self._layer_named(_layer_name(request.layer))
         planes = source.planes(len(picture.pixels), picture.pixels.shape[1], self.channels)
         is_layered = picture.alpha and source.channel is None
         maps = model.maps(planes_of(picture, self.channels) if is_layered else planes)  # as in predicting
@@ -218,10 +219,10 @@ class TrainedFile(ModelFile):
         if maps[name].shape != (1, 1, math.prod(BITMAP)):
             return None
         nearest = int(maps[self.layers[-1]].argmin())
-        target = self._model.tensors[f"{self.layers[-1]}.targets"][:, nearest]
+        target = self.model.tensors[f"{self.layers[-1]}.targets"][:, nearest]
         return {
             f"{name}, as a picture": maps[name].reshape(BITMAP),
-            f"nearest target: {self._model.classes[nearest]}": target.reshape(BITMAP),
+            f"nearest target: {self.model.classes[nearest]}": target.reshape(BITMAP),
         }
 
 
@@ -258,8 +259,8 @@ class OnnxFile(ModelFile):
     def has_fixed_size(self) -> bool:
         return all(map(self._model.input.side, "HW"))
 
-    def check_fits(self, size: Shape, limit: int) -> None:
-        """Refuse a size at which a layer gives over `limit` values."""
+    def check_fits(self, size: Shape, limit: int | None = None) -> None:
+        """Refuse a size at which a layer gives over `limit` values, or would fill the memory."""
         with about(self.path):
             self._model.check_fits(size, limit=limit)
 
@@ -293,17 +294,35 @@ class OnnxFile(ModelFile):
 
     def maps_of_planes(self, seen: Pixels, request: LayerRequest) -> LayerMaps:
         """For a picture (H, W, C) that has the model's size already, with white at 1."""
-        model, name = self._model, _layer_name(request.layer)
-        pixels = standardised(seen, request.mean, request.std)
-        if model.input.dtype == "uint8":
-            if request.mean is not None or request.std is not None:
-                raise InputError(
-                    f"{self.path}: takes 8-bit pixels and scales them itself; leave out ", MEAN, " and ", STD
-                )
-            pixels = (255 * seen).round().clip(0, 255)
+        maps, name = self.mapper(Shape(*seen.shape), request)(seen), _layer_name(request.layer)
         with about(self.path):
-            step, tensor = model.step(name)
-            return LayerMaps(seen, model.maps(pixels, tensor), model.kernels(step), name, "")
+            return LayerMaps(seen, maps, self._model.kernels(self._model.step(name)[0]), name, "")
+
+    def mapper(self, size: Shape, request: LayerRequest) -> Callable[[Pixels], Pixels]:
+        """Gives the layer's maps for pictures of that size, with white at 1. The model is loaded once."""
+        model, takes_bytes = self._model, self._model.input.dtype == "uint8"
+        if takes_bytes and (request.mean is not None or request.std is not None):
+            raise InputError(f"{self.path}: takes 8-bit pixels and scales them itself; leave out ", MEAN, " and ", STD)
+        with about(self.path):
+            run = model.mapper(size, model.step(_layer_name(request.layer))[1])
+
+        def maps(seen: Pixels) -> Pixels:
+            pixels = (255 * seen).round().clip(0, 255) if takes_bytes else standardised(seen, request.mean, request.std)
+            with about(self.path):
+                return run(pixels)
+
+        return maps
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {each.key: each.value for each in self._model.proto.metadata_props}
+
+    @property
+    def embedding_layer(self) -> str | None:
+        """The first output that is no classifier's probabilities."""
+        steps = {name: step for step in self._model.steps for name in step.node.output}
+        outputs = [each.name for each in self._model.proto.graph.output if each.name in steps]
+        return next((name for name in outputs if "Softmax" not in steps[name].node.op_type), None)
 
 
 def _layer_name(layer: object) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from convlens.learn.data.datasets import prepared, source_in
-from convlens.learn.model import checked_target
+from convlens.learn.data.folders import skipped_note
+from convlens.learn.model import Model, checked_target
 from convlens.learn.training.loop import Epoch, Training
 from convlens.learn.training.setup import Request
 from convlens.outputs import check_writable
@@ -32,10 +33,18 @@ class TrainingJob:
         refuse_overwriting(self.source.files, [target, plot] if plot else [target])
         with no_axes_option():
             self._setup = request.setup(self.source)
+        self.notes = list[str](skipped_note(self.source.skipped))
+        if len(self._setup.network.layers) > len(request.network.layers):
+            self.notes.append("The stack ends in a hidden layer, so a dense layer is added, with an output a class")
 
     def prepare(self, seed: int, epochs: int | None, distort: bool, progress: Progress) -> Training:
         with no_axes_option():
             data = prepared(self.source, self._setup.preparation, _counting(len(self.source.labels), progress))
+        if left_out := data.without_one_face:
+            files, lost = self.source.files, len(self.source.classes) - len(data.classes)
+            first = f", such as {files[left_out[0]]}" if len(files) == len(self.source.labels) else ""
+            people = f"; that leaves {lost:,} of the people without a photo" if lost else ""
+            self.notes.append(f"Leaving out the photos with no face, or several: {len(left_out):,}{first}{people}")
         return Training(self._setup, data, seed, epochs, distort)
 
 
@@ -43,13 +52,13 @@ def run_epochs(training: Training, progress: Progress) -> Iterator[Epoch]:
     return training.run(_counting(training.epochs * training.steps, progress))
 
 
-def save_best(training: Training, target: Path) -> Epoch | None:
-    """Write the best model so far, and return its epoch. Within the first epoch there is none."""
+def save_best(training: Training, target: Path) -> tuple[Epoch, Model] | None:
+    """Write the best model so far, and return it with its epoch. Within the first epoch there is none."""
     if training.best is None:
         return None
-    epoch, model = training.best
-    training.finished(model).save(target)
-    return epoch
+    epoch, model = training.best[0], training.finished(training.best[1])
+    model.save(target)
+    return epoch, model
 
 
 def save_curves(training: Training, target: Path) -> None:

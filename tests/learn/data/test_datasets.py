@@ -91,6 +91,11 @@ def test_test_files_are_never_trained_on_and_two_sets_are_not_guessed_between(tm
         source_in(tmp_path)
 
 
+def test_valid_beside_invalid_is_a_class(tmp_path):
+    pictures(tmp_path, "valid/a.png", "invalid/a.png")
+    assert source_in(tmp_path).classes == ("invalid", "valid")
+
+
 def test_class_folders_as_people_leave_them(tmp_path):
     pictures(tmp_path, "s10/a.PNG", "s2/10.png", "s2/9.png", "s2/no suffix", "größe/猫.png", "s2/._9.png", "cover.png")
     pictures(tmp_path, ".ipynb_checkpoints/a.png", "__MACOSX/a.png", "s10/Thumbs.db")
@@ -99,7 +104,7 @@ def test_class_folders_as_people_leave_them(tmp_path):
     source = source_in(tmp_path)
     assert (source.classes, source.labels.tolist()) == (("größe", "s2", "s10"), [0, 1, 1, 1, 2])
     assert [path.name for path in source.files] == ["猫.png", "9.png", "10.png", "no suffix", "a.PNG"]
-    assert source.skipped == [tmp_path / "s2/notes.txt"]
+    assert source.skipped == [tmp_path / "cover.png", tmp_path / "s2/notes.txt"]
 
 
 @pytest.mark.parametrize(

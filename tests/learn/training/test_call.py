@@ -60,6 +60,14 @@ def test_the_command_learns_colour_from_folders_and_scores_others(shell):
     shell.ok("maps new/red/2.png --model m.safetensors --layer 2 -o maps.npy")
     maps = learn.load_model("m.safetensors").maps(cl.imread("new/red/2.png"))["2"]
     np.testing.assert_allclose(np.load("maps.npy").reshape(maps.shape), maps, atol=1e-5)
+    Path("new/red/more").mkdir()
+    Path("new/red/2.png").rename("new/stray.png")
+    _, out, err = shell.run("predict m.safetensors new")
+    assert ("1 of 39 wrong" in out, "no picture in a class's folder: 2, such as" in err) == (True, True)
+    Path("new/stray.png").unlink()
+    for path in Path("new/green").iterdir():
+        path.unlink()
+    assert "0 of 18 wrong: an error" in shell.run("predict m.safetensors new")[1]
     Path("new/red").rename("new/blue")
     assert "blue: names no class of the model" in shell.refused("predict m.safetensors new")
 
@@ -72,6 +80,7 @@ def test_the_command_learns_colour_from_folders_and_scores_others(shell):
         ("input 6x8, dense 99", (9, 7, 3), (6, 8, 3)),
         ("input 6x8x1, dense", (9, 7, 3), (6, 8, 1)),
         ("dropout, maxpool 16, dense", (9, 7), (32, 32, 1)),
+        ("maxpool 80, dense", (90, 100), (90, 100, 1)),
     ],
 )
 def test_the_data_settles_what_the_stack_leaves_open(stack, shape, expected):
@@ -79,6 +88,48 @@ def test_the_data_settles_what_the_stack_leaves_open(stack, shape, expected):
     model = learn.train(stack, (pictures, [10, 2, 3] * 2), epochs=2, on_epoch=epochs.append)
     assert (model.layers[0].input, model.classes, model.layers[-1].output) == (expected, ("2", "3", "10"), (1, 1, 3))
     assert [epoch.number for epoch in epochs] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("given", "trained"),
+    [
+        ("dense 64, relu", "dense 64, relu, dense 2"),
+        ("dense 64, dropout", "dense 64, dropout, dense 2"),
+        ("dense 1, sigmoid", "dense 2, softmax"),
+        ("dense 9, softmax", "dense 2, softmax"),
+        ("conv 9 3x3, gap, softmax", "conv 9 3x3, gap, dense 2"),
+    ],
+)
+def test_nothing_but_the_losss_softmax_comes_after_the_classes_outputs(given, trained):
+    assert network(learn.train(given, discs(4), epochs=1).notation).layers == network(trained).layers
+
+
+def test_coloured_ink_is_not_taken_for_grey_marks_when_only_its_chroma_tells_the_class():
+    pictures, _ = discs(60)
+    ink, labels = pictures.min(axis=3) < 1, np.arange(60) % 2
+    for number, picture in enumerate(pictures):
+        picture[ink[number]] = 0.2 + 0.5 * np.eye(3)[number // 2 % 3] if labels[number] else 0.35
+    assert learn.train("lenet5", (pictures, labels), epochs=1).preparation.channels == 3
+
+
+def test_a_stack_too_deep_for_the_pictures_names_their_size():
+    with pytest.raises(ValueError, match=r"at the pictures' size of 20x24, layer 1 .*input_size"):
+        learn.train("maxpool 40, dense", discs(4))
+
+
+def test_slips_in_what_a_model_is_given_are_named():
+    model, (pictures, _) = learn.train(STACK, discs(8), epochs=1), discs(2)
+    for given, message in [
+        (pictures[0], r"one colour picture; pass a list"),
+        (pictures * 255, "divide floats so that white is 1"),
+        ((pictures * 255).astype(np.int64), "int64 has no white"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.scores(given)
+
+
+def test_labels_may_be_bytes():
+    assert learn.train("dense", (discs(2)[0], [b"a", b"b"]), epochs=1).classes == ("a", "b")
 
 
 @pytest.mark.parametrize("stack", STACKS)
@@ -105,6 +156,7 @@ def test_a_stack_is_written_as_it_was_read(stack):
         ((np.ones((4, 5, 5)), [1] * 4), {}, "at least two classes"),
         ((np.ones((2, 5, 5)), [0.5, 1]), {}, "whole numbers or names"),
         ((np.ones((2, 5, 5), int), [0, 1]), {}, "picture 0: int64 has no white"),
+        ((np.full((2, 5, 5), 200.0), [0, 1]), {}, "picture 0: has whole floats up to 200; divide"),
         ((np.ones((2, 3, 9, 9)), [[0], [1]]), {}, "put its channels last"),
         ((np.ones((2, 25)), [0, 1]), {}, r"of shape \(H, W\)"),
         ((np.full((2, 5, 5), np.nan), [0, 1]), {}, "picture 0: .*missing"),

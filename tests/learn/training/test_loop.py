@@ -34,12 +34,13 @@ def test_lenet5_learns_with_exactly_the_papers_parameters():
     assert training.best[0] == min(training.history, key=lambda epoch: epoch.validation.loss)
 
 
-def test_deepface_small_learns_an_embedding():
-    model = trained(training_of("deepface-small", 400, 12))
-    known, new = model.embed(PICTURES[:400]), model.embed(PICTURES[1400:])
+@pytest.mark.parametrize("name", ["deepface-small", "modern-face"])
+def test_a_network_for_faces_learns_an_embedding(name):
+    model = trained(training_of(name, 400, 12))
+    known, new = (model.embed(pictures, cropped=True) for pictures in (PICTURES[:400], PICTURES[1400:]))
     np.testing.assert_allclose(np.linalg.norm(new, axis=1), 1, rtol=1e-6)
     assert np.mean(DIGITS.target[(new @ known.T).argmax(axis=1)] == DIGITS.target[1400:]) > 0.7
-    assert np.array_equal(model.embed(PICTURES[1470:1471]), new[70:71])
+    assert np.array_equal(model.embed(PICTURES[1470:1471], cropped=True), new[70:71])
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -88,6 +89,26 @@ def test_steps_match_pytorchs(name):
     steps = min(10, CHECKED_STEPS[name])
     theirs.step = pytorch_step(theirs, "PyTorch")
     np.testing.assert_allclose(first_losses(ours, data, steps), first_losses(theirs, data, steps), rtol=1e-4)
+
+
+def test_a_cosine_layers_gradient_is_that_of_the_margin_loss_at_each_position():
+    torch = pytest.importorskip("torch")
+    training = training_of("input 8x8x1, conv 5 3x3 stride=3, cosine", 64, 1)
+    inputs, labels = (
+        np.random.default_rng(0).normal(size=(training.batch, 8, 8, 1)).astype("f4"),
+        DIGITS.target[: training.batch],
+    )
+    tensors = {name: torch.tensor(each, requires_grad=True) for name, each in training.model.tensors.items()}
+    functions = torch.nn.functional
+    planes, filters = torch.tensor(inputs).permute(0, 3, 1, 2), tensors["1.weight"].permute(3, 2, 0, 1)
+    units = functions.normalize(functions.conv2d(planes, filters, tensors["1.bias"], stride=3))
+    cosines = torch.einsum("ncyx,cyxk->nkyx", units, functions.normalize(tensors["2.weight"][0, 0], dim=0))
+    truth = torch.tensor(labels)[:, None, None].expand(-1, 2, 2)
+    logits = 16 * (cosines - 0.25 * functions.one_hot(truth, 10).permute(0, 3, 1, 2))
+    functions.cross_entropy(logits, truth, label_smoothing=0.1).backward()
+    training.step(inputs, labels)
+    for name, found in training._passes._grads.items():
+        np.testing.assert_allclose(found, tensors[name].grad, rtol=1e-3, atol=1e-5)
 
 
 def test_the_learning_rate_warms_up_and_then_follows_a_cosine():

@@ -3,38 +3,26 @@
 from __future__ import annotations
 
 import math
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from convlens.errors import about
 from convlens.geometry import ends_in_channels
-from convlens.images.formats import BY_SUFFIX, SIGNATURE_BYTES, format_of_content
-from convlens.images.zarr_folders import is_zarr
-from convlens.learn.data import idx, marks
-from convlens.learn.data.pictures import as_planes, read_planes
+from convlens.learn.data import folders, idx
+from convlens.learn.data.pictures import as_planes, check_has_white, read_planes
 from convlens.learn.data.preparation import Preparation
-from convlens.networks.layers import Shape
+from convlens.learn.faces.framing import FaceCountError, framing_of
 from convlens.plan.problem import Array
 
-# A data set is one of marks if this share of so many evenly spaced pictures are.
-EXAMINED, MARKS_SHARE = 100, 0.8
-# A mark's place, size, shade or colour predicts its class if its standard deviation is over the first, and the
-# share of its variance that lies within classes is under the second.
-PREDICTIVE_SPREAD, PREDICTIVE_SHARE = 0.03, 0.35
-# A picture is in colour if the channels of a pixel differ by more than a JPEG makes those of grey.
-LEAST_CHROMA = 0.02
+EXAMINED = 100  # the pictures from which a data set's kind is told
 STATISTICS_SAMPLES = 2000  # enough for the mean and variance of the pixels
 # LeNet-5's input has its background at -0.1 and its ink at 1.175.
 MARK_SCALE, MARK_OFFSET = 1.275, -0.1
-# "train" may be a class, but a folder of such a name holds pictures to test with.
-_TEST_PART = r"(test(ing)?|val(id|idation)?)[-_ ]?(set|data|images|\d*)"
 
 
 class Source(NamedTuple):
@@ -44,7 +32,12 @@ class Source(NamedTuple):
     labels: Array
     picture: Callable[[int, int | None], Array]  # of that number, as (H, W, C) with those channels or its own
     files: list[Path]
-    skipped: list[Path]  # files of a class that are no pictures
+    skipped: list[Path]  # what is in the folder, but no picture of a class
+
+    @property
+    def examined(self) -> list[int]:
+        """The numbers of some evenly spaced pictures."""
+        return list(np.unique(np.linspace(0, len(self.labels) - 1, EXAMINED).astype(int)).tolist())
 
 
 class Dataset(NamedTuple):
@@ -52,22 +45,30 @@ class Dataset(NamedTuple):
     labels: Array
     samples: Array
     preparation: Preparation
+    without_one_face: Sequence[int] = ()  # the numbers of the source's photos that were left out
 
 
 def source_in(folder: Path) -> Source:
     if folder.is_file():
         raise ValueError(f"{folder}: is a file; give the folder of the IDX files, or one with a folder for each class")
-    if files := idx.training_files(folder):
-        images = idx.read_images(files[0])
-        names, labels = np.unique(idx.read_labels(files[1], len(images)), return_inverse=True)
-        source = Source(
-            tuple(map(str, names)), labels, lambda n, channels: as_planes(images[n], channels), list(files), []
-        )
-    else:
-        source = class_folders(folder)
+    source = _idx_source(*files) if (files := idx.training_files(folder)) else _folder_source(folder)
     if len(source.classes) < 2:
         raise ValueError(f"{folder}: holds only the class {source.classes[0]!r}; training needs at least two")
     return source
+
+
+def _idx_source(images_file: Path, labels_file: Path) -> Source:
+    images, files = idx.read_images(images_file), [images_file, labels_file]
+    names, labels = np.unique(idx.read_labels(labels_file, len(images)), return_inverse=True)
+    return Source(tuple(map(str, names)), labels, lambda n, channels: as_planes(images[n], channels), files, [])
+
+
+def _folder_source(folder: Path) -> Source:
+    pictures, skipped = folders.list_classes(folder)
+    folders.check_trainable(folder, pictures, skipped)
+    files = [path for paths in pictures.values() for path in paths]
+    labels = np.repeat(np.arange(len(pictures)), list(map(len, pictures.values())))
+    return Source(tuple(pictures), labels, lambda n, channels: read_planes(files[n], channels), files, skipped)
 
 
 def source_of(pictures: Sequence[ArrayLike] | Array, labels: ArrayLike) -> Source:
@@ -81,124 +82,57 @@ def source_of(pictures: Sequence[ArrayLike] | Array, labels: ArrayLike) -> Sourc
         if not (np.isfinite(given).all() and (given == given.round()).all()):
             raise ValueError("the labels must be whole numbers or names")
         given = given.astype(np.int64)
-    names, numbers = np.unique(given.ravel(), return_inverse=True)
+    names, numbers = np.unique(np.char.decode(given) if given.dtype.kind == "S" else given, return_inverse=True)
     if len(names) < 2:
         raise ValueError(f"training needs at least two classes, and the labels hold {len(names)}")
 
     def picture(number: int, channels: int | None) -> Array:
         with about(f"picture {number}"):
-            array: Any = np.asanyarray(pictures[number])
-            if array.dtype.kind in "iu" and array.itemsize > 2:  # as from lists of whole numbers: all would be black
-                raise ValueError(f"{array.dtype} has no white; pass uint8, uint16, or floats from 0 to 1")
+            check_has_white(array := np.asanyarray(pictures[number]))
             if array.ndim == 3 and len(array) in (1, 3) and not ends_in_channels(array.shape):
                 raise ValueError(f"has the shape {array.shape}; put its channels last, as (H, W, C)")
-            return as_planes(array, channels)
+            planes = as_planes(array, channels)
+            # The model would learn that scale, and then misread every file.
+            if array.dtype.kind == "f" and array.max() > 1 and (array == array.round()).all():
+                raise ValueError(f"has whole floats up to {array.max():g}; divide the pictures so that white is 1")
+            return planes
 
-    return Source(tuple(map(str, names)), numbers, picture, [], [])
-
-
-def _entries(folder: Path) -> list[Path]:
-    """In natural order (2 before 10), without hidden files and those of file managers."""
-    ignored = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
-    kept = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in ignored]
-    return sorted(kept, key=lambda path: (re.sub("[0-9]+", lambda n: n[0].zfill(20), _name(path)), path.name))
-
-
-def _name(path: Path) -> str:
-    """The name as valid UTF-8 in NFC, so that a class is named alike on every system."""
-    return unicodedata.normalize("NFC", path.name.encode("utf-8", "backslashreplace").decode())
-
-
-def _is_picture(path: Path) -> bool:
-    if path.suffix.lower() in BY_SUFFIX or not path.is_file():
-        return path.suffix.lower() in BY_SUFFIX
-    with path.open("rb") as file:
-        return format_of_content(file.read(SIGNATURE_BYTES)) is not None
-
-
-def class_names(folder: Path) -> list[str]:
-    """The names of its folders, unless it has a picture beside them."""
-    entries = _entries(folder) if folder.is_dir() and not is_zarr(folder) else []
-    return [] if any(map(_is_picture, entries)) else [_name(each) for each in entries if each.is_dir()]
-
-
-def class_folders(folder: Path) -> Source:
-    classes, labels, files, skipped = list[str](), list[int](), list[Path](), list[Path]()
-    for child in filter(Path.is_dir, _entries(folder)):
-        entries = _entries(child)
-        pictures = list(filter(_is_picture, entries))
-        if not pictures:
-            deeper = any(path.is_dir() or "idx" in path.name for path in entries)
-            advice = "give the folder that itself holds the training data" if deeper else "fill or remove it"
-            raise ValueError(f"{child}: holds no pictures that convlens reads, so it is no class; {advice}")
-        labels += [len(classes)] * len(pictures)
-        classes.append(_name(child))
-        files += pictures
-        skipped += sorted(set(entries) - set(pictures))
-    if not classes:
-        raise ValueError(f"{folder}: holds neither IDX files nor a folder of pictures for each class")
-    for name in classes:
-        if re.fullmatch(_TEST_PART, name.lower()):
-            raise ValueError(f"{folder / name}: is named as a part of a data set, not as a class; move or rename it")
-    return Source(tuple(classes), np.array(labels), lambda n, channels: read_planes(files[n], channels), files, skipped)
-
-
-class Survey(NamedTuple):
-    """What some evenly spaced pictures are like."""
-
-    shape: Shape  # the median sides; and 3 channels only if there is colour
-    holds_marks: bool  # whose place, size, shade and colour, which centring discards, do not predict the class
-
-
-def survey(source: Source, seeks_marks: bool) -> Survey:
-    numbers = np.unique(np.linspace(0, len(source.labels) - 1, EXAMINED).astype(int)).tolist()
-    shapes, found = list[Shape](), dict[int, list[float]]()
-    for number in numbers:
-        planes = source.picture(number, None)
-        height, width, channels = planes.shape
-        is_grey = channels == 3 and np.abs(planes[..., ::2] - planes[..., 1:2]).max() <= LEAST_CHROMA * planes.max()
-        shapes.append(Shape(height, width, 1 if is_grey else channels))
-        if seeks_marks and channels in (1, 3) and (place := marks.placement(as_planes(planes, 1)[..., 0])):
-            found[number] = [*place, *_tints(planes)]
-    height, width, _ = np.median(shapes, axis=0).astype(int).tolist()
-    are_marks = len(found) >= MARKS_SHARE * len(numbers)
-    are_marks = are_marks and not _predicts(np.array(list(found.values())), source.labels[list(found)])
-    return Survey(Shape(height, width, max(shape.channels for shape in shapes)), are_marks)
-
-
-def _tints(planes: Array) -> list[float]:
-    """Red and blue less green: of the paper, and of the ink."""
-    pixels = as_planes(planes[:: max(1, len(planes) // 256), :: max(1, planes.shape[1] // 256)], 3).reshape(-1, 3)
-    paper = np.median(pixels, axis=0)
-    ink = np.average(pixels, axis=0, weights=((pixels - paper) ** 2).sum(axis=1) + 1e-12)
-    return [float(colour[channel] - colour[1]) for colour in (paper, ink) for channel in (0, 2)]
-
-
-def _predicts(features: Array, labels: Array) -> bool:
-    classes = [features[labels == label] for label in np.unique(labels)]
-    if len(classes) == len(features):  # no class has two to compare
-        return False
-    within = sum(len(each) * each.var(axis=0) for each in classes) / (len(features) - len(classes))
-    varies = features.std(axis=0) > PREDICTIVE_SPREAD
-    return bool((varies & (within < PREDICTIVE_SHARE * features.var(axis=0, ddof=1))).any())
+    return Source(tuple(map(str, names)), numbers.ravel(), picture, [], [])
 
 
 def prepared(
     source: Source, preparation: Preparation, advance: Callable[[int], None] = lambda pictures: None
 ) -> Dataset:
-    """The pictures as samples, and the `preparation` with the scale and offset that suit them."""
-    count, form = len(source.labels), preparation.form
-    samples = np.empty((count, *preparation.shape), np.float32)
-    for number in range(count):
-        samples[number] = preparation.sample(source.picture(number, preparation.channels))
+    """The pictures as samples, and the `preparation` with the scale, the offset and the framing that suit them."""
+    are_photos = False
+    if preparation.form == "face":
+        examined = (source.picture(number, preparation.channels) for number in source.examined)
+        framing, are_photos = framing_of(examined, preparation.height, preparation.width)
+        preparation = replace(preparation, framing=framing)
+    samples, kept = np.empty((len(source.labels), *preparation.shape), np.float32), list[int]()
+    left_out = list[int]()
+    for number in range(len(samples)):
+        try:
+            samples[len(kept)] = preparation.sample(source.picture(number, preparation.channels), are_photos)
+            kept.append(number)
+        except FaceCountError:
+            left_out.append(number)
         advance(1)
+    samples, (present, labels) = samples[: len(kept)], np.unique(source.labels[kept], return_inverse=True)
+    if len(present) < 2:
+        raise ValueError("fewer than two people have a photo that shows exactly one face")
     if np.array_equal(samples.min(axis=0), samples.max(axis=0)):
         raise ValueError("all the pictures look the same to the network, so there is nothing to learn")
-    if form == "mark":
-        preparation = replace(preparation, scale=MARK_SCALE, offset=MARK_OFFSET)
-    elif form == "picture":
-        some = samples[:: max(1, count // STATISTICS_SAMPLES)]
-        mean = float(some.mean(dtype=np.float64))
-        scale = 1 / (math.sqrt(np.mean([np.square(each - mean, dtype=np.float64).mean() for each in some])) or 1.0)
-        preparation = replace(preparation, scale=scale, offset=-mean * scale)
-    return Dataset(source.classes, source.labels, samples, preparation)
+    classes = tuple(source.classes[each] for each in present)
+    return Dataset(classes, labels, samples, _scaled_for(preparation, samples), left_out)
+
+
+def _scaled_for(preparation: Preparation, samples: Array) -> Preparation:
+    if preparation.form == "mark":
+        return replace(preparation, scale=MARK_SCALE, offset=MARK_OFFSET)
+    if preparation.form == "face":
+        return preparation
+    some = samples[:: max(1, len(samples) // STATISTICS_SAMPLES)]
+    mean = float(some.mean(dtype=np.float64))
+    scale = 1 / (math.sqrt(np.mean([np.square(each - mean, dtype=np.float64).mean() for each in some])) or 1.0)
+    return replace(preparation, scale=scale, offset=-mean * scale)

@@ -50,6 +50,13 @@ def planes_of(picture: Picture, channels: int | None) -> Array:
     return as_planes(planes, channels)
 
 
+def check_has_white(picture: ArrayLike) -> None:
+    """Refuse wide integers, as from a list of whole numbers, which would all scale to black."""
+    array = np.asanyarray(picture)
+    if array.dtype.kind in "iu" and array.itemsize > 2:
+        raise ValueError(f"{array.dtype} has no white; pass uint8, uint16, or floats from 0 to 1")
+
+
 def as_planes(picture: ArrayLike, channels: int | None = None) -> Array:
     """Float32 (H, W, C) with white at 1. Integers are scaled by their type's maximum, as `imread(gray=True)` does.
 

@@ -14,6 +14,7 @@ from convlens.ops.planned import PlannedConv2d
 from convlens.plan.problem import Array
 
 Axes = tuple[Axis, Axis]
+LENGTH_EPSILON = 1e-6  # added to a squared length, so that a vector of zeros has cosines of 0 and a finite gradient
 
 
 class Convolution(Step):
@@ -78,6 +79,53 @@ class Distance(Step):
         if out is not None:
             self._products.backward(grad, out)
             out += self.x * (2 * grad.sum(axis=3, keepdims=True))
+
+
+class Cosine(Step):
+    """At each position, the cosine of the angle between its channels and each of that position's own vectors."""
+
+    in_place = False
+
+    def __init__(self, x: Array, weight: Parameter) -> None:
+        self._channels, self._units = x.shape[3], Parameter(floats(weight.values.shape), weight.grad)
+        units = floats(x.shape)
+        self._products = Dense(units, weight.values.shape[3:], self._units, None)
+        self._samples = _UnitRows(self._by_position(x), self._by_position(units))
+        self._columns = _UnitRows(self._by_column(weight.values), self._by_column(self._units.values))
+        self.x, self.y = x, self._products.y
+
+    def _by_position(self, batch: Array) -> Array:
+        return batch.reshape(-1, self._channels)
+
+    def _by_column(self, weights: Array) -> Array:
+        return weights.reshape(self._channels, -1).T
+
+    def forward(self) -> None:
+        self._samples.forward()
+        self._columns.forward()
+        self._products.forward()
+
+    def backward(self, grad: Array, out: Array | None) -> None:
+        self._products.backward(grad, out)
+        if self._units.grad is not None:
+            self._columns.backward(self._by_column(self._units.grad))
+        if out is not None:
+            self._samples.backward(self._by_position(out))
+
+
+class _UnitRows:
+    """Scales each row of `rows` to length 1, into `units`."""
+
+    def __init__(self, rows: Array, units: Array) -> None:
+        self._rows, self._units = rows, units
+
+    def forward(self) -> None:
+        self._inverse = 1 / np.sqrt(np.einsum("ij,ij->i", self._rows, self._rows)[:, None] + LENGTH_EPSILON)
+        np.multiply(self._rows, self._inverse, out=self._units)
+
+    def backward(self, grad: Array) -> None:
+        grad -= self._units * np.einsum("ij,ij->i", self._units, grad)[:, None]
+        grad *= self._inverse
 
 
 class Unfolding(Step):

@@ -12,19 +12,20 @@ import numpy as np
 from convlens.errors import Argument, InputError
 from convlens.geometry import ceil_div
 from convlens.learn.data.datasets import Dataset
+from convlens.learn.faces.threshold import Threshold
 from convlens.learn.layers import initial_weights, is_learned
-from convlens.learn.model import Model, layers_for, log_softmax, logits_of
+from convlens.learn.model import LOGIT_SCALES, Model, layers_for, log_softmax, logits_of
 from convlens.learn.passes import Passes
 from convlens.learn.targets import targets_for
 from convlens.learn.training.optimiser import AdamW
 from convlens.learn.training.setup import Setup
+from convlens.learn.training.validation import split
 from convlens.learn.training.weights import Weights
 from convlens.networks.notation import written
 from convlens.plan.problem import Array
 
-MOST_HELD_OUT = 3000
-FEWEST_HELD_OUT = 10  # a smaller validation set says nothing
-FEWEST_TO_CHOOSE = 100  # a smaller one would choose the best epoch by luck
+FEWEST_TO_CHOOSE = 100  # a smaller validation set would choose the best epoch by luck
+COSINE_MARGIN = 0.25  # taken from the true class's cosine in the loss (CosFace; Wang et al., 2018)
 DIVERGED = 1e18  # the square of a larger number nears the end of float32
 # An embedding is centred and scaled from so many training samples, or from fewer if it is very wide.
 CALIBRATION_SAMPLES, CALIBRATION_VALUES = 4096, 1 << 25
@@ -57,7 +58,7 @@ class Training:
         self._recipe, self._data, self._rng = recipe, data, np.random.default_rng(seed)
         keep_freed_memory()
         self._distorts = distort or data.preparation.form in recipe.always_distorts
-        self.held_out, self.shown = _split(data.labels, recipe.validation, self._rng)
+        self.held_out, self.shown = split(data.labels, recipe.validation, data.preparation.form == "face", self._rng)
         self.batch, self.rate = min(recipe.batch, len(self.shown)), setup.rate
         self.steps = len(self.shown) // self.batch
         self.epochs = epochs or max(recipe.epochs, ceil_div(recipe.fewest_steps, self.steps))
@@ -106,11 +107,16 @@ class Training:
         self._passes.input[...] = inputs
         logits = logits_of(last, self._passes.forward())
         self._check_finite(float(np.abs(logits).max()))
-        log_scores = log_softmax(logits)
+        labels = labels.repeat(len(logits) // len(labels))  # a cosine layer has logits for each position
+        log_scores = learned = log_softmax(logits)
+        if last.layer.kind == "cosine":
+            logits[np.arange(len(labels)), labels] -= COSINE_MARGIN * LOGIT_SCALES["cosine"]
+            learned = log_softmax(logits)
         # The gradient by the logits of the cross-entropy, less `target_weight` times the true class's logit.
-        gradient = np.exp(log_scores) - recipe.smoothing / logits.shape[1]
+        gradient = np.exp(learned) - recipe.smoothing / logits.shape[1]
         gradient[np.arange(len(labels)), labels] -= 1 - recipe.smoothing + recipe.target_weight
-        self._passes.backward(logits_of(last, gradient / len(labels)))  # that map is a factor, and so its own gradient
+        # The logits are the outputs times a constant, so the gradient by the outputs has the same factor.
+        self._passes.backward(logits_of(last, gradient / len(labels)))
         self._optimiser.step()
         return Score.of(log_scores, labels, recipe.smoothing)
 
@@ -127,14 +133,21 @@ class Training:
         return model.log_scores(self._data.samples[chosen]), self._data.labels[chosen]
 
     def finished(self, model: Model) -> Model:
-        """`model` with its embedding calibrated: each component's mean, and its largest distance from that."""
+        """`model` with its embedding calibrated: each component's mean, and its largest distance from that.
+
+        A model of faces also gets its threshold.
+        """
         widest = max(math.prod(model.layers[place].input) for place in (0, -1))
         count = min(CALIBRATION_SAMPLES, max(2, CALIBRATION_VALUES // widest))
         features = model.features(self._data.samples[self.shown[:count]])
         centre = features.mean(axis=0)
         largest = np.abs(features - centre).max(axis=0)
         scale = 1 / np.maximum(largest, max(_LEAST_RANGE_SHARE * float(largest.max()), _LEAST_RANGE))
-        return replace(model, tensors={**model.tensors, "embedding.centre": centre, "embedding.scale": scale})
+        model = replace(model, tensors={**model.tensors, "embedding.centre": centre, "embedding.scale": scale})
+        if model.preparation.form != "face" or not len(self.held_out):
+            return model
+        vectors, people = model.vectors(self._data.samples[self.held_out]), self._data.labels[self.held_out]
+        return replace(model, threshold=Threshold.of_all_pairs(vectors, people))
 
 
 def keep_freed_memory() -> None:
@@ -143,15 +156,3 @@ def keep_freed_memory() -> None:
     Otherwise it returns each step's arrays to the system, and the next step spends half its time on page faults.
     """
     np.empty(31 << 20, np.uint8)
-
-
-def _split(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """A stratified split into the samples to hold out and the others. Both are shuffled."""
-    order, counts = rng.permutation(len(labels)), np.bincount(labels)
-    wanted = np.round(counts * min(share, MOST_HELD_OUT / len(labels)))
-    if wanted.sum() < FEWEST_HELD_OUT:
-        wanted[:] = 0
-    by_class = order[np.argsort(labels[order], kind="stable")]
-    held = np.empty(len(labels), bool)
-    held[by_class] = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts) < np.repeat(wanted, counts)
-    return order[held[order]], order[~held[order]]

@@ -40,7 +40,8 @@ def check_fits(layers: Sequence[SizedLayer], batch: int, pictures: int) -> None:
     weights, samples = 4 * COPIES_OF_WEIGHTS * sum(sizes.values()), 4 * pictures * math.prod(layers[0].input)
     # Two buffers hold the gradients, and validation has passes of its own.
     maps = 4 * batch * (held + 2 * largest_output(layers)) + max(BATCH_BYTES, 4 * held)
-    needed, free = weights + samples + maps, available()
+    # The validation's and the calibration's pictures are copies.
+    needed, free = weights + samples + min(samples, BATCH_BYTES) + maps, available()
     if needed <= free:
         return
     advice: tuple[Part, ...]

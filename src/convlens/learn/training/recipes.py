@@ -22,7 +22,7 @@ class Recipe:
     target_weight: float  # in the loss, of the distance to the true class's target
     distortion: Distortion
     always_distorts: tuple[str, ...]  # the forms that are distorted unasked
-    validation: float  # the share of each class that is held out
+    validation: float  # the share of the pictures that is held out
 
 
 ANY_STACK = Recipe(
@@ -38,6 +38,23 @@ ANY_STACK = Recipe(
     distortion=Distortion(shift=0.1, scale=0.15, aspect=0.1, shear=0.2, rotation=0.25),
     always_distorts=(),
     validation=0.1,
+)
+
+_DEEPFACE = Recipe(
+    margin=0,
+    form="face",
+    batch=64,
+    epochs=200,
+    fewest_steps=1000,
+    learning_rate=0.001,
+    weight_decay=0.3,
+    smoothing=0.1,
+    target_weight=0.0,
+    distortion=Distortion(
+        shift=0.1, scale=0.15, aspect=0.08, shear=0.1, rotation=0.25, mirror=True, lighting=0.6, erasing=0.6
+    ),
+    always_distorts=("face",),
+    validation=0.15,
 )
 
 RECIPES: Mapping[str, Recipe] = MappingProxyType(
@@ -59,21 +76,9 @@ RECIPES: Mapping[str, Recipe] = MappingProxyType(
         "modern": replace(
             ANY_STACK, form="mark", epochs=12, learning_rate=0.006, weight_decay=0.1, always_distorts=("mark",)
         ),
-        "deepface-small": Recipe(
-            margin=0,
-            form="face",
-            batch=64,
-            epochs=200,
-            fewest_steps=1000,
-            learning_rate=0.001,
-            weight_decay=0.3,
-            smoothing=0.1,
-            target_weight=0.0,
-            distortion=Distortion(
-                shift=0.1, scale=0.15, aspect=0.08, shear=0.1, rotation=0.25, mirror=True, lighting=0.6, erasing=0.6
-            ),
-            always_distorts=("face",),
-            validation=0.05,
+        "deepface-small": _DEEPFACE,
+        "modern-face": replace(
+            _DEEPFACE, epochs=150, learning_rate=0.004, distortion=replace(_DEEPFACE.distortion, erasing=0.3)
         ),
     }
 )

@@ -12,9 +12,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from convlens.errors import Argument, InputError
-from convlens.learn.data.datasets import Source, survey
+from convlens.learn.data.datasets import Source
 from convlens.learn.data.preparation import Preparation
+from convlens.learn.data.survey import survey
 from convlens.learn.layers import fan_in
+from convlens.learn.passes import steps_after
 from convlens.learn.training import memory
 from convlens.learn.training.recipes import ANY_STACK, RECIPES, Recipe
 from convlens.networks import Layer, Network, Shape, SizedLayer, measure
@@ -72,23 +74,29 @@ class Request(NamedTuple):
 
 
 def _with_head(found: Network, classes: int) -> Network:
-    """With one output for each class. A stack that does not end in such a layer gets a dense one."""
+    """With one output for each class. A stack that ends in a hidden layer gets a dense one after it."""
     *layers, last = found.layers
-    if last.kind not in HEADS:
-        layers, last = [*layers, last], Layer(str(len(layers) + 2), "dense", bias=True)
-    return replace(found, layers=(*layers, replace(last, channels=classes)))
+    if last.kind not in HEADS or not set(last.then) <= {"softmax", "sigmoid"}:
+        hidden = replace(last, then=steps_after(last, is_last=True))
+        layers, last = [*layers, hidden], Layer(str(len(layers) + 2), "dense", bias=True)
+    # The loss takes a softmax of the outputs, so a sigmoid on them would only flatten the scores.
+    return replace(found, layers=(*layers, replace(last, channels=classes, then=("softmax",) if last.then else ())))
 
 
 def _at_own_size(found: Network, own: Shape) -> Network:
-    """At the pictures' size or, if its windows do not fit that, at the size that `convlens net` assumes."""
+    """At the first that its windows fit: the pictures' size reduced, as it is, and that of `convlens net`."""
     factor = min(1, LONGEST_OWN_SIDE / max(own[:2]))
-    height, width = (max(1, round(side * factor)) for side in own[:2])
-    sized = replace(found, input=Shape(height, width, found.input.channels))
-    try:
-        measure(sized)
-    except ValueError:
-        return replace(found, input=DEFAULT_INPUT._replace(channels=found.input.channels))
-    return sized
+    reduced, problem = tuple(max(1, round(side * factor)) for side in own[:2]), ""
+    for height, width in (reduced, own[:2], DEFAULT_INPUT[:2]):
+        sized = replace(found, input=Shape(height, width, found.input.channels))
+        try:
+            measure(sized)
+            return sized
+        except ValueError as error:
+            problem = str(error) if (height, width) == own[:2] else problem
+    raise InputError(
+        f"at the pictures' size of {own.height}x{own.width}, {problem}; ", Argument("input_size"), " sets it"
+    )
 
 
 def _check_trainable(layers: list[SizedLayer], batch: int) -> None:

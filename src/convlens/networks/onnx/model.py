@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -147,7 +147,7 @@ class OnnxModel:
         if unknown := [name for n, name in enumerate(outputs) if n >= first_unsure or name not in shapes]:
             try:
                 self.check_fits(size, shapes)
-                results = self._run(np.zeros(size, self.input.dtype), unknown)
+                results = self._runner(size, unknown)(np.zeros(size, self.input.dtype))
             except running.RunError:
                 raise
             except ValueError:  # too large, or its weights or an operator are missing
@@ -155,9 +155,11 @@ class OnnxModel:
             shapes |= {name: each.shape for name, each in zip(unknown, results, strict=True) if hasattr(each, "shape")}
         return shapes
 
-    def check_fits(self, size: Size, shapes: dict[str, tuple[int, ...]] | None = None, limit: int = MAX_VALUES) -> None:
+    def check_fits(
+        self, size: Size, shapes: dict[str, tuple[int, ...]] | None = None, limit: int | None = None
+    ) -> None:
         """Refuse an input whose layers would fill the memory."""
-        shapes = shapes or self._inferred(size)
+        shapes, limit = shapes or self._inferred(size), limit or MAX_VALUES
         if (most := max(math.prod(shapes.get(name, ())) for name in self.data)) > limit:
             raise InputError(
                 f"at {size[0]} x {size[1]} a layer gives {most:,} values, over the limit of {limit:,}; "
@@ -165,9 +167,12 @@ class OnnxModel:
                 Argument("input_size"),
             )
 
-    def maps(self, pixels: NDArray[Any], tensor: str) -> NDArray[np.floating[Any]]:
-        """The values of `tensor` as (H', W', F), for an input (H, W, C) of the model's size and units."""
-        (result,) = self._run(pixels, [tensor])
+    def mapper(self, size: Size, tensor: str) -> Callable[[NDArray[Any]], NDArray[np.floating[Any]]]:
+        """Gives the values of `tensor` as (H', W', F), for inputs of that `size` in the model's units."""
+        run = self._runner(size, [tensor])
+        return lambda pixels: self._planes(tensor, *run(pixels))
+
+    def _planes(self, tensor: str, result: Any) -> NDArray[np.floating[Any]]:
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf" or not result.size:
             raise ValueError(f"{tensor!r} holds no array of numbers; name another layer")
         images, height, width, count = self.as_maps(tensor, result.shape)
@@ -204,15 +209,18 @@ class OnnxModel:
         sides = dict(zip("HWCN", (*size, self.input.side("N") or 1), strict=True))
         return [sides[letter] for letter in self.input.letters]
 
-    def _run(self, pixels: NDArray[Any], tensors: list[str]) -> list[Any]:
+    def _runner(self, size: Size, tensors: list[str]) -> Callable[[NDArray[Any]], list[Any]]:
+        run = running.runner(self.proto, self.folder, self._feed(np.zeros(size, self.input.dtype)), tensors)
+        return lambda pixels: run(self._feed(pixels))
+
+    def _feed(self, pixels: NDArray[Any]) -> running.Feed:
         height, width, channels = pixels.shape
         letters = self.input.letters
         present = [letter for letter in "NHWC" if letter in letters]
         batch = pixels[np.newaxis].reshape([(1, *pixels.shape)["NHWC".index(letter)] for letter in present])
         batch = batch.transpose([present.index(letter) for letter in letters])
         batch = np.broadcast_to(batch, self._input_shape((height, width, channels)))
-        feed = {self.input.name: np.ascontiguousarray(batch, self.input.dtype)}
-        return running.run(self.proto, self.folder, feed, tensors)
+        return {self.input.name: np.ascontiguousarray(batch, self.input.dtype)}
 
     def _inferred(self, size: Size) -> dict[str, tuple[int, ...]]:
         outputs = [name for node in self.proto.graph.node for name in node.output]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -19,6 +20,9 @@ from convlens.networks.onnx import loading, padding
 
 _LONGEST_SHAPE = 64  # a longer constant is no list of sizes or pads
 _MOST_WEIGHT_BYTES = 0.95 * loading.MAX_BYTES  # leaves room for the graph itself
+
+Feed = dict[str, NDArray[Any]]
+Runner = Callable[[Feed], list[Any]]
 
 _run_options: ContextVar[Any] = ContextVar("run options", default=None)
 
@@ -74,10 +78,8 @@ def subgraph(model: onnx.ModelProto, tensors: Sequence[str], *, without_weights:
     return cut
 
 
-def run(
-    model: onnx.ModelProto, folder: Path | None, feed: dict[str, NDArray[Any]], tensors: Sequence[str]
-) -> list[Any]:
-    """The values of `tensors`. Later layers are neither loaded nor run."""
+def runner(model: onnx.ModelProto, folder: Path | None, feed: Feed, tensors: Sequence[str]) -> Runner:
+    """Gives the values of `tensors` for inputs of the shapes in `feed`. Later layers are neither loaded nor run."""
     cut = subgraph(model, tensors)
     if others := [each.name for each in cut.graph.input if each.name not in feed]:
         raise ValueError(
@@ -89,11 +91,11 @@ def run(
         loading.embed(tensor, folder)
         if (total := total + tensor.ByteSize()) > _MOST_WEIGHT_BYTES:
             raise ValueError("the weights up to that layer are over the limit of 2 GB; name an earlier one")
-    padding.make_explicit(cut, lambda earlier: _run_whole(subgraph(cut, earlier), feed))
-    return _run_whole(cut, feed)
+    padding.make_explicit(cut, lambda earlier: _loaded(subgraph(cut, earlier))(feed))
+    return _loaded(cut)
 
 
-def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[Any]:
+def _loaded(model: onnx.ModelProto) -> Runner:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -105,9 +107,13 @@ def _run_whole(model: onnx.ModelProto, feed: dict[str, NDArray[Any]]) -> list[An
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     except Exception as error:
         raise ValueError(f"ONNX Runtime cannot load it: {_cause(error)}") from None
+    return functools.partial(_run, session, [each.name for each in model.graph.output])
+
+
+def _run(session: Any, outputs: list[str], feed: Feed) -> list[Any]:
     limited = _run_options.get()
     try:
-        return list(session.run([each.name for each in model.graph.output], feed, limited))
+        return list(session.run(outputs, feed, limited))
     except Exception as error:
         if limited and limited.terminate:
             raise ValueError("that layer takes too long to run; pick an earlier one") from None

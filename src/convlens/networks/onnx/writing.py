@@ -23,7 +23,7 @@ class Chain:
     def __init__(self, input: str, shape: Sequence[int]) -> None:
         self._input = helper.make_tensor_value_info(input, onnx.TensorProto.FLOAT, [BATCH, *shape])
         self._nodes, self._constants, self._names = list[onnx.NodeProto](), list[onnx.TensorProto](), {input}
-        self.last = input
+        self._outputs, self.last = list[onnx.ValueInfoProto](), input
 
     def add(self, name: str, operator: str, *others: str | ArrayLike, first: str = "", **attributes: Any) -> str:
         """A node of `last`, or else of `first`, and then of `others`: the names of tensors, or constants."""
@@ -46,13 +46,15 @@ class Chain:
         self._names.add(name)
         return name
 
-    def model_bytes(self, name: str, output: str, shape: Sequence[int], metadata: Mapping[str, str]) -> bytes:
-        """The model, whose one `output` is `last`."""
+    def output(self, name: str, shape: Sequence[int]) -> None:
+        """Make `last` an output of that name."""
+        self._nodes[-1].output[0] = self.last = name
+        self._outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [BATCH, *shape]))
+
+    def model_bytes(self, name: str, metadata: Mapping[str, str]) -> bytes:
         if sum(len(each.raw_data) for each in self._constants) > MAX_BYTES - (1 << 20):
             raise ValueError("its weights take over 2 GB, which is more than an ONNX file holds")
-        self._nodes[-1].output[0] = output
-        result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, [BATCH, *shape])
-        graph = helper.make_graph(self._nodes, name or "model", [self._input], [result], self._constants)
+        graph = helper.make_graph(self._nodes, name or "model", [self._input], self._outputs, self._constants)
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="convlens")
         helper.set_model_props(model, dict(metadata))
