@@ -19,6 +19,8 @@ def vectors_of(model, lfw, photos, cropped):
         try:
             (found[name, number],) = model.embed([picture], cropped=cropped)
         except ValueError as error:
+            if "face" not in str(error):
+                raise
             refused["no face" if "no face" in str(error) else "several faces"] += 1
     return found, refused
 
@@ -29,6 +31,8 @@ def main(arguments=None):
         parser.add_argument(name, type=Path)
     options = parser.parse_args(arguments)
     model, folds = load_model(options.model), read_pairs(options.pairs)
+    if model.threshold is None:
+        parser.error(f"{options.model} has no threshold")
     pairs = [pair for fold in folds[len(folds) // 2 :] for pair in fold]
     photos = sorted({photo for pair in pairs for photo in pair})
     for title, cropped in (("face found", False), ("taken whole", True)):
@@ -36,10 +40,10 @@ def main(arguments=None):
         answered = [(a, b) for a, b in pairs if a in vectors and b in vectors]
         is_same = np.array([a[0] == b[0] for a, b in answered])
         is_accepted = np.array([vectors[a] @ vectors[b] > model.threshold.similarity for a, b in answered])
-        print(
-            f"{title}: {len(answered):,} of {len(pairs):,} pairs answered, {np.mean(is_same == is_accepted):.1%} right; "
-            f"{1 - is_accepted[is_same].mean():.1%} of one person rejected, {is_accepted[~is_same].mean():.1%} of two accepted"
-        )
+        right = np.mean(is_same == is_accepted)
+        rejected, accepted = 1 - is_accepted[is_same].mean(), is_accepted[~is_same].mean()
+        print(f"{title}: {len(answered):,} of {len(pairs):,} pairs answered, {right:.1%} right", end="; ")
+        print(f"{rejected:.1%} of one person rejected, {accepted:.1%} of two accepted")
         for cause, count in refused.items():
             print(f"  {cause}: {count / len(photos):.1%} of {len(photos):,} photos")
 

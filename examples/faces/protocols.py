@@ -9,7 +9,6 @@ from collections import Counter
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from convlens.learn.faces.threshold import Threshold
 from examples.faces.metrics import ROWS, candidates
 
 
@@ -50,7 +49,7 @@ def verify(lfw, method):
     for row, scorers in candidates(vectors, lfw.training, lfw.people[lfw.training], seconds is not None).items():
         best = max(scorers, key=lambda scorer: roc_auc_score(held_same, scorer.of_pairs(lfw.held_out)))
         held_scores, scores = best.of_pairs(lfw.held_out), best.of_pairs(lfw.test)
-        threshold = Threshold.at_equal_error(held_scores, held_same).similarity
+        threshold = equal_error_threshold(held_same, held_scores)
         rows[row] = {
             "settings": [best.setting],
             "threshold": threshold,
@@ -59,3 +58,9 @@ def verify(lfw, method):
             "scores": scores,
         }
     return {"rows": rows, "training_seconds": [seconds], "same": same}
+
+
+def equal_error_threshold(same, scores):
+    """As many pairs score above it as are of one person. It varies less than the threshold of best accuracy."""
+    ordered, others = np.sort(scores), np.sum(~same)
+    return (ordered[others - 1] + ordered[others]) / 2

@@ -3,14 +3,16 @@
 import dataclasses
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from portraits import head, photo
 from scipy.ndimage import gaussian_filter
 from scipy.stats import multivariate_normal
 
-from examples.faces import alignment, datasets, designed, learned, metrics, protocols, report
+from examples.faces import alignment, datasets, designed, learned, metrics, ordinary, protocols, report
 from examples.faces.__main__ import main
 
 FOLDS, PEOPLE_A_FOLD = 4, 4
@@ -207,6 +209,21 @@ def test_the_whole_command(photos, tmp_path, capsys):
     assert [row[4] for row in rows[::2]] == ["1.000"] * 3
     assert all(float(row[4]) > 0.8 for row in rows[1::2])  # a metric from four people need not part all others
     assert Image.open(tmp_path / "roc.png").format == "PNG"
+
+
+def test_ordinary_photos_are_counted_as_answered_or_refused(tmp_path, capsys):
+    (tmp_path / "pairs.txt").write_text("4 1\n" + "A 1 2\nA 1 B 1\n" * 3 + "A 1 3\nA 1 B 1\n")
+    faces = {"A_0001": [head()], "A_0002": [head()], "A_0003": [], "B_0001": [head(other=True)]}
+    for name, heads in faces.items():
+        (tmp_path / name[0]).mkdir(exist_ok=True)
+        picture = photo("brick", *((each, 60, 50, 150) for each in heads), size=(250, 250))
+        Image.fromarray(picture).save(tmp_path / name[0] / f"{name}.jpg", quality=95)
+    ordinary.main(
+        [str(Path(__file__).parents[1] / "models/face-v2.safetensors"), str(tmp_path), f"{tmp_path}/pairs.txt"]
+    )
+    searched, refused, whole = capsys.readouterr().out.splitlines()
+    assert searched.startswith("face found: 3 of 4 pairs answered, 100.0% right")
+    assert (refused, whole.startswith("taken whole: 4 of 4")) == ("  no face: 25.0% of 4 photos", True)
 
 
 def test_other_results_are_never_mixed_in(photos, tmp_path, capsys, monkeypatch):

@@ -27,6 +27,7 @@ def seven():
     return picture
 
 
+@pytest.mark.filterwarnings("ignore:a picture shows no face")
 @pytest.mark.parametrize(("name", "answers"), json.loads((KEPT / "answers.json").read_text()).items())
 def test_a_released_file_opens_whole_and_answers_as_it_did(name, answers):
     model = load_model(KEPT / name)

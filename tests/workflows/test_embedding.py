@@ -1,5 +1,6 @@
 """`embed` on ordinary photos, with trained and ONNX models."""
 
+import json
 import re
 from pathlib import Path
 
@@ -68,10 +69,11 @@ def test_python_and_the_command_give_the_same_vectors(shell, model, photos):
         shell.ok(f"embed {model} one-coffee.png crop.png -o v.npy" + (" --cropped" if cropped else ""))
         found[cropped] = np.load("v.npy")
         assert_allclose(found[cropped], learn.load_model(model).embed(pictures, cropped=cropped), atol=1e-5)
-    assert [np.array_equal(*pair) for pair in zip(found[False], found[True], strict=True)] == [False, True]
+    of_photo, of_crop = (found[False] * found[True]).sum(axis=1)
+    assert of_photo < 0.5 < 0.8 < of_crop
 
 
-@pytest.mark.parametrize("command", ["embed {} crop.png {} -o v.npy", "predict {} {}"])
+@pytest.mark.parametrize("command", ["embed {} {} -o v.npy", "predict {} {}"])
 def test_no_face_or_several_are_refused(shell, model, photos, command):
     assert re.search("nobody.png: no face found.*--cropped", shell.refused(command.format(model, "nobody.png")))
     assert "both.png: shows 2 faces (x=" in shell.refused(command.format(model, "both.png"))
@@ -79,17 +81,44 @@ def test_no_face_or_several_are_refused(shell, model, photos, command):
     shell.ok(command.format(model, "nobody.png --cropped"))
 
 
+def test_an_unclear_photo_does_not_stop_the_others(shell, model, photos):
+    line = f"{model} nobody.png one-brick.png both.png"
+    status, _, err = shell.run(f"embed {line} -o v.npy")
+    assert (status, np.isnan(np.load("v.npy")).all(axis=1).tolist()) == (1, [True, False, True])
+    assert re.fullmatch(".*nobody.png: no face.*\n.*both.png: shows 2.*\n.*2 of 3 pictures have NaN.*\n", err)
+    assert re.match("nobody.png: no face.*\none-brick.png: one .*\nboth.png: shows 2", shell.ok(f"predict {line}"))
+    first, second, _ = json.loads(shell.ok(f"predict {line} --json"))
+    assert (first["label"], first["scores"], second["label"]) == (None, None, "one")
+    assert "nobody.png: no face" in shell.refused(f"embed {model} crop.png nobody.png")
+    with pytest.raises(ValueError, match="picture 1: no face"):
+        learn.load_model(model).embed([head(), cl.imread("nobody.png")])
+
+
+def test_a_stack_of_ones_own_says_that_it_compares_backgrounds(shell, photos):
+    line = f"{VERSION_1.with_name('random-picture-v1.safetensors')} one-brick.png one-coffee.png"
+    assert "--face compares their faces" in compared(shell, line)[1]
+    assert compared(shell, f"{line} --face")[0] > 0.9
+
+
 def test_the_extra_is_needed_only_for_the_search(shell, model, photos, monkeypatch):
     monkeypatch.setitem(extras._MODULES, "faces", ("not_installed",))
     message = shell.refused(f"embed {model} crop.png -o v.npy")
     assert ("--cropped" in message, message.endswith(extras.install_command("faces"))) == (True, True)
     shell.ok(f"embed {model} crop.png -o v.npy --cropped")
+    data = ([head(), head(other=True)], [0, 1])
+    assert learn.train("modern-face", data, epochs=1, cropped=True).preparation.framing is None
+    with pytest.raises(ValueError, match=r"without cropped=True, .* needs the faces extra"):
+        learn.train("modern-face", data, epochs=1)
 
 
 def test_a_version_1_model_answers_as_before_except_on_a_photo_of_a_face(shell, photos):
     before = compared(shell, f"{VERSION_1} crop.png nobody.png --cropped")[0]
     now, said = compared(shell, f"{VERSION_1} crop.png nobody.png")
-    assert (now, "nobody.png: no face found, so taken whole" in said, "no threshold" in said) == (before, True, True)
+    assert (now, "nobody.png: shows no face, so it was taken whole" in said, "no threshold" in said) == (
+        before,
+        True,
+        True,
+    )
     assert compared(shell, f"{VERSION_1} one-brick.png one-coffee.png")[0] > 0.9
 
 
@@ -102,7 +131,7 @@ def test_training_crops_photos_and_leaves_out_the_unclear(shell, photos):
     Path("both.png").rename("people/one/both.png")
     Path("nobody.png").rename("people/absent/nobody.png")
     status, out, err = shell.run("train modern-face people -o m.safetensors --epochs 60")
-    assert (status, "no threshold" in out) == (0, True)
+    assert (status, "no threshold" in out, "each is cropped to its face" in err) == (0, True, True)
     assert re.search(r"no face, or several: 2, such as .*nobody.png; that leaves 1 of the people", err)
     assert learn.load_model("m.safetensors").classes == ("one", "other")
     assert re.findall(r": (\w+) ", shell.ok("predict m.safetensors one-coffee.png other-brick.png")) == ["one", "other"]
@@ -154,6 +183,21 @@ def test_a_foreign_model_is_never_guessed_to_be_one_for_faces(shell, photos):
     assert compared(shell, f"{line} --face")[0] > 0.9 > 0.6 > compared(shell, f"{line} --cropped")[0]
     assert "no face found" in shell.refused("embed m.onnx crop.png nobody.png --face")
     assert compared(shell, "m.onnx crop.png nobody.png")[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("declared", "node"),
+    [
+        ("int64[N,1]", "z = ArgMax<axis=1>(y)"),
+        ("float[N,1]", "a = Constant<value_ints=[1]>() z = ReduceL2(y, a)"),
+        ("float[N,F]", "p = Softmax(y) z = Identity(p)"),
+    ],
+)
+def test_the_default_layer_is_the_output_that_holds_features(shell, photos, declared, node):
+    graph = f"(float[N,3,16,12] x) => ({declared} z, float[N,F] y) {{c = Conv(x, w) y = Flatten(c) {node}}}"
+    save_model("m.onnx", graph, w=WEIGHTS)
+    line = "m.onnx crop.png nobody.png"
+    assert compared(shell, line) == compared(shell, f"{line} --layer y")
 
 
 def test_what_a_model_cannot_do_is_named(shell, photos):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from convlens.cli import options
-from convlens.cli.errors import in_shell
+from convlens.cli.errors import in_shell, report
 from convlens.cli.progress import showing
 from convlens.errors import printable
 
@@ -73,10 +73,14 @@ def embed(
     lines = [f"{row}: {origin}" for row, origin in enumerate(found.origins) if was_searched]
     lines.append("{}: {:,} x {:,}, a vector a picture".format(output, *found.vectors.shape))
     print(*map(printable, lines), sep="\n", file=sys.stderr if output == "-" else sys.stdout)
+    for refusal in found.errors:
+        report(refusal)
+    if found.errors:
+        raise ValueError(f"{len(found.errors):,} of {len(found.origins):,} pictures have NaN in place of a vector")
 
 
 def _verdict(similarity: float, found: Embeddings) -> list[str]:
     if (threshold := found.threshold) is None:
-        return ["The model holds no threshold to compare that with."]
+        return ["There is no threshold to compare that with."]
     side, answer = ("over", "one person") if similarity > threshold.similarity else ("not over", "two people")
     return [f"That is {side} the threshold of {threshold.similarity:.4f}, so it suggests {answer}.", threshold.errors]

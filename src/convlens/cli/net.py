@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.argument(
     "text",
     metavar="NET",
-    help="lenet5, modern, alexnet, vgg16, deepface, deepface-small, typed layers, a file of them, or a model.",
+    help="lenet5, modern, alexnet, vgg16, deepface, deepface-small, modern-face, layers, a file of them, or a model.",
 )
 @click.option("--input", "input_size", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or 32x32x1]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")

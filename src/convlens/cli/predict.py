@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,8 +38,9 @@ def predict(
     if as_json:
         print(_as_json(found))
     elif found.truth is None:
-        for origin, label, score in zip(found.origins, found.answers, found.scores.max(axis=1), strict=True):
-            print(printable(f"{origin}: no mark found" if label is None else f"{origin}: {label} ({score:.1%})"))
+        for number, (origin, label) in enumerate(zip(found.origins, found.answers, strict=True)):
+            answer = found.problems[number].parts if label is None else [f"{label} ({found.scores[number].max():.1%})"]
+            print(in_shell(f"{origin}: ", *answer))
     if found.truth is not None:
         mistakes, count = found.mistakes(), len(found.answers)
         lines = [f"{name}: {wrong:,} of {total:,} wrong" for name, (wrong, total) in mistakes.items() if labels is None]
@@ -57,5 +59,5 @@ def _as_json(found: Predictions) -> str:
         if origin.position is not None:
             entry["index"] = origin.position
         scores = {name: float(f"{score:.6g}") for name, score in zip(found.classes, row, strict=True)}
-        lines.append(json.dumps(entry | {"label": label, "scores": scores}))
+        lines.append(json.dumps(entry | {"label": label, "scores": None if math.isnan(row[0]) else scores}))
     return "[\n" + ",\n".join(lines) + "\n]"

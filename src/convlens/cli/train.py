@@ -32,6 +32,7 @@ MOST_LINES = 50
     "--input", "input_size", metavar="SIZE", help="N, HxW or HxWxC. [default: the network's, or the pictures']"
 )
 @click.option("--distort", is_flag=True, help="Shift, scale, squeeze, shear and turn the pictures.")
+@options.cropped
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same model.")
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over the data. [default: by its size]")
 @click.option("--rate", type=float, metavar="X", help="The peak learning rate. [default: by the network]")
@@ -45,6 +46,7 @@ def train(
     output: Path,
     input_size: str | None,
     distort: bool,
+    cropped: bool,
     seed: int,
     epochs: int | None,
     rate: float | None,
@@ -68,7 +70,7 @@ def train(
 
     job = TrainingJob(Request.read(network, input_size, rate, batch), data, output, plot)
     with showing("reading") as progress:
-        training = job.prepare(seed, epochs, distort, progress)
+        training = job.prepare(seed, epochs, distort, cropped, progress)
     for note in job.notes:
         _say(note)
     del job  # and with it the pictures as they were read

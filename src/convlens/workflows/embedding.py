@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.errors import Argument, InputError, Message, about
+from convlens.extras import has_extra
 from convlens.images.resampling import resized
+from convlens.learn.data.pictures import as_planes
 from convlens.learn.faces.framing import CROPPED, Cropper, faces_in, is_photo
 from convlens.learn.faces.threshold import Threshold
 from convlens.learn.model import Model, unit_rows
@@ -27,10 +29,13 @@ from convlens.workflows.streams import FileLike, Streams, is_stream
 
 __all__ = ["Embeddings", "LayerRequest", "NoLayerError", "embed_files"]
 
+FACE = Argument("face", True)
+
 
 class Embeddings(NamedTuple):
     origins: list[Origin]
-    vectors: Array  # (pictures, features), of length 1
+    vectors: Array  # (pictures, features), of length 1; NaN for a picture without exactly one face
+    errors: list[Exception]  # one for each such picture
     threshold: Threshold | None
     is_of_faces: bool
     notes: list[Message]
@@ -41,6 +46,7 @@ class _Embedder(NamedTuple):
     vectors: Callable[[Samples], Array]
     threshold: Threshold | None
     is_of_faces: bool
+    notes: Sequence[Message] = ()  # it may add to them as it reads
 
 
 def embed_files(
@@ -70,13 +76,16 @@ def embed_files(
         samples = read_samples(files, embedder.reader, streams, progress)
         if not path:
             _check_pair(len(samples.origins), fewest=2)
-        vectors = embedder.vectors(samples)
+            if samples.refused:
+                raise samples.errors()[0]
+        vectors = samples.with_gaps(embedder.vectors(samples))
         if path and target:
             with replacing(path) as temporary, temporary.open("wb") as file:
                 np.save(file, vectors)
             if is_stream(target):
                 streams.send(path, target)
-    return Embeddings(samples.origins, vectors, embedder.threshold, embedder.is_of_faces, samples.notes)
+    notes = [*embedder.notes, *samples.notes]
+    return Embeddings(samples.origins, vectors, samples.errors(), embedder.threshold, embedder.is_of_faces, notes)
 
 
 def _checked_target(target: FileLike, streams: Streams) -> Path:
@@ -112,16 +121,29 @@ def _trained_embedder(model: Model, cropped: bool, face: bool) -> _Embedder:
             raise ValueError(f"{samples.origins[blanks.argmax()]}: no mark found, so it has no vector")
         return model.vectors(samples.values)
 
-    cropper = form.cropper or (Cropper.usual(form.height, form.width) if face else None)
-    reader = Reader(form.channels, None if cropped else cropper, form.sample)
-    return _Embedder(reader, vectors, model.threshold, cropper is not None)
+    cropper = Cropper.usual(form.height, form.width) if face and not form.framing else form.cropper
+    # A stack of one's own may have been trained on faces. Its first two pictures are looked at, if that is possible.
+    may_be_of_faces = (
+        form.form == "picture" and form.channels in (1, 3) and not (face or cropped) and has_extra("faces")
+    )
+    looks, notes = iter(range(2 if may_be_of_faces else 0)), list[Message]()
+
+    def sample(picture: Array) -> Array:
+        if next(looks, None) is not None and not notes and is_photo(planes := as_planes(picture), faces_in(planes)):
+            notes.append(
+                Message("The pictures are taken whole, with their backgrounds; ", FACE, " compares their faces")
+            )
+        return form.sample(picture)
+
+    reader = Reader(form.channels, None if cropped else cropper, sample)
+    return _Embedder(reader, vectors, model.threshold, cropper is not None, notes)
 
 
 def _onnx_embedder(file: OnnxFile, request: LayerRequest, cropped: bool, face: bool) -> _Embedder:
-    size, own_layer = file.input_shape(request.input_size, None), file.embedding_layer
+    file.check_fits(size := file.input_shape(request.input_size, None))
+    own_layer = file.embedding_layer(size)
     if request.layer is None and own_layer is None:
-        raise NoLayerError.listing(file.sizes_at(size))
-    file.check_fits(size)
+        raise NoLayerError.listing(file.sizes_at(size), of_features=True)
     run = file.mapper(size, request._replace(layer=request.layer or own_layer))
     cropper, threshold = Cropper.usual(*size[:2]) if face else None, None
     if FACE_KEY in file.metadata and "network" in file.metadata:  # as `export` writes them
@@ -131,15 +153,16 @@ def _onnx_embedder(file: OnnxFile, request: LayerRequest, cropped: bool, face: b
     # Nothing in another model says whether it is one for faces.
     is_unknown = not (cropper or cropped) and size.channels in (1, 3)
 
-    def vector(planes: Array) -> Array:
+    def vector(picture: Array) -> Array:
+        planes = as_planes(picture, size.channels)
         if is_unknown and is_photo(planes, faces_in(planes)):
-            advice = (Argument("face", True), " to crop to it for a face network, or ", CROPPED, " to take it whole")
+            advice = (FACE, " to crop to it for a face network, or ", CROPPED, " to take it whole")
             raise InputError("shows a face among other things; give ", *advice)
         values = run(resized(planes, *size[:2])).ravel()
-        if not (np.isfinite(values).all() and values.any()):
-            raise ValueError("that layer gives NaN, infinity or only zeros for it, so it has no vector")
+        if not (np.isfinite(values).all() and values.any() and values.size > 1):
+            raise ValueError("that layer gives one number, NaN, infinity or only zeros for it, so it has no vector")
         return unit_rows(values[None].astype(np.float64))[0].astype(np.float32)  # type: ignore[no-any-return]
 
     reader = Reader(size.channels, None if cropped else cropper, vector)
-    is_as_trained = all(each is None for each in request)
+    is_as_trained = request.layer in (None, own_layer) and request.mean is None and request.std is None
     return _Embedder(reader, lambda samples: samples.values, threshold if is_as_trained else None, cropper is not None)

@@ -317,12 +317,11 @@ class OnnxFile(ModelFile):
     def metadata(self) -> dict[str, str]:
         return {each.key: each.value for each in self._model.proto.metadata_props}
 
-    @property
-    def embedding_layer(self) -> str | None:
-        """The first output that is no classifier's probabilities."""
-        steps = {name: step for step in self._model.steps for name in step.node.output}
-        outputs = [each.name for each in self._model.proto.graph.output if each.name in steps]
-        return next((name for name in outputs if "Softmax" not in steps[name].node.op_type), None)
+    def embedding_layer(self, size: Shape) -> str | None:
+        """The output that holds features, if exactly one does."""
+        with about(self.path):
+            outputs = self._model.feature_outputs(size)
+        return outputs[0] if len(outputs) == 1 else None
 
 
 def _layer_name(layer: object) -> str:

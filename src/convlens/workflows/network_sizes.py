@@ -29,8 +29,11 @@ class NoLayerError(InputError):
     sizes: NetworkSizes
 
     @classmethod
-    def listing(cls, sizes: NetworkSizes) -> NoLayerError:
-        example = Argument("layer", sizes.layers[0].layer.name if sizes.layers else None)
+    def listing(cls, sizes: NetworkSizes, of_features: bool = False) -> NoLayerError:
+        """The example is the first layer or, `of_features`, the one before the last that has weights."""
+        weighted = [place for place, sized in enumerate(sizes.layers) if sized.parameters]
+        place = max(0, weighted[-1] - 1) if of_features and weighted else 0
+        example = Argument("layer", sizes.layers[place].layer.name if sizes.layers else None)
         error = cls(f"{sizes.name}: name one of its {len(sizes.layers)} layers, as in ", example)
         error.sizes = sizes
         return error

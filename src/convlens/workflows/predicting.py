@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlens.errors import Argument, InputError, Message
+from convlens.errors import Argument, InputError, Message, parts_of
 from convlens.learn import load_model
 from convlens.learn.data import idx
 from convlens.learn.data.folders import class_names, list_classes, skipped_note
@@ -23,8 +23,9 @@ from convlens.workflows.streams import FileLike, Streams
 class Predictions(NamedTuple):
     origins: list[Origin]
     classes: tuple[str, ...]
-    scores: Array  # (pictures, classes)
-    answers: list[str | None]  # None for a blank picture
+    scores: Array  # (pictures, classes); NaN for a picture without exactly one face
+    answers: list[str | None]  # None for such a picture, and for a blank one
+    problems: dict[int, Message]  # why there is no answer, by the picture's number
     truth: list[str] | None  # the true labels, if a file of them or a folder for each class gave them
     notes: list[Message]
 
@@ -54,14 +55,19 @@ def predict_files(
         else:
             files = find_pictures(paths, recursive=recursive).files
         reader = Reader(form.channels, None if cropped else form.cropper, form.sample)
-        origins, samples, notes = read_samples(files, reader, streams, progress)
+        samples = read_samples(files, reader, streams, progress)
     if labels is not None:
-        truth = list(map(str, idx.read_labels(labels, len(origins))))
+        truth = list(map(str, idx.read_labels(labels, len(samples.origins))))
         if set(truth).isdisjoint(model.classes):
             raise ValueError(f"{labels}: its labels are numbers, and none names a class, such as {model.classes[0]!r}")
-    scores, blanks = np.exp(model.log_scores(samples)), form.blanks(samples)
-    answers = [None if blank else model.classes[best] for best, blank in zip(scores.argmax(1), blanks, strict=True)]
-    return Predictions(origins, model.classes, scores, answers, truth, [*skipped_note(skipped), *notes])
+    scores = samples.with_gaps(np.exp(model.log_scores(samples.values)))
+    problems = {int(number): Message("no mark found") for number in np.flatnonzero(form.blanks(samples.values))}
+    problems |= {number: Message(*parts_of(error)) for number, error in samples.refused.items()}
+    answers = [None if number in problems else model.classes[best] for number, best in enumerate(scores.argmax(1))]
+    notes = [*skipped_note(skipped), *samples.notes]
+    if samples.refused and truth is not None:
+        notes.append(Message(f"Counting as wrong the pictures with no face, or several: {len(samples.refused):,}"))
+    return Predictions(samples.origins, model.classes, scores, answers, problems, truth, notes)
 
 
 def _labelled(folders: Sequence[Path], classes: Sequence[str]) -> tuple[list[Path], list[str], list[Path]]:

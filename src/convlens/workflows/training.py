@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from convlens.learn.data.datasets import prepared, source_in
+from convlens.learn.data.datasets import Dataset, prepared, source_in
 from convlens.learn.data.folders import skipped_note
 from convlens.learn.model import Model, checked_target
 from convlens.learn.training.loop import Epoch, Training
@@ -37,15 +37,25 @@ class TrainingJob:
         if len(self._setup.network.layers) > len(request.network.layers):
             self.notes.append("The stack ends in a hidden layer, so a dense layer is added, with an output a class")
 
-    def prepare(self, seed: int, epochs: int | None, distort: bool, progress: Progress) -> Training:
+    def prepare(self, seed: int, epochs: int | None, distort: bool, cropped: bool, progress: Progress) -> Training:
         with no_axes_option():
-            data = prepared(self.source, self._setup.preparation, _counting(len(self.source.labels), progress))
-        if left_out := data.without_one_face:
-            files, lost = self.source.files, len(self.source.classes) - len(data.classes)
-            first = f", such as {files[left_out[0]]}" if len(files) == len(self.source.labels) else ""
-            people = f"; that leaves {lost:,} of the people without a photo" if lost else ""
-            self.notes.append(f"Leaving out the photos with no face, or several: {len(left_out):,}{first}{people}")
+            data = prepared(self.source, self._setup.preparation, cropped, _counting(len(self.source.labels), progress))
+        if data.preparation.form == "face" and not cropped:
+            self.notes += self._face_notes(data)
         return Training(self._setup, data, seed, epochs, distort)
+
+    def _face_notes(self, data: Dataset) -> Iterator[str]:
+        if data.were_photos:
+            yield "The pictures are ordinary photos, so each is cropped to its face"
+        elif data.preparation.framing:
+            yield "The pictures are crops of faces, so each is taken whole"
+        else:
+            yield "Few of the pictures show a face from the front, so each is taken whole, as if it were a crop"
+        if data.left_out:
+            files, lost = self.source.files, len(self.source.classes) - len(data.classes)
+            first = f", such as {files[data.left_out[0]]}" if len(files) == len(self.source.labels) else ""
+            people = f"; that leaves {lost:,} of the people without a photo" if lost else ""
+            yield f"Leaving out the photos with no face, or several: {len(data.left_out):,}{first}{people}"
 
 
 def run_epochs(training: Training, progress: Progress) -> Iterator[Epoch]:

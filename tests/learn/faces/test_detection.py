@@ -30,6 +30,12 @@ def test_other_things_are_no_faces(name):
     assert faces(grey(name)) == []
 
 
+@pytest.mark.parametrize("name", ["chelsea", "coffee", "moon"])
+@pytest.mark.parametrize("size", [(480, 360), (450, 600)])
+def test_nor_are_they_when_stretched(name, size):
+    assert faces(grey(name).resize(size, Image.Resampling.BILINEAR)) == []
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (5, 900), (20, 20), (21, 3000), (200, 200)])
 def test_blank_and_noisy_pictures_of_any_shape_have_none(shape):
     assert faces(np.zeros(shape)) == faces(np.random.default_rng(0).integers(0, 256, shape)) == []

@@ -23,14 +23,20 @@ def test_a_photo_is_cropped_as_the_training_pictures_were():
     assert not must_crop
     cropper = Cropper(framing, 40, 36)
     assert np.corrcoef(cropper.crop(PHOTO).ravel(), resized(CROP, 40, 36).ravel())[0, 1] > 0.9
-    assert cropper.crop(CROP) is CROP
+    bordered = np.pad(CROP, [(12, 12), (12, 12), (0, 0)], constant_values=1)
+    errors = [
+        np.abs(each - resized(CROP, 40, 36)).mean() for each in (cropper.crop(bordered), resized(bordered, 40, 36))
+    ]
+    assert errors[0] < errors[1] / 2
     with pytest.raises(FaceCountError, match=r"no face found.*cropped=True"):
         cropper.crop(EMPTY)
 
 
 def test_without_a_framing_only_a_photo_of_a_face_is_changed():
-    cropper, loose = Cropper(None, 40, 36), np.pad(CROP, [(15, 15), (15, 15), (0, 0)], "edge")
-    assert (cropper.crop(loose) is loose, cropper.crop(EMPTY), cropper.crop(PHOTO).shape) == (True, None, (40, 36, 1))
+    cropper, passport = Cropper(None, 40, 36), np.pad(CROP, [(20, 20), (20, 20), (0, 0)], "edge")
+    assert (cropper.crop(CROP) is CROP, cropper.crop(passport).shape) == (True, (40, 36, 1))
+    with pytest.warns(UserWarning, match="no face, so it was taken whole"):
+        assert cropper.crop(EMPTY) is EMPTY
 
 
 def test_a_training_set_is_of_crops_of_photos_or_of_no_faces():

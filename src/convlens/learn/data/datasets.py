@@ -45,7 +45,8 @@ class Dataset(NamedTuple):
     labels: Array
     samples: Array
     preparation: Preparation
-    without_one_face: Sequence[int] = ()  # the numbers of the source's photos that were left out
+    were_photos: bool = False  # and so were cropped to their faces
+    left_out: Sequence[int] = ()  # the numbers of those that showed no face, or several
 
 
 def source_in(folder: Path) -> Source:
@@ -101,11 +102,14 @@ def source_of(pictures: Sequence[ArrayLike] | Array, labels: ArrayLike) -> Sourc
 
 
 def prepared(
-    source: Source, preparation: Preparation, advance: Callable[[int], None] = lambda pictures: None
+    source: Source,
+    preparation: Preparation,
+    cropped: bool = False,
+    advance: Callable[[int], None] = lambda pictures: None,
 ) -> Dataset:
     """The pictures as samples, and the `preparation` with the scale, the offset and the framing that suit them."""
     are_photos = False
-    if preparation.form == "face":
+    if preparation.form == "face" and not cropped:
         examined = (source.picture(number, preparation.channels) for number in source.examined)
         framing, are_photos = framing_of(examined, preparation.height, preparation.width)
         preparation = replace(preparation, framing=framing)
@@ -124,7 +128,7 @@ def prepared(
     if np.array_equal(samples.min(axis=0), samples.max(axis=0)):
         raise ValueError("all the pictures look the same to the network, so there is nothing to learn")
     classes = tuple(source.classes[each] for each in present)
-    return Dataset(classes, labels, samples, _scaled_for(preparation, samples), left_out)
+    return Dataset(classes, labels, samples, _scaled_for(preparation, samples), are_photos, left_out)
 
 
 def _scaled_for(preparation: Preparation, samples: Array) -> Preparation:

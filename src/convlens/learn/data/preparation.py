@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlens.errors import about
 from convlens.images.resampling import resized
 from convlens.learn.data import marks
 from convlens.learn.data.pictures import as_planes, check_has_white
@@ -50,8 +52,8 @@ class Preparation:
 
     def sample(self, picture: ArrayLike, seeks_face: bool = False) -> Array:
         planes = as_planes(picture, self.channels)
-        if seeks_face and self.cropper and (crop := self.cropper.crop(planes)) is not None:
-            planes = crop
+        if seeks_face and self.cropper:
+            planes = self.cropper.crop(planes)
         if self.form == "mark":
             return marks.centred(planes[..., 0], self.height)[..., None]
         if planes.shape != self.shape:
@@ -64,15 +66,16 @@ class Preparation:
     def samples(self, pictures: Iterable[ArrayLike], seeks_face: bool = False) -> Array:
         """Of a caller's arrays, which are checked for the usual slips."""
 
-        def sample(picture: ArrayLike) -> Array:
-            if self.form != "face":  # which is standardised, whatever its scale
-                check_has_white(picture)
-            return self.sample(picture, seeks_face)
+        def sample(number: int, picture: ArrayLike) -> Array:
+            with about(f"picture {number}"):
+                if self.form != "face":  # which is standardised, whatever its scale
+                    check_has_white(picture)
+                return self.sample(picture, seeks_face)
 
         shape: tuple[int, ...] = getattr(pictures, "shape", ())
         if len(shape) == 3 and shape[2] in (3, 4) and shape[2] != self.width:  # its rows would pass for pictures
             raise ValueError(f"the shape {tuple(shape)} is that of one colour picture; pass a list, as in [picture]")
-        samples = np.fromiter(map(sample, pictures), np.dtype((np.float32, self.shape)))
+        samples = np.fromiter(map(sample, itertools.count(), pictures), np.dtype((np.float32, self.shape)))
         if self.form == "picture" and samples.size:
             brightest = float(samples.mean(axis=(1, 2, 3)).max())
             if brightest > 1 and brightest * self.scale + self.offset > FARTHEST_MEAN:

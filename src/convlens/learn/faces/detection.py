@@ -21,7 +21,7 @@ DENSE_PIXELS = 5000  # a larger level of the pyramid is scanned at every second 
 # The dense scan. The cascade accepts a face in dozens of its windows, and most other things in a few.
 ANGLES, SCALES, REACH = np.radians([-24, -12, 0, 12, 24]), 1.12 ** np.arange(-2, 3), 4
 # A face needs the first number of hits, and the second for each halving of its size, which gives chance more places.
-LEAST_HITS, HITS_AN_OCTAVE = 8, 5
+LEAST_HITS, HITS_AN_OCTAVE = 20, 14
 PROMISING_HITS = 3  # a candidate may lie at the edge of its face's hits, so with this many it is scanned again
 
 
@@ -73,14 +73,17 @@ def _candidates(grey: Array, side: float) -> Array:
     return np.asarray(hits[:, 0] * (grey.shape[1] / width) + 1j * hits[:, 1] * (len(grey) / height))
 
 
-def _refined(grey: Array, face: Face) -> tuple[Face, int]:
+def _refined(grey: Array, face: Face, mirrors: bool = False) -> tuple[Face, int]:
     """The mean of the windows that the cascade accepts near `face`, at other sizes and angles too, and their number."""
     tile, poses = WINDOW + 2 * REACH, np.array(list(itertools.product(face.angle + ANGLES, face.side * SCALES)))
     extent, fine, tiles = face.side * SCALES[-1] * tile / WINDOW, 2 * tile, list[Array]()
     for angle in face.angle + ANGLES:
         turned = cut(grey, Region(face.x, face.y, extent, extent, angle), fine, fine)
         tiles += [resized(turned, tile, tile, share) for share in SCALES / SCALES[-1]]
-    hits = _hits(np.hstack(tiles), 1)
+    strip = np.hstack(tiles)
+    hits = _hits(strip, 1)
+    if mirrors:  # a second look, in which what passed by chance seldom passes again
+        hits = np.vstack([hits, _hits(strip[:, ::-1], 1) * [-1, 1] + [strip.shape[1], 0]])
     numbers, across = np.divmod(hits[:, 0], tile)
     is_in_tile = np.abs(across - tile / 2) <= REACH
     if not is_in_tile.any():
@@ -105,9 +108,9 @@ def _scan(grey: Array, smallest: float, tilt: float) -> list[Face]:
             tried.append(candidate)
             face, count = _refined(grey, candidate)
             if count >= PROMISING_HITS:
-                face, count = _refined(grey, face)
+                face, count = _refined(grey, face, mirrors=True)
             needed = LEAST_HITS + HITS_AN_OCTAVE * math.log2(max(1, min(grey.shape) / face.side))
-            if count >= needed and not any(map(face.overlaps, faces)):
+            if count >= needed and face.side >= smallest / PYRAMID_STEP and not any(map(face.overlaps, faces)):
                 faces.append(face)
                 smallest = max(smallest, BYSTANDER_SHARE * face.side)
         side /= PYRAMID_STEP

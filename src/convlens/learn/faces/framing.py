@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from convlens.errors import Argument, InputError
+from convlens.errors import Argument, InputError, Message
 from convlens.extras import require_extra
 from convlens.images.resampling import Region, cut
 from convlens.learn.data.pictures import as_planes
@@ -16,9 +17,8 @@ from convlens.learn.faces.detection import Face, find_faces
 from convlens.plan.problem import Array
 
 CROPPED = Argument("cropped", True)
-# A picture counts as a crop if its intersection over union with the frame around its face is at least this:
-# for the framing that a model was trained on, and for any framing that people choose.
-CLOSE_OVERLAP, LOOSE_OVERLAP = 0.65, 0.35
+TAKEN_WHOLE = Message("shows no face, so it was taken whole; ", CROPPED, " skips the search")
+LEAST_COVERAGE = 0.6  # of a picture by the usual frame around its face, for it to count as a crop
 # Of a training set: with faces in fewer of its pictures it shows none, and with more photos they must be cropped.
 LEAST_WITH_FACES, MOST_PHOTOS = 0.2, 0.05
 
@@ -50,12 +50,11 @@ class Framing:
         shift = complex((0.5 - self.x) * width, (0.5 - self.y) * height) * np.exp(1j * face.angle)
         return Region(face.x + shift.real, face.y + shift.imag, width, height, face.angle)
 
-    def overlap(self, face: Face, picture: Array) -> float:
-        """The intersection over union of the picture and the upright frame around its face."""
+    def coverage(self, face: Face, picture: Array) -> float:
+        """The share of the picture that lies in the upright frame around its face."""
         frame, whole = self.around(face._replace(angle=0)), np.array(picture.shape[1::-1])
         centre, sides = np.array(frame[:2]), np.array(frame[2:4])
-        shared = np.maximum(0, np.minimum(centre + sides / 2, whole) - np.maximum(centre - sides / 2, 0)).prod()
-        return float(shared / (sides.prod() + whole.prod() - shared))
+        return float((np.minimum(centre + sides / 2, whole) - np.maximum(centre - sides / 2, 0)).prod() / whole.prod())
 
 
 def faces_in(planes: Array) -> list[Face]:
@@ -63,8 +62,15 @@ def faces_in(planes: Array) -> list[Face]:
     return find_faces(as_planes(planes, 1)[..., 0])
 
 
+def _warn_of_no_face() -> None:
+    warnings.warn(f"a picture {TAKEN_WHOLE}", stacklevel=2)
+
+
 class Cropper(NamedTuple):
-    """For an input of `height` x `width`. A model without a `framing` gets the usual one."""
+    """For an input of `height` x `width`.
+
+    A model without a `framing` was trained on crops of an unknown kind, so it takes whole what may be one of those.
+    """
 
     framing: Framing | None
     height: int
@@ -74,32 +80,30 @@ class Cropper(NamedTuple):
     def usual(cls, height: int, width: int) -> Cropper:
         return cls(Framing.usual(height, width), height, width)
 
-    def crop(self, planes: Array) -> Array | None:
-        """A picture that is a crop already stays as it is. So may one without a face, which gives None."""
+    def crop(self, planes: Array, on_no_face: Callable[[], object] = _warn_of_no_face) -> Array:
         faces = faces_in(planes)
         if len(faces) > 1:
             places = "; ".join(f"x={face.x:.0f}, y={face.y:.0f}" for face in faces)
             raise FaceCountError(f"shows {len(faces)} faces ({places}); cut out the one that you mean")
+        if self.framing is None and not is_photo(planes, faces):
+            if not faces:
+                on_no_face()
+            return planes
         if not faces:
-            if self.framing is None:  # the model may never have seen a face that the cascade finds
-                return None
             raise FaceCountError(
                 "no face found, which must be upright and seen from the front; ", CROPPED, " takes the picture whole"
             )
         framing = self.framing or Framing.usual(self.height, self.width)
-        if framing.overlap(faces[0], planes) >= (CLOSE_OVERLAP if self.framing else LOOSE_OVERLAP):
-            return planes
         return cut(planes, framing.around(faces[0]), self.height, self.width)
 
 
 def is_photo(planes: Array, faces: list[Face]) -> bool:
     """Whether the picture shows much more than one face."""
-    return len(faces) > 1 or any(Framing.usual(5, 4).overlap(face, planes) < LOOSE_OVERLAP for face in faces)
+    return len(faces) > 1 or any(Framing.usual(5, 4).coverage(face, planes) < LEAST_COVERAGE for face in faces)
 
 
 def framing_of(pictures: Iterable[Array], height: int, width: int) -> tuple[Framing | None, bool]:
     """The framing for a training set of such pictures, and whether they must be cropped to it."""
-    require_extra("faces", "training on faces")
     crops, photos, count = list[tuple[float, ...]](), 0, 0
     for planes in pictures:
         faces, (rows, columns), count = faces_in(planes), planes.shape[:2], count + 1

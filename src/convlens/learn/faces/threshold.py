@@ -32,7 +32,7 @@ class Threshold:
         return (
             f"On held-out photos it rejected {rejects} ({self.false_rejects / self.same_pairs:.1%}), "
             f"and accepted {accepts} ({self.false_accepts / self.different_pairs:.1%}).\n"
-            "Those showed people that the model was trained on; it may err far more often on others."
+            "With other people than it was trained on, or another camera, it may err far more often."
         )
 
     @classmethod

@@ -27,6 +27,7 @@ def train(
     rate: float | None = None,
     batch: int | None = None,
     distort: bool = False,
+    cropped: bool = False,
     seed: int = 0,
     on_epoch: Callable[[Epoch], object] | None = None,
 ) -> Model:
@@ -45,6 +46,8 @@ def train(
         The passes over the data, the peak learning rate, and the pictures in each step.
     distort : bool
         Shift, scale, squeeze, shear and rotate each picture at random, each time it is used.
+    cropped : bool
+        For a network for faces: take each picture whole, with no search for its face.
     seed : int
         The same seed, data and machine give the same model.
     on_epoch : function, optional
@@ -60,7 +63,7 @@ def train(
     size = None if input_size is None else size_text(input_size)
     request, source = Request.read(os.fspath(network), size, rate, batch and int(batch)), _source(data)
     setup = request.setup(source)
-    training = Training(setup, prepared(source, setup.preparation), seed, epochs, distort)
+    training = Training(setup, prepared(source, setup.preparation, cropped), seed, epochs, distort)
     for epoch in training.run():
         if on_epoch:
             on_epoch(epoch)

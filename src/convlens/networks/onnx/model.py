@@ -20,6 +20,7 @@ from convlens.networks.onnx import axes, loading, running
 
 MAX_VALUES = 500_000_000  # in one layer's output: 2 GB
 _MOST_PICTURE_CHANNELS = 4
+_KEEP_VALUES = ("Identity", "Cast", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
 
 Sides = tuple[int | None, ...]  # None is a size that may vary, or is unknown
 Size = tuple[int, int, int]  # height, width, channels
@@ -154,6 +155,20 @@ class OnnxModel:
                 return shapes
             shapes |= {name: each.shape for name, each in zip(unknown, results, strict=True) if hasattr(each, "shape")}
         return shapes
+
+    def feature_outputs(self, size: Size) -> list[str]:
+        """The outputs that are neither labels, single numbers, nor a classifier's probabilities."""
+        shapes, makers = self._inferred(size), {name: step.node for step in self.steps for name in step.node.output}
+
+        def holds_features(output: onnx.ValueInfoProto) -> bool:
+            node = makers.get(output.name)
+            while node and node.op_type in _KEEP_VALUES:
+                node = makers.get(node.input[0], onnx.NodeProto())
+            is_float = "float" in loading.type_name(output.type.tensor_type.elem_type)
+            is_single = output.name in shapes and math.prod(shapes[output.name]) <= (self.input.side("N") or 1)
+            return node is not None and "Softmax" not in node.op_type and is_float and not is_single
+
+        return [each.name for each in self.proto.graph.output if holds_features(each)]
 
     def check_fits(
         self, size: Size, shapes: dict[str, tuple[int, ...]] | None = None, limit: int | None = None
