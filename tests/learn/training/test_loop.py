@@ -80,6 +80,14 @@ def test_the_best_epoch_is_kept_unless_too_few_pictures_are_held_out(count, choo
     assert training.best[0].number == (np.argmin(losses) + 1 if chooses else 12)
 
 
+def test_under_a_margin_the_last_epoch_is_kept():
+    labels = DIGITS.target[:1100].copy()
+    training = training_of("dense 16, cosine", 1100, 12, labels=labels)
+    labels[training.held_out] = 9 - labels[training.held_out]
+    assert np.argmin([epoch.validation.loss for epoch in training.run()]) < 11
+    assert training.best[0].number == 12
+
+
 @pytest.mark.parametrize("name", ["lenet5", "modern"])
 def test_steps_match_pytorchs(name):
     pytest.importorskip("torch")

@@ -79,13 +79,15 @@ class Training:
 
     def run(self, advance: Callable[[int], None] = lambda steps: None) -> Iterator[Epoch]:
         """`best` always holds a complete model, so this may be interrupted anywhere."""
+        # A margin makes a model surer than smoothed labels reward, so its validation loss rises as it improves.
+        chooses = len(self.held_out) >= FEWEST_TO_CHOOSE and self.model.layers[-1].layer.kind != "cosine"
         for number in range(1, self.epochs + 1):
             training = self.epoch(advance)
             self._check_finite(*(float(np.abs(each).max()) for each in self.model.tensors.values()))
             validation = Score.of(*self.answers(self.model), self._recipe.smoothing) if len(self.held_out) else None
             epoch = Epoch(number, training, validation)
             self.history.append(epoch)
-            record = self.best[0].validation if self.best and len(self.held_out) >= FEWEST_TO_CHOOSE else None
+            record = self.best[0].validation if self.best and chooses else None
             if not (record and epoch.validation) or epoch.validation.loss <= record.loss:
                 tensors = {name: each.copy() for name, each in self.model.tensors.items()}
                 self.best = epoch, replace(self.model, tensors=tensors)
