@@ -39,10 +39,8 @@ def plain_layer(sized, tensors, x):
     layer = sized.layer
     weight, bias, targets = (tensors.get(f"{layer.name}.{name}", 0) for name in ("weight", "bias", "targets"))
     if layer.kind == "cosine":
-        units, vectors = (
-            x / np.linalg.norm(x, axis=3, keepdims=True),
-            weight[0, 0] / np.linalg.norm(weight[0, 0], axis=0),
-        )
+        units = x / np.sqrt((x**2).sum(axis=3, keepdims=True) + 1e-6)
+        vectors = weight[0, 0] / np.sqrt((weight[0, 0] ** 2).sum(axis=0) + 1e-6)
         return np.einsum("nyxc,cyxk->nyxk", units, vectors).mean(axis=(1, 2), keepdims=True)
     if layer.kind == "distance":
         return ((x.reshape(len(x), -1, 1) - targets) ** 2).sum(axis=1)[:, None, None]

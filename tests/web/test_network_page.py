@@ -124,7 +124,7 @@ def test_a_face_model_with_thousands_of_names_takes_the_photo(page, lenet, grey,
     assert scores(page) == pytest.approx(lenet.scores([grey])[0], rel=1e-3)
     model = untrained(CLASSICS["deepface-small"], [f"{MARKUP} {n}" for n in range(3000)], "face")
     give(page, "model", "faces.safetensors", model_bytes(model))
-    expected = model.scores([grey])[0]
+    expected = model.scores([grey], cropped=True)[0]
     best = np.argsort(-expected)[:10]
     assert page.locator(".scores b").all_text_contents() == [model.classes[place] for place in best]
     assert scores(page) == pytest.approx(expected[best], rel=1e-3)

@@ -52,7 +52,9 @@ def test_the_shared_options(shell, options, pad, mode):
 @pytest.mark.parametrize(("name", "start"), [("m.svg", b"<?xml"), ("m.PDF", b"%PDF")])
 def test_kernels_of_different_sizes_share_a_figure(shell, name, start):
     Path("a.png").rename("$猫_$ [red].png")
-    shell.ok(f"maps '$猫_$ [red].png' -k box:5 -k laplacian -o {name}")
+    status, _, err = shell.run(f"maps '$猫_$ [red].png' -k box:5 -k laplacian -o {name}")
+    assert status == 0
+    assert not err or "font" in err  # a machine may have none for that character
     assert Path(name).read_bytes().startswith(start)
 
 
