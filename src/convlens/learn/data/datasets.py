@@ -113,16 +113,16 @@ def prepared(
         examined = (source.picture(number, preparation.channels) for number in source.examined)
         framing, are_photos = framing_of(examined, preparation.height, preparation.width)
         preparation = replace(preparation, framing=framing)
-    samples, kept = np.empty((len(source.labels), *preparation.shape), np.float32), list[int]()
-    left_out = list[int]()
+    samples, left_out = np.empty((len(source.labels), *preparation.shape), np.float32), list[int]()
     for number in range(len(samples)):
+        picture = source.picture(number, preparation.channels)
         try:
-            samples[len(kept)] = preparation.sample(source.picture(number, preparation.channels), are_photos)
-            kept.append(number)
+            samples[number - len(left_out)] = preparation.sample(picture, are_photos)
         except FaceCountError:
             left_out.append(number)
         advance(1)
-    samples, (present, labels) = samples[: len(kept)], np.unique(source.labels[kept], return_inverse=True)
+    present, labels = np.unique(np.delete(source.labels, left_out), return_inverse=True)
+    samples = samples[: len(labels)]
     if len(present) < 2:
         raise ValueError("fewer than two people have a photo that shows exactly one face")
     if np.array_equal(samples.min(axis=0), samples.max(axis=0)):

@@ -40,16 +40,13 @@ ANY_STACK = Recipe(
     validation=0.1,
 )
 
-_DEEPFACE = Recipe(
-    margin=0,
+_DEEPFACE = replace(
+    ANY_STACK,
     form="face",
-    batch=64,
     epochs=200,
     fewest_steps=1000,
     learning_rate=0.001,
     weight_decay=0.3,
-    smoothing=0.1,
-    target_weight=0.0,
     distortion=Distortion(
         shift=0.1, scale=0.15, aspect=0.08, shear=0.1, rotation=0.25, mirror=True, lighting=0.6, erasing=0.6
     ),
