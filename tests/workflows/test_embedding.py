@@ -157,6 +157,13 @@ def test_an_exported_model_of_faces_answers_alike(shell, model, photos):
     assert "no threshold" in compared(shell, "faces.onnx crop.png crop.png --layer embedding.flatten")[1]
 
 
+def test_face_makes_a_model_without_a_framing_crop_always_in_either_format(shell, photos):
+    pytest.importorskip("onnxruntime")
+    shell.ok(f"export {VERSION_1} -o old.onnx")
+    for each in (VERSION_1, "old.onnx"):
+        assert "no face found" in shell.refused(f"embed {each} crop.png nobody.png --face")
+
+
 def onnx_model(sides="N,3,16,12", last="Identity"):
     nodes = f"c = Conv(x, w) r = Relu(c) f = Flatten(r) y = {last}(f)"
     save_model("m.onnx", f"(float[{sides}] x) => (float[N,F] y) {{{nodes}}}", w=WEIGHTS)

@@ -12,7 +12,7 @@ from convlens.errors import Argument, InputError, Message, about
 from convlens.extras import has_extra
 from convlens.images.resampling import resized
 from convlens.learn.data.pictures import as_planes
-from convlens.learn.faces.framing import CROPPED, Cropper, faces_in, is_photo
+from convlens.learn.faces.framing import CROPPED, Cropper, Framing, faces_in, is_photo
 from convlens.learn.faces.threshold import Threshold
 from convlens.learn.model import Model, unit_rows
 from convlens.learn.storage import FACE_KEY, read_face
@@ -113,6 +113,11 @@ def _embedder(model_file: Path, request: LayerRequest, cropped: bool, face: bool
     return _trained_embedder(file.model, cropped, face)
 
 
+def _cropper(own: Cropper | None, height: int, width: int, face: bool) -> Cropper | None:
+    """With `face`, a model that has no framing of its own gets the usual one."""
+    return Cropper(Framing.usual(height, width), height, width) if face and not (own and own.framing) else own
+
+
 def _trained_embedder(model: Model, cropped: bool, face: bool) -> _Embedder:
     form = model.preparation
 
@@ -121,7 +126,7 @@ def _trained_embedder(model: Model, cropped: bool, face: bool) -> _Embedder:
             raise ValueError(f"{samples.origins[blanks.argmax()]}: no mark found, so it has no vector")
         return model.vectors(samples.values)
 
-    cropper = Cropper.usual(form.height, form.width) if face and not form.framing else form.cropper
+    cropper = _cropper(form.cropper, form.height, form.width, face)
     # A stack of one's own may have been trained on faces. Its first two pictures are looked at, if that is possible.
     may_be_of_faces = (
         form.form == "picture" and form.channels in (1, 3) and not (face or cropped) and has_extra("faces")
@@ -145,11 +150,12 @@ def _onnx_embedder(file: OnnxFile, request: LayerRequest, cropped: bool, face: b
     if request.layer is None and own_layer is None:
         raise NoLayerError.listing(file.sizes_at(size), of_features=True)
     run = file.mapper(size, request._replace(layer=request.layer or own_layer))
-    cropper, threshold = Cropper.usual(*size[:2]) if face else None, None
+    own, threshold = None, None
     if FACE_KEY in file.metadata and "network" in file.metadata:  # as `export` writes them
         with about(file.path):
             framing, threshold = read_face(file.metadata[FACE_KEY])
-        cropper = Cropper(framing, *size[:2])
+        own = Cropper(framing, size.height, size.width)
+    cropper = _cropper(own, size.height, size.width, face)
     # Nothing in another model says whether it is one for faces.
     is_unknown = not (cropper or cropped) and size.channels in (1, 3)
 

@@ -76,10 +76,6 @@ class Cropper(NamedTuple):
     height: int
     width: int
 
-    @classmethod
-    def usual(cls, height: int, width: int) -> Cropper:
-        return cls(Framing.usual(height, width), height, width)
-
     def crop(self, planes: Array, on_no_face: Callable[[], object] = _warn_of_no_face) -> Array:
         faces = faces_in(planes)
         if len(faces) > 1:
